@@ -1,0 +1,1 @@
+"""Tables in, measurements out. Nothing here opens a file or prints."""

@@ -1,0 +1,1 @@
+"""Join the measurements of every input into one report."""

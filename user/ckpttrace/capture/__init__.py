@@ -1,0 +1,1 @@
+"""Find the cluster, run the recorder, sample SQL and name the relations."""

@@ -1,0 +1,1 @@
+"""Thin commands: each parses its options and calls the layers below."""

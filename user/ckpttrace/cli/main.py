@@ -1,0 +1,68 @@
+"""Pick the command, run it, and turn failures into messages and exit codes."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from ckpttrace import __version__
+from ckpttrace.errors import Problem
+from ckpttrace.text import printable_lines
+
+# Each is a module of this package with `configure(parser)` and `run(args) -> int`.
+# Only the chosen one is imported, which keeps --help quick.
+COMMANDS = {
+    "record": "record a running server's checkpoints (needs root)",
+    "report": "explain traces, server logs and benchmark output",
+    "compare": "put two or more runs side by side",
+    "lab": "run an experiment on throwaway clusters (needs root)",
+}
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    """The command line, with the options of the `chosen` command filled in."""
+    parser = argparse.ArgumentParser(
+        prog="ckpttrace",
+        description="Trace PostgreSQL checkpoints from shared buffers to the device.",
+        epilog="Start with `sudo ckpttrace record`, then `ckpttrace report`.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"ckpttrace {__version__}")
+    commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"ckpttrace.cli.{name}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    try:
+        args = build_parser(words[0] if words else None).parse_args(words)
+        code: int = args.run(args)
+        sys.stdout.flush()
+        return code
+    except Problem as problem:
+        _complain(problem.message, problem.hint)
+        return problem.exit_code
+    except BrokenPipeError:
+        # The reader left, as `head` does. Keep the flush at exit from failing again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _complain(f"{where}{error.strerror or error}", None)
+        return 1
+    except KeyboardInterrupt:
+        _complain("interrupted", None)
+        return 1
+
+
+def _complain(message: str, hint: str | None) -> None:
+    print(f"ckpttrace: {printable_lines(message)}", file=sys.stderr)
+    if hint:
+        print(f"hint: {printable_lines(hint)}", file=sys.stderr)

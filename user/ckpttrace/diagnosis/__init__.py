@@ -1,0 +1,1 @@
+"""Measurements in, findings out: one small module for each cause."""

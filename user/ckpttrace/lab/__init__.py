@@ -1,0 +1,1 @@
+"""Throwaway clusters, test disks, guests, workloads and experiments."""

@@ -1,0 +1,135 @@
+"""What a whole recording shows, checkpoints or not."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ckpttrace.model.io import Latency, Traffic
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiskCounts:
+    """The four counters that are compared with /proc/diskstats."""
+
+    write_requests: int
+    write_bytes: int
+    write_merges: int
+    flushes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """One disk over the whole recording, counted as diskstats counts: an empty flush is a write.
+
+    `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges.
+    """
+
+    name: str
+    write_requests: int
+    write_bytes: int
+    write_merges: int
+    flushes: int
+    holds: list[str]
+    scheduler: str | None
+    rotational: bool | None
+    virtual: bool
+    write_cache: bool | None
+    traffic: list[Traffic]
+    write_latency: Latency
+    read_latency: Latency
+    flush_latency: Latency
+    errors: int
+    diskstats: DiskCounts | None
+    agreement: Literal["exact", "within-edges", "differs"] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wal:
+    """Writes to WAL segments. A flush is a write plus its sync, which is not commit latency."""
+
+    write_calls: int
+    bytes: int
+    flush: Latency
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlusherPasses:
+    """Passes of the kernel's flusher over the cluster's filesystems, for one reason."""
+
+    reason: str
+    passes: int
+    bytes: int
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writeback:
+    """The page cache and the journal. A part is null if its tracepoint was missing."""
+
+    flusher: list[FlusherPasses] | None
+    throttling: Latency | None
+    journal_commits: Latency | None
+    log_forces: int | None
+    peak_dirty_bytes: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoleCalls:
+    """Calls on the cluster's files other than WAL, by one kind of server process."""
+
+    role: str
+    write_calls: int
+    written_bytes: int
+    sync_file_range_calls: int
+    fsync_calls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenCall:
+    """A call that had not returned when the recording ended."""
+
+    call: str
+    role: str
+    name: str
+    start_s: float
+    at_least_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """One trace. `settings` are the server's, as SHOW gives them; `limits` are the kernel's.
+
+    `notes` are sentences for the reader, such as why relations have no names or that the disk is a model.
+    """
+
+    path: str
+    start: str
+    start_s: float
+    seconds: float
+    stopped_by: str | None
+    host: str
+    kernel: str
+    server_version: str | None
+    data_directory: str
+    filesystems: list[str]
+    settings: dict[str, str]
+    limits: dict[str, int]
+    next_checkpoint_in_s: float | None
+    wal: Wal
+    writeback: Writeback
+    roles: list[RoleCalls]
+    open_calls: list[OpenCall]
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quality:
+    """How far the report can be trusted. Event counts are null without a trace."""
+
+    events: int | None = None
+    lost_events: int | None = None
+    lost_by_kind: dict[str, int] = field(default_factory=dict)
+    kept_by_kind: dict[str, int] = field(default_factory=dict)
+    truncated: bool = False
+    missing_probes: list[str] = field(default_factory=list)
+    attributed_share: float | None = None
+    warnings: list[str] = field(default_factory=list)

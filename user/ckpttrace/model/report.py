@@ -1,0 +1,19 @@
+"""The whole report: what `report --json` prints and every renderer reads."""
+
+from dataclasses import dataclass, field
+
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.model.recording import Device, Quality, Recording
+
+SCHEMA = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """Everything measured from one set of inputs. An unknown value is null, never 0."""
+
+    schema: int = SCHEMA
+    recordings: list[Recording] = field(default_factory=list)
+    checkpoints: list[Checkpoint] = field(default_factory=list)
+    devices: list[Device] = field(default_factory=list)
+    quality: Quality = field(default_factory=Quality)

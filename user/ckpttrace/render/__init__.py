@@ -1,0 +1,1 @@
+"""One report model, shown in a terminal, as JSON or as a page."""

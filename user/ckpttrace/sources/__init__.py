@@ -1,0 +1,1 @@
+"""Trace files, server logs and benchmark output, read into typed tables."""
