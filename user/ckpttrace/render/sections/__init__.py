@@ -1,0 +1,1 @@
+"""The parts of the terminal report. Each turns the report model into rich renderables."""

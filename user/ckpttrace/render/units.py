@@ -1,0 +1,135 @@
+"""Numbers as people read them. An unknown value is `?`, and only a true zero reads as 0."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+UNKNOWN = "?"
+
+_SIZES = ("B", "kB", "MB", "GB", "TB", "PB")
+
+
+def count(value: float | None) -> str:
+    """A whole number with thousands separators."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    return f"{round(value):,}"
+
+
+def number(value: float | None) -> str:
+    """Three significant digits, but every digit before the point."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    if value == 0:
+        return "0"
+    rounded = abs(float(f"{value:.3g}"))
+    if rounded >= 100:
+        return count(value)
+    return f"{value:.{2 - math.floor(math.log10(rounded))}f}"
+
+
+def size(value: float | None) -> str:
+    """Bytes in PostgreSQL's units, where 1 kB is 1,024 bytes."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    step = 0
+    while abs(value) >= 1023.5 and step < len(_SIZES) - 1:
+        value /= 1024
+        step += 1
+    if step == 0 or abs(value) >= 99.95:
+        return f"{value:.0f} {_SIZES[step]}"
+    return f"{value:.1f} {_SIZES[step]}"
+
+
+def duration(seconds: float | None) -> str:
+    """Seconds in the unit that suits them. They stay seconds up to 1,000, as in the server's log."""
+    if seconds is None or not math.isfinite(seconds):
+        return UNKNOWN
+    length = abs(seconds)
+    if length == 0:
+        return "0 s"
+    if length < 0.5e-6:
+        return "<1 µs"
+    if length < 999.5e-6:
+        return f"{seconds * 1e6:.0f} µs"
+    if length < 0.09995:
+        return f"{seconds * 1e3:.1f} ms"
+    if length < 0.9995:
+        return f"{seconds * 1e3:.0f} ms"
+    if length < 999.5:
+        return f"{number(seconds)} s"
+    if length < 100 * 60:
+        return f"{seconds / 60:.1f} min"
+    if length < 48 * 3600:
+        return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 86400:.1f} days"
+
+
+def percent(share: float | None) -> str:
+    """A share, where 1 is everything. Nearly none is never 0 %, and nearly all is never 100 %."""
+    if share is None or not math.isfinite(share):
+        return UNKNOWN
+    value = 100 * share
+    if 0 < value < 0.05:
+        return "<0.1 %"
+    if 99.95 <= value < 100 - 1e-9:
+        return ">99.9 %"
+    if 0 < abs(value) < 9.95 or 99 < value < 99.95:
+        return f"{value:.1f} %"
+    return f"{value:,.0f} %"
+
+
+def factor(value: float | None) -> str:
+    """A ratio to one decimal, or to a whole number from 10 up."""
+    if value is None or not math.isfinite(value):
+        return UNKNOWN
+    if 0 < value < 0.95:
+        return f"{value:.{1 - math.floor(math.log10(value))}f}"
+    return f"{value:.1f}" if value < 9.95 else count(value)
+
+
+def times(value: float | None) -> str:
+    """A ratio with its sign, as in 4.2×."""
+    shown = factor(value)
+    return shown if shown == UNKNOWN else f"{shown}×"
+
+
+def plural(amount: float | None, noun: str, many: str | None = None) -> str:
+    """`amount` with its noun: 1 file, 3 files."""
+    shown = count(amount)
+    return f"{shown} {noun if shown == '1' else many or noun + 's'}"
+
+
+def listing(items: Sequence[str], last: str = "and") -> str:
+    """The items as a sentence lists them: a, b and c."""
+    if len(items) < 2:
+        return "".join(items)
+    return f"{', '.join(items[:-1])} {last} {items[-1]}"
+
+
+def moment(iso: str | None) -> str:
+    """An ISO 8601 time to the second, with its offset if it has one."""
+    when = _parse(iso)
+    if when is None:
+        return iso or UNKNOWN
+    offset = when.isoformat(timespec="seconds")[19:]
+    return f"{day(iso)} {clock(iso)} {'UTC' if offset == '+00:00' else offset}".rstrip()
+
+
+def day(iso: str | None) -> str:
+    """The date of an ISO 8601 time, in its own zone."""
+    when = _parse(iso)
+    return UNKNOWN if when is None else when.date().isoformat()
+
+
+def clock(iso: str | None) -> str:
+    """The time of day of an ISO 8601 time, in its own zone."""
+    when = _parse(iso)
+    return UNKNOWN if when is None else f"{when:%H:%M:%S}"
+
+
+def _parse(iso: str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(iso or "")
+    except ValueError:
+        return None

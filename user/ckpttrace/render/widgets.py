@@ -1,0 +1,150 @@
+"""The few shapes that every section is made of. Each makes the strings that it is given safe to print."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.measure import Measurement
+from rich.table import Table
+from rich.text import Text
+
+from ckpttrace.text import printable
+
+Cell = RenderableType
+BLANK = Text("")
+
+_QUANTITY = re.compile(r"(?<=\d) (?=%|(?:[kMGTP]?B|[µm]?s|min|h|tps)\b)")
+# rich breaks lines at a no-break space too, so a private-use character holds the place while it wraps.
+_GLUE = "\ue000"
+
+
+def text(value: str, style: str = "") -> Text:
+    """`value` as plain text: never markup, never a terminal escape."""
+    return Text(printable(value), style=style, overflow="fold")
+
+
+def heading(title: str, note: str = "") -> RenderableType:
+    """A section's title and a remark on it, ruled to the right edge."""
+    return _Heading(title, note)
+
+
+def paragraph(value: str, style: str = "") -> RenderableType:
+    """Prose, wrapped so that a number stays with its unit."""
+    return _Paragraph(value, style)
+
+
+def note(value: str) -> RenderableType:
+    """A remark that the reader may skip."""
+    return paragraph(value, "dim")
+
+
+def warning(value: str) -> RenderableType:
+    """Something the reader must not miss, marked so that it stands out without colour too."""
+    return hanging(text("!", "warn"), paragraph(value, "warn"), gap=1)
+
+
+def hanging(label: Text, body: RenderableType, gap: int = 2) -> RenderableType:
+    """`body` with every line indented past `label`."""
+    grid = Table.grid(padding=(0, gap, 0, 0))
+    grid.add_column(no_wrap=True)
+    grid.add_column()
+    grid.add_row(label, body)
+    return grid
+
+
+def facts(pairs: Iterable[tuple[str, Cell]]) -> RenderableType:
+    """Labels, each with a value that wraps beside it."""
+    grid = Table.grid(padding=(0, 2, 0, 0))
+    grid.add_column(no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in pairs:
+        grid.add_row(text(label, "bold"), paragraph(value) if isinstance(value, str) else value)
+    return grid
+
+
+def table(
+    headers: Sequence[str] | None, rows: Iterable[Sequence[Cell]], align: str = "", flexible: int = 0
+) -> RenderableType:
+    """Columns with no rules. `align` has an l or r for each; without it, all but the first go right.
+
+    The `flexible` column folds when the table is too wide. No cell is ever cut short.
+    """
+    cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    return _Table(headers, cells, align or "l", flexible)
+
+
+@dataclass(frozen=True)
+class _Heading:
+    title: str
+    note: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        line = Text.assemble(text(self.title, "title"), text(f"  {self.note}" if self.note else ""))
+        room = options.max_width - line.cell_len - 1
+        if room > 0:
+            line.append(" " + "─" * room, "dim")
+        yield line
+
+
+@dataclass(frozen=True)
+class _Paragraph:
+    value: str
+    style: str
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        glued = Text(_QUANTITY.sub(_GLUE, printable(self.value)))
+        for line in glued.wrap(console, options.max_width, overflow="fold"):
+            yield Text(line.plain.replace(_GLUE, " ").rstrip(), style=self.style)
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        width = cell_len(printable(self.value))
+        return Measurement(min(width, 10), width)
+
+
+@dataclass(frozen=True)
+class _Table:
+    headers: Sequence[str] | None
+    rows: list[list[RenderableType]]
+    align: str
+    flexible: int
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        titles = [
+            Text("\n".join(printable(line) for line in header.split("\n")), style="dim")
+            for header in self.headers or []
+        ]
+        widths = [0] * max(map(len, [titles, *self.rows]))
+        for row in [titles, *self.rows]:
+            for index, cell in enumerate(row):
+                widths[index] = max(widths[index], Measurement.get(console, options, cell).maximum)
+        if not widths:
+            return
+        gap = self._fit(widths, options.max_width)
+        grid = Table.grid(padding=(0, gap, 0, 0))
+        grid.show_header = bool(titles)
+        grid.header_style = ""
+        for index, width in enumerate(widths):
+            grid.add_column(
+                titles[index] if index < len(titles) else "",
+                justify="left" if self.align[index : index + 1] == "l" else "right",
+                overflow="fold",
+                width=max(width, 1),
+            )
+        for row in self.rows:
+            grid.add_row(*row)
+        yield grid
+
+    def _fit(self, widths: list[int], room: int) -> int:
+        """Narrow the flexible column, then the gaps, then the widest columns. Returns the gap."""
+        flexible = min(self.flexible, len(widths) - 1)
+        for gap in (2, 1):
+            excess = sum(widths) + gap * (len(widths) - 1) - room
+            spare = max(widths[flexible] - 12, 0)
+            if excess <= spare:
+                widths[flexible] -= max(excess, 0)
+                return gap
+        for _ in range(excess):
+            widths[widths.index(max(widths))] -= 1
+        return 1
