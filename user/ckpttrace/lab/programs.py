@@ -1,0 +1,68 @@
+"""Run the system's programs, as root or as the server's user, and turn their failures into messages."""
+
+import os
+import pwd
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ckpttrace.errors import Problem
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+_PACKAGES = {
+    "losetup": "mount",
+    "mkfs.btrfs": "btrfs-progs",
+    "mkfs.ext4": "e2fsprogs",
+    "mkfs.xfs": "xfsprogs",
+    "setpriv": "util-linux",
+}
+
+
+def find(program: str | Path) -> str:
+    """The path of `program`, looked for in the sbin directories too."""
+    found = shutil.which(program, path=f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}")
+    if found is None:
+        package = _PACKAGES.get(str(program))
+        raise Problem(f"{program} is not installed", package and f"install the package {package}")
+    return found
+
+
+def as_user(user: pwd.struct_passwd, argv: Sequence[str | Path], on_orphan: str = "KILL") -> list[str]:
+    """A command line that runs `argv` as `user`. It gets the signal `on_orphan` if this thread dies."""
+    words = [find("setpriv"), f"--pdeathsig={on_orphan}"]
+    if user.pw_uid != os.geteuid():
+        words += [f"--reuid={user.pw_uid}", f"--regid={user.pw_gid}", "--init-groups"]
+    return [*words, "--", *map(str, argv)]
+
+
+def run(
+    argv: Sequence[str | Path],
+    *,
+    user: pwd.struct_passwd | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | str = "/",
+    check: bool = True,
+) -> subprocess.CompletedProcess[str]:
+    """Run a program to its end and keep its output. Ctrl-C reaches us, not it."""
+    words = as_user(user, argv) if user else [find(argv[0]), *map(str, argv[1:])]
+    done = subprocess.run(
+        words,
+        env=env,
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    )
+    if check and done.returncode != 0:
+        said = last_lines(done.stderr or done.stdout)
+        raise Problem(f"{Path(argv[0]).name} failed with exit code {done.returncode}:\n{said}")
+    return done
+
+
+def last_lines(text: str, count: int = 8) -> str:
+    """The end of a program's output, indented to stand under a message."""
+    return "\n".join(f"  {line}" for line in text.strip().splitlines()[-count:])

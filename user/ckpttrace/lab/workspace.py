@@ -1,0 +1,74 @@
+"""Scratch directories that a later run can recognise and remove if their owner was killed."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import signal
+import stat
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from ckpttrace.lab import disks
+
+DEFAULT_PARENT = Path("/var/tmp")  # /tmp is often memory, and images are large
+_PREFIX = "ckpttrace-scratch-"
+_MARK = "in-use"
+
+
+@contextlib.contextmanager
+def workspace(parent: Path = DEFAULT_PARENT) -> Iterator[Path]:
+    """A new directory that others may pass through. It goes on leaving, with any disks made in it.
+
+    The kernel holds a lock on it for as long as this process lives, which tells `sweep` to keep off.
+    """
+    path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).resolve()
+    lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        (path / _MARK).touch()  # only now, so that no sweep sees it marked but unlocked
+        path.chmod(0o711)
+        yield path
+    finally:
+        with uninterrupted():
+            _remove(path)
+            os.close(lock)
+
+
+def sweep(parent: Path = DEFAULT_PARENT) -> list[Path]:
+    """Remove our own workspaces under `parent` whose process is dead, and return them."""
+    removed = []
+    for path in sorted(parent.resolve().glob(f"{_PREFIX}*")):
+        try:
+            lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError:
+            continue
+        try:
+            status = os.fstat(lock)
+            # Anyone can create such a name in /var/tmp, and what is inside says what to unmount.
+            ours = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+            if ours and (path / _MARK).exists():
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _remove(path)
+                removed.append(path)
+        except BlockingIOError:
+            pass
+        finally:
+            os.close(lock)
+    return removed
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back a second Ctrl-C until the clean-up is over."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _remove(path: Path) -> None:
+    disks.release_all(path)
+    shutil.rmtree(path, ignore_errors=True)
