@@ -18,6 +18,7 @@ FILESYSTEMS = {
     "xfs": ["-q", "-K"],
     "btrfs": ["-q", "-K"],
 }
+_MOUNT_OPTIONS = {"ext4": "noatime,no_prefetch_block_bitmaps"}
 _IMAGE = "loop.img"
 _UNDO = "undo.json"
 _UNMOUNT_PATIENCE_S = 30
@@ -124,7 +125,8 @@ def loop_disk(
         disk = Disk(mount_point, Path(programs.run(attach).stdout.strip()).name, filesystem)
         if scheduler:
             disk.set_scheduler(scheduler)
-        programs.run(["mount", "-t", filesystem, "-o", "noatime", disk.device, mount_point])
+        options = _MOUNT_OPTIONS.get(filesystem, "noatime")
+        programs.run(["mount", "-t", filesystem, "-o", options, disk.device, mount_point])
         mount_point.chmod(0o755)
         if dirty_limit_bytes:
             disk.set_dirty_limit(dirty_limit_bytes)
