@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, configuration, settings
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import disks, workspace
@@ -16,6 +17,9 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("seeded")
+# Under sudo, its caches would be files of root's in the checkout.
+_hypothesis_home = tempfile.TemporaryDirectory(prefix="ckpttrace-hypothesis-")
+configuration.set_hypothesis_home_dir(_hypothesis_home.name)
 
 
 def why_not_live():

@@ -1,0 +1,57 @@
+# make         build; the command is then .venv/bin/ckpttrace
+# make demo    record and explain the checkpoints of a throwaway server
+# make test    run every test, the live ones included
+# make lint    run the linters and the type checker
+# make clean   remove what was built, but no recordings
+#
+# Each installs the Debian packages that it lacks, saying so first, and uses sudo only where it needs root.
+
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+BIN := .venv/bin
+# What runs as root must leave no files of root's in the checkout.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
+
+.DEFAULT_GOAL := all
+.PHONY: all demo test lint clean
+
+include user/recorder/recorder.mk
+
+# The second make starts once the compilers are installed, also under -j.
+all:
+	@scripts/setup.sh build
+	@$(MAKE) --no-print-directory .venv/.installed recorder
+
+.venv/.installed: pyproject.toml
+	@echo "Installing ckpttrace and its Python libraries into .venv" >&2
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.dev-installed: .venv/.installed
+	@echo "Installing the test tools into .venv" >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+demo:
+	@scripts/setup.sh demo
+	@$(MAKE) --no-print-directory all
+	$(AS_ROOT) $(BIN)/ckpttrace lab demo
+
+test:
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory .venv/.dev-installed recorder
+	$(AS_ROOT) scripts/build-postgres.sh 15
+	$(AS_ROOT) CI="$(CI)" $(BIN)/pytest -p no:cacheprovider -ra $(PYTEST_FLAGS)
+
+lint:
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory .venv/.dev-installed lint-c
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	shellcheck .ci/run $$(find scripts tests user -name '*.sh')
+
+clean:
+	rm -rf build .venv user/ckpttrace/bin user/*.egg-info .*_cache .hypothesis
+	find scripts tests user -name __pycache__ -prune -exec rm -rf {} +

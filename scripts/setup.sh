@@ -1,0 +1,82 @@
+#!/usr/bin/env bash
+# Install whichever of Debian's packages are missing for a job, saying so first.
+# Usage: scripts/setup.sh [--dry-run] [build|demo|lab|test]     Each job includes the ones before it.
+set -euo pipefail
+
+build=(
+	python3 python3-venv make gcc libc6-dev clang llvm bpftool
+	libbpf-dev libelf-dev libzstd-dev zlib1g-dev
+)
+demo=(e2fsprogs mount util-linux)
+lab=(
+	xfsprogs btrfs-progs
+	build-essential dpkg-dev bison flex perl systemtap-sdt-dev patch bzip2 binutils debian-archive-keyring
+)
+test=(
+	clang-format shellcheck strace
+)
+
+dry_run=false
+if [[ ${1-} == --dry-run ]]; then
+	dry_run=true
+	shift
+fi
+job=${1-test}
+case $job in
+build) wanted=("${build[@]}") ;;
+demo) wanted=("${build[@]}" "${demo[@]}") ;;
+lab) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}") ;;
+test) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}") ;;
+*)
+	echo "usage: $0 [--dry-run] [build|demo|lab|test]" >&2
+	exit 2
+	;;
+esac
+if [[ $job != build ]] && ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null; then
+	wanted+=(postgresql-15)
+fi
+
+if ! command -v dpkg-query >/dev/null; then
+	echo "This system has no dpkg, so nothing is installed. It needs its own versions of: ${wanted[*]}" >&2
+	exit 0
+fi
+
+# A package counts as present if another one provides it, as the kernel's tools provide bpftool on Ubuntu.
+installed=$(dpkg-query --show --showformat='${db:Status-Status} ${Package} ${Provides}\n' |
+	sed -n 's/^installed //p' | tr -s ', ' '\n')
+missing=()
+for package in "${wanted[@]}"; do
+	grep -qxF "$package" <<<"$installed" || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+if ((EUID != 0)) && ! $dry_run; then
+	echo "Asking sudo for the right to install: ${missing[*]}" >&2
+	exec sudo -- "$BASH" "$0" "$job"
+fi
+echo "Missing, to be installed with apt-get: ${missing[*]}" >&2
+$dry_run && exit 0
+
+temporary=()
+trap 'rm -f -- "${temporary[@]}"' EXIT
+trap 'exit 1' INT TERM HUP
+# Create a file for as long as this script runs, unless the machine has its own.
+lend() {
+	[[ -e $1 ]] && return
+	temporary+=("$1")
+	install -D -m "$2" /dev/stdin "$1" <<<"$3"
+}
+
+# Left to themselves, the packages create a system cluster and start every cluster they find.
+if [[ " ${missing[*]} " == *" postgresql-15 "* ]]; then
+	lend /etc/postgresql-common/createcluster.d/ckpttrace-setup.conf 644 'create_main_cluster = false'
+fi
+lend /usr/sbin/policy-rc.d 755 $'#!/bin/sh\nexit 101'
+
+export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
+apt=(apt-get -q -o DPkg::Lock::Timeout=300)
+"${apt[@]}" update >&2
+if ! apt-cache show postgresql-15 2>/dev/null | grep '^Package:' >/dev/null; then
+	missing=("${missing[@]/#postgresql-15/postgresql}")
+fi
+"${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" >&2
