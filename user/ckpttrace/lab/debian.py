@@ -49,7 +49,9 @@ class Archive:
     @cached_property
     def _options(self) -> list[str]:
         if not KEYRING.exists():
-            raise Problem(f"{KEYRING} is missing, so downloads cannot be verified", "install debian-archive-keyring")
+            raise Problem(
+                f"{KEYRING} is missing, so downloads cannot be verified", "install debian-archive-keyring"
+            )
         for folder in ("lists/partial", "cache", "empty"):
             (self.state / folder).mkdir(parents=True, exist_ok=True)
         entry = f"{'deb-src' if self.sources else 'deb'} [arch=amd64 signed-by={KEYRING}] {mirror()}"
@@ -74,7 +76,11 @@ class Archive:
             "Acquire::Languages": "none",
             "Acquire::Retries": "3",
         }
-        options = ["-q", f"-c={self.state / 'apt.conf'}", *(f"-o{key}={value}" for key, value in settings.items())]
+        options = [
+            "-q",
+            f"-c={self.state / 'apt.conf'}",
+            *(f"-o{key}={value}" for key, value in settings.items()),
+        ]
         _run(["apt-get", *options, "update"])
         return options
 
@@ -90,7 +96,9 @@ def archive(*suites: str, sources: bool = False) -> Iterator[Archive]:
 
 def _run(command: list[str], cwd: Path | None = None) -> str:
     if shutil.which(command[0]) is None:
-        raise Problem(f"{command[0]} is not installed, and Debian's packages are fetched with it", "install apt")
+        raise Problem(
+            f"{command[0]} is not installed, and Debian's packages are fetched with it", "install apt"
+        )
     done = subprocess.run(
         command, cwd=cwd, env=os.environ | {"LC_ALL": "C"}, capture_output=True, text=True, errors="replace"
     )

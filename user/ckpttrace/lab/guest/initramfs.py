@@ -1,0 +1,113 @@
+"""The guest's first filesystem: busybox, the drivers that it needs, and its job."""
+
+import gzip
+import lzma
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from ckpttrace.errors import Problem
+from ckpttrace.lab.guest import programs
+from ckpttrace.lab.guest.kernels import Kernel
+from ckpttrace.lab.guest.qemu import disk_slot
+from ckpttrace.lab.guest.spec import Guest, HardDisk
+
+APPLETS = "cat cp env find insmod ip ln mkdir mkfifo mount poweroff sh sleep switch_root sysctl"
+ROOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
+BUS_MODULES = {"virtio": ("virtio_blk",), "nvme": ("nvme",), "scsi": ("virtio_scsi", "sd_mod")}
+SCHEDULER_MODULES = {"bfq": "bfq", "kyber": "kyber_iosched"}
+ENVIRONMENT = {
+    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": "/root",
+    "LANG": "C.UTF-8",
+}
+
+
+def static_busybox() -> str:
+    busybox = programs.find("busybox")
+    if b"/ld-linux" in Path(busybox).read_bytes()[:4096]:
+        raise Problem(
+            f"{busybox} needs shared libraries, so no guest can boot from it", "install busybox-static"
+        )
+    return busybox
+
+
+def job_script(
+    guest: Guest, kernel: Kernel, argv: Sequence[str], shared: Path, env: Mapping[str, str]
+) -> str:
+    """The two shell functions that init.sh calls."""
+    modules = f"/lib/modules/{kernel.release}"
+    prepare = [
+        ["share", "modules", modules, "ro,cache=loose"],
+        ["share", "shared", str(shared), "cache=none"],
+        *(["sysctl", "-qw", f"{key}={value}"] for key, value in guest.sysctl.items()),
+    ]
+    for index, disk in enumerate(guest.disks):
+        rotational = str(int(isinstance(disk.model, HardDisk)))
+        mount = [disk.filesystem, str(disk.mount_point)] if disk.filesystem else []
+        prepare.append(
+            ["disk", disk.name, f"0000:00:{disk_slot(index)}.0", disk.scheduler, rotational, *mount]
+        )
+    variables = [f"{key}={value}" for key, value in {**ENVIRONMENT, **env}.items()]
+    job = [["cd", str(shared)], ["exec", "/usr/bin/env", "-i", *variables, *argv]]
+    return "".join(
+        f"{name}() {{\n" + "".join(f"{shlex.join(command)}\n" for command in commands) + "}\n"
+        for name, commands in (("prepare", prepare), ("job", job))
+    )
+
+
+def build(target: Path, guest: Guest, kernel: Kernel, job: str) -> None:
+    tree = target.with_suffix(".tree")
+    for folder in ("bin", "modules", "run/guest/bin"):
+        (tree / folder).mkdir(parents=True)
+    shutil.copy(static_busybox(), tree / "run/guest/bin/busybox")
+    (tree / "bin/busybox").symlink_to("/run/guest/bin/busybox")
+    for applet in APPLETS.split():
+        (tree / "run/guest/bin" / applet).symlink_to("busybox")
+    shutil.copyfile(Path(__file__).with_name("init.sh"), tree / "run/guest/init")
+    (tree / "run/guest/init").chmod(0o755)
+    (tree / "init").symlink_to("run/guest/init")
+    (tree / "run/guest/job.sh").write_bytes(os.fsencode(job))
+    for order, module in enumerate(_module_files(guest, kernel)):
+        (tree / f"modules/{order:03}-{module.name.partition('.')[0]}.ko").write_bytes(_uncompressed(module))
+    names = "".join(f"{path.relative_to(tree)}\n" for path in sorted(tree.rglob("*")))
+    with target.open("wb") as archive:
+        command = [static_busybox(), "cpio", "-o", "-H", "newc", "-R", "0:0"]
+        done = subprocess.run(
+            command, input=names, text=True, cwd=tree, stdout=archive, stderr=subprocess.PIPE
+        )
+    if done.returncode != 0:
+        raise Problem(f"cannot write the guest's initramfs: {done.stderr.strip()}")
+    shutil.rmtree(tree)
+
+
+def _module_files(guest: Guest, kernel: Kernel) -> list[Path]:
+    """In loading order. Others can be loaded on demand later, which is slower."""
+    wanted = [*ROOT_MODULES, *guest.modules]
+    for disk in guest.disks:
+        wanted += BUS_MODULES[disk.bus]
+        wanted += filter(None, [disk.filesystem, SCHEDULER_MODULES.get(disk.scheduler)])
+    plan = programs.run(
+        "modprobe",
+        *("--dirname", kernel.root, "--set-version", kernel.release, "--config", os.devnull),
+        *("--show-depends", "--all", "--", *wanted),
+    )
+    steps = (line.removeprefix("insmod ").strip() for line in plan.splitlines() if line.startswith("insmod "))
+    return [Path(step) for step in dict.fromkeys(steps)]
+
+
+def _uncompressed(module: Path) -> bytes:
+    """The host does this many times faster than an emulated CPU."""
+    data = module.read_bytes()
+    if module.suffix == ".xz":
+        return lzma.decompress(data)
+    if module.suffix == ".gz":
+        return gzip.decompress(data)
+    if module.suffix == ".zst":
+        import zstandard
+
+        return zstandard.ZstdDecompressor().decompressobj().decompress(data)
+    return data
