@@ -51,6 +51,6 @@ def _bindir(major: int, status: int, output: str) -> Path:
     if status != 0:
         raise Problem(
             f"could not build the patched PostgreSQL {major}",
-            f"the cause is printed above; to build from your own source, see: bash {_SCRIPT.resolve()} --help",
+            f"the cause is printed above; for other ways to build it, see: bash {_SCRIPT.resolve()} --help",
         )
     return Path(output.removesuffix("\n"))
