@@ -1,0 +1,91 @@
+"""What the parts of a session tell its owner, through one queue."""
+
+from dataclasses import dataclass
+from queue import SimpleQueue
+
+from ckpttrace.errors import Problem
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attached:
+    """Every probe is attached. `missing` are optional ones that this kernel or server lacks."""
+
+    missing: tuple[str, ...] = ()
+    devices: tuple[str, ...] = ()
+    shares_device: bool = False
+    lingers: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """The recorder's progress, as docs/recorder.md describes it."""
+
+    seconds: float = 0
+    events: int = 0
+    lost: int = 0
+    bytes: int = 0
+    checkpoints: int = 0
+    phase: str | None = None
+    phase_seconds: float | None = None
+    written: int | None = None
+    to_write: int | None = None
+    next_due_s: float | None = None
+    server_up: bool = True
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Stopping:
+    """Tracing has ended, and the recorder waits for the last notes."""
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The recorder has exited. `problem` says why if the trace is not whole."""
+
+    status: Status
+    problem: Problem | None
+
+
+@dataclass(frozen=True)
+class SqlStarted:
+    """The first facts are in, or SQL has failed. `no_checkpoint` says why CHECKPOINT would not work."""
+
+    no_checkpoint: str | None
+
+
+@dataclass(frozen=True)
+class Named:
+    """A requested pass over the relations' names is over."""
+
+
+@dataclass(frozen=True)
+class Forced:
+    """CHECKPOINT has returned."""
+
+    error: str | None
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A sentence that went into the trace and that the user should see now."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class CommandEnded:
+    """The user's command has exited; a negative code is the signal that ended it."""
+
+    code: int
+
+
+@dataclass(frozen=True)
+class Signalled:
+    """This process was asked to stop."""
+
+    number: int
+
+
+Event = Attached | Status | Stopping | Ended | SqlStarted | Named | Forced | Remark | CommandEnded | Signalled
+Events = SimpleQueue[Event]

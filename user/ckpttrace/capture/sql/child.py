@@ -1,0 +1,162 @@
+"""The unprivileged process that talks SQL. `link` describes its protocol.
+
+It imports all that it needs as root and only then changes user, since that user may be unable to
+read this installation.
+"""
+
+import codecs
+import json
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+import psycopg
+
+from ckpttrace.capture.accounts import become
+from ckpttrace.capture.sql import samples
+from ckpttrace.capture.sql.connect import Connector, Unreachable, reason
+from ckpttrace.capture.sql.names import Namer
+from ckpttrace.capture.sql.sampler import Sampler
+from ckpttrace.capture.sql.target import Target
+
+_NAMES_EVERY_S = 15
+# With many databases or relations, passes are spaced out to take no more than this share of the time.
+_NAMES_DUTY = 0.01
+# Every refused attempt is a line in the server's log, so they thin out.
+_RETRY_FROM_S, _RETRY_UP_TO_S, _NEVER_CONNECTED_UP_TO_S = 0.25, 4, 60
+
+
+class Child:
+    """One thread samples, one names relations, and the main one takes orders."""
+
+    def __init__(self, connector: Connector) -> None:
+        self._connector = connector
+        self._lock = threading.Lock()
+        self._name_orders: SimpleQueue[str] = SimpleQueue()
+        self._connected = False
+        self._ever_connected = False
+        self._no_checkpoint: str | None = None
+
+    def serve(self) -> None:
+        """Work until standard input ends."""
+        self._spawn(self._keep_sampling)
+        self._spawn(self._keep_naming)
+        for line in sys.stdin.buffer:
+            word = line.decode().strip()
+            if word == "checkpoint":
+                self._spawn(self._checkpoint)
+            else:
+                self._name_orders.put(word)
+
+    def _send(self, message: Mapping[str, object]) -> None:
+        line = json.dumps(message, separators=(",", ":")).encode() + b"\n"
+        with self._lock:
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+
+    def _remark(self, text: str) -> None:
+        self._send({"type": "remark", "text": text})
+
+    def _spawn(self, work: Callable[[], None]) -> None:
+        def guarded() -> None:
+            try:
+                work()
+            except Exception as error:
+                # Half a child would look like a quiet server. The parent starts a new one.
+                with suppress(OSError):
+                    self._remark(f"SQL failed unexpectedly: {type(error).__name__}: {reason(error)}.")
+                os._exit(1)
+
+        threading.Thread(target=guarded, daemon=True).start()
+
+    def _keep_sampling(self) -> None:
+        delay = _RETRY_FROM_S
+        complained = False
+        while True:
+            try:
+                self._sample()
+            except (Unreachable, psycopg.Error) as error:
+                if self._connected:
+                    self._remark(f"SQL samples were interrupted: {reason(error)}.")
+                elif not self._ever_connected and not complained:
+                    complained = True
+                    self._remark(
+                        f"No SQL connection: {reason(error)}. Without one, relations are shown by path, and "
+                        "settings and waits are unknown. Use --dsn to say how to connect."
+                    )
+                    self._send({"type": "started", "no_checkpoint": f"no SQL connection: {reason(error)}"})
+            limit = _RETRY_UP_TO_S if self._ever_connected else _NEVER_CONNECTED_UP_TO_S
+            delay = _RETRY_FROM_S if self._connected else min(limit, 2 * delay)
+            self._connected = False
+            time.sleep(delay)
+
+    def _sample(self) -> None:
+        with self._connector.home() as connection:
+            sees_waits, role, may_checkpoint = samples.rights(connection)
+            if not sees_waits:
+                self._remark(f"Waits are unknown: role {role} is not a member of pg_monitor.")
+            self._no_checkpoint = None if may_checkpoint else f"role {role} may not issue CHECKPOINT"
+            sampler = Sampler(self._connector, connection, sees_waits, self._send)
+            self._connected = self._ever_connected = True
+            try:
+                sampler.begin()
+            finally:
+                self._name_orders.put("connected")
+            sampler.run()
+
+    def _keep_naming(self) -> None:
+        namer = Namer(self._connector, self._send)
+        pause: float | None = None
+        while True:
+            try:
+                order = self._name_orders.get(timeout=pause)
+            except Empty:
+                order = "routine"
+            if order == "all-names":
+                namer.forget()
+            began = time.monotonic()
+            # The sampler is the one to report a server that cannot be reached.
+            if self._ever_connected or order in ("names", "all-names"):
+                with suppress(Unreachable, psycopg.Error):
+                    namer.refresh()
+            pause = max(_NAMES_EVERY_S, (time.monotonic() - began) / _NAMES_DUTY)
+            if order == "connected":
+                self._send({"type": "started", "no_checkpoint": self._no_checkpoint})
+            elif order != "routine":
+                self._send({"type": "named"})
+
+    def _checkpoint(self) -> None:
+        failure = None
+        try:
+            with self._connector.home() as connection:
+                if samples.progress(connection)["standby"]:
+                    self._remark(
+                        "On a standby, CHECKPOINT makes a restartpoint only if the primary has "
+                        "checkpointed since the last one."
+                    )
+                connection.execute("SET statement_timeout = 0")
+                connection.execute("CHECKPOINT")
+        except (Unreachable, psycopg.Error) as error:
+            failure = reason(error)
+        self._send({"type": "checkpointed", "error": failure})
+
+
+def main() -> None:
+    target = Target.from_json(sys.stdin.buffer.readline())
+    for codec in ("ascii", "idna", "latin-1"):
+        codecs.lookup(codec)
+    connector = Connector(target)
+    become(target.user)
+    os.environ.clear()
+    os.environ.update(target.environment)
+    Child(connector).serve()
+    connector.hang_up()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

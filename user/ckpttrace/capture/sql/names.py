@@ -1,0 +1,115 @@
+"""Name the relations of every database."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+
+import psycopg
+
+from ckpttrace.capture.sql.connect import Connector, Unreachable, reason
+
+# One connection reads one page and leaves. DROP and CREATE DATABASE wait five seconds for
+# other sessions to go, which is longer than the statement timeout lets a page take.
+PAGE_ROWS = 20_000
+_NOTE_BYTES = 256 << 10
+
+# As bytes, since a name is in the encoding of the database from which it was created.
+_DATABASES = """
+SELECT convert_to(datname, getdatabaseencoding()) FROM pg_database
+WHERE datallowconn AND datconnlimit <> -2 ORDER BY datistemplate, oid
+"""
+# No lock is taken on the relations. A TOAST table's index belongs to the table, as the TOAST table does.
+_RELATIONS = """
+WITH page AS (
+    SELECT oid, relname, relnamespace, relkind, relisshared FROM pg_class
+    WHERE oid > %s::oid AND relkind IN ('r', 'i', 't', 'm', 'S') ORDER BY oid LIMIT %s
+)
+SELECT c.oid, pg_relation_filepath(c.oid), c.relisshared, n.nspname, c.relname, c.relkind::text,
+       ons.nspname || '.' || o.relname
+FROM page c
+JOIN pg_namespace n ON n.oid = c.relnamespace
+LEFT JOIN pg_index i ON i.indexrelid = c.oid
+LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = coalesce(i.indrelid, c.oid)
+     AND d.refclassid = 'pg_class'::regclass AND d.deptype = 'i' AND n.nspname ~ '^pg_toast'
+LEFT JOIN pg_class k ON k.oid < 16384 AND k.reltoastrelid = coalesce(i.indrelid, c.oid)
+LEFT JOIN pg_class o ON o.oid = coalesce(d.refobjid, k.oid, i.indrelid)
+LEFT JOIN pg_namespace ons ON ons.oid = o.relnamespace
+ORDER BY c.oid
+"""
+
+Relation = dict[str, str | None]
+
+
+class Namer:
+    """Sends `relations` notes, each with only what is new or renamed."""
+
+    def __init__(self, connector: Connector, send: Callable[[Mapping[str, object]], None]) -> None:
+        self._connector, self._send = connector, send
+        self._sent: dict[str, int] = {}
+
+    def forget(self) -> None:
+        """Make the next pass send every name."""
+        self._sent = {}
+
+    def refresh(self) -> None:
+        """One pass over every database. Raises if not even their list can be had."""
+        seen: dict[str, int] = {}
+        failed: dict[str, str] = {}
+        for database in self._databases():
+            try:
+                for page in self._pages(database):
+                    marks = {path: hash(tuple(relation.values())) for path, relation in page.items()}
+                    news = [p for p, mark in marks.items() if mark != seen.get(p, self._sent.get(p))]
+                    self._publish({path: page[path] for path in news})
+                    seen |= marks
+            except (Unreachable, psycopg.Error) as error:
+                failed[database] = reason(error)
+        self._sent = seen
+        # One that has been dropped meanwhile is not worth a remark.
+        if failed and (missed := [name for name in self._databases() if name in failed]):
+            others = f" and {len(missed) - 1} more" if len(missed) > 1 else ""
+            text = f"Relations in database {missed[0]}{others} may be shown by path: {failed[missed[0]]}."
+            self._send({"type": "remark", "text": text})
+
+    def _databases(self) -> list[str]:
+        with self._connector.home() as connection:
+            rows = connection.execute(_DATABASES).fetchall()
+        return [name.decode(errors="backslashreplace") for (name,) in rows]
+
+    def _pages(self, database: str) -> Iterator[dict[str, Relation]]:
+        after = 0
+        while True:
+            with self._connector.database(database) as connection:
+                rows = connection.execute(_RELATIONS, (after, PAGE_ROWS)).fetchall()
+            yield {
+                path: {
+                    "database": None if shared else database,
+                    "schema": schema,
+                    "name": name,
+                    "kind": kind,
+                    "owner": owner,
+                }
+                for _, path, shared, schema, name, kind, owner in rows
+                if path
+            }
+            if len(rows) < PAGE_ROWS:
+                return
+            after = rows[-1][0]
+
+    def _publish(self, relations: dict[str, Relation]) -> None:
+        for chunk in chunks(relations, _NOTE_BYTES):
+            self._send({"type": "relations", "relations": chunk})
+
+
+def chunks(relations: dict[str, Relation], limit: int) -> Iterator[dict[str, Relation]]:
+    """`relations` in parts whose JSON takes at most `limit` bytes, unless a single one is larger."""
+    chunk: dict[str, Relation] = {}
+    used = 0
+    for path, relation in relations.items():
+        cost = len(json.dumps({path: relation}))
+        if chunk and used + cost > limit:
+            yield chunk
+            chunk, used = {}, 0
+        chunk[path] = relation
+        used += cost
+    if chunk:
+        yield chunk
