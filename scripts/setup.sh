@@ -13,7 +13,7 @@ lab=(
 	build-essential dpkg-dev bison flex perl systemtap-sdt-dev patch bzip2 binutils debian-archive-keyring
 )
 test=(
-	clang-format shellcheck strace
+	clang-format shellcheck strace bpftrace
 )
 
 dry_run=false
