@@ -11,7 +11,9 @@ from ckpttrace.lab.guest.spec import MB, CloudVolume, Disk, Guest, HardDisk
 EMULATED_CPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"
 
 KERNEL_ARGUMENTS = (
-    "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check "
+    "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check init_on_alloc=0 "
+    # QEMU keeps translated code by address, so random addresses would have each process translated anew.
+    "norandmaps "
     # Left alone, an emulated guest distrusts the TSC and pays for a device read with each timestamp.
     "tsc=reliable clocksource=tsc"
 )

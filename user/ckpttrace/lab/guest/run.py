@@ -1,5 +1,6 @@
 """Boot a guest, run one command in it, and leave nothing behind."""
 
+import compileall
 import os
 import platform
 import subprocess
@@ -10,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import ckpttrace
 from ckpttrace.errors import Problem
 from ckpttrace.lab.guest import images, initramfs, kernels, programs, qemu
 from ckpttrace.lab.guest.spec import Disk, Guest, HardDisk
@@ -63,6 +65,8 @@ def run_in_guest(
     """
     shared = _shareable(Path(shared))
     kernel = check_host(guest)
+    # The guest cannot keep the bytecode that it compiles, and compiles slowly.
+    compileall.compile_dir(Path(ckpttrace.__file__).parent, quiet=2)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ckpttrace-guest-")))
         (folder / "control").mkdir()
