@@ -152,7 +152,10 @@ wait_for_turn() {
     until flock -w 1 9 || usable_entry; do :; done
 }
 
+objects_so_far() { echo ", $(find "$tree" -name '*.o' 2>/dev/null | wc -l) of about 1,300 files"; }
+
 # Runs a command in a process group of its own, which clean_up can end as a whole.
+# Twice a minute it shows the time taken, and what the function named by $progress says.
 run() {
     local status=0 began=$SECONDS next=30
     set -m
@@ -162,7 +165,7 @@ run() {
     while kill -0 "$child" 2>/dev/null; do
         sleep 0.2
         if ((SECONDS - began >= next)); then
-            say "  $next s, $(find "$work" -name '*.o' 2>/dev/null | wc -l) object files"
+            say "  $next s$("$progress")"
             next=$((next + 30))
         fi
     done
@@ -172,7 +175,7 @@ run() {
 }
 
 clean_up() {
-    if [[ -n ${child:-} ]]; then
+    if [[ -n $child ]]; then
         kill -- "-$child" 2>/dev/null || true
         wait "$child" 2>/dev/null || true
     fi
@@ -271,8 +274,8 @@ compile() {
     local module
     say "configuring PostgreSQL $version"
     run env -C "$tree" ./configure "${CONFIGURE[@]}" || die_with_log "configure failed"
-    say "compiling about 1,200 files with $jobs jobs; this takes a few minutes, once"
-    run make -C "$tree" -j "$jobs" || die_with_log "the build failed"
+    say "compiling with $jobs jobs; this takes a few minutes, once"
+    progress=objects_so_far run make -C "$tree" -j "$jobs" || die_with_log "the build failed"
     run make -C "$tree" -j "$jobs" install DESTDIR="$work/stage" || die_with_log "make install failed"
     for module in "${CONTRIB[@]}"; do
         run make -C "$tree/contrib/$module" -j "$jobs" install DESTDIR="$work/stage" ||
@@ -345,7 +348,7 @@ build() {
 main() {
     umask 022
     parse_arguments "$@"
-    source_hash=debian
+    source_hash=debian progress=true child=''
     if [[ -n $source ]]; then inspect_source; fi
     major=${major:-15}
     choose_series
