@@ -10,7 +10,8 @@ build=(
 demo=(e2fsprogs mount util-linux)
 lab=(
 	xfsprogs btrfs-progs
-	build-essential dpkg-dev bison flex perl systemtap-sdt-dev patch bzip2 binutils debian-archive-keyring
+	qemu-system-x86 busybox-static kmod nbdkit nbdkit-plugin-python fio
+	build-essential bison flex perl systemtap-sdt-dev patch bzip2 binutils debian-archive-keyring
 )
 test=(
 	clang-format shellcheck strace bpftrace

@@ -49,11 +49,7 @@ class Disk:
 
     def set_dirty_limit(self, limit_bytes: int) -> None:
         """Hold this device's dirty pages to `limit_bytes`, whatever the rest of the host is doing."""
-        if not self._knob("bdi/max_bytes").exists():
-            raise Problem(
-                "this kernel has no dirty limit per device, which came in Linux 6.2",
-                "use --guest, where the lab can set the limit for the whole guest",
-            )
+        require_dirty_limits()
         for knob in ("bdi/strict_limit", "bdi/max_ratio_fine", "bdi/min_ratio_fine"):
             self._remember(knob, self._knob(knob).read_text())
         try:
@@ -105,12 +101,8 @@ def loop_disk(
     size_bytes: int = 2 << 30,
     scheduler: str | None = None,
     dirty_limit_bytes: int | None = None,
-    direct: bool = False,
 ) -> Iterator[Disk]:
-    """A new, quiet filesystem in a sparse image under the workspace `parent`.
-
-    With `direct`, requests go to the storage below and not into a second page cache.
-    """
+    """A new, quiet filesystem in a sparse image under the workspace `parent`."""
     if os.geteuid() != 0:
         raise Problem("loop devices need root", "run it with sudo")
     folder = Path(tempfile.mkdtemp(prefix="disk-", dir=parent)).resolve()
@@ -121,8 +113,8 @@ def loop_disk(
         os.truncate(image, size_bytes)
         mount_point.mkdir()
         programs.run([f"mkfs.{filesystem}", *FILESYSTEMS[filesystem], image])
-        attach = ["losetup", "--find", "--show", f"--direct-io={'on' if direct else 'off'}", str(image)]
-        disk = Disk(mount_point, Path(programs.run(attach).stdout.strip()).name, filesystem)
+        device = programs.run(["losetup", "--find", "--show", image]).stdout.strip()
+        disk = Disk(mount_point, Path(device).name, filesystem)
         if scheduler:
             disk.set_scheduler(scheduler)
         options = _MOUNT_OPTIONS.get(filesystem, "noatime")
@@ -134,6 +126,14 @@ def loop_disk(
         yield disk
     finally:
         _release(folder)
+
+
+def require_dirty_limits() -> None:
+    if not any(Path("/sys/class/bdi").glob("*/max_bytes")):
+        raise Problem(
+            "this kernel has no dirty limit per device, which came in Linux 6.2",
+            "add --guest, where the lab can set the limit for the whole guest",
+        )
 
 
 def release_all(parent: Path) -> None:

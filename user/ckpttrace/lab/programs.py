@@ -1,10 +1,12 @@
 """Run the system's programs, as root or as the server's user, and turn their failures into messages."""
 
+import contextlib
 import os
 import pwd
 import shutil
+import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ckpttrace.errors import Problem
@@ -61,6 +63,23 @@ def run(
         said = last_lines(done.stderr or done.stdout)
         raise Problem(f"{Path(argv[0]).name} failed with exit code {done.returncode}:\n{said}")
     return done
+
+
+@contextlib.contextmanager
+def started(
+    argv: Sequence[str], output: Path, env: Mapping[str, str] | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A program that writes to `output`, and that ends with the block, as do the programs it started."""
+    with output.open("ab") as file:
+        process = subprocess.Popen(
+            argv, env=env, cwd="/", stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+        )
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
 
 def last_lines(text: str, count: int = 8) -> str:

@@ -1,0 +1,176 @@
+"""`ckpttrace lab`: run an experiment on throwaway clusters, and compare its variants."""
+
+import argparse
+import contextlib
+import os
+import shlex
+import signal
+import sys
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from rich import progress as bars
+
+from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.lab import experiment as experiments
+from ckpttrace.lab import places, workspace
+from ckpttrace.lab.results import Results
+from ckpttrace.lab.runner import Progress, Runner
+from ckpttrace.render import units
+from ckpttrace.render.console import make_console
+from ckpttrace.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("experiment", nargs="?", metavar="EXPERIMENT", help="a built-in name or a TOML file; none lists them")
+    add("--show", action="store_true", help="print the experiment's file, to copy and change")
+    add("-o", "--output", type=Path, metavar="FOLDER", help="default: a new folder under ckpttrace-lab/")
+    add("--append", action="store_true", help="add runs to the folder of an earlier lab")
+    add("--only", metavar="NAME[,NAME]", help="run only these variants")
+    add("--repeats", type=int, metavar="N", help="runs of each variant")
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change a key of the file for every variant, as in variables.scale=100",
+    )
+    add = parser.add_argument_group("where to run (default: on a loop device)").add_argument
+    add("--dir", type=Path, help="in this directory, on a disk of your own")
+    add("--wal-dir", type=Path, metavar="DIR", help="with --dir: put WAL in this directory")
+    add("--guest", action="store_true", help="in a QEMU guest with a modelled slow disk")
+    add("--kvm", action="store_true", help="as --guest, with hardware acceleration")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", dest="form", action="store_const", const="json", default="terminal", help="print JSON")
+    add("--markdown", dest="form", action="store_const", const="markdown", help="print Markdown")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.experiment is None:
+        _list_built_in()
+        return 0
+    path = experiments.locate(args.experiment)
+    if args.show:
+        sys.stdout.buffer.write(path.read_bytes())
+        return 0
+    experiment = _experiment(path, args)
+    place = _place(experiment, args)
+    if args.append and not args.output:
+        raise UsageProblem("--append needs the folder to add to", "name it with -o FOLDER")
+    results = Results(experiment, args.output, append=args.append)
+    if os.geteuid() != 0:
+        raise Problem("the lab needs root, to trace and to mount", f"run: sudo {shlex.join(sys.argv)}")
+    try:
+        with _stop_once():
+            for leftover in workspace.sweep():
+                _say(f"Removed {leftover}, left by a lab that was killed.")
+            runner = Runner.checked(experiment, place, results)
+            with _progress(len(experiment.schedule())) as progress:
+                runner.run(progress)
+    finally:
+        if results.runs:
+            _say(f"Kept {units.plural(len(results.runs), 'run')} in {results.path}")
+    _print_result(results, args.form)
+    return 0
+
+
+def _experiment(path: Path, args: argparse.Namespace) -> experiments.Experiment:
+    assignments = [*args.set, *["guest.kvm=true"] * args.kvm]
+    experiment = experiments.load(path, guest=args.guest or args.kvm, assignments=assignments)
+    if args.only is not None:
+        experiment = experiment.only([name.strip() for name in args.only.split(",")])
+    if args.repeats is None:
+        return experiment
+    if args.repeats < 1:
+        raise UsageProblem(f"--repeats must be at least 1, not {args.repeats}")
+    return replace(experiment, repeats=args.repeats)
+
+
+def _place(experiment: experiments.Experiment, args: argparse.Namespace) -> places.Place:
+    if args.wal_dir and not args.dir:
+        raise UsageProblem("--wal-dir needs --dir", "on loop devices, use --set disk.separate_wal=true")
+    if args.dir and experiment.in_guest:
+        raise UsageProblem(
+            f"{experiment.name} is to run in a guest, which has its own disks", "leave out --dir"
+        )
+    if args.dir:
+        return places.OwnDisks(args.dir.absolute(), args.wal_dir and args.wal_dir.absolute())
+    return places.Guests() if experiment.in_guest else places.LoopDevices()
+
+
+def _list_built_in() -> None:
+    known = experiments.built_in()
+    width = max(map(len, known)) + 2
+    for name, path in known.items():
+        description = experiments.load(path).description
+        print(textwrap.fill(description, 80, initial_indent=name.ljust(width), subsequent_indent=" " * width))
+    print("\nRun one with `sudo ckpttrace lab NAME`, or copy it with `ckpttrace lab --show NAME`.")
+
+
+def _print_result(results: Results, form: str) -> None:
+    """Compare the runs, or explain the only one."""
+    from ckpttrace.assemble import Options, build_report
+    from ckpttrace.cli.compare import print_comparison
+    from ckpttrace.render.terminal import print_report
+
+    if len(results.runs) == 1 and form == "terminal":
+        (only,) = results.runs
+        print_report(
+            build_report([results.path / name for name in only["inputs"]], Options(since=only["since"]))
+        )
+    else:
+        print_comparison([str(results.path)], form)
+
+
+@contextlib.contextmanager
+def _stop_once() -> Iterator[None]:
+    """Treat SIGTERM and SIGHUP as Ctrl-C, and let no later signal cut the clean-up short."""
+    stopping = False
+
+    def stop(*_: object) -> None:
+        nonlocal stopping
+        if not stopping:
+            stopping = True
+            raise KeyboardInterrupt
+
+    numbers = [
+        n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, stop) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Progress]:
+    """A bar on a terminal, and one line for each run elsewhere."""
+    console = make_console(stderr=True)
+    bar = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.BarColumn(20),
+        bars.MofNCompleteColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        refresh_per_second=4,
+    )
+    task = bar.add_task("", total=total)
+
+    def update(done: int, name: str, stage: str) -> None:
+        bar.update(task, completed=done, description=f"{printable(name)}: {stage}")
+        if stage == "preparing" and not console.is_terminal:
+            _say(f"Run {done + 1} of {total}: {name}")
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield update
+
+
+def _say(line: str) -> None:
+    print(printable(line), file=sys.stderr)

@@ -1,0 +1,178 @@
+"""Read an experiment file, and expand its variants and sweeps into recipes."""
+
+import difflib
+import itertools
+import re
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.lab.recipe import Recipe, as_text
+
+BUILT_IN = Path(__file__).parent / "experiments"
+
+Table = dict[str, Any]
+
+
+class _Outline(msgspec.Struct):
+    """The keys that are about the experiment as a whole. The rest are the recipe that variants amend."""
+
+    description: str = ""
+    remark: str | None = None
+    repeats: Annotated[int, msgspec.Meta(ge=1)] = 3
+    in_guest: Table = {}
+    variants: dict[Annotated[str, msgspec.Meta(pattern=r"^[^,]+\Z")], Table] = {}
+    sweep: Table = {}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """`labels` are its name in the file and its swept values, which together make `name`."""
+
+    labels: tuple[str, ...]
+    recipe: Recipe
+
+    @property
+    def name(self) -> str:
+        return " ".join(self.labels)
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    text: str
+    description: str
+    remark: str | None
+    repeats: int
+    in_guest: bool
+    variants: list[Variant]
+
+    def only(self, names: Sequence[str]) -> "Experiment":
+        """Keep the variants that have one of `names` as their name or as a label."""
+        for name in names:
+            if not any(name in (variant.name, *variant.labels) for variant in self.variants):
+                known = ", ".join(variant.name for variant in self.variants)
+                raise UsageProblem(f"{self.name} has no variant {name!r}", f"it has: {known}")
+        return replace(self, variants=[v for v in self.variants if {v.name, *v.labels} & set(names)])
+
+    def schedule(self) -> list[Variant]:
+        """Every other round runs backwards, so that a machine that drifts favours no variant."""
+        return [v for turn in range(self.repeats) for v in self.variants[:: -1 if turn % 2 else 1]]
+
+
+def built_in() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(BUILT_IN.glob("*.toml"), key=lambda path: path.stem)}
+
+
+def locate(name: str) -> Path:
+    """The file of a built-in experiment, or the file `name`."""
+    if name in built_in():
+        return built_in()[name]
+    if not Path(name).is_file():
+        close = difflib.get_close_matches(name, built_in(), 1)
+        raise UsageProblem(
+            f"{name} is neither a built-in experiment nor a file",
+            f"did you mean {close[0]}?" if close else f"the built-in ones are: {', '.join(built_in())}",
+        )
+    return Path(name)
+
+
+def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) -> Experiment:
+    """Later layers win: the file's top level, `in_guest`, the variant, the sweep, then `assignments`."""
+    hint = "docs/lab.md lists the keys, and `ckpttrace lab --show sort` prints an example"
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        document = tomllib.loads(text)
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise Problem(f"{path} is not a TOML file: {error}", hint) from None
+    given = reduce(_merge, map(_assignment, assignments), Table())
+    where = str(path)
+    try:
+        outline = msgspec.convert(_merge(document, given), _Outline)
+        base, given = (
+            {k: v for k, v in t.items() if k not in _Outline.__struct_fields__} for t in (document, given)
+        )
+        # Elsewhere than in a guest, variants that differ in their guest would not differ at all.
+        amendments = (given, outline.sweep, *outline.variants.values())
+        guest = guest or _requires_guest(base) or any("guest" in table for table in amendments)
+        if guest:
+            base = _merge(base, outline.in_guest)
+        variants = []
+        for point in itertools.product(*_axes(outline.sweep)):
+            for name, changes in (outline.variants or {"" if point else path.stem: {}}).items():
+                labels = tuple(filter(None, [name, *(label for label, _ in point)]))
+                if outline.variants or point:
+                    where = f"{path}, variant {' '.join(labels)}"
+                table = reduce(_merge, [changes, *(change for _, change in point), given], base)
+                variants.append(Variant(labels, _anchored(msgspec.convert(table, Recipe), path.parent)))
+    except (msgspec.ValidationError, ValueError) as error:
+        raise Problem(f"{where}: {str(error).replace('`$.', '`')}", hint) from None
+    names = [variant.name for variant in variants]
+    if len(set(names)) < len(names):
+        raise Problem(f"{path}: two variants are called {max(names, key=names.count)!r}", hint)
+    return Experiment(path.stem, text, outline.description, outline.remark, outline.repeats, guest, variants)
+
+
+def _merge(base: Table, changes: Table) -> Table:
+    """Tables merge key by key, but a disk model of another `type` replaces the old one whole."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        merged[key] = value
+        if isinstance(old, dict) and isinstance(value, dict):
+            typed = key in ("disk", "wal_disk") and "type" in old and "type" in value
+            if not typed or old["type"] == value["type"]:
+                merged[key] = _merge(old, value)
+    return merged
+
+
+def _requires_guest(table: Table) -> bool:
+    guest = table.get("guest")
+    return isinstance(guest, dict) and bool(guest.get("required") or guest.get("setup"))
+
+
+def _nest(keys: Sequence[str], value: object) -> Table:
+    return {keys[0]: _nest(keys[1:], value) if keys[1:] else value}
+
+
+def _axes(sweep: Table, keys: tuple[str, ...] = ()) -> list[list[tuple[str, Table]]]:
+    """For each swept key, the label and the change for each of its values."""
+    axes = []
+    for key, values in sweep.items():
+        if isinstance(values, dict):
+            axes += _axes(values, (*keys, key))
+        elif isinstance(values, list) and values and not any(isinstance(v, dict | list) for v in values):
+            axes.append([(as_text(value), _nest((*keys, key), value)) for value in values])
+        else:
+            raise ValueError(f"`sweep.{'.'.join((*keys, key))}` must be a list of numbers or strings")
+    return axes
+
+
+def _assignment(text: str) -> Table:
+    """`KEY=VALUE` as a line of TOML, in which a string needs no quotes."""
+    key, equals, value = text.partition("=")
+    if equals:
+        for spelling in (value, msgspec.json.encode(value).decode()):
+            try:
+                return tomllib.loads(f"{key} = {spelling}")
+            except tomllib.TOMLDecodeError:
+                continue
+    raise UsageProblem(f"--set {text} is not KEY=VALUE", "for example: --set settings.shared_buffers=2GB")
+
+
+def _anchored(recipe: Recipe, folder: Path) -> Recipe:
+    """Paths in the file are relative to the file."""
+    files = tuple(str((folder / name).absolute()) for name in recipe.files)
+    for file in files:
+        if not Path(file).is_file():
+            raise ValueError(f"`files` names {file}, which is not a file")
+    postgres = recipe.postgres
+    if not re.fullmatch(r"stock|patched(-[0-9]+)?", postgres):
+        postgres = str((folder / postgres).resolve())
+    return msgspec.structs.replace(recipe, files=files, postgres=postgres)

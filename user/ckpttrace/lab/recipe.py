@@ -1,0 +1,80 @@
+"""Everything that decides one run. These are the keys of an experiment file: see docs/lab.md."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+from ckpttrace.lab.guest.spec import DiskModel, HardDisk
+
+Value = str | int | float | bool
+Settings = dict[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][\w.]*\Z")], Value]
+
+_UNITS = {"kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
+
+
+def size_in_bytes(size: str) -> int:
+    """A size as PostgreSQL writes it, such as `32MB`."""
+    match = re.fullmatch(r"([1-9][0-9]{0,9}) ?([kMGT]B)", size)
+    if not match:
+        raise ValueError(f"{size!r} is not a size such as '32MB' or '2GB'")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+class DiskRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    filesystem: Literal["ext4", "xfs", "btrfs"] = "ext4"
+    size: str = "4GB"
+    scheduler: Literal["mq-deadline", "none", "bfq", "kyber"] = "mq-deadline"
+    dirty_limit: str | None = None
+    separate_wal: bool | None = None  # None: only if --wal-dir is given
+
+    def __post_init__(self) -> None:
+        size_in_bytes(self.size)
+        if self.dirty_limit is not None:
+            size_in_bytes(self.dirty_limit)
+
+    @property
+    def dirty_limit_bytes(self) -> int | None:
+        return size_in_bytes(self.dirty_limit) if self.dirty_limit else None
+
+
+class GuestRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    required: bool = False
+    kernel: str = "6.12"
+    memory: str = "2GB"
+    cpus: int = 2
+    kvm: bool = False
+    disk: DiskModel = HardDisk()
+    wal_disk: DiskModel | None = None
+    bus: Literal["virtio", "nvme", "scsi"] = "virtio"
+    sysctl: dict[str, int | str] = {}
+    modules: tuple[str, ...] = ()
+    setup: str | None = None
+
+    def __post_init__(self) -> None:
+        size_in_bytes(self.memory)
+
+
+class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    postgres: str = "stock"
+    initdb: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    # Lower case, so that none can hide PATH, PGHOST or another that the lab sets.
+    variables: dict[Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_]*\Z")], Value] = {}
+    prepare: str | None = None
+    prepare_settings: Settings = {}
+    settings: Settings = {}
+    before: str | None = None
+    workload: str
+    background: tuple[str, ...] = ()
+    skip: Annotated[float, msgspec.Meta(ge=0)] | Literal["to-first-checkpoint"] = 0
+    disk: DiskRecipe = DiskRecipe()
+    guest: GuestRecipe = GuestRecipe()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        return {name: as_text(value) for name, value in self.variables.items()}
+
+
+def as_text(value: object) -> str:
+    return ("on" if value else "off") if isinstance(value, bool) else str(value)

@@ -1,0 +1,129 @@
+"""The folder that keeps an experiment's runs, and its index lab.json, which `compare` reads."""
+
+import json
+import os
+import re
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.lab import trial
+from ckpttrace.lab.experiment import Experiment, Variant
+
+INDEX = "lab.json"
+DEFAULT_PARENT = Path("ckpttrace-lab")
+
+
+class Results:
+    """The index is rewritten after each run, so an interrupted experiment keeps what it finished."""
+
+    def __init__(self, experiment: Experiment, path: Path | None, *, append: bool) -> None:
+        self.path = path or DEFAULT_PARENT / f"{experiment.name}-{datetime.now():%Y%m%d-%H%M%S}"
+        self._experiment = experiment
+        self._index: dict[str, Any] = {"experiment": experiment.name, "notes": [], "runs": []}
+        if append:
+            self._index = self._earlier_index()
+        elif self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+            raise Problem(f"{self.path} already exists", "name a new folder, or add runs to it with --append")
+
+    @property
+    def runs(self) -> list[dict[str, Any]]:
+        runs: list[dict[str, Any]] = self._index["runs"]
+        return runs
+
+    def create(self) -> None:
+        for folder in reversed([self.path, *self.path.parents]):
+            if not folder.exists():
+                folder.mkdir()
+                _give_to_caller(folder)
+        if not (self.path / "experiment.toml").exists():
+            self._write("experiment.toml", self._experiment.text)
+
+    def next_repeat(self, variant: Variant) -> int:
+        return 1 + sum(run["name"] == variant.name for run in self.runs)
+
+    def keep(self, output: Path, name: str) -> Path:
+        """Copy a run's files into a new folder, whose name is as near to `name` as is safe and free."""
+        folder = self.path / re.sub(r"[^\w.+-]+|^\.", "-", name)[:100]
+        while folder.exists():
+            folder = folder.with_name(f"{folder.name}+")
+        shutil.copytree(output, folder, symlinks=True, ignore=shutil.ignore_patterns(trial.STARTED))
+        for path in (folder, *folder.iterdir()):
+            _give_to_caller(path)
+        return folder
+
+    def add(self, variant: Variant, output: Path, notes: list[str], conditions: dict[str, str]) -> None:
+        repeat = self.next_repeat(variant)
+        since = _since(variant, output)
+        folder = self.keep(output, f"{variant.name}.{repeat}")
+        inputs = [name for name in (trial.TRACE, trial.SERVER_LOG) if _worth_reading(folder / name)]
+        self.runs.append(
+            {
+                "name": variant.name,
+                "repeat": repeat,
+                "inputs": [f"{folder.name}/{name}" for name in inputs],
+                "since": since,
+                "until": None,
+                "settings": conditions,
+                "recipe": msgspec.to_builtins(variant.recipe),
+            }
+        )
+        self._index["notes"] = list(dict.fromkeys([*self._index["notes"], *notes]))
+        self._write(INDEX, json.dumps(self._index, indent=2) + "\n")
+
+    def _earlier_index(self) -> dict[str, Any]:
+        try:
+            index = json.loads((self.path / INDEX).read_bytes())
+            recipes = {run["name"]: run["recipe"] for run in index["runs"]}
+            index["notes"] = list(index["notes"])
+        except (OSError, ValueError, KeyError, TypeError):
+            raise UsageProblem(
+                f"{self.path} is not a lab's folder", "leave out --append to start one"
+            ) from None
+        for variant in self._experiment.variants:
+            recipe = json.loads(msgspec.json.encode(variant.recipe))
+            if recipes.get(variant.name, recipe) != recipe:
+                raise Problem(
+                    f"the runs of {variant.name} in {self.path} were made in another way",
+                    "use a new folder, and put the two side by side with `ckpttrace compare`",
+                )
+        return dict(index)
+
+    def _write(self, name: str, text: str) -> None:
+        unfinished = self.path / f".{name}.new"
+        unfinished.unlink(missing_ok=True)
+        with unfinished.open("x") as file:
+            file.write(text)
+        _give_to_caller(unfinished)
+        unfinished.replace(self.path / name)
+
+
+def _worth_reading(path: Path) -> bool:
+    """A server log with no checkpoint in it would be refused as an input."""
+    return path.name != trial.SERVER_LOG or b"checkpoint complete" in path.read_bytes()
+
+
+def _since(variant: Variant, output: Path) -> float | None:
+    """When the measured part of the run begins, in seconds since 1970, or None for all of it."""
+    skip = variant.recipe.skip
+    if not isinstance(skip, str):
+        return float((output / trial.STARTED).read_text()) + skip if skip else None
+    log = (output / trial.SERVER_LOG).read_text(errors="replace")
+    first = re.search(r"^(\S+ \S+) UTC \[\d+\] LOG:  checkpoint starting", log, re.MULTILINE)
+    if not first:
+        raise Problem(
+            "`skip` waits for the first checkpoint, but the log shows none during the workload",
+            "run the workload for longer, or lower checkpoint_timeout",
+        )
+    # A moment early, so that the checkpoint's start is inside.
+    return datetime.fromisoformat(first[1]).replace(tzinfo=UTC).timestamp() - 0.5
+
+
+def _give_to_caller(path: Path) -> None:
+    uid, gid = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
+    if uid.isdecimal() and gid.isdecimal():
+        os.chown(path, int(uid), int(gid), follow_symlinks=False)

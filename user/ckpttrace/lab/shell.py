@@ -1,0 +1,46 @@
+"""An experiment's commands: bash, as the server's user, with the cluster in their environment."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from subprocess import Popen
+
+from ckpttrace.errors import Problem
+from ckpttrace.lab import programs
+from ckpttrace.lab.cluster import Cluster
+
+BASH = ["bash", "-e", "-o", "pipefail", "-c"]
+
+
+class Shell:
+    """Commands run in the cluster's home, beside copies of `files`, since the originals may be private."""
+
+    def __init__(self, cluster: Cluster, variables: Mapping[str, str], files: Sequence[str]) -> None:
+        self.cluster = cluster
+        self.env = {**variables, **cluster.env}
+        for file in files:
+            copy = shutil.copy(file, cluster.home)
+            shutil.chown(copy, cluster.user.pw_uid, cluster.user.pw_gid)
+
+    def argv(self, script: str) -> list[str]:
+        """A command line that carries its own user, directory and environment."""
+        variables = [f"{name}={value}" for name, value in self.env.items()]
+        words = ["env", "-i", f"--chdir={self.cluster.home}", *variables, *BASH, script]
+        return programs.as_user(self.cluster.user, words)
+
+    @contextlib.contextmanager
+    def started(self, script: str, output: Path) -> Iterator[Popen[bytes]]:
+        with programs.started(self.argv(script), output) as process:
+            yield process
+
+    def run(self, key: str, script: str, output: Path) -> None:
+        with self.started(script, output) as process:
+            check(key, process.wait(), output)
+
+
+def check(key: str, exit_code: int | None, output: Path) -> None:
+    """Fail, with the end of its output, if the command under `key` in the experiment file did."""
+    if exit_code:
+        said = programs.last_lines(output.read_text(errors="replace"))
+        raise Problem(f"`{key}` failed with exit code {exit_code}" + (f":\n{said}" if said else ""))
