@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* What the programs for bios and for requests have in common. The definitions are in requests.bpf.c. */
+#pragma once
+
+#include "shared.h"
+
+struct flight_map {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 16384);
+	__type(key, __u64); /* the address of the request, or of the bio that stands for one */
+	__type(value, struct request_event);
+};
+
+extern struct flight_map in_flight SEC(".maps");
+extern struct disk_totals totals[MAX_DISKS];
+
+/* MAX_DISKS if that disk is not traced. */
+__u32 find_disk(__u32 dev);
+
+static __always_inline enum op op_of(__u32 opf, __u32 bytes)
+{
+	switch (opf & REQ_OP_MASK) {
+	case REQ_OP_READ:
+		return OP_READ;
+	case REQ_OP_WRITE:
+		return bytes ? OP_WRITE : OP_EMPTY_FLUSH;
+	case REQ_OP_FLUSH:
+		return OP_FLUSH;
+	case REQ_OP_DISCARD:
+		return OP_DISCARD;
+	case REQ_OP_WRITE_ZEROES:
+		return OP_ZEROES;
+	default:
+		return OP_OTHER;
+	}
+}
+
+static __always_inline __u8 flags_of(__u32 opf)
+{
+	return (opf & REQ_FLAG(SYNC) ? IOFLAG_SYNC : 0) | (opf & REQ_FLAG(META) ? IOFLAG_META : 0) |
+	       (opf & REQ_FLAG(FUA) ? IOFLAG_FUA : 0) | (opf & REQ_FLAG(PREFLUSH) ? IOFLAG_PREFLUSH : 0);
+}
+
+/*
+ * Addresses are reused at once, so old state is replaced, never trusted. A failure is not a loss:
+ * the completion is then recorded without its issue time.
+ */
+static __always_inline void take_off(void *address, __u32 disk, __u32 opf, __u64 sector, __u32 bytes)
+{
+	__u64 key = (__u64)address;
+	struct request_event e = {
+	        .op = op_of(opf, bytes),
+	        .disk = disk,
+	        .flags = flags_of(opf),
+	        .bytes = bytes,
+	        .time = bpf_ktime_get_ns(),
+	        .sector = bytes ? sector : 0,
+	};
+
+	bpf_map_update_elem(&in_flight, &key, &e, BPF_ANY);
+}

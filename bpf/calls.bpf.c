@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* The server's writes and syncs of its own files: one record for each, sent when it returns. */
+#include "shared.h"
+
+/* The recorder scans this for calls that are taking long. A collision only hides one until it returns. */
+struct call_event running_calls[CALL_SLOTS];
+
+/* Layouts that PostgreSQL has kept since 9.5. */
+#define BUFFER_DESC_SIZE 64
+#define BUFFER_DESC_ID_AT 20
+#define ERROR_CONTEXT_ARG_AT 16
+
+/*
+ * While it writes a shared buffer, the server has pushed an error context whose argument is the
+ * buffer's descriptor. Reading that costs far less than a uprobe for each buffer, and needs no USDT.
+ * A descriptor holds its own index, which proves the pointer.
+ */
+static __always_inline __s32 buffer_being_written(void)
+{
+	char *context, *descriptors, *descriptor;
+	__s32 id;
+
+	if (!read_server(&context, sizeof(context), scope.error_context_at) || !context ||
+	    !read_server(&descriptors, sizeof(descriptors), scope.descriptors_at) ||
+	    bpf_probe_read_user(&descriptor, sizeof(descriptor), context + ERROR_CONTEXT_ARG_AT) ||
+	    bpf_probe_read_user(&id, sizeof(id), descriptor + BUFFER_DESC_ID_AT))
+		return -1;
+	return id >= 0 && descriptor == descriptors + (__u64)id * BUFFER_DESC_SIZE ? id : -1;
+}
+
+static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 bytes, __u32 flags)
+{
+	struct task_state *task = server_task(EV_CALL);
+	struct call_event *call;
+	struct inode *inode;
+	struct file *file;
+	__u64 id;
+
+	if (!task)
+		return 0;
+	call = &task->call;
+	call->call = CALL_NONE;
+	file = file_of_fd(fd);
+	inode = BPF_CORE_READ(file, f_inode);
+	if (root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb)) < 0)
+		return 0;
+	id = identify_file((__u64)inode);
+	if (FILE_OWNER(id) != OWNER_DATA && FILE_OWNER(id) != OWNER_WAL)
+		return 0;
+
+	call->owner = FILE_OWNER(id);
+	call->tid = current_tid();
+	call->file = id;
+	call->offset = what == CALL_WRITE ? BPF_CORE_READ(file, f_pos) : offset;
+	call->bytes = bytes > ~0u ? ~0u : bytes;
+	call->buffer = what == CALL_PWRITE && call->owner == OWNER_DATA ? buffer_being_written() : -1;
+	call->flags = flags;
+	if (what <= CALL_PWRITEV) {
+		__u32 opened = BPF_CORE_READ(file, f_flags);
+
+		call->flags = (opened & O_DSYNC ? CALLFLAG_DSYNC : 0) | (opened & O_DIRECT ? CALLFLAG_DIRECT : 0);
+		task->direct_sent = 0;
+	}
+	call->duration = 0;
+	call->result = 0;
+	call->call = what;
+	call->time = bpf_ktime_get_ns();
+	running_calls[call->tid % CALL_SLOTS] = *call;
+	if (what >= CALL_FSYNC && task->checkpointing && call->owner == OWNER_DATA)
+		emit(events, call, EV_PENDING);
+	return 0;
+}
+
+SEC("tp")
+int enter_write(struct syscall_trace_enter *ctx)
+{
+	return enter(CALL_WRITE, ctx->args[0], 0, ctx->args[2], 0);
+}
+
+SEC("tp")
+int enter_pwrite64(struct syscall_trace_enter *ctx)
+{
+	return enter(CALL_PWRITE, ctx->args[0], ctx->args[3], ctx->args[2], 0);
+}
+
+/* Its length is known only from the result. */
+SEC("tp")
+int enter_pwritev(struct syscall_trace_enter *ctx)
+{
+	return enter(CALL_PWRITEV, ctx->args[0], ctx->args[3], 0, 0);
+}
+
+SEC("tp")
+int enter_sync_file_range(struct syscall_trace_enter *ctx)
+{
+	return enter(CALL_SYNC_FILE_RANGE, ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3] & 7);
+}
+
+SEC("tp")
+int enter_fsync(struct syscall_trace_enter *ctx)
+{
+	return enter(CALL_FSYNC, ctx->args[0], 0, 0, 0);
+}
+
+SEC("tp")
+int enter_fdatasync(struct syscall_trace_enter *ctx)
+{
+	return enter(CALL_FDATASYNC, ctx->args[0], 0, 0, 0);
+}
+
+/* Attached to the exit of each call above. */
+SEC("tp")
+int exit_call(struct syscall_trace_exit *ctx)
+{
+	struct task_state *task = known_task();
+	struct call_event *call, *slot;
+
+	if (!task || task->call.call == CALL_NONE)
+		return 0;
+	call = &task->call;
+	call->duration = bpf_ktime_get_ns() - call->time;
+	call->result = ctx->ret;
+	if (call->call <= CALL_PWRITEV && call->result >= 0)
+		call->bytes = call->result;
+	slot = &running_calls[call->tid % CALL_SLOTS];
+	if (slot->tid == call->tid)
+		slot->call = CALL_NONE;
+	emit(events, call, EV_CALL);
+	call->call = CALL_NONE;
+	return 0;
+}

@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The records that cross from the kernel to the recorder, and the memory the two share.
+ * Enumerations are stored in traces: add to them, and never renumber.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+enum event_kind {
+	EV_MARK = 1,
+	EV_STATS = 2,
+	EV_CALL = 3,
+	EV_PENDING = 4,
+	EV_REQUEST = 5,
+	EV_BIO = 6,
+	EV_SPAN = 7,
+	EV_FILE = 8,
+	EV_TASK = 9,
+	EV_MERGE = 10,
+	EV_SPLIT = 11,
+	/* The kernel skipped a program that interrupted itself, so the kind is not known. */
+	EV_SKIPPED = 12,
+	EV_KINDS,
+};
+
+enum mark {
+	MARK_START = 1, /* a: flags, b: 1 for a restartpoint */
+	MARK_WRITE = 2,
+	MARK_SYNC = 3,
+	MARK_CLEANUP = 4,
+	MARK_END = 5, /* a: 1 if the server finished it */
+	MARK_NAP = 6,
+	MARK_LISTED = 7, /* a: buffers to write */
+	/* The rest come from the patched server. */
+	MARK_SORT_START = 8,
+	MARK_SORT_DONE = 9,	   /* a: buffers, b: 1 if sorted */
+	MARK_BATCH = 10,	   /* a: buffers, b: calls */
+	MARK_NAP_START = 11,	   /* a: progress in thousandths */
+	MARK_NAP_DONE = 12,
+	MARK_WAL_CLEANUP_START = 13,
+	MARK_WAL_CLEANUP_DONE = 14, /* a: removed, b: recycled */
+};
+
+enum call {
+	CALL_NONE = 0,
+	CALL_WRITE = 1,
+	CALL_PWRITE = 2,
+	CALL_PWRITEV = 3,
+	CALL_SYNC_FILE_RANGE = 4,
+	CALL_FSYNC = 5,
+	CALL_FDATASYNC = 6,
+};
+
+/* The low three bits are sync_file_range's own flags. */
+enum call_flag {
+	CALLFLAG_DSYNC = 8,
+	CALLFLAG_DIRECT = 16,
+	CALLFLAG_BEGAN_EARLIER = 32,
+};
+
+enum role {
+	ROLE_UNKNOWN = 0,
+	ROLE_CHECKPOINTER = 1,
+	ROLE_BGWRITER = 2,
+	ROLE_WALWRITER = 3,
+	ROLE_BACKEND = 4,
+	ROLE_AUTOVACUUM = 5,
+	ROLE_STARTUP = 6,
+	ROLE_WALRECEIVER = 7,
+	ROLE_AUXILIARY = 8,
+	ROLE_KWORKER = 9,
+	ROLE_JOURNAL = 10,
+	ROLE_KERNEL = 11,
+	ROLE_NEIGHBOUR = 12,
+};
+
+/* Whose data a file, bio or request holds. */
+enum owner {
+	OWNER_UNKNOWN = 0,
+	OWNER_DATA = 1,
+	OWNER_WAL = 2,
+	OWNER_JOURNAL = 3,
+	OWNER_METADATA = 4,
+	OWNER_NEIGHBOUR = 5,
+	OWNER_RECORDER = 6,
+};
+
+/* Why a flusher ran. The kernel's own numbers move between releases. */
+enum reason {
+	REASON_NONE = 0,
+	REASON_BACKGROUND = 1,
+	REASON_PERIODIC = 2,
+	REASON_SYNC = 3,
+	REASON_RECLAIM = 4,
+	REASON_FREE_SPACE = 5,
+	REASON_OTHER = 6,
+};
+
+enum op {
+	OP_READ = 0,
+	OP_WRITE = 1,
+	OP_FLUSH = 2,	    /* the cache flush that the device sees */
+	OP_EMPTY_FLUSH = 3, /* a caller's wait for one; diskstats counts it as a write */
+	OP_DISCARD = 4,
+	OP_ZEROES = 5,
+	OP_OTHER = 6,
+};
+
+enum io_flag {
+	IOFLAG_SYNC = 1,
+	IOFLAG_META = 2,
+	IOFLAG_FUA = 4,
+	IOFLAG_PREFLUSH = 8,
+	IOFLAG_ERROR = 16,
+	IOFLAG_ISSUE_UNSEEN = 32,
+	IOFLAG_OPEN = 64,	 /* had not completed when the recording ended */
+	IOFLAG_CONTINUED = 128, /* a further extent of the same bio */
+};
+
+enum span {
+	SPAN_FLUSHER = 1, /* amount: pages written */
+	SPAN_THROTTLE = 2,
+	SPAN_COMMIT = 3,
+	SPAN_LOG_FORCE = 4,
+};
+
+enum merge {
+	MERGE_BACK = 0,
+	MERGE_FRONT = 1,
+	MERGE_REQUEST = 2,
+};
+
+/* Times are CLOCK_MONOTONIC nanoseconds, and sectors are 512 bytes from the start of the disk. */
+
+struct mark_event {
+	__u8 kind, what;
+	__u16 pad;
+	__u32 tid;
+	__u64 time;
+	__u64 cpu; /* the task's CPU time so far */
+	__s64 a, b;
+};
+
+/* PostgreSQL's CheckpointStats. What the five counts are depends on its major version. */
+struct server_stats {
+	__s64 start_us, write_us, sync_us, sync_end_us, end_us;
+	__s32 buffers;
+	__s32 counts[5];
+	__u64 longest_us, sync_sum_us;
+};
+
+struct stats_event {
+	__u8 kind, pad[3];
+	__u32 tid;
+	__u64 time;
+	struct server_stats stats;
+};
+
+/* As EV_PENDING, the call had been running for `duration` and had not returned. */
+struct call_event {
+	__u8 kind, call, role, owner;
+	__u32 tid;
+	__u64 time, duration;
+	__u64 file, offset;
+	__u32 bytes;
+	__s32 result;
+	__s32 buffer; /* the shared buffer being written, or -1 */
+	__u32 flags;
+};
+
+/* One extent of a bio: contiguous both on the disk and in its file. */
+struct bio_event {
+	__u8 kind, op, owner, flags;
+	__u32 tid;
+	__u64 time;
+	__u64 sector;
+	__u64 file, offset;
+	__u32 bytes;
+	__u8 disk, call, reason, pad;
+};
+
+/* A merge of the I/O that starts at `sector`, or a split `bytes` into it. */
+struct reshape_event {
+	__u8 kind, op, disk, how;
+	__u32 bytes;
+	__u64 sector;
+};
+
+struct request_event {
+	__u8 kind, op, disk, flags;
+	__u32 bytes;
+	__u64 time; /* of the last issue */
+	__u64 duration;
+	__u64 sector;
+	__u32 requeues, requeued;
+};
+
+struct span_event {
+	__u8 kind, what, reason, role;
+	__u32 tid;
+	__u64 time, duration;
+	__u64 amount;
+	__u32 root, pad;
+};
+
+#define PATH_DEPTH 4
+#define NAME_SIZE 64
+
+struct file_event {
+	__u8 kind, depth, root, directory;
+	__u32 dev;
+	__u64 file, inode;
+	__u32 generation, pad;
+	char names[PATH_DEPTH][NAME_SIZE]; /* innermost first */
+};
+
+struct task_event {
+	__u8 kind, member, kernel, pad;
+	__u32 tid, pid;
+	char comm[16];
+	char title[128]; /* gives the role, and is never stored */
+};
+
+#define MAX_ROOTS 64
+#define MAX_DISKS 64
+#define CALL_SLOTS 4096
+
+enum root_index {
+	ROOT_DATA = 0,
+	ROOT_WAL = 1,
+};
+
+/* A directory of the cluster. The recorder holds it open, which keeps the addresses valid. */
+struct root {
+	__u64 inode, superblock, bdi;
+	__u32 dev;
+	__u32 upper; /* if not 0, the only disk on which its pages can be recognised */
+};
+
+struct disk {
+	__u32 dev;
+	__u32 bio_based; /* it has no requests, so each bio stands for one */
+};
+
+/* What to trace. The recorder may append roots and disks while the programs run. */
+struct scope {
+	__u32 recording;
+	__u32 epoch; /* files and tasks are announced again when this changes */
+	__u32 root_count, disk_count;
+	__u64 comm; /* the first 8 bytes of the server's */
+	__u64 own_inode;
+	/* Server variables, as distances from the start of its code; 0 if not found. */
+	__s64 stats_at, error_context_at, descriptors_at;
+	struct root roots[MAX_ROOTS];
+	struct disk disks[MAX_DISKS];
+};
+
+/* Counted as /proc/diskstats counts, whether or not the ring had room. */
+struct disk_totals {
+	__u64 write_requests, write_bytes, write_merges, flushes;
+};
+
+/* The answer of the program that the recorder runs on a descriptor of its own. */
+struct learned {
+	struct root root;
+	__u64 file;
+	__u32 tid, pad;
+};
+
+struct task_state {
+	__u32 epoch;
+	__u8 member, checkpointing, reason, pad;
+	__u32 direct_sent, pad2;
+	__u64 span_start;
+	__s64 pages_left;
+	__s64 closed_start_us;
+	struct call_event call;
+};
+
+/* A file id carries its owner in the low bits, so one number answers both questions. */
+#define FILE_OWNER_BITS 3
+#define FILE_OWNER(file) ((file) & ((1 << FILE_OWNER_BITS) - 1))

@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/*
+ * The kernel types that the programs read, cut to the fields used, and every difference between
+ * kernels. CO-RE finds the real offsets at load time, so the build needs no kernel's BTF.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <asm/ptrace.h>
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+#define PF_EXITING 0x4
+#define PF_KTHREAD 0x200000
+#define S_IFMT 0170000
+#define S_IFREG 0100000
+#define S_IFBLK 0060000
+#define S_IFDIR 0040000
+#define O_DSYNC 010000
+#ifdef __TARGET_ARCH_arm64
+#define O_DIRECT 0200000
+#else
+#define O_DIRECT 040000
+#endif
+
+#define REQ_OP_MASK 0xff
+#define REQ_OP_READ 0
+#define REQ_OP_WRITE 1
+#define REQ_OP_FLUSH 2
+#define REQ_OP_DISCARD 3
+#define REQ_OP_WRITE_ZEROES 9
+
+enum req_flag_bits {
+	__REQ_SYNC,
+	__REQ_META,
+	__REQ_IDLE,
+	__REQ_FUA,
+	__REQ_PREFLUSH,
+};
+#define REQ_FLAG(name) (1u << bpf_core_enum_value(enum req_flag_bits, __REQ_##name))
+
+enum wb_reason {
+	WB_REASON_BACKGROUND,
+	WB_REASON_VMSCAN,
+	WB_REASON_SYNC,
+	WB_REASON_PERIODIC,
+	WB_REASON_FS_FREE_SPACE,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct hlist_node {
+	struct hlist_node *next;
+};
+struct hlist_head {
+	struct hlist_node *first;
+};
+struct qstr {
+	const unsigned char *name;
+};
+struct super_block {
+	__u32 s_dev;
+	struct backing_dev_info *s_bdi;
+};
+struct inode {
+	unsigned short i_mode;
+	struct super_block *i_sb;
+	unsigned long i_ino;
+	__u32 i_rdev;
+	__u32 i_generation;
+	struct hlist_head i_dentry;
+};
+struct dentry {
+	struct dentry *d_parent;
+	struct qstr d_name;
+	struct inode *d_inode;
+	struct hlist_node d_alias;
+};
+struct dentry___named_union {
+	union {
+		struct hlist_node d_alias;
+	} d_u;
+};
+struct path {
+	struct dentry *dentry;
+};
+struct file {
+	struct inode *f_inode;
+	unsigned int f_flags;
+	long long f_pos;
+};
+struct fdtable {
+	unsigned int max_fds;
+	struct file **fd;
+};
+struct files_struct {
+	struct fdtable *fdt;
+};
+struct fs_struct {
+	struct path pwd;
+};
+struct mm_struct {
+	unsigned long start_code;
+	unsigned long arg_start;
+};
+struct sched_entity {
+	__u64 sum_exec_runtime;
+};
+struct task_struct {
+	unsigned int flags;
+	struct sched_entity se;
+	struct mm_struct *mm;
+	struct fs_struct *fs;
+	struct files_struct *files;
+};
+
+struct address_space {
+	struct inode *host;
+};
+struct page {
+	struct address_space *mapping;
+	unsigned long index;
+	unsigned long compound_head;
+	unsigned long compound_info;
+};
+struct folio {
+	unsigned long index;
+};
+
+struct gendisk {
+	int major;
+	int first_minor;
+};
+struct block_device {
+	struct gendisk *bd_disk;
+};
+struct bio_vec {
+	struct page *bv_page;
+	unsigned int bv_len;
+	unsigned int bv_offset;
+};
+struct bvec_iter {
+	__u64 bi_sector;
+	unsigned int bi_size;
+	unsigned int bi_idx;
+	unsigned int bi_bvec_done;
+	unsigned int bi_offset;
+};
+struct bio {
+	struct block_device *bi_bdev;
+	struct gendisk *bi_disk;
+	unsigned int bi_opf;
+	__u8 bi_status;
+	struct bvec_iter bi_iter;
+	unsigned short bi_vcnt;
+	struct bio_vec *bi_io_vec;
+};
+struct request_queue {
+	struct gendisk *disk;
+};
+struct request {
+	struct request_queue *q;
+	struct gendisk *rq_disk;
+	unsigned int cmd_flags;
+	unsigned int __data_len;
+	__u64 __sector;
+	__u64 start_time_ns;
+	unsigned short nr_phys_segments;
+};
+
+struct bdi_writeback {
+	struct backing_dev_info *bdi;
+};
+struct wb_writeback_work {
+	long nr_pages;
+	enum wb_reason reason;
+};
+struct journal_s {
+	void *j_private;
+};
+struct xfs_mount {
+	struct super_block *m_super;
+};
+
+/* Some kernels give classic tracepoints a longer common header, which moves what follows. */
+struct syscall_trace_enter {
+	unsigned long args[0];
+};
+struct syscall_trace_exit {
+	long ret;
+};
+
+#pragma clang attribute pop
+
+/* Set by the recorder from the kernel's BTF, before loading. */
+struct kernel_facts {
+	bool bio_after_queue; /* block tracepoints once passed the request queue first */
+	bool request_after_queue;
+	bool pause_is_seventh; /* balance_dirty_pages went from 12 arguments to 8 */
+	__u8 page_shift;
+	__u32 jiffy_ns;
+};
+extern const volatile struct kernel_facts kernel;
+
+/*
+ * The verifier wants a constant offset into the context. The barriers keep the compiler from
+ * folding the two loads into one at a computed address.
+ */
+#define EITHER_ARG(ctx, choose_second, first, second)                                                        \
+	({                                                                                                   \
+		__u64 chosen;                                                                                \
+		if (choose_second) {                                                                         \
+			chosen = (ctx)[second];                                                              \
+			asm volatile("" : "+r"(chosen));                                                     \
+		} else {                                                                                     \
+			chosen = (ctx)[first];                                                               \
+			asm volatile("" : "+r"(chosen) : : "memory");                                        \
+		}                                                                                            \
+		chosen;                                                                                      \
+	})
+#define BIO_ARG(ctx) ((struct bio *)EITHER_ARG(ctx, kernel.bio_after_queue, 0, 1))
+#define REQUEST_ARG(ctx) ((struct request *)EITHER_ARG(ctx, kernel.request_after_queue, 0, 1))
+
+static __always_inline __u32 disk_number(struct gendisk *disk)
+{
+	return disk->major << 20 | disk->first_minor;
+}
+
+static __always_inline __u32 bio_disk_number(struct bio *bio)
+{
+	if (bpf_core_field_exists(bio->bi_bdev))
+		return disk_number(bio->bi_bdev->bd_disk);
+	return disk_number(bio->bi_disk);
+}
+
+/* 0 for a queue with no disk: a direct read through a null pointer gives 0 in BPF. */
+static __always_inline __u32 request_disk_number(struct request *rq)
+{
+	if (bpf_core_field_exists(rq->rq_disk))
+		return disk_number(rq->rq_disk);
+	return disk_number(rq->q->disk);
+}
+
+static __always_inline __u32 bio_bytes_into_vec(struct bio *bio)
+{
+	if (bpf_core_field_exists(bio->bi_iter.bi_bvec_done))
+		return bio->bi_iter.bi_bvec_done;
+	return bio->bi_iter.bi_offset;
+}
+
+static __always_inline struct page *head_page(struct page *page)
+{
+	unsigned long info, address = (unsigned long)page;
+
+	if (bpf_core_field_exists(page->compound_head))
+		info = BPF_CORE_READ(page, compound_head);
+	else
+		info = BPF_CORE_READ(page, compound_info);
+	if (!(info & 1))
+		return page;
+	/* A tail holds its head's address, which is below its own, or a mask, which is above. */
+	return (struct page *)(info <= address ? info - 1 : address & info);
+}
+
+static __always_inline unsigned long head_index(struct page *head)
+{
+	if (bpf_core_field_exists(head->index))
+		return BPF_CORE_READ(head, index);
+	return BPF_CORE_READ((struct folio *)head, index);
+}
+
+/* Null if the name has been reclaimed. */
+static __always_inline struct dentry *first_name(struct inode *inode)
+{
+	char *alias = (char *)BPF_CORE_READ(inode, i_dentry.first);
+
+	if (!alias)
+		return NULL;
+	if (bpf_core_field_exists(struct dentry, d_alias))
+		return (struct dentry *)(alias - bpf_core_field_offset(struct dentry, d_alias));
+	return (struct dentry *)(alias - bpf_core_field_offset(struct dentry___named_union, d_u.d_alias));
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/*
+ * The course of a checkpoint. Every probe is on an entry, never a return: a return probe can kill
+ * a process under seccomp, and an error leaves a checkpoint by longjmp without returning.
+ */
+#include "shared.h"
+
+#include <bpf/usdt.bpf.h>
+
+static __always_inline void emit_mark(enum mark what, __s64 a, __s64 b)
+{
+	struct task_struct *current = current_task();
+	struct mark_event e = {
+	        .what = what,
+	        .tid = current_tid(),
+	        .time = bpf_ktime_get_ns(),
+	        .cpu = BPF_CORE_READ(current, se.sum_exec_runtime),
+	        .a = a,
+	        .b = b,
+	};
+
+	emit(outline, &e, EV_MARK);
+}
+
+static __always_inline int mark(enum mark what, __s64 a, __s64 b)
+{
+	if (server_task(EV_MARK))
+		emit_mark(what, a, b);
+	return 0;
+}
+
+/* Any phase opens the checkpoint, since the recording may have begun after its start. */
+static __always_inline int enter_phase(enum mark what, __s64 a, __s64 b)
+{
+	struct task_state *task = server_task(EV_MARK);
+
+	if (task) {
+		task->checkpointing = true;
+		emit_mark(what, a, b);
+	}
+	return 0;
+}
+
+/* These two also run for a checkpoint that is then skipped. Only a write phase proves it real. */
+SEC("uprobe")
+int BPF_KPROBE(on_checkpoint, int flags)
+{
+	return enter_phase(MARK_START, flags, 0);
+}
+
+SEC("uprobe")
+int BPF_KPROBE(on_restartpoint, int flags)
+{
+	return enter_phase(MARK_START, flags, 1);
+}
+
+SEC("uprobe")
+int on_write_phase(void *ctx)
+{
+	return enter_phase(MARK_WRITE, 0, 0);
+}
+
+SEC("uprobe")
+int on_sync_phase(void *ctx)
+{
+	return enter_phase(MARK_SYNC, 0, 0);
+}
+
+SEC("uprobe")
+int on_cleanup_phase(void *ctx)
+{
+	return enter_phase(MARK_CLEANUP, 0, 0);
+}
+
+/*
+ * Attached to everything that can follow a checkpoint, so the first to run closes it. Other
+ * processes reach those places too, but CheckpointStats is private and theirs is all zeros.
+ */
+static __always_inline int end_checkpoint(void)
+{
+	struct task_state *task = server_task(EV_MARK);
+	struct stats_event e = {};
+
+	if (!task)
+		return 0;
+	read_server(&e.stats, sizeof(e.stats), scope.stats_at);
+	if (!task->checkpointing && e.stats.start_us == task->closed_start_us)
+		return 0;
+	task->checkpointing = false;
+	task->closed_start_us = e.stats.start_us;
+	e.tid = current_tid();
+	e.time = bpf_ktime_get_ns();
+	emit_mark(MARK_END, e.stats.end_us != 0, 0);
+	emit(outline, &e, EV_STATS);
+	return 0;
+}
+
+SEC("uprobe")
+int on_end(void *ctx)
+{
+	return end_checkpoint();
+}
+
+/* All that follows a shutdown checkpoint. The process's memory is still there to read. */
+SEC("tp")
+int enter_exit_group(void *ctx)
+{
+	return known_task() ? end_checkpoint() : 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit(void *ctx)
+{
+	struct task_state *task = known_task();
+	__u32 tid = current_tid();
+
+	if (!task)
+		return 0;
+	if (task->checkpointing)
+		emit_mark(MARK_END, 0, 0);
+	bpf_map_delete_elem(&tasks, &tid);
+	return 0;
+}
+
+/* The rest are attached to the checkpointer's process alone. */
+
+SEC("uprobe")
+int on_sleep(void *ctx)
+{
+	return mark(MARK_NAP, 0, 0);
+}
+
+SEC("usdt")
+int BPF_USDT(on_listed, int all_buffers, int to_write)
+{
+	return mark(MARK_LISTED, to_write, 0);
+}
+
+SEC("usdt")
+int on_sort_start(void *ctx)
+{
+	return mark(MARK_SORT_START, 0, 0);
+}
+
+SEC("usdt")
+int BPF_USDT(on_sort_done, int buffers, int sorted)
+{
+	return mark(MARK_SORT_DONE, buffers, sorted);
+}
+
+SEC("usdt")
+int BPF_USDT(on_batch_done, int buffers, int calls)
+{
+	return mark(MARK_BATCH, buffers, calls);
+}
+
+SEC("usdt")
+int BPF_USDT(on_nap_start, int progress)
+{
+	return mark(MARK_NAP_START, progress, 0);
+}
+
+SEC("usdt")
+int on_nap_done(void *ctx)
+{
+	return mark(MARK_NAP_DONE, 0, 0);
+}
+
+SEC("usdt")
+int on_wal_cleanup_start(void *ctx)
+{
+	return mark(MARK_WAL_CLEANUP_START, 0, 0);
+}
+
+SEC("usdt")
+int BPF_USDT(on_wal_cleanup_done, int removed, int recycled)
+{
+	return mark(MARK_WAL_CLEANUP_DONE, removed, recycled);
+}

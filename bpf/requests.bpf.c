@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Requests, from issue to completion: one record for each, sent when it completes. */
+#include "block.h"
+
+struct flight_map in_flight SEC(".maps");
+struct disk_totals totals[MAX_DISKS];
+
+__noinline __u32 find_disk(__u32 dev)
+{
+	for (__u32 i = 0; i < MAX_DISKS && i < scope.disk_count; i++)
+		if (scope.disks[i].dev == dev)
+			return i;
+	return MAX_DISKS;
+}
+
+static __always_inline void land(struct request_event *e, bool failed)
+{
+	__u64 disk = e->disk;
+
+	if (!scope.recording || disk >= MAX_DISKS || e->op == OP_OTHER)
+		return;
+	if (e->op == OP_FLUSH) {
+		__sync_fetch_and_add(&totals[disk].flushes, 1);
+	} else if (e->op != OP_READ && e->op != OP_DISCARD) {
+		__sync_fetch_and_add(&totals[disk].write_requests, 1);
+		__sync_fetch_and_add(&totals[disk].write_bytes, e->bytes);
+	}
+	e->duration = bpf_ktime_get_ns() - e->time;
+	if (failed)
+		e->flags |= IOFLAG_ERROR;
+	emit(events, e, EV_REQUEST);
+}
+
+SEC("tp_btf/block_rq_issue")
+int on_issue(__u64 *ctx)
+{
+	struct request *rq = REQUEST_ARG(ctx);
+	__u32 disk = find_disk(request_disk_number(rq));
+	__u64 key = (__u64)rq;
+	struct request_event *earlier;
+
+	if (disk >= MAX_DISKS)
+		return 0;
+	earlier = bpf_map_lookup_elem(&in_flight, &key);
+	/* After a partial completion the request has shrunk, so keep the extent of its first issue. */
+	if (earlier && earlier->requeued) {
+		earlier->requeued = false;
+		earlier->time = bpf_ktime_get_ns();
+	} else {
+		take_off(rq, disk, rq->cmd_flags, rq->__sector, rq->__data_len);
+	}
+	return 0;
+}
+
+SEC("tp_btf/block_rq_requeue")
+int on_requeue(__u64 *ctx)
+{
+	__u64 key = (__u64)REQUEST_ARG(ctx);
+	struct request_event *e = bpf_map_lookup_elem(&in_flight, &key);
+
+	if (e) {
+		e->requeued = true;
+		e->requeues++;
+	}
+	return 0;
+}
+
+SEC("tp_btf/block_rq_complete")
+int on_complete(__u64 *ctx)
+{
+	struct request *rq = (struct request *)ctx[0];
+	__u32 disk = find_disk(request_disk_number(rq)), left = rq->__data_len, done = ctx[2];
+	bool failed = (__u8)ctx[1] != 0;
+	__u64 key = (__u64)rq;
+	struct request_event e = {}, *issued;
+
+	if (disk >= MAX_DISKS || done < left)
+		return 0;
+	e.op = op_of(rq->cmd_flags, left);
+	if (e.op == OP_EMPTY_FLUSH) {
+		/* A write with a flush before or after it completes twice, the second time with no bytes. */
+		if (rq->nr_phys_segments)
+			return 0;
+		e.time = rq->start_time_ns; /* it is never issued: it waits for the device's flush */
+	} else if ((issued = bpf_map_lookup_elem(&in_flight, &key))) {
+		land(issued, failed);
+		bpf_map_delete_elem(&in_flight, &key);
+		return 0;
+	}
+	e.disk = disk;
+	e.flags = flags_of(rq->cmd_flags);
+	e.bytes = left;
+	e.sector = left ? rq->__sector : 0;
+	if (!e.time) {
+		e.time = bpf_ktime_get_ns();
+		e.flags |= IOFLAG_ISSUE_UNSEEN;
+	}
+	land(&e, failed);
+	return 0;
+}
+
+/* Fires only on devices that have no requests. */
+SEC("tp_btf/block_bio_complete")
+int on_bio_complete(__u64 *ctx)
+{
+	struct bio *bio = (struct bio *)ctx[1];
+	__u64 key = (__u64)bio;
+	struct request_event *queued = bpf_map_lookup_elem(&in_flight, &key);
+
+	if (queued) {
+		land(queued, bio->bi_status != 0);
+		bpf_map_delete_elem(&in_flight, &key);
+	}
+	return 0;
+}
+
+static __always_inline int merged(enum merge how, __u32 dev, __u32 opf, __u64 sector)
+{
+	__u64 disk = find_disk(dev);
+	struct reshape_event e = {.op = op_of(opf, 1), .disk = disk, .how = how, .sector = sector};
+
+	if (disk >= MAX_DISKS || !scope.recording)
+		return 0;
+	if (e.op == OP_WRITE || e.op == OP_ZEROES)
+		__sync_fetch_and_add(&totals[disk].write_merges, 1);
+	emit(events, &e, EV_MERGE);
+	return 0;
+}
+
+SEC("tp_btf/block_bio_backmerge")
+int on_back_merge(__u64 *ctx)
+{
+	/* The oldest form is (queue, request, bio). */
+	struct bio *bio = (struct bio *)EITHER_ARG(ctx, kernel.bio_after_queue, 0, 2);
+
+	return merged(MERGE_BACK, bio_disk_number(bio), bio->bi_opf, bio->bi_iter.bi_sector);
+}
+
+SEC("tp_btf/block_bio_frontmerge")
+int on_front_merge(__u64 *ctx)
+{
+	struct bio *bio = (struct bio *)EITHER_ARG(ctx, kernel.bio_after_queue, 0, 2);
+
+	return merged(MERGE_FRONT, bio_disk_number(bio), bio->bi_opf, bio->bi_iter.bi_sector);
+}
+
+/* The argument is the request that disappears. */
+SEC("tp_btf/block_rq_merge")
+int on_request_merge(__u64 *ctx)
+{
+	struct request *rq = REQUEST_ARG(ctx);
+
+	return merged(MERGE_REQUEST, request_disk_number(rq), rq->cmd_flags, rq->__sector);
+}

@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Which tasks and files belong to the cluster, and the announcement of their names. */
+#include "shared.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+struct ring events SEC(".maps");
+struct ring outline SEC(".maps");
+struct task_map tasks SEC(".maps");
+
+struct known_file {
+	__u64 file;
+	__u32 epoch, pad;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 32768);
+	__type(key, __u64); /* the inode's address */
+	__type(value, struct known_file);
+} files SEC(".maps");
+
+const volatile struct kernel_facts kernel = {};
+struct scope scope;
+struct learned learned;
+__u64 lost[EV_KINDS];
+
+__noinline int root_on_filesystem(__u64 superblock)
+{
+	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++)
+		if (scope.roots[i].superblock == superblock)
+			return i;
+	return -1;
+}
+
+__noinline int root_of_directory(__u64 inode)
+{
+	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++)
+		if (scope.roots[i].inode == inode)
+			return i;
+	return -1;
+}
+
+/* A 60-bit hash of device, inode and generation, shifted to leave room for the owner. */
+static __always_inline __u64 file_number(__u32 dev, __u64 ino, __u32 generation)
+{
+	__u64 hash = (ino + 1) * 0x9e3779b97f4a7c15ull;
+
+	hash ^= hash >> 32;
+	hash = (hash + ((__u64)dev << 32 | generation)) * 0xd6e8feb86659fd93ull;
+	hash ^= hash >> 29;
+	return hash << (FILE_OWNER_BITS + 1) >> 1;
+}
+
+static __always_inline bool has_type(struct inode *inode, int type)
+{
+	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == type;
+}
+
+/* Returns false if it could not be sent, so that the next use of the file tries again. */
+static __always_inline bool announce_file(struct inode *inode, __u64 file, int root, int depth)
+{
+	struct dentry *name = first_name(inode);
+	struct file_event *e;
+
+	if (!scope.recording)
+		return false;
+	e = bpf_ringbuf_reserve(&outline, sizeof(*e), 0);
+	if (!e) {
+		count_lost(EV_FILE);
+		return false;
+	}
+	e->kind = EV_FILE;
+	e->depth = depth;
+	e->root = root;
+	e->directory = has_type(inode, S_IFDIR);
+	e->dev = BPF_CORE_READ(inode, i_sb, s_dev);
+	e->file = file;
+	e->inode = BPF_CORE_READ(inode, i_ino);
+	e->generation = BPF_CORE_READ(inode, i_generation);
+#pragma unroll
+	for (int i = 0; i < PATH_DEPTH; i++) {
+		bpf_probe_read_kernel_str(e->names[i], NAME_SIZE, BPF_CORE_READ(name, d_name.name));
+		name = BPF_CORE_READ(name, d_parent);
+	}
+	bpf_ringbuf_submit(e, wakeup_flag(&outline));
+	return true;
+}
+
+/* The id of a file on one of the cluster's filesystems. Only the cluster's own files are ever named. */
+__noinline __u64 identify_file(__u64 address)
+{
+	struct inode *inode = (struct inode *)address;
+	struct known_file *known = bpf_map_lookup_elem(&files, &address);
+	struct known_file found = {.epoch = scope.epoch};
+	struct dentry *name;
+	int root = -1, depth;
+
+	found.file = file_number(BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_ino),
+	                         BPF_CORE_READ(inode, i_generation));
+	/* The address alone will not do: a freed inode's memory is soon another's. */
+	if (known && (known->file ^ found.file) >> FILE_OWNER_BITS)
+		known = NULL;
+	if (known && known->epoch == found.epoch)
+		return known->file;
+	if (address == scope.own_inode)
+		return found.file | OWNER_RECORDER;
+
+	name = first_name(inode);
+	if (!name)
+		return known ? known->file : found.file | OWNER_UNKNOWN;
+	for (depth = 0; depth <= PATH_DEPTH; depth++) {
+		root = root_of_directory((__u64)BPF_CORE_READ(name, d_inode));
+		if (root >= 0)
+			break;
+		name = BPF_CORE_READ(name, d_parent);
+	}
+	if (root < 0)
+		found.file |= OWNER_NEIGHBOUR;
+	else
+		found.file |= root == ROOT_WAL ? OWNER_WAL : OWNER_DATA;
+	if (root < 0 || announce_file(inode, found.file, root, depth))
+		bpf_map_update_elem(&files, &address, &found, BPF_ANY);
+	return found.file;
+}
+
+static const struct task_state new_task;
+
+/*
+ * A server process is one with the server's name whose working directory is the data directory.
+ * Unlike a pid, that holds in any namespace and through restarts.
+ */
+__noinline int announce_task(void)
+{
+	struct task_struct *current = current_task();
+	__u32 tid = current_tid(), flags = BPF_CORE_READ(current, flags);
+	struct task_state *task;
+	struct task_event *e;
+	__u64 comm[2];
+
+	if (flags & PF_EXITING) /* nothing would remove the entry */
+		return 0;
+	bpf_map_update_elem(&tasks, &tid, &new_task, BPF_NOEXIST);
+	task = bpf_map_lookup_elem(&tasks, &tid);
+	if (!task)
+		return 0;
+	bpf_get_current_comm(comm, sizeof(comm));
+	task->member = comm[0] == scope.comm &&
+	               (__u64)BPF_CORE_READ(current, fs, pwd.dentry, d_inode) == scope.roots[ROOT_DATA].inode;
+
+	if (!scope.recording)
+		return 0;
+	e = bpf_ringbuf_reserve(&outline, sizeof(*e), 0);
+	if (!e) {
+		count_lost(EV_TASK);
+		return 0;
+	}
+	e->kind = EV_TASK;
+	e->member = task->member;
+	e->kernel = !!(flags & PF_KTHREAD);
+	e->tid = tid;
+	e->pid = bpf_get_current_pid_tgid() >> 32;
+	bpf_get_current_comm(e->comm, sizeof(e->comm));
+	e->title[0] = 0;
+	if (task->member)
+		bpf_probe_read_user_str(e->title, sizeof(e->title), (char *)BPF_CORE_READ(current, mm, arg_start));
+	bpf_ringbuf_submit(e, wakeup_flag(&outline));
+	task->epoch = scope.epoch;
+	return 0;
+}
+
+/*
+ * Never attached: the recorder runs it on a descriptor to learn what the kernel calls that file.
+ * stat() cannot say, since btrfs and overlays report device numbers of their own.
+ */
+SEC("raw_tp")
+int learn_file(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct file *file = file_of_fd(ctx->args[0]);
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct super_block *superblock = BPF_CORE_READ(inode, i_sb);
+
+	learned.root.inode = (__u64)inode;
+	learned.root.superblock = (__u64)superblock;
+	learned.root.bdi = (__u64)BPF_CORE_READ(superblock, s_bdi);
+	learned.root.dev = BPF_CORE_READ(superblock, s_dev);
+	learned.tid = current_tid();
+	learned.file = scope.recording ? identify_file((__u64)inode) : 0;
+	return 0;
+}

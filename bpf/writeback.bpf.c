@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* Flusher passes, dirty throttling and journal activity on the cluster's filesystems. */
+#include "shared.h"
+
+#define IS_REASON(value, name) ((value) == bpf_core_enum_value(enum wb_reason, WB_REASON_##name))
+
+__noinline int root_on_bdi(__u64 bdi)
+{
+	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++)
+		if (scope.roots[i].bdi == bdi)
+			return i;
+	return -1;
+}
+
+static __always_inline enum reason stable_reason(__u32 reason)
+{
+	if (IS_REASON(reason, BACKGROUND))
+		return REASON_BACKGROUND;
+	if (IS_REASON(reason, PERIODIC))
+		return REASON_PERIODIC;
+	if (IS_REASON(reason, SYNC))
+		return REASON_SYNC;
+	if (IS_REASON(reason, VMSCAN))
+		return REASON_RECLAIM;
+	if (IS_REASON(reason, FS_FREE_SPACE))
+		return REASON_FREE_SPACE;
+	return REASON_OTHER;
+}
+
+static __always_inline struct task_state *open_span(int root)
+{
+	struct task_state *task;
+
+	if (root < 0)
+		return NULL;
+	task = this_task();
+	if (task)
+		task->span_start = bpf_ktime_get_ns();
+	else
+		count_lost(EV_SPAN);
+	return task;
+}
+
+static __always_inline int close_span(enum span what, int root, __s64 pages_left)
+{
+	struct task_state *task = known_task();
+	struct span_event e = {.what = what, .tid = current_tid(), .root = root};
+
+	if (root < 0 || !task || !task->span_start)
+		return 0;
+	e.time = task->span_start;
+	e.duration = bpf_ktime_get_ns() - e.time;
+	e.reason = task->reason;
+	e.amount = what == SPAN_FLUSHER ? task->pages_left - pages_left : 0;
+	task->span_start = 0;
+	task->reason = REASON_NONE;
+	emit(events, &e, EV_SPAN);
+	return 0;
+}
+
+SEC("tp_btf/writeback_start")
+int BPF_PROG(on_pass_start, struct bdi_writeback *wb, struct wb_writeback_work *work)
+{
+	struct task_state *task = open_span(root_on_bdi((__u64)BPF_CORE_READ(wb, bdi)));
+
+	if (task) {
+		task->reason = stable_reason(work->reason);
+		task->pages_left = work->nr_pages;
+	}
+	return 0;
+}
+
+SEC("tp_btf/writeback_written")
+int BPF_PROG(on_pass_done, struct bdi_writeback *wb, struct wb_writeback_work *work)
+{
+	return close_span(SPAN_FLUSHER, root_on_bdi((__u64)BPF_CORE_READ(wb, bdi)), work->nr_pages);
+}
+
+/* Fires before the sleep, so the duration is the one that the kernel chose. */
+SEC("tp_btf/balance_dirty_pages")
+int on_throttle(__u64 *ctx)
+{
+	struct bdi_writeback *wb = (struct bdi_writeback *)ctx[0];
+	long pause = EITHER_ARG(ctx, kernel.pause_is_seventh, 10, 6);
+	struct span_event e = {.what = SPAN_THROTTLE};
+	int root;
+
+	if (pause <= 0)
+		return 0;
+	root = root_on_bdi((__u64)BPF_CORE_READ(wb, bdi));
+	if (root < 0 || !server_task(EV_SPAN))
+		return 0;
+	e.root = root;
+	e.tid = current_tid();
+	e.time = bpf_ktime_get_ns();
+	e.duration = pause * kernel.jiffy_ns;
+	emit(events, &e, EV_SPAN);
+	return 0;
+}
+
+/* The filesystems may be modules, whose tracepoints old kernels offer only without types. */
+
+static __always_inline int root_of_journal(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct journal_s *journal = (struct journal_s *)ctx->args[0];
+
+	return root_on_filesystem((__u64)BPF_CORE_READ(journal, j_private));
+}
+
+SEC("raw_tp/jbd2_start_commit")
+int on_commit_start(struct bpf_raw_tracepoint_args *ctx)
+{
+	open_span(root_of_journal(ctx));
+	return 0;
+}
+
+SEC("raw_tp/jbd2_end_commit")
+int on_commit_done(struct bpf_raw_tracepoint_args *ctx)
+{
+	return close_span(SPAN_COMMIT, root_of_journal(ctx), 0);
+}
+
+SEC("raw_tp/xfs_log_force")
+int on_log_force(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct xfs_mount *mount = (struct xfs_mount *)ctx->args[0];
+	int root = root_on_filesystem((__u64)BPF_CORE_READ(mount, m_super));
+	struct span_event e = {.what = SPAN_LOG_FORCE, .root = root};
+
+	if (root < 0)
+		return 0;
+	this_task();
+	e.tid = current_tid();
+	e.time = bpf_ktime_get_ns();
+	emit(events, &e, EV_SPAN);
+	return 0;
+}

@@ -1,0 +1,51 @@
+# The BPF programs and the static recorder. Paths are relative to the top of the checkout.
+
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+TRIPLE ?= $(shell $(CC) -dumpmachine)
+BPF_ARCH := $(if $(findstring aarch64,$(TRIPLE)),arm64,x86)
+RECORDER_OUT ?= build
+RECORDER_CFLAGS ?= -O2 -g
+RECORDER_LDFLAGS ?= -static
+WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
+
+BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+BPF_HEADERS := $(wildcard bpf/*.h)
+BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=$(RECORDER_OUT)/bpf/%.o)
+SKELETON := $(RECORDER_OUT)/ckpttrace.skel.h
+RECORDER_SOURCES := $(wildcard user/recorder/*.c)
+RECORDER_HEADERS := $(wildcard user/recorder/*.h)
+RECORDER_OBJECTS := $(RECORDER_SOURCES:user/recorder/%.c=$(RECORDER_OUT)/recorder/%.o)
+
+.PHONY: recorder lint-c
+recorder: user/ckpttrace/bin/ckpttrace-recorder
+
+# Renamed into place, since an older copy may be running.
+user/ckpttrace/bin/ckpttrace-recorder: $(RECORDER_OUT)/ckpttrace-recorder
+	@mkdir -p $(@D)
+	@install -s $< $@.new && mv $@.new $@
+
+$(RECORDER_OUT)/bpf/%.o: bpf/%.c $(BPF_HEADERS)
+	@mkdir -p $(@D)
+	@echo "  BPF   $<"
+	@$(CLANG) -target bpf -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(BPF_ARCH) \
+		-fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(TRIPLE) -c $< -o $@
+
+$(SKELETON): $(BPF_OBJECTS)
+	@$(BPFTOOL) gen object $(RECORDER_OUT)/ckpttrace.bpf.o $^
+	@$(BPFTOOL) gen skeleton $(RECORDER_OUT)/ckpttrace.bpf.o name probes_bpf > $@.new && mv $@.new $@
+
+$(RECORDER_OUT)/recorder/%.o: user/recorder/%.c $(RECORDER_HEADERS) $(BPF_HEADERS) | $(SKELETON)
+	@mkdir -p $(@D)
+	@echo "  CC    $<"
+	@$(CC) -std=gnu11 -D_GNU_SOURCE $(RECORDER_CFLAGS) $(WARNINGS) -Wshadow -fstack-protector-strong \
+		-Ibpf -isystem $(RECORDER_OUT) -c $< -o $@
+
+$(RECORDER_OUT)/recorder/probes.o: $(SKELETON)
+
+$(RECORDER_OUT)/ckpttrace-recorder: $(RECORDER_OBJECTS)
+	@echo "  LINK  $@"
+	@$(CC) $(RECORDER_CFLAGS) $(RECORDER_LDFLAGS) $^ -lbpf -lelf -lzstd -lz -lpthread -o $@
+
+lint-c:
+	clang-format --dry-run --Werror $$(git ls-files '*.c' '*.h')
