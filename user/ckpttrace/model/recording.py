@@ -40,6 +40,7 @@ class Device:
     errors: int
     diskstats: DiskCounts | None
     agreement: Literal["exact", "within-edges", "differs"] | None
+    raid: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

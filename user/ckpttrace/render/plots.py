@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from rich.cells import cell_len
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.measure import Measurement
+from rich.table import Table
 from rich.text import Text
 
 from ckpttrace.render.widgets import text
@@ -135,6 +136,25 @@ class Plot:
         for column in range(width):
             axis.append(*(("━", "warn") if column in marked else ("─", "dim")))
         return axis
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    """Panels of equal width, in as few and as even rows as their `narrowest` width allows."""
+
+    panels: Sequence[Sequence[RenderableType]]
+    narrowest: int = 24
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        gap = 2
+        rows = math.ceil(len(self.panels) / max((options.max_width + gap) // (self.narrowest + gap), 1))
+        across = math.ceil(len(self.panels) / rows)
+        grid = Table.grid(padding=(0, gap, 0, 0))
+        for _ in range(across):
+            grid.add_column(width=(options.max_width + gap) // across - gap, overflow="fold")
+        for start in range(0, len(self.panels), across):
+            grid.add_row(*(Group(*panel) for panel in self.panels[start : start + across]))
+        yield grid
 
 
 def _scale(value: float, limits: tuple[float, float], steps: int) -> int:

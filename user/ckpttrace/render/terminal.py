@@ -6,7 +6,9 @@ from rich.console import Console, RenderableType
 
 from ckpttrace.model.report import Report
 from ckpttrace.render.console import make_console, show
-from ckpttrace.render.widgets import BLANK
+from ckpttrace.render.prose.checkpoints import choose
+from ckpttrace.render.sections import detail, overview, recording
+from ckpttrace.render.widgets import spaced
 
 Section = Callable[[Report], list[RenderableType]]
 
@@ -19,5 +21,13 @@ SECTIONS: list[Section] = []
 
 def print_report(report: Report, checkpoint: int | None = None, console: Console | None = None) -> None:
     """Print `report`, with the detail of `checkpoint` or else of the most telling one."""
-    parts = [section(report) for section in SECTIONS]
-    show(console or make_console(), [block for part in parts if part for block in (BLANK, *part)][1:])
+    chosen = choose(report.checkpoints, checkpoint)
+    parts = [
+        overview.opening(report, [sentence for summary in SUMMARIES for sentence in summary(report)]),
+        overview.rows(report, chosen[0] if chosen else None),
+        *(section(report) for section in SECTIONS),
+        detail.detail(report, *chosen) if chosen else [],
+        recording.activity(report),
+        recording.closing(report),
+    ]
+    show(console or make_console(), spaced(parts))

@@ -18,6 +18,7 @@ BLANK = Text("")
 _QUANTITY = re.compile(r"(?<=\d) (?=%|(?:[kMGTP]?B|[µm]?s|min|h|tps)\b)")
 # rich breaks lines at a no-break space too, so a private-use character holds the place while it wraps.
 _GLUE = "\ue000"
+_NARROWEST_FOLD = 12
 
 
 def text(value: str, style: str = "") -> Text:
@@ -28,6 +29,16 @@ def text(value: str, style: str = "") -> Text:
 def heading(title: str, note: str = "") -> RenderableType:
     """A section's title and a remark on it, ruled to the right edge."""
     return _Heading(title, note)
+
+
+def subheading(title: str, note: str = "") -> RenderableType:
+    """The title of one part of a section."""
+    return Text.assemble(text(title, "bold"), text(f"  {note}" if note else "", "dim"))
+
+
+def spaced(parts: Iterable[Sequence[RenderableType]]) -> list[RenderableType]:
+    """The parts that are not empty, with a blank line between them."""
+    return [block for part in parts if part for block in (BLANK, *part)][1:]
 
 
 def paragraph(value: str, style: str = "") -> RenderableType:
@@ -65,14 +76,20 @@ def facts(pairs: Iterable[tuple[str, Cell]]) -> RenderableType:
 
 
 def table(
-    headers: Sequence[str] | None, rows: Iterable[Sequence[Cell]], align: str = "", flexible: int = 0
+    headers: Sequence[str] | None,
+    rows: Iterable[Sequence[Cell]],
+    align: str = "",
+    flexible: int = 0,
+    optional: Sequence[int] = (),
+    titled: bool = False,
 ) -> RenderableType:
     """Columns with no rules. `align` has an l or r for each; without it, all but the first go right.
 
-    The `flexible` column folds when the table is too wide. No cell is ever cut short.
+    A table that is too wide drops its `optional` columns, in that order, and then folds the `flexible`
+    one. No cell is ever cut short. If it is `titled`, its first header is its title.
     """
     cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return _Table(headers, cells, align or "l", flexible)
+    return _Table(headers, cells, align or "l", flexible, optional, titled)
 
 
 @dataclass(frozen=True)
@@ -106,26 +123,31 @@ class _Paragraph:
 @dataclass(frozen=True)
 class _Table:
     headers: Sequence[str] | None
-    rows: list[list[RenderableType]]
+    rows: Sequence[Sequence[RenderableType]]
     align: str
     flexible: int
+    optional: Sequence[int]
+    titled: bool
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         titles = [
             Text("\n".join(printable(line) for line in header.split("\n")), style="dim")
             for header in self.headers or []
         ]
-        widths = [0] * max(map(len, [titles, *self.rows]))
-        for row in [titles, *self.rows]:
+        if self.titled:
+            titles[0].style = "bold"
+        lines: list[Sequence[RenderableType]] = [titles, *self.rows]
+        widths: dict[int, int] = {}
+        for row in lines:
             for index, cell in enumerate(row):
-                widths[index] = max(widths[index], Measurement.get(console, options, cell).maximum)
+                widths[index] = max(widths.get(index, 0), Measurement.get(console, options, cell).maximum)
+        widths = {index: width for index, width in widths.items() if width}
         if not widths:
             return
-        gap = self._fit(widths, options.max_width)
-        grid = Table.grid(padding=(0, gap, 0, 0))
+        grid = Table.grid(padding=(0, self._fit(widths, options.max_width), 0, 0))
         grid.show_header = bool(titles)
         grid.header_style = ""
-        for index, width in enumerate(widths):
+        for index, width in widths.items():
             grid.add_column(
                 titles[index] if index < len(titles) else "",
                 justify="left" if self.align[index : index + 1] == "l" else "right",
@@ -133,18 +155,24 @@ class _Table:
                 width=max(width, 1),
             )
         for row in self.rows:
-            grid.add_row(*row)
+            grid.add_row(*(row[index] for index in widths if index < len(row)))
         yield grid
 
-    def _fit(self, widths: list[int], room: int) -> int:
-        """Narrow the flexible column, then the gaps, then the widest columns. Returns the gap."""
-        flexible = min(self.flexible, len(widths) - 1)
+    def _fit(self, widths: dict[int, int], room: int) -> int:
+        """Drop and narrow columns until they fit. Returns the gap to leave between them."""
+
+        def excess(gap: int) -> int:
+            return sum(widths.values()) + gap * (len(widths) - 1) - room
+
+        for index in self.optional:
+            if excess(2) > 0:
+                widths.pop(index, None)
         for gap in (2, 1):
-            excess = sum(widths) + gap * (len(widths) - 1) - room
-            spare = max(widths[flexible] - 12, 0)
-            if excess <= spare:
-                widths[flexible] -= max(excess, 0)
+            if excess(gap) <= 0:
                 return gap
-        for _ in range(excess):
-            widths[widths.index(max(widths))] -= 1
+            if excess(gap) <= widths.get(self.flexible, 0) - _NARROWEST_FOLD:
+                widths[self.flexible] -= excess(gap)
+                return gap
+        for _ in range(excess(1)):
+            widths[max(widths, key=widths.__getitem__)] -= 1
         return 1
