@@ -104,6 +104,13 @@ def test_a_mistake_is_named(load, line, said):
         load(f"workload = 'true'\n{line}")
 
 
+def test_setting_a_variable_that_nothing_uses_is_refused(load):
+    text = "workload = 'sleep $seconds'"
+    assert load(text, assignments=["variables.seconds=1", "before=echo $n", "variables.n=1"])
+    with pytest.raises(Problem, match="no variable 'second'"):
+        load(text, assignments=["variables.second=1"])
+
+
 @pytest.mark.parametrize("guest", [False, True])
 @pytest.mark.parametrize("name", experiment.built_in())
 def test_built_in_experiments_load_and_their_variants_differ(name, guest):

@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import os
 import shlex
-import signal
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from rich import progress as bars
 
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import experiment as experiments
-from ckpttrace.lab import places, workspace
+from ckpttrace.lab import places, signals, workspace
 from ckpttrace.lab.results import Results
 from ckpttrace.lab.runner import Progress, Runner
 from ckpttrace.render import units
@@ -50,6 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.experiment is None:
+        if args.show:
+            raise UsageProblem("--show needs an experiment", "for example: ckpttrace lab --show sort")
         _list_built_in()
         return 0
     path = experiments.locate(args.experiment)
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     if os.geteuid() != 0:
         raise Problem("the lab needs root, to trace and to mount", f"run: sudo {shlex.join(sys.argv)}")
     try:
-        with _stop_once():
+        with signals.stop_once():
             for leftover in workspace.sweep():
                 _say(f"Removed {leftover}, left by a lab that was killed.")
             runner = Runner.checked(experiment, place, results)
@@ -107,7 +108,7 @@ def _list_built_in() -> None:
     for name, path in known.items():
         description = experiments.load(path).description
         print(textwrap.fill(description, 80, initial_indent=name.ljust(width), subsequent_indent=" " * width))
-    print("\nRun one with `sudo ckpttrace lab NAME`, or copy it with `ckpttrace lab --show NAME`.")
+    print("\nRun one: sudo ckpttrace lab NAME    Copy one: ckpttrace lab --show NAME")
 
 
 def _print_result(results: Results, form: str) -> None:
@@ -123,28 +124,6 @@ def _print_result(results: Results, form: str) -> None:
         )
     else:
         print_comparison([str(results.path)], form)
-
-
-@contextlib.contextmanager
-def _stop_once() -> Iterator[None]:
-    """Treat SIGTERM and SIGHUP as Ctrl-C, and let no later signal cut the clean-up short."""
-    stopping = False
-
-    def stop(*_: object) -> None:
-        nonlocal stopping
-        if not stopping:
-            stopping = True
-            raise KeyboardInterrupt
-
-    numbers = [
-        n for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, stop) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 @contextlib.contextmanager

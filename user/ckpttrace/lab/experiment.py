@@ -92,6 +92,7 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise Problem(f"{path} is not a TOML file: {error}", hint) from None
     given = reduce(_merge, map(_assignment, assignments), Table())
+    _check_variables(path, text, given)
     where = str(path)
     try:
         outline = msgspec.convert(_merge(document, given), _Outline)
@@ -117,6 +118,17 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
     if len(set(names)) < len(names):
         raise Problem(f"{path}: two variants are called {max(names, key=names.count)!r}", hint)
     return Experiment(path.stem, text, outline.description, outline.remark, outline.repeats, guest, variants)
+
+
+def _check_variables(path: Path, text: str, given: Table) -> None:
+    """A mistyped `--set variables.NAME` would change nothing, and yet label the runs as changed."""
+    variables = given.get("variables")
+    commands = repr({key: value for key, value in given.items() if key != "variables"})
+    for name in variables if isinstance(variables, dict) else ():
+        if name not in re.findall(r"\w+", f"{text} {commands}"):
+            raise UsageProblem(
+                f"{path.stem} has no variable {name!r}", "--show prints the file, with its [variables]"
+            )
 
 
 def _merge(base: Table, changes: Table) -> Table:

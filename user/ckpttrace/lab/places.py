@@ -39,6 +39,16 @@ class Run:
             home=str(home),
         )
 
+    def check_room(self) -> None:
+        """Refuse a disk of the lab's own making that the starting data would fill."""
+        wanted = self.recipe.disk
+        needed = starting_data.size(self.source, with_wal=not wanted.separate_wal)
+        if needed > 0.9 * size_in_bytes(wanted.size):  # the rest is the filesystem's own
+            raise Problem(
+                f"the starting data, {needed >> 20:,} MB, does not fit on a disk of {wanted.size}",
+                f"leave room to grow too, as with --set disk.size={2 * (needed >> 30) + 4}GB",
+            )
+
     def on_host(self, data_disk: Path, wal_disk: Path | None) -> None:
         starting_data.copy(self.source, data_disk / "data", wal_disk and wal_disk / "wal")
         programs.run(["sync", "--file-system", data_disk, wal_disk or data_disk])
@@ -80,6 +90,7 @@ class LoopDevices:
 
     def run(self, run: Run) -> None:
         wanted = run.recipe.disk
+        run.check_room()
         with contextlib.ExitStack() as stack:
             made = [
                 stack.enter_context(
@@ -158,6 +169,7 @@ class Guests:
         return _disk_conditions(recipe) | {"guest memory": recipe.guest.memory}
 
     def run(self, run: Run) -> None:
+        run.check_room()
         machine = self._machine(run.recipe, run.scratch)
         data, *wal = machine.disks
         for disk in machine.disks:

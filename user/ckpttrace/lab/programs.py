@@ -77,9 +77,27 @@ def started(
     try:
         yield process
     finally:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        _kill_session(process.pid)
         process.wait()
+
+
+def _kill_session(leader: int) -> None:
+    """The session and not the process group, since programs such as timeout make groups of their own."""
+    killed: set[int] = set()
+    while members := _session(leader) - killed:
+        for pid in members:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        killed |= members
+
+
+def _session(leader: int) -> set[int]:
+    members = set()
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getsid(pid) == leader:
+                members.add(pid)
+    return members
 
 
 def last_lines(text: str, count: int = 8) -> str:

@@ -11,7 +11,8 @@ from ckpttrace.lab.cluster import server_user
 from ckpttrace.lab.experiment import Experiment, Variant
 from ckpttrace.lab.places import Place, Run
 from ckpttrace.lab.results import Results
-from ckpttrace.lab.workspace import uninterrupted, workspace
+from ckpttrace.lab.signals import uninterrupted
+from ckpttrace.lab.workspace import workspace
 
 # Runs finished, the run in hand, and its stage.
 Progress = Callable[[int, str, str], object]

@@ -11,6 +11,9 @@ from ckpttrace.lab import programs
 from ckpttrace.lab.cluster import Cluster
 
 BASH = ["bash", "-e", "-o", "pipefail", "-c"]
+# With no time limit, this only passes a signal on to all that the script started. So nothing outlives
+# a lab that was killed, to keep its disk busy.
+_WHOLE_GROUP = ["timeout", "--kill-after=5", "0"]
 
 
 class Shell:
@@ -26,8 +29,8 @@ class Shell:
     def argv(self, script: str) -> list[str]:
         """A command line that carries its own user, directory and environment."""
         variables = [f"{name}={value}" for name, value in self.env.items()]
-        words = ["env", "-i", f"--chdir={self.cluster.home}", *variables, *BASH, script]
-        return programs.as_user(self.cluster.user, words)
+        words = ["env", "-i", f"--chdir={self.cluster.home}", *variables, *_WHOLE_GROUP, *BASH, script]
+        return programs.as_user(self.cluster.user, words, on_orphan="TERM")
 
     @contextlib.contextmanager
     def started(self, script: str, output: Path) -> Iterator[Popen[bytes]]:

@@ -47,6 +47,12 @@ class StartingData:
         return self._made[key]
 
 
+def size(source: Path, *, with_wal: bool) -> int:
+    """The bytes in a stopped cluster's files."""
+    files = (path for path in source.rglob("*") if with_wal or not path.is_relative_to(source / "pg_wal"))
+    return sum(path.lstat().st_size for path in files)
+
+
 def copy(source: Path, data_dir: Path, wal_dir: Path | None, *, link: bool = False) -> None:
     """Copy a stopped cluster, with its WAL apart if `wal_dir` is given. `link` makes hard links instead."""
     # Holes or shared extents would make a run's first write to each block an allocation.

@@ -4,13 +4,13 @@ import contextlib
 import fcntl
 import os
 import shutil
-import signal
 import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from ckpttrace.lab import disks
+from ckpttrace.lab.signals import uninterrupted
 
 DEFAULT_PARENT = Path("/var/tmp")  # /tmp is often memory, and images are large
 _PREFIX = "ckpttrace-scratch-"
@@ -32,8 +32,10 @@ def workspace(parent: Path = DEFAULT_PARENT) -> Iterator[Path]:
         yield path
     finally:
         with uninterrupted():
-            _remove(path)
-            os.close(lock)
+            try:
+                _remove(path)
+            finally:
+                os.close(lock)
 
 
 def sweep(parent: Path = DEFAULT_PARENT) -> list[Path]:
@@ -57,16 +59,6 @@ def sweep(parent: Path = DEFAULT_PARENT) -> list[Path]:
         finally:
             os.close(lock)
     return removed
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold back a second Ctrl-C until the clean-up is over."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _remove(path: Path) -> None:

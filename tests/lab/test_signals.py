@@ -1,0 +1,43 @@
+import os
+import signal
+import threading
+import time
+
+import pytest
+
+from ckpttrace.lab import signals
+
+
+@pytest.fixture
+def second_thread():
+    """As the progress bar's: the kernel hands it any signal that the main thread masks."""
+    over = threading.Event()
+    thread = threading.Thread(target=over.wait)
+    thread.start()
+    yield
+    over.set()
+    thread.join()
+
+
+def receive(number):
+    os.kill(os.getpid(), number)
+    time.sleep(0.05)
+
+
+def test_a_signal_waits_for_the_end_of_the_clean_up(second_thread):
+    steps = []
+    with pytest.raises(KeyboardInterrupt), signals.stop_once():
+        with signals.uninterrupted():
+            receive(signal.SIGTERM)
+            steps.append("cleaned")
+        steps.append("went on")
+    assert steps == ["cleaned"]
+
+
+def test_only_the_first_signal_interrupts():
+    before = signal.getsignal(signal.SIGTERM)
+    with signals.stop_once():
+        with pytest.raises(KeyboardInterrupt):
+            receive(signal.SIGTERM)
+        receive(signal.SIGTERM)
+    assert signal.getsignal(signal.SIGTERM) == before
