@@ -1,1 +1,127 @@
-"""Join the measurements of every input into one report."""
+"""Put traces, server logs and benchmark output on one timeline, in one report."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ckpttrace.analysis.throughput import measure_throughput
+from ckpttrace.assemble import matching, timelines
+from ckpttrace.assemble.logs import within
+from ckpttrace.assemble.options import Options
+from ckpttrace.assemble.timelines import Span
+from ckpttrace.assemble.times import Timeline, Window, parse_time
+from ckpttrace.assemble.traces import measure_traces, span_of
+from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.model.report import Report
+from ckpttrace.sources import bench, zones
+from ckpttrace.sources.inputs import Inputs, read_inputs
+from ckpttrace.sources.serverlog.combine import Logs, combine
+
+__all__ = ["Options", "build_report"]
+
+
+def build_report(paths: Sequence[str | Path], options: Options | None = None) -> Report:
+    """Everything that the files and folders at `paths` show. "-" is standard input."""
+    options = options or Options()
+    reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
+    with read_inputs(paths, reading) as inputs:
+        return _assemble(inputs, bench.merge(inputs.benchmarks, reading), options)
+
+
+def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> Report:
+    recorded = [span_of(trace) for _, trace in inputs.traces]
+    logs = combine(
+        inputs.logs,
+        zone=options.log_zone,
+        year=options.log_year,
+        near_s=_run_time(recorded, series),
+        before_s=inputs.modified_s or time.time(),
+    )
+    warnings = list(inputs.warnings)
+    if options.bench_start is not None:
+        if series is None or series.wall_clock:
+            warnings.append("--bench-start is not used: no input counts its times from a benchmark's start.")
+        else:
+            timeline = timelines.wall_timeline(recorded, logs, None, options.log_zone)
+            series = series.starting_at(_bench_start(options.bench_start, timeline, logs, options))
+    wall = timelines.wall_timeline(recorded, logs, series, options.log_zone)
+    window = Window.on(wall, options.since, options.until)
+    whole_logs = logs
+    limited = options.since is not None or options.until is not None
+    if limited:
+        logs = within(logs, window, Window.on(timelines.reading_timeline(logs), options.since, options.until))
+    report = measure_traces(inputs.traces, window)
+    checkpoints = _numbered(report.checkpoints, logs)
+    throughput = None
+    if series:
+        own = window
+        if not series.wall_clock:
+            own = Window.on(timelines.elapsed_timeline(series), options.since, options.until)
+        throughput = measure_throughput(
+            series,
+            checkpoints,
+            stall_tps=options.stall_tps,
+            since_s=own.since_s,
+            until_s=own.until_s,
+            covered=recorded + timelines.log_spans(logs, placed=True),
+        )
+    if limited and not (report.recordings or checkpoints or logs.spans or throughput):
+        raise _empty_window(wall or timelines.reading_timeline(whole_logs), series)
+    if series and not throughput:
+        warnings.append("The benchmark has no report between --since and --until.")
+    warnings = [*report.quality.warnings, *warnings, *logs.notes]
+    return replace(
+        report,
+        checkpoints=checkpoints,
+        throughput=throughput,
+        quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
+    )
+
+
+def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None:
+    """A moment of the run that a log is read with, which tells the log's year."""
+    if recorded:
+        return recorded[0][0]
+    return series.first_s if series and series.wall_clock else None
+
+
+def _bench_start(value: float | str, timeline: Timeline | None, logs: Logs, options: Options) -> float:
+    if timeline is None and timelines.reading_timeline(logs):
+        raise UsageProblem(
+            "--bench-start cannot be placed in a log whose zone is unknown", "give --log-timezone"
+        )
+    if timeline is None and parse_time(value).counted not in ("epoch", "reading"):
+        raise UsageProblem(
+            "--bench-start needs a date, since no other input gives one", "write it as 2025-03-01 14:30:05"
+        )
+    timeline = timeline or Timeline("wall", 0, 0, 0, timelines.offsets(logs, options.log_zone))
+    return timeline.place(value, "--bench-start")
+
+
+def _numbered(traced: list[Checkpoint], logs: Logs) -> list[Checkpoint]:
+    """Each checkpoint once, in order of time, from 1. Those that are not on the wall clock come last."""
+    matched = matching.match(traced, logs.checkpoints)
+    logged = [each.checkpoint for each in logs.checkpoints]
+    merged = [
+        matching.joined(checkpoint, logged[matched[index]]) if index in matched else checkpoint
+        for index, checkpoint in enumerate(traced)
+    ]
+    taken = set(matched.values())
+    merged += [checkpoint for index, checkpoint in enumerate(logged) if index not in taken]
+    merged.sort(key=lambda checkpoint: math.inf if checkpoint.start_s is None else checkpoint.start_s)
+    return [replace(checkpoint, number=number) for number, checkpoint in enumerate(merged, 1)]
+
+
+def _empty_window(timeline: Timeline | None, series: bench.Series | None) -> Problem:
+    if timeline:
+        edges = (timeline.first_s, timeline.last_s)
+        first, last = (zones.reading(at + timeline.offset_at(at)) for at in edges)
+        hint = f"they run from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"
+    elif series and series.last_s is not None:
+        hint = f"the benchmark's reports run from {series.first_s:g} s to {series.last_s:g} s"
+    else:
+        hint = "they have no times, so leave both out"
+    return Problem("the inputs have nothing between --since and --until", hint)

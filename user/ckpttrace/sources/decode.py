@@ -14,6 +14,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_CONTROLS = bytes([*range(1, 8), *range(14, 27), *range(28, 32)])
 
 
 def whole_lines(name: str, blocks: Iterable[bytes], start: bytes) -> Iterator[bytes]:
@@ -46,6 +47,13 @@ def whole_lines(name: str, blocks: Iterable[bytes], start: bytes) -> Iterator[by
             rest += block
     if rest:
         yield as_utf8(rest + b"\n")
+
+
+def is_binary(start: bytes) -> bool:
+    """Whether a file that begins so is no text. A log may hold runs of NULs, but few other controls."""
+    if _wide_encoding(start):
+        return False
+    return len(start) - len(start.translate(None, _CONTROLS)) > len(start.translate(None, b"\0")) / 20
 
 
 def as_utf8(lines: bytes) -> bytes:

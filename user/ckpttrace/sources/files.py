@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.sources.decode import whole_lines
+from ckpttrace.sources.decode import is_binary, whole_lines
 from ckpttrace.sources.unpack import DAMAGE, Meter, MeteredFile, Opener, is_packed, unpack
 
 HEAD_BYTES = 64 << 10
@@ -45,6 +45,11 @@ class Input:
         if len(self.raw_head) < HEAD_BYTES:
             return text
         return text[: text.rfind(b"\n", 0, -1) + 1] or text
+
+    @property
+    def is_binary(self) -> bool:
+        """Whether its start is too full of control characters to be text in any encoding."""
+        return is_binary(self.raw_head)
 
     def chunks(self) -> Iterator[bytes]:
         """All the text, from the start: UTF-8, whole lines, each ending in LF. A pipe gives it once."""
@@ -197,7 +202,7 @@ def _open_file(name: str, path: str, keep: ExitStack, *, named: bool) -> list[In
         with open(path, "rb") as stream:
             packed = is_packed(stream.read(512))
         if not packed:
-            return [Input(name, lambda: open(path, "rb"), named=named, path=Path(path))]  # noqa: SIM115
+            return [Input(name, lambda: open(path, "rb"), named=named, path=Path(path))]
         return [
             Input(inner, open_inner, named=named and not member, meter=meter)
             for inner, open_inner, member in unpack(name, opener, meter, keep)

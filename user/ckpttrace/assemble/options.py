@@ -1,0 +1,20 @@
+"""What the user can say about the inputs."""
+
+from dataclasses import dataclass, field
+from datetime import tzinfo
+
+from ckpttrace.model.throughput import STALL_TPS
+from ckpttrace.sources import bench as benchmarks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """A time is seconds since 1970, or text as `times.parse_time` reads it."""
+
+    since: float | str | None = None
+    until: float | str | None = None
+    bench_start: float | str | None = None
+    log_zone: tzinfo | None = None
+    log_year: int | None = None
+    stall_tps: float = STALL_TPS
+    bench: benchmarks.Options = field(default_factory=benchmarks.Options)

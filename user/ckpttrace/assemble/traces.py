@@ -1,0 +1,68 @@
+"""Measure any number of traces into one report."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ckpttrace.assemble.times import Window
+from ckpttrace.errors import Problem
+from ckpttrace.model.recording import Quality
+from ckpttrace.model.report import Report
+
+# Two recorders that ran at once, or a trace and its copy, would count the same I/O twice.
+_OVERLAP_S = 0.5
+
+
+def span_of(trace: Any) -> tuple[float, float]:
+    """From when to when it was recorded, in seconds since 1970."""
+    return trace.epoch(trace.start), trace.epoch(trace.end)
+
+
+def measure_traces(traces: Sequence[tuple[str, Any]], window: Window) -> Report:
+    """The traces that reach into the window, in order of time. Checkpoints are still to be numbered."""
+    if not traces:
+        return Report()
+    from ckpttrace.analysis.traced import measure  # type: ignore
+
+    reports: list[Report] = []
+    before: tuple[str, float] | None = None
+    for name, trace in sorted(traces, key=lambda pair: span_of(pair[1])):
+        span = window.clip(*span_of(trace))
+        if span is None:
+            continue
+        if before and min(before[1], span[1]) - span[0] > min(_OVERLAP_S, (span[1] - span[0]) / 2):
+            raise Problem(
+                f"{before[0]} and {name} cover the same time, so one report would count it twice",
+                "report on one at a time, or put them side by side with `ckpttrace compare`",
+            )
+        before = name, span[1]
+        report = measure(trace, since_s=window.since_s, until_s=window.until_s)
+        reports.append(replace(report, recordings=[replace(each, path=name) for each in report.recordings]))
+    if len(reports) < 2:
+        return reports[0] if reports else Report()
+    return Report(
+        recordings=[recording for report in reports for recording in report.recordings],
+        checkpoints=[checkpoint for report in reports for checkpoint in report.checkpoints],
+        devices=[device for report in reports for device in report.devices],
+        quality=_together([report.quality for report in reports]),
+    )
+
+
+def _together(parts: list[Quality]) -> Quality:
+    """Counts are added up, and the attributed share is that of the worst trace."""
+
+    def total(counts: list[int | None]) -> int | None:
+        return None if None in counts else sum(count or 0 for count in counts)
+
+    shares = [part.attributed_share for part in parts if part.attributed_share is not None]
+    return Quality(
+        events=total([part.events for part in parts]),
+        lost_events=total([part.lost_events for part in parts]),
+        lost_by_kind=dict(sum((Counter(part.lost_by_kind) for part in parts), Counter())),
+        kept_by_kind=dict(sum((Counter(part.kept_by_kind) for part in parts), Counter())),
+        truncated=any(part.truncated for part in parts),
+        missing_probes=list(dict.fromkeys(probe for part in parts for probe in part.missing_probes)),
+        attributed_share=min(shares, default=None),
+        warnings=list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
+    )

@@ -1,0 +1,82 @@
+"""The options of every command that reads traces, server logs and benchmark output."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from datetime import tzinfo
+
+from ckpttrace.assemble import Options
+from ckpttrace.assemble.times import FORMS, parse_time
+from ckpttrace.cli.bench_options import add_bench_options, bench_options
+from ckpttrace.errors import Problem
+from ckpttrace.sources.zones import parse_zone
+
+DEFAULT_INPUT = "ckpttrace.data"
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    """--since and --until, the clocks, and how to read benchmark output."""
+    group = parser.add_argument_group("time", f"A TIME is {FORMS}.")
+    group.add_argument("--since", type=time_text, metavar="TIME", help="leave out what came before")
+    group.add_argument("--until", type=time_text, metavar="TIME", help="leave out what came after")
+    group.add_argument(
+        "--log-timezone",
+        type=_zone,
+        metavar="ZONE",
+        help="the zone of times that name none or an ambiguous one, such as Europe/Berlin or +05:30",
+    )
+    group.add_argument(
+        "--log-year", type=_year, metavar="YEAR", help="the year in which a syslog file without one begins"
+    )
+    group.add_argument(
+        "--bench-start",
+        type=time_text,
+        metavar="TIME",
+        help="when a benchmark began whose output counts seconds from its own start",
+    )
+    add_bench_options(parser)
+
+
+def input_options(args: argparse.Namespace) -> Options:
+    """What the parsed options say."""
+    return Options(
+        since=args.since,
+        until=args.until,
+        bench_start=args.bench_start,
+        log_zone=args.log_timezone,
+        log_year=args.log_year,
+        stall_tps=args.stall_tps,
+        bench=bench_options(args),
+    )
+
+
+def or_default(paths: Sequence[str]) -> list[str]:
+    """`paths`, or the file that `record` writes."""
+    if not paths and not os.path.lexists(DEFAULT_INPUT):
+        raise Problem(
+            f"no input was named, and there is no {DEFAULT_INPUT} here",
+            "record one with `sudo ckpttrace record`, or name a server log (- is standard input)",
+        )
+    return list(paths) or [DEFAULT_INPUT]
+
+
+def time_text(text: str) -> str:
+    """An argparse type for a TIME, which can be placed only once the inputs are read."""
+    try:
+        parse_time(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"cannot read {text!r}; write {FORMS}") from None
+    return text
+
+
+def _zone(text: str) -> tzinfo:
+    zone = parse_zone(text)
+    if zone is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a zone such as Europe/Berlin, UTC or +05:30")
+    return zone
+
+
+def _year(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1990 <= int(text) <= 2999):
+        raise argparse.ArgumentTypeError(f"expected a year such as 2025, not {text!r}")
+    return int(text)

@@ -1,0 +1,41 @@
+"""ckpttrace report: explain any mix of traces, server logs and benchmark output."""
+
+import argparse
+import sys
+from dataclasses import replace
+
+from ckpttrace.assemble import build_report
+from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
+from ckpttrace.render.json_output import to_json
+from ckpttrace.render.prose.checkpoints import find
+from ckpttrace.render.terminal import print_report
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="*",
+        metavar="INPUT",
+        help="a trace, a server log or benchmark output, plain or compressed; a folder or an archive of "
+        f"them; or - for standard input (default: {DEFAULT_INPUT})",
+    )
+    parser.add_argument(
+        "--checkpoint",
+        type=int,
+        metavar="N",
+        help="show this checkpoint in detail (default: the most telling); with --json, list only this one",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print every figure as JSON")
+    add_input_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    report = build_report(or_default(args.inputs), input_options(args))
+    if args.json:
+        if args.checkpoint is not None:
+            report = replace(report, checkpoints=[find(report.checkpoints, args.checkpoint)])
+        sys.stdout.write(to_json(report))
+    else:
+        print_report(report, args.checkpoint)
+    return 0

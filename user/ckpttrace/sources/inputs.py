@@ -1,0 +1,102 @@
+"""Recognise each input by its content, and give it to its reader."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ckpttrace.errors import Problem
+from ckpttrace.sources import bench
+from ckpttrace.sources.files import Input, open_inputs
+from ckpttrace.sources.serverlog.events import LogEvents
+from ckpttrace.sources.serverlog.scan import is_log, scan
+
+_KINDS = "a trace, a PostgreSQL server log, or the output of pgbench or sysbench"
+_NAMES_SHOWN = 3
+
+
+@dataclass
+class Inputs:
+    """What the inputs hold. `modified_s` is when the newest server log was last written, if that is known."""
+
+    traces: list[tuple[str, Any]] = field(default_factory=list)
+    logs: list[LogEvents] = field(default_factory=list)
+    benchmarks: list[bench.Part] = field(default_factory=list)
+    modified_s: float | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator[Inputs]:
+    """Read everything at `paths`. A named file must be recognised; one in a folder may be passed over."""
+    found = Inputs()
+    with open_inputs(paths) as (files, skipped), ExitStack() as keep:
+        for file in files:
+            if not file.raw_head:
+                found.warnings += file.warnings or [f"{file.name} is empty."] * file.named
+            elif _read(file, found, options, keep):
+                found.warnings += file.warnings
+            elif file.named:
+                raise _unrecognised(file)
+            else:
+                skipped.append(file.name)
+        if not (found.traces or found.logs or found.benchmarks):
+            raise _nothing(paths, found.warnings, skipped)
+        if skipped:
+            found.warnings.append(f"Passed over, as no trace, log or benchmark output: {_some(skipped)}.")
+        yield found
+
+
+def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -> bool:
+    try:
+        from ckpttrace.sources.trace import Trace, is_trace  # type: ignore
+    except ImportError:
+        is_trace = lambda _: False  # noqa: E731
+    if is_trace(file.raw_head):
+        trace = Trace.open(keep.enter_context(file.as_file()))
+        found.traces.append((file.name, trace))
+        lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
+        if part := bench.read_output(file.name, lines):
+            found.benchmarks.append(part)
+        return True
+    if file.is_binary:
+        return False
+    head = file.head
+    if kind := bench.recognise(head.decode(), options):
+        found.benchmarks.append(bench.read(file.name, file.stream(), kind, options))
+        return True
+    # A log can open with anything, such as the rest of a long statement, so all of it is searched.
+    log = scan(file.name, head, file.chunks())
+    if not (log.events or log.unreadable_count or is_log(head)):
+        return False
+    found.logs.append(log)
+    if file.path:
+        found.modified_s = max(found.modified_s or 0, file.path.stat().st_mtime)
+    return True
+
+
+def _unrecognised(file: Input) -> Problem:
+    if file.is_binary:
+        return Problem(
+            f"{file.name}: is neither a trace nor text",
+            "gzip, bzip2, xz, zstd, zip and tar are unpacked; unpack or export anything else first",
+        )
+    first = next((line.strip() for line in file.head.decode().split("\n") if line.strip()), "")
+    return Problem(
+        f'{file.name}: is not {_KINDS}. It begins "{first[:60]}"',
+        "if it is a table of throughput, name the column with --tps-column",
+    )
+
+
+def _nothing(paths: Sequence[str | Path], warnings: list[str], skipped: list[str]) -> Problem:
+    if warnings:
+        return Problem(warnings[0].rstrip("."), f"name {_KINDS}")
+    names = _some([str(path) for path in paths])
+    passed = f" (passed over: {_some(skipped)})" if skipped else ""
+    return Problem(f"{names}: holds nothing to read{passed}", f"name {_KINDS}")
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")

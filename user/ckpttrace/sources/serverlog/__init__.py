@@ -1,0 +1,1 @@
+"""PostgreSQL's server log: scan -> records -> messages -> clock -> pairing -> combine."""
