@@ -118,7 +118,7 @@ def only_one(clusters: Sequence[Cluster]) -> Cluster:
         )
     if len(clusters) > 1:
         raise Problem(
-            f"{len(clusters)} PostgreSQL clusters are running, and record traces one at a time:"
+            f"{len(clusters)} PostgreSQL clusters are running, and ckpttrace traces one at a time:"
             + _listing(clusters),
             _choose(clusters),
         )
@@ -176,4 +176,4 @@ def _listing(clusters: Sequence[Cluster]) -> str:
 
 
 def _choose(clusters: Sequence[Cluster]) -> str:
-    return f"choose one, for example: sudo ckpttrace record -p {clusters[0].postmaster.pid}"
+    return f"choose one with -D DATADIR or -p PID, for example: -p {clusters[0].postmaster.pid}"
