@@ -7,16 +7,16 @@ from rich.console import Console, RenderableType
 from ckpttrace.model.report import Report
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.prose.checkpoints import choose
-from ckpttrace.render.sections import detail, overview, recording
+from ckpttrace.render.sections import detail, overview, recording, serverlog, throughput
 from ckpttrace.render.widgets import spaced
 
 Section = Callable[[Report], list[RenderableType]]
 
 # Sentences for the opening summary.
-SUMMARIES: list[Callable[[Report], list[str]]] = []
+SUMMARIES: list[Callable[[Report], list[str]]] = [serverlog.summary, throughput.summary]
 
 # Between the table of checkpoints and the detail of one.
-SECTIONS: list[Section] = []
+SECTIONS: list[Section] = [serverlog.section, throughput.section]
 
 
 def print_report(report: Report, checkpoint: int | None = None, console: Console | None = None) -> None:
@@ -29,5 +29,6 @@ def print_report(report: Report, checkpoint: int | None = None, console: Console
         detail.detail(report, *chosen) if chosen else [],
         recording.activity(report),
         recording.closing(report),
+        serverlog.questions(report),
     ]
     show(console or make_console(), spaced(parts))

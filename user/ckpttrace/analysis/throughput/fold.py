@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,9 @@ _BEFORE_SHARE = 0.1
 _NOISE_FACTOR = 4
 _MIN_DEPTH = 0.05
 _RECOVERED = 0.9
+_FEW_CYCLES = 3
+# A checkpoint explains one dip after its start, from full-page writes, and one at its sync.
+_OWN_DIPS = 2
 
 
 def fold(
@@ -59,7 +63,24 @@ def fold(
     grid = grid[:, : len(enough) if enough.all() else int(enough.argmin())]
     if grid.shape[1] < _MIN_STEPS or not before.mean() > 0:
         return None
-    return _saw_tooth(numbers.tolist(), step, before, grid)
+    found = _saw_tooth(numbers.tolist(), step, before, grid)
+    if found.distinct and len(grid) < _FEW_CYCLES and _has_rivals(found, rows, float(edge[usable][0])):
+        return replace(found, distinct=False, recovery_s=None)
+    return found
+
+
+def _has_rivals(found: Fold, rows: Rows, first_start: float) -> bool:
+    """Whether dips half as deep also come before the first start, or again and again after it.
+
+    With so few cycles, a dip of autovacuum's or a neighbour's is not averaged away.
+    """
+    half_way = (found.before_tps + found.trough_tps) / 2
+    edges = first_start - found.step_s * np.arange(len(found.tps), -1, -1)
+    earlier = _rates(rows, edges[:-1], edges[1:])
+    # The climb at the beginning is a warm-up, or the last checkpoint's tooth.
+    warm = np.logical_or.accumulate(earlier > half_way)
+    dips = np.diff(np.array(found.tps) < half_way, prepend=False).sum() / 2
+    return bool((earlier[warm] < half_way).any() or dips > _OWN_DIPS)
 
 
 def _rates(rows: Rows, starts: Floats, ends: Floats, least_s: float | None = None) -> Floats:
@@ -82,7 +103,9 @@ def _saw_tooth(numbers: list[int], step: float, before: Floats, grid: Floats) ->
     with_dip = int((own_drops > drop / 4).sum()) if drop else 0
     # A slow drift is smooth within a cycle, but unlike a saw-tooth it differs between cycles.
     scatter = float(own_drops.std(ddof=1)) / math.sqrt(len(own_drops)) if len(own_drops) > 1 else 0.0
-    clear = drop > max(_MIN_DEPTH * level, _NOISE_FACTOR * math.sqrt(2) * noise, 3 * scatter)
+    # The scatter of a few cycles is itself uncertain, as with Student's t, and the lowest step was picked.
+    margin = 3 + 12 / len(own_drops) if len(own_drops) >= _FEW_CYCLES else 3
+    clear = drop > max(_MIN_DEPTH * level, _NOISE_FACTOR * math.sqrt(2) * noise, margin * scatter)
     distinct = clear and 3 * with_dip >= 2 * len(own_drops)
     regained = np.flatnonzero(curve[lowest:] >= level - (1 - _RECOVERED) * drop)
     return Fold(

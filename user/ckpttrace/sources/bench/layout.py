@@ -68,7 +68,9 @@ def find_table(lines: Sequence[str]) -> Table | None:
     first = next((index for index in range(min(len(rows), _SAMPLE)) if _starts_data(rows, index)), None)
     if first is None:
         header = next((cells for _, cells in rows[:_SAMPLE] if any(map(names_rate, cells))), None)
-        return Table(separator, header, []) if header and len(rows) < 4 and len(header) > 1 else None
+        if header and len(rows) < 4 and len(header) > 1 and separator != " ":
+            return Table(separator, header, [])
+        return None
     table = Table(separator, [], rows[first:])
     return Table(separator, _header([cells for _, cells in rows[:first]], table), table.rows)
 

@@ -122,7 +122,7 @@ def _sysbench_csv(line: str) -> Progress | None:
         return None
     for mark in ".,":
         values = [value for cell in cells if (value := parse_number(cell, mark)) is not None]
-        if len(values) == 10 and values[1].is_integer() and values[1] > 0 and values[2] <= values[3] + 1:
+        if len(values) == 10 and values[1].is_integer() and any(values[1:3]) and values[2] <= values[3] + 1:
             time, _, tps, qps, reads, writes, others, latency, _, _ = values
             if abs(qps - reads - writes - others) <= 2:
                 return Progress("sysbench", time, tps, percentile_ms=latency or math.nan)

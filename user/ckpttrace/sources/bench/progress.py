@@ -109,7 +109,17 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]
     notes = unread.notes(name)
     if server_lines:
         notes += (f"{name}: its server log lines are not read; put them in a file of their own.",)
-    return _turned([run for run in runs if run.reports or run.ended]), notes
+    return _rejoined(_turned([run for run in runs if run.reports or run.ended])), notes
+
+
+def _rejoined(runs: list[_Run]) -> list[_Run]:
+    """pgbench reports on stderr and sums up on stdout. One saved after the other reads as two runs."""
+    if len(runs) != 2:
+        return runs
+    summed, reported = sorted(runs, key=lambda run: len(run.reports))
+    if summed.reports or reported.ended or not reported.reports:
+        return runs
+    return [replace(reported, figures=summed.figures)]
 
 
 def _restarts(before: printed.Progress, report: printed.Progress) -> bool:
