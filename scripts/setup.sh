@@ -82,3 +82,5 @@ if ! apt-cache show postgresql-15 2>/dev/null | grep '^Package:' >/dev/null; the
 	missing=("${missing[@]/#postgresql-15/postgresql}")
 fi
 "${apt[@]}" install -y --no-install-recommends --no-remove "${missing[@]}" >&2
+# The tests start a Prometheus of their own. The package's service would listen on every address after a reboot.
+if [[ " ${missing[*]} " == *" prometheus "* ]]; then systemctl disable prometheus.service >&2; fi
