@@ -1,11 +1,11 @@
 """Put traces, server logs and benchmark output on one timeline, in one report."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ckpttrace.analysis.logged import log_warnings, measure_logs
 from ckpttrace.analysis.throughput import measure_throughput
 from ckpttrace.assemble import matching, timelines
 from ckpttrace.assemble.logs import within
@@ -14,7 +14,6 @@ from ckpttrace.assemble.timelines import Span
 from ckpttrace.assemble.times import Timeline, Window, parse_time
 from ckpttrace.assemble.traces import measure_traces, span_of
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.report import Report
 from ckpttrace.sources import bench, zones
 from ckpttrace.sources.inputs import Inputs, read_inputs
@@ -54,7 +53,7 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> 
     if limited:
         logs = within(logs, window, Window.on(timelines.reading_timeline(logs), options.since, options.until))
     report = measure_traces(inputs.traces, window)
-    checkpoints = _numbered(report.checkpoints, logs)
+    checkpoints, log_numbers = matching.merge(report.checkpoints, logs.checkpoints)
     throughput = None
     if series:
         own = window
@@ -66,16 +65,18 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> 
             stall_tps=options.stall_tps,
             since_s=own.since_s,
             until_s=own.until_s,
-            covered=recorded + timelines.log_spans(logs, placed=True),
+            # A log without one checkpoint line may be of a server that does not log them.
+            covered=recorded + (timelines.log_spans(logs, placed=True) if whole_logs.checkpoints else []),
         )
     if limited and not (report.recordings or checkpoints or logs.spans or throughput):
         raise _empty_window(wall or timelines.reading_timeline(whole_logs), series)
     if series and not throughput:
         warnings.append("The benchmark has no report between --since and --until.")
-    warnings = [*report.quality.warnings, *warnings, *logs.notes]
+    warnings = [*report.quality.warnings, *warnings, *log_warnings(logs)]
     return replace(
         report,
         checkpoints=checkpoints,
+        log=measure_logs(logs, log_numbers) if logs.files else None,
         throughput=throughput,
         quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
     )
@@ -99,20 +100,6 @@ def _bench_start(value: float | str, timeline: Timeline | None, logs: Logs, opti
         )
     timeline = timeline or Timeline("wall", 0, 0, 0, timelines.offsets(logs, options.log_zone))
     return timeline.place(value, "--bench-start")
-
-
-def _numbered(traced: list[Checkpoint], logs: Logs) -> list[Checkpoint]:
-    """Each checkpoint once, in order of time, from 1. Those that are not on the wall clock come last."""
-    matched = matching.match(traced, logs.checkpoints)
-    logged = [each.checkpoint for each in logs.checkpoints]
-    merged = [
-        matching.joined(checkpoint, logged[matched[index]]) if index in matched else checkpoint
-        for index, checkpoint in enumerate(traced)
-    ]
-    taken = set(matched.values())
-    merged += [checkpoint for index, checkpoint in enumerate(logged) if index not in taken]
-    merged.sort(key=lambda checkpoint: math.inf if checkpoint.start_s is None else checkpoint.start_s)
-    return [replace(checkpoint, number=number) for number, checkpoint in enumerate(merged, 1)]
 
 
 def _empty_window(timeline: Timeline | None, series: bench.Series | None) -> Problem:

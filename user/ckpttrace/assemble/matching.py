@@ -1,5 +1,6 @@
 """Make one checkpoint of each that is both in a trace and in a log."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import fields, replace
@@ -13,7 +14,25 @@ _QUARTER_HOUR_S = 900
 _WIDEST_ZONE_S = 14 * 3600
 
 
-def match(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> dict[int, int]:
+def merge(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> tuple[list[Checkpoint], list[int]]:
+    """Each checkpoint once, numbered from 1 in order of time, and the number that each of `logged` got.
+
+    Those that are not on the wall clock come last.
+    """
+    matched = _match(traced, logged)
+    merged: list[tuple[Checkpoint, int | None]] = [
+        (_joined(each, logged[matched[own]].checkpoint), matched[own]) if own in matched else (each, None)
+        for own, each in enumerate(traced)
+    ]
+    taken = set(matched.values())
+    merged += [(each.checkpoint, index) for index, each in enumerate(logged) if index not in taken]
+    merged.sort(key=lambda pair: math.inf if pair[0].start_s is None else pair[0].start_s)
+    numbers = {index: number for number, (_, index) in enumerate(merged, 1)}
+    checkpoints = [replace(checkpoint, number=number) for number, (checkpoint, _) in enumerate(merged, 1)]
+    return checkpoints, [numbers[index] for index in range(len(logged))]
+
+
+def _match(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> dict[int, int]:
     """For each traced checkpoint that the logs have too, its index there. The closest pairs go first."""
     timed = sorted((each.start.s, index) for index, each in enumerate(logged) if each.start)
     starts = [start for start, _ in timed]
@@ -36,7 +55,7 @@ def match(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> dict[int, i
     return matched
 
 
-def joined(traced: Checkpoint, logged: Checkpoint) -> Checkpoint:
+def _joined(traced: Checkpoint, logged: Checkpoint) -> Checkpoint:
     """The trace's figures, with whatever only the log knows."""
     server = traced.server
     if logged.server:

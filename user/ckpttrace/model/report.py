@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.recording import Device, Quality, Recording
+from ckpttrace.model.serverlog import ServerLog
 from ckpttrace.model.throughput import Throughput
 
 SCHEMA = 1
@@ -17,5 +18,6 @@ class Report:
     recordings: list[Recording] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     devices: list[Device] = field(default_factory=list)
+    log: ServerLog | None = None
     throughput: Throughput | None = None
     quality: Quality = field(default_factory=Quality)

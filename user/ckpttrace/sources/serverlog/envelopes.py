@@ -24,7 +24,7 @@ _DECODER = json.JSONDecoder(strict=False)
 
 def decode_json(text: str, start: int) -> list[Any]:
     """The objects that follow one another from `start`, as far as they are well formed."""
-    values = []
+    values: list[Any] = []
     while opening := OPENS_JSON.search(text, start):
         if values and text[start : opening.start()].strip(", \t"):
             break
