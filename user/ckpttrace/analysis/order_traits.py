@@ -7,6 +7,8 @@ from ckpttrace.model.recording import Device
 
 # In file order no step goes backwards, and in a random order half do. The slack is for SLRU pages.
 FILE_ORDER_BACKWARD_SHARE = 0.02
+# A smaller checkpoint is mostly one page each of many files.
+FEWEST_PAGES = 64
 # Up to here the files were in effect written in one pass.
 ONE_SWEEP = 1.5
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ckpttrace.analysis.order_traits import (
+    FEWEST_PAGES,
     FILE_ORDER_BACKWARD_SHARE,
     ONE_SWEEP,
     backward_share,
@@ -13,8 +14,6 @@ from ckpttrace.model.io import CheckpointIo
 from ckpttrace.model.recording import Device
 from ckpttrace.render.units import count, factor, percent, plural, size
 
-# A smaller checkpoint is mostly one page each of many files.
-FEWEST_PAGES = 64
 # Two shares closer than this are told as the same.
 _MARGIN = 0.1
 _VERDICTS = ((0.9, "sequential"), (0.65, "mostly sequential"), (0.35, "partly sequential"), (0, "scattered"))

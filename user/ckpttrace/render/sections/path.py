@@ -2,11 +2,11 @@
 
 from rich.console import RenderableType
 
+from ckpttrace.analysis.order_traits import FEWEST_PAGES
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.io import CheckpointIo, Positions
 from ckpttrace.render.plots import Bar, Plot, SideBySide
 from ckpttrace.render.prose.checkpoints import at_least, total
-from ckpttrace.render.prose.order import FEWEST_PAGES
 from ckpttrace.render.units import count, duration, factor, listing, percent, size
 from ckpttrace.render.widgets import Cell, note, paragraph, subheading, table
 

@@ -1,0 +1,53 @@
+"""ckpttrace compare: put runs side by side, and explain what differs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from ckpttrace.assemble import Options
+from ckpttrace.assemble.runs import build_comparison
+from ckpttrace.cli.reading import add_input_options, input_options
+from ckpttrace.model.comparison import Comparison
+from ckpttrace.render.comparison.markdown import to_markdown
+from ckpttrace.render.comparison.terminal import show_comparison
+from ckpttrace.render.console import encodable, make_console
+from ckpttrace.render.json_output import to_json
+from ckpttrace.render.widgets import text
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "runs",
+        nargs="+",
+        metavar="RUN",
+        help="an input as `report` takes it, a lab's folder, or LABEL=PATH[,PATH] for the inputs of one "
+        "run. Runs with the same label are repeats, and the first is the baseline",
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--json", dest="form", action="store_const", const="json", default="terminal", help="print JSON")
+    add("--markdown", dest="form", action="store_const", const="markdown", help="print Markdown")
+    add_input_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    print_comparison(args.runs, args.form, input_options(args))
+    return 0
+
+
+def print_comparison(arguments: Sequence[str], form: str, options: Options | None = None) -> None:
+    """`form` is terminal, json or markdown."""
+    comparison = _read(arguments, options)
+    if form == "json":
+        sys.stdout.write(to_json(comparison))
+    elif form == "markdown":
+        sys.stdout.write(encodable(to_markdown(comparison), sys.stdout.encoding))
+    else:
+        show_comparison(comparison)
+
+
+def _read(arguments: Sequence[str], options: Options | None) -> Comparison:
+    console = make_console(stderr=True)
+    if not console.is_terminal:
+        return build_comparison(arguments, options)
+    with console.status("") as status:
+        return build_comparison(arguments, options, lambda doing: status.update(text(doing)))

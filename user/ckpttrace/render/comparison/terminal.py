@@ -1,0 +1,157 @@
+"""The comparison in a terminal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.padding import Padding
+from rich.text import Text
+
+from ckpttrace.model.comparison import Comparison
+from ckpttrace.render.comparison import sheet
+from ckpttrace.render.comparison.sheet import Entry
+from ckpttrace.render.comparison.story import Story, stories
+from ckpttrace.render.console import make_console, show
+from ckpttrace.render.plots import SideBySide
+from ckpttrace.render.sections.path import PICTURE_NOTE, position_plot, time_span
+from ckpttrace.render.units import plural
+from ckpttrace.render.widgets import (
+    BLANK,
+    facts,
+    heading,
+    note,
+    paragraph,
+    spaced,
+    subheading,
+    table,
+    text,
+    warning,
+)
+from ckpttrace.text import printable
+
+_GAP = 2
+_PICTURE_HEIGHT = 6
+Rows = list[tuple[str, list[Entry]]]
+
+
+def show_comparison(comparison: Comparison, console: Console | None = None) -> None:
+    """Print the verdicts, then the figures that they rest on, then the explanation."""
+    told = stories(comparison)
+    runs = f"{plural(len(comparison.variants), 'variant')}, {plural(len(comparison.runs), 'run')}"
+    opening = [
+        heading("Comparison", f"{comparison.experiment}: {runs}" if comparison.experiment else runs),
+        *(block for story in told for block in (subheading(story.title), _indented(story.headline))),
+        *map(warning, sheet.warnings(comparison)),
+        *map(note, sheet.remarks(comparison)),
+    ]
+    parts = [
+        opening,
+        _settings(comparison),
+        _figures(comparison),
+        _throughput(comparison),
+        _pictures(comparison),
+        *map(_story, told),
+    ]
+    show(console or make_console(), spaced(parts))
+
+
+def _indented(prose: str) -> RenderableType:
+    return Padding(paragraph(prose), (0, 0, 0, 2))
+
+
+def _settings(comparison: Comparison) -> list[RenderableType]:
+    rows = sheet.setting_rows(comparison)
+    if not rows:
+        return []
+    lines = [["", *(variant.name for variant in comparison.variants)], *rows]
+    # The longer side goes down the page.
+    headers, *body = lines if len(lines) > len(lines[0]) else map(list, zip(*lines, strict=True))
+    return [heading("Settings that differ"), table(headers, body, align="l" * len(headers))]
+
+
+def _figures(comparison: Comparison) -> list[RenderableType]:
+    groups = {"": sheet.count_rows(comparison), **sheet.figure_rows(comparison)}
+    return [
+        heading("Figures"),
+        _Columns([printable(variant.name) for variant in comparison.variants], groups),
+        note(sheet.legend(comparison)),
+        *(paragraph(line, "warn") for line in sheet.outliers(comparison)),
+    ]
+
+
+def _throughput(comparison: Comparison) -> list[RenderableType]:
+    legend, *rows = sheet.throughput_lines(comparison) or [""]
+    return [heading("Throughput"), note(legend), *map(text, rows)] if rows else []
+
+
+def _pictures(comparison: Comparison) -> list[RenderableType]:
+    panels = []
+    for name, checkpoint in sheet.pictured(comparison):
+        panel = [subheading(name)]
+        for layer, drawn in (
+            ("write calls", checkpoint.call_positions),
+            ("requests", checkpoint.request_positions),
+        ):
+            if drawn and drawn.time_s:
+                panel += [note(layer), position_plot(drawn, time_span(checkpoint), _PICTURE_HEIGHT)]
+        panels.append(panel)
+    if not panels:
+        return []
+    return [
+        heading("Position over time"),
+        SideBySide(panels),
+        note(f"{PICTURE_NOTE} Each has its own time scale."),
+    ]
+
+
+def _story(story: Story) -> list[RenderableType]:
+    return [heading(story.title, story.cause), facts(story.layers)] if story.layers else []
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """One column for each variant, of value, spread and change. Those that do not fit go on below."""
+
+    names: Sequence[str]
+    groups: dict[str, Rows]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        rows = [row for rows in self.groups.values() for row in rows]
+        margin = max(cell_len(label) for label, _ in rows) + 1
+        room = options.max_width - margin
+        widths = [
+            self._widths([entries[index] for _, entries in rows], index) for index in range(len(self.names))
+        ]
+        pages: list[list[int]] = [[]]
+        for index in range(len(self.names)):
+            if pages[-1] and sum(sum(widths[i]) + _GAP for i in [*pages[-1], index]) > room:
+                pages.append([])
+            pages[-1].append(index)
+        for page in pages:
+            if page is not pages[0]:
+                yield BLANK
+            yield Text(
+                " " * margin + "".join(_right(self.names[i], sum(widths[i]) + _GAP) for i in page), "bold"
+            )
+            for title, group in self.groups.items():
+                if title:
+                    yield Text(title, "bold")
+                for label, entries in group:
+                    line = Text(f"{' ' if title else ''}{label}".ljust(margin))
+                    for index in page:
+                        entry, (value, spread, change) = entries[index], widths[index]
+                        line.append(_right(entry.value, value + _GAP))
+                        line.append(_right(entry.spread, spread), "dim")
+                        line.append(_right(entry.change, change), "accent" if entry.distinct else "dim")
+                    yield line
+
+    def _widths(self, entries: Sequence[Entry], index: int) -> tuple[int, int, int]:
+        spread = max(len(entry.spread) + bool(entry.spread) for entry in entries)
+        change = max(len(entry.change) + bool(entry.change) for entry in entries)
+        value = max(cell_len(self.names[index]) - spread - change, *(len(entry.value) for entry in entries))
+        return value, spread, change
+
+
+def _right(value: str, width: int) -> str:
+    return " " * (width - cell_len(value)) + value
