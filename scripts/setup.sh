@@ -15,7 +15,7 @@ lab=(
 )
 test=(
 	sysbench
-	clang-format shellcheck strace bpftrace tmux prometheus systemd
+	git clang-format shellcheck strace bpftrace tmux prometheus systemd
 )
 
 dry_run=false
