@@ -5,7 +5,7 @@ from ckpttrace.model.throughput import STALL_TPS, Throughput
 
 def row_legend(stall_tps: float = STALL_TPS) -> str:
     """What the fields of `throughput_row` are."""
-    return f"tps / mean ± stddev [min, q1, median, q3, max] time at ≤ {stall_tps:g} tps"
+    return f"tps / mean ± stddev [min, q1, median, q3, max] time at or below {stall_tps:g} tps"
 
 
 ROW_LEGEND = row_legend()

@@ -1,7 +1,7 @@
 """Sentences about what the benchmark's clients saw."""
 
 from ckpttrace.model.throughput import Fold, Throughput
-from ckpttrace.render.units import count, duration, listing, number, percent, plural
+from ckpttrace.render.units import count, duration, listing, number, percent
 
 _SOURCES = {
     "pgbench-transactions": "pgbench's transaction log",
@@ -87,7 +87,7 @@ def saw_tooth(fold: Fold) -> str:
         recovery = f"and has regained nine tenths of that after {duration(fold.recovery_s)}."
     if len(fold.checkpoints) == 1:
         return f"{low} {recovery} One checkpoint cannot rule out another cause."
-    return f"{low} {recovery} {fold.checkpoints_with_dip} of {plural(len(fold.checkpoints), 'checkpoint')} show it."
+    return f"{low} {recovery} {fold.checkpoints_with_dip} of {len(fold.checkpoints)} checkpoints show it."
 
 
 def _step(fold: Fold, start_s: float) -> str:
