@@ -65,7 +65,8 @@ static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, str
 
 	bpf_get_current_comm(comm, sizeof(comm));
 	if (e->flags & IOFLAG_META) {
-		e->owner = (bio->bi_opf & log) == log || comm[0] == JBD2_COMM ? OWNER_JOURNAL : OWNER_METADATA;
+		e->owner =
+		        (bio->bi_opf & log) == log || comm[0] == JBD2_COMM ? OWNER_JOURNAL : OWNER_METADATA;
 		return false;
 	}
 	/* Direct I/O sends the caller's memory, which says nothing of the file. The open call does. */
@@ -79,6 +80,10 @@ static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, str
 		return false;
 	}
 	inode = inode_of(first);
+	if (inode && (__u64)inode == scope.own_inode) {
+		e->owner = OWNER_RECORDER;
+		return false;
+	}
 	mode = BPF_CORE_READ(inode, i_mode) & S_IFMT;
 	root = (__u32)root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb));
 	if (inode && mode == S_IFREG && root < MAX_ROOTS) {
@@ -92,7 +97,8 @@ static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, str
 	}
 	if (comm[0] == JBD2_COMM)
 		e->owner = OWNER_JOURNAL;
-	else if (inode && (root < MAX_ROOTS || (mode == S_IFBLK && is_cluster_device(BPF_CORE_READ(inode, i_rdev)))))
+	else if (inode &&
+	         (root < MAX_ROOTS || (mode == S_IFBLK && is_cluster_device(BPF_CORE_READ(inode, i_rdev)))))
 		e->owner = OWNER_METADATA;
 	else if (task && task->member)
 		e->owner = e->op == OP_READ ? OWNER_DATA : OWNER_UNKNOWN;
@@ -116,7 +122,8 @@ static __always_inline bool is_one_extent(struct bio_event *e, struct bio *bio, 
 }
 
 /* Sends every extent but the last, which is left in `e`. */
-static __always_inline void emit_extents(struct bio_event *e, struct bio_vec *vecs, __u32 index, __u32 first_len)
+static __always_inline void emit_extents(struct bio_event *e, struct bio_vec *vecs, __u32 index,
+                                         __u32 first_len)
 {
 	__u32 left = e->bytes - first_len;
 

@@ -58,7 +58,8 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	if (what <= CALL_PWRITEV) {
 		__u32 opened = BPF_CORE_READ(file, f_flags);
 
-		call->flags = (opened & O_DSYNC ? CALLFLAG_DSYNC : 0) | (opened & O_DIRECT ? CALLFLAG_DIRECT : 0);
+		call->flags =
+		        (opened & O_DSYNC ? CALLFLAG_DSYNC : 0) | (opened & O_DIRECT ? CALLFLAG_DIRECT : 0);
 		task->direct_sent = 0;
 	}
 	call->duration = 0;

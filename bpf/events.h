@@ -34,9 +34,9 @@ enum mark {
 	MARK_LISTED = 7, /* a: buffers to write */
 	/* The rest come from the patched server. */
 	MARK_SORT_START = 8,
-	MARK_SORT_DONE = 9,	   /* a: buffers, b: 1 if sorted */
-	MARK_BATCH = 10,	   /* a: buffers, b: calls */
-	MARK_NAP_START = 11,	   /* a: progress in thousandths */
+	MARK_SORT_DONE = 9,  /* a: buffers, b: 1 if sorted */
+	MARK_BATCH = 10,     /* a: buffers, b: calls */
+	MARK_NAP_START = 11, /* a: progress in thousandths */
 	MARK_NAP_DONE = 12,
 	MARK_WAL_CLEANUP_START = 13,
 	MARK_WAL_CLEANUP_DONE = 14, /* a: removed, b: recycled */
@@ -100,7 +100,7 @@ enum reason {
 enum op {
 	OP_READ = 0,
 	OP_WRITE = 1,
-	OP_FLUSH = 2,	    /* the cache flush that the device sees */
+	OP_FLUSH = 2,       /* the cache flush that the device sees */
 	OP_EMPTY_FLUSH = 3, /* a caller's wait for one; diskstats counts it as a write */
 	OP_DISCARD = 4,
 	OP_ZEROES = 5,
@@ -114,7 +114,7 @@ enum io_flag {
 	IOFLAG_PREFLUSH = 8,
 	IOFLAG_ERROR = 16,
 	IOFLAG_ISSUE_UNSEEN = 32,
-	IOFLAG_OPEN = 64,	 /* had not completed when the recording ended */
+	IOFLAG_OPEN = 64,       /* had not completed when the recording ended */
 	IOFLAG_CONTINUED = 128, /* a further extent of the same bio */
 };
 
@@ -220,6 +220,15 @@ struct task_event {
 	__u32 tid, pid;
 	char comm[16];
 	char title[128]; /* gives the role, and is never stored */
+};
+
+/* Set by the recorder from the kernel's BTF, before loading. */
+struct kernel_facts {
+	__u8 bio_after_queue; /* block tracepoints once passed the request queue first */
+	__u8 request_after_queue;
+	__u8 pause_is_seventh; /* balance_dirty_pages went from 12 arguments to 8 */
+	__u8 page_shift;
+	__u32 jiffy_ns;
 };
 
 #define MAX_ROOTS 64

@@ -14,6 +14,8 @@
 #include <bpf/bpf_helpers.h>
 #include <bpf/bpf_tracing.h>
 
+#include "events.h"
+
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
 #define S_IFMT 0170000
@@ -196,14 +198,6 @@ struct syscall_trace_exit {
 
 #pragma clang attribute pop
 
-/* Set by the recorder from the kernel's BTF, before loading. */
-struct kernel_facts {
-	bool bio_after_queue; /* block tracepoints once passed the request queue first */
-	bool request_after_queue;
-	bool pause_is_seventh; /* balance_dirty_pages went from 12 arguments to 8 */
-	__u8 page_shift;
-	__u32 jiffy_ns;
-};
 extern const volatile struct kernel_facts kernel;
 
 /*

@@ -103,8 +103,6 @@ __noinline __u64 identify_file(__u64 address)
 		known = NULL;
 	if (known && known->epoch == found.epoch)
 		return known->file;
-	if (address == scope.own_inode)
-		return found.file | OWNER_RECORDER;
 
 	name = first_name(inode);
 	if (!name)
@@ -163,7 +161,8 @@ __noinline int announce_task(void)
 	bpf_get_current_comm(e->comm, sizeof(e->comm));
 	e->title[0] = 0;
 	if (task->member)
-		bpf_probe_read_user_str(e->title, sizeof(e->title), (char *)BPF_CORE_READ(current, mm, arg_start));
+		bpf_probe_read_user_str(e->title, sizeof(e->title),
+		                        (char *)BPF_CORE_READ(current, mm, arg_start));
 	bpf_ringbuf_submit(e, wakeup_flag(&outline));
 	task->epoch = scope.epoch;
 	return 0;
@@ -185,6 +184,6 @@ int learn_file(struct bpf_raw_tracepoint_args *ctx)
 	learned.root.bdi = (__u64)BPF_CORE_READ(superblock, s_bdi);
 	learned.root.dev = BPF_CORE_READ(superblock, s_dev);
 	learned.tid = current_tid();
-	learned.file = scope.recording ? identify_file((__u64)inode) : 0;
+	learned.file = ctx->args[1] ? identify_file((__u64)inode) : 0;
 	return 0;
 }

@@ -41,7 +41,8 @@ static __always_inline void count_lost(__u8 kind)
 /* The recorder polls. Waking it costs an interrupt, so that waits until the ring is filling. */
 static __always_inline __u64 wakeup_flag(void *ring)
 {
-	bool filling = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4;
+	bool filling =
+	        bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4;
 
 	return filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
 }

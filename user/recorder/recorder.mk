@@ -9,7 +9,8 @@ RECORDER_CFLAGS ?= -O2 -g
 RECORDER_LDFLAGS ?= -static
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
 
-BPF_SOURCES := $(wildcard bpf/*.bpf.c)
+# The linker of libbpf 1.1 needs a map's definition before any use of it.
+BPF_SOURCES := $(patsubst %,bpf/%.bpf.c,shared requests bios calls postgres writeback)
 BPF_HEADERS := $(wildcard bpf/*.h)
 BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=$(RECORDER_OUT)/bpf/%.o)
 SKELETON := $(RECORDER_OUT)/ckpttrace.skel.h

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The block devices under a filesystem, from sysfs. */
+#pragma once
+
+#include "util.h"
+
+#define DISK_NAME_SIZE 32
+
+struct disk_found {
+	char name[DISK_NAME_SIZE];
+	__u32 dev; /* as the kernel encodes it */
+	bool bio_based;
+	bool copies; /* it sends other pages down than it was given, so the devices below are not traced */
+};
+
+/*
+ * Stores the disks that hold an open file, whose superblock has the device number `dev`, and
+ * returns how many. `bdi` gets the sysfs folder of the filesystem's writeback limits, or "".
+ */
+size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, char bdi[static 128]);
+/* Prints the members that describe a disk. */
+void describe_disk(FILE *out, const struct disk_found *disk);

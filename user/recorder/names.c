@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "names.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+
+#include "roles.h"
+#include "writer.h"
+
+#define BLOCK_LINES 4096
+/* Beyond this many, a name is stored but not remembered. */
+#define MAX_NAMES 65536
+
+struct name {
+	__u64 id;
+	__u32 used_in;
+	__u8 role;
+	UT_hash_handle hh;
+	char json[];
+};
+
+struct names {
+	enum block_kind kind;
+	struct name *known;
+	struct text lines;
+	__u32 count;
+	__u64 first;
+};
+
+static struct names files = {.kind = BLOCK_FILE}, tasks = {.kind = BLOCK_TASK};
+static __u32 interval;
+
+static void close_block(struct names *names)
+{
+	if (!names->count)
+		return;
+	text_close(&names->lines);
+	writer_put(names->kind, names->lines.bytes, names->lines.size, names->count, names->first, now_ns());
+	names->count = 0;
+}
+
+static void store(struct names *names, const char *json)
+{
+	__u64 time = now_ns();
+
+	if (!names->count++) {
+		text_open(&names->lines);
+		names->first = time;
+	}
+	fprintf(names->lines.file, "%llu %s\n", time, json);
+	if (names->count == BLOCK_LINES)
+		close_block(names);
+}
+
+static struct name *find(struct names *names, __u64 id)
+{
+	struct name *name;
+
+	HASH_FIND(hh, names->known, &id, sizeof(id), name);
+	return name;
+}
+
+static void forget(struct names *names, struct name *name)
+{
+	HASH_DEL(names->known, name);
+	free(name);
+}
+
+static void learn(struct names *names, __u64 id, __u8 role, struct text *json)
+{
+	struct name *name = find(names, id);
+
+	putc('}', json->file);
+	text_close(json);
+	if (name && strcmp(name->json, json->bytes)) {
+		forget(names, name);
+		name = NULL;
+	}
+	if (!name)
+		store(names, json->bytes);
+	if (!name && HASH_COUNT(names->known) < MAX_NAMES) {
+		name = allocate(sizeof(*name) + json->size + 1);
+		name->id = id;
+		name->role = role;
+		memcpy(name->json, json->bytes, json->size);
+		HASH_ADD(hh, names->known, id, sizeof(name->id), name);
+	}
+	if (name)
+		name->used_in = interval;
+	free(json->bytes);
+}
+
+void name_file(const struct file_event *e)
+{
+	char path[PATH_DEPTH * (NAME_SIZE + 1)] = "", *end = path;
+	struct text json;
+
+	for (int i = (e->depth < PATH_DEPTH ? e->depth : PATH_DEPTH) - 1; i >= 0; i--)
+		end += sprintf(end, "%.*s%s", NAME_SIZE - 1, e->names[i], i ? "/" : "");
+	fprintf(text_open(&json), "{\"file\":%llu,\"root\":%u,\"dev\":%u,\"inode\":%llu,\"generation\":%u",
+	        e->file, e->root, e->dev, e->inode, e->generation);
+	json_text(json.file, "path", path);
+	json_flag(json.file, "directory", e->directory);
+	learn(&files, e->file, 0, &json);
+}
+
+void name_task(const struct task_event *e)
+{
+	enum role role = role_of_task(e);
+	struct text json;
+
+	fprintf(text_open(&json), "{\"tid\":%u,\"pid\":%u,\"role\":%u", e->tid, e->pid, role);
+	json_text(json.file, "comm", e->comm);
+	learn(&tasks, e->tid, role, &json);
+}
+
+int role_of(__u32 tid)
+{
+	struct name *name = find(&tasks, tid);
+
+	return name ? name->role : -1;
+}
+
+void keep_names(__u32 tid, __u64 file)
+{
+	struct name *both[] = {find(&tasks, tid), find(&files, file)};
+
+	for (size_t i = 0; i < COUNT(both); i++)
+		if (both[i])
+			both[i]->used_in = interval;
+}
+
+static void repeat(struct names *names)
+{
+	struct name *name, *next;
+
+	HASH_ITER(hh, names->known, name, next)
+	{
+		if (name->used_in == interval)
+			store(names, name->json);
+		else
+			forget(names, name);
+	}
+}
+
+void repeat_names(void)
+{
+	repeat(&files);
+	repeat(&tasks);
+	interval++;
+}
+
+void close_names(void)
+{
+	close_block(&files);
+	close_block(&tasks);
+}

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "probes.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "ckpttrace.skel.h"
+#include "kernel_types.h"
+#include "status.h"
+
+#define SEE_WHY "--verbose shows the kernel's reason"
+
+volatile struct scope *scope;
+static struct probes_bpf *bpf;
+static bool verbose;
+static const char *missing[32];
+static _Atomic __u64 skipped;
+
+static int print_if_verbose(enum libbpf_print_level level, const char *format, va_list arguments)
+{
+	return verbose && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
+}
+
+void probe_missing(const char *name)
+{
+	for (size_t i = 0; i < COUNT(missing); i++) {
+		if (!missing[i])
+			missing[i] = name;
+		if (!strcmp(missing[i], name))
+			return;
+	}
+}
+
+void print_missing(FILE *out)
+{
+	putc('[', out);
+	for (size_t i = 0; i < COUNT(missing) && missing[i]; i++) {
+		fputs(i ? "," : "", out);
+		json_string(out, missing[i]);
+	}
+	putc(']', out);
+}
+
+/* The part of the section name after the slash, or null if it is attached in another way. */
+static const char *tracepoint_of(const struct bpf_program *program)
+{
+	const char *slash = strchr(bpf_program__section_name(program), '/');
+
+	return slash ? slash + 1 : NULL;
+}
+
+static bool is_filesystem_program(const struct bpf_program *program)
+{
+	return bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT && tracepoint_of(program);
+}
+
+static bool is_essential(const struct bpf_program *program)
+{
+	return program == bpf->progs.on_issue || program == bpf->progs.on_complete ||
+	       program == bpf->progs.on_queue || program == bpf->progs.on_exit;
+}
+
+static void leave_out_what_is_missing(void)
+{
+	bool jbd2 = has_struct("jbd2", "journal_s"), xfs = has_struct("xfs", "xfs_mount");
+	struct bpf_program *program;
+
+	bpf_object__for_each_program(program, bpf->obj)
+	{
+		const char *tracepoint = tracepoint_of(program);
+
+		if (!tracepoint || is_essential(program))
+			continue;
+		if (program == bpf->progs.on_log_force ? xfs
+		    : is_filesystem_program(program)   ? jbd2
+		                                       : has_tracepoint(tracepoint))
+			continue;
+		bpf_program__set_autoload(program, false);
+		probe_missing(tracepoint);
+	}
+}
+
+void probes_load(const struct options *options)
+{
+	size_t page = sysconf(_SC_PAGESIZE);
+	struct kernel_facts facts;
+
+	verbose = options->verbose;
+	libbpf_set_print(print_if_verbose);
+	facts = kernel_open();
+	bpf = probes_bpf__open();
+	if (!bpf)
+		fail(SEE_WHY, "cannot open the BPF programs: %m");
+	bpf->rodata->kernel = facts;
+	bpf_map__set_max_entries(bpf->maps.events, options->ring_size < page ? page : options->ring_size);
+	leave_out_what_is_missing();
+	if (probes_bpf__load(bpf))
+		fail(errno == EPERM ? "run it as root, on the host or in a privileged container, without "
+		                      "kernel lockdown"
+		                    : SEE_WHY,
+		     "the kernel refused the BPF programs: %m");
+	scope = &bpf->bss->scope;
+}
+
+static void attach_syscall(struct bpf_program *program, const char *edge, const char *call)
+{
+	char name[64];
+	int event;
+
+	snprintf(name, sizeof(name), "sys_%s_%s", edge, call);
+	event = open_syscall_tracepoint(name);
+	if (event < 0 || !bpf_program__attach_perf_event(program, event))
+		fail("the kernel needs CONFIG_FTRACE_SYSCALLS, and tracefs must be mounted or mountable",
+		     "cannot attach to the tracepoint %s: %m", name);
+}
+
+/* The links are never freed: their descriptors close when the process ends, however it ends. */
+void probes_attach_kernel(void)
+{
+	const struct {
+		struct bpf_program *program;
+		const char *call;
+	} calls[] = {
+	        {bpf->progs.enter_fsync, "fsync"},
+	        {bpf->progs.enter_fdatasync, "fdatasync"},
+	        {bpf->progs.enter_sync_file_range, "sync_file_range"},
+	        {bpf->progs.enter_pwrite64, "pwrite64"},
+	        {bpf->progs.enter_pwritev, "pwritev"},
+	        {bpf->progs.enter_write, "write"},
+	};
+	struct bpf_program *program;
+
+	/* Each exit before its entry, so that no call is left open. */
+	for (size_t i = 0; i < COUNT(calls); i++) {
+		attach_syscall(bpf->progs.exit_call, "exit", calls[i].call);
+		attach_syscall(calls[i].program, "enter", calls[i].call);
+	}
+	attach_syscall(bpf->progs.enter_exit_group, "enter", "exit_group");
+	bpf_object__for_each_program(program, bpf->obj)
+	{
+		if (!tracepoint_of(program) || !bpf_program__autoload(program) ||
+		    bpf_program__attach(program))
+			continue;
+		if (is_essential(program))
+			fail(SEE_WHY, "cannot attach to the tracepoint %s: %m", tracepoint_of(program));
+		probe_missing(tracepoint_of(program));
+	}
+	kernel_close();
+}
+
+struct bpf_program *server_program(const char *name)
+{
+	return bpf_object__find_program_by_name(bpf->obj, name);
+}
+
+struct learned learn_file(int fd, bool identify)
+{
+	__u64 arguments[] = {fd, identify};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.learn_file), &run))
+		fail("Linux 5.10 is the oldest that can be traced",
+		     "the kernel would not run a BPF program: %m");
+	return bpf->bss->learned;
+}
+
+void adopt_call(const struct call_event *call)
+{
+	struct task_state task = {.member = true, .checkpointing = true, .call = *call};
+
+	if (!bpf_map_update_elem(bpf_map__fd(bpf->maps.tasks), &call->tid, &task, BPF_NOEXIST))
+		bpf->bss->running_calls[call->tid % CALL_SLOTS] = *call;
+}
+
+void disown_call(const struct call_event *call)
+{
+	struct call_event *slot = &bpf->bss->running_calls[call->tid % CALL_SLOTS];
+
+	if (slot->time == call->time)
+		slot->call = CALL_NONE;
+}
+
+int events_ring_fd(void)
+{
+	return bpf_map__fd(bpf->maps.events);
+}
+
+int outline_ring_fd(void)
+{
+	return bpf_map__fd(bpf->maps.outline);
+}
+
+void count_skipped(void)
+{
+	struct bpf_program *program;
+	__u64 sum = 0;
+
+	bpf_object__for_each_program(program, bpf->obj)
+	{
+		struct bpf_prog_info info = {};
+		__u32 size = sizeof(info);
+
+		if (bpf_program__autoload(program) &&
+		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
+			sum += info.recursion_misses;
+	}
+	if (sum > skipped)
+		skipped = sum;
+}
+
+__u64 kernel_losses(enum event_kind kind)
+{
+	return kind == EV_SKIPPED ? skipped : __atomic_load_n(&bpf->bss->lost[kind], __ATOMIC_RELAXED);
+}
+
+struct disk_totals kernel_totals(int disk)
+{
+	return bpf->bss->totals[disk];
+}
+
+bool running_call(int slot, struct call_event *call)
+{
+	const struct call_event *shared = &bpf->bss->running_calls[slot];
+
+	if (__atomic_load_n(&shared->call, __ATOMIC_ACQUIRE) == CALL_NONE)
+		return false;
+	*call = *shared;
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	return call->call != CALL_NONE && !memcmp(call, shared, sizeof(*call));
+}
+
+void for_each_in_flight(void (*visit)(struct request_event *))
+{
+	int map = bpf_map__fd(bpf->maps.in_flight);
+	struct request_event request;
+	__u64 key, *previous = NULL;
+
+	/* Taking each one out means that none comes twice when the walk restarts. */
+	for (__u32 left = bpf_map__max_entries(bpf->maps.in_flight); left; left--) {
+		if (bpf_map_get_next_key(map, previous, &key))
+			break;
+		previous = &key;
+		if (!bpf_map_lookup_elem(map, &key, &request) && !bpf_map_delete_elem(map, &key))
+			visit(&request);
+	}
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* Load the programs, attach them to the kernel, and read the memory shared with them. */
+#pragma once
+
+#include "events.h"
+#include "options.h"
+
+struct bpf_program;
+
+extern volatile struct scope *scope;
+
+void probes_load(const struct options *options);
+void probes_attach_kernel(void);
+/* Not attached by probes_attach_kernel. */
+struct bpf_program *server_program(const char *name);
+
+/* Records that an optional probe could not be attached. */
+void probe_missing(const char *name);
+void print_missing(FILE *out);
+
+/* With `identify`, also gives the file's id, and announces its name if the recording is on. */
+struct learned learn_file(int fd, bool identify);
+/* Tells the programs of a call that began before they did. Call it before they are attached. */
+void adopt_call(const struct call_event *call);
+/* It turned out to have returned already. */
+void disown_call(const struct call_event *call);
+
+int events_ring_fd(void);
+int outline_ring_fd(void);
+/* Asks the kernel how often it skipped a program. */
+void count_skipped(void);
+__u64 kernel_losses(enum event_kind kind);
+struct disk_totals kernel_totals(int disk);
+/* False if the slot is empty or changing. */
+bool running_call(int slot, struct call_event *call);
+void for_each_in_flight(void (*visit)(struct request_event *));

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The cluster's processes, and what can be read from the checkpointer without stopping it. */
+#pragma once
+
+#include <limits.h>
+
+#include "binary.h"
+#include "events.h"
+
+struct server {
+	int postmaster;
+	int directory, root; /* descriptors of its data directory and of its own "/" */
+	char path[PATH_MAX];
+	char comm[16];
+	int major;
+	struct binary binary;
+	int checkpointer; /* 0 while there is none */
+	int memory;
+	__u64 code_start, born_ns;
+	bool recovering;
+};
+
+extern struct server server;
+
+/* Fails unless this is a PostgreSQL server's process. */
+void server_open(int postmaster);
+
+enum server_change {
+	SAME_CHECKPOINTER,
+	NEW_CHECKPOINTER,
+	NEW_BINARY
+};
+/* Looks for the checkpointer if the known one has gone. */
+enum server_change server_follow(void);
+
+bool read_variable(const char *name, void *to, size_t size);
+/* The mark that opened the running checkpoint's phase, and when; 0 if none is running. */
+enum mark running_phase(__u64 *began);
+/* Nanoseconds until the next timed checkpoint, or -1. */
+long long next_due_ns(void);
+/* If the checkpointer is inside fsync or fdatasync, which one, and the descriptor. */
+enum call running_sync(int *fd);

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "server_probes.h"
+
+#include <bpf/libbpf.h>
+
+#include "probes.h"
+#include "server.h"
+#include "status.h"
+
+#define MAX_SITES 4
+#define ALL_PROCESSES (-1)
+
+struct links {
+	struct bpf_link *each[32];
+	size_t count;
+};
+
+static struct links phases, checkpointer;
+static const char *kind = "uprobes";
+
+static void detach(struct links *links)
+{
+	while (links->count)
+		bpf_link__destroy(links->each[--links->count]);
+}
+
+static bool keep(struct links *links, struct bpf_link *link)
+{
+	if (link)
+		links->each[links->count++] = link;
+	return link;
+}
+
+static bool at_offset(struct links *links, const char *program, int pid, __u64 offset)
+{
+	return offset && keep(links, bpf_program__attach_uprobe(server_program(program), false, pid,
+	                                                        server.binary.path, offset));
+}
+
+static bool at_function(struct links *links, const char *program, int pid, const char *function)
+{
+	return at_offset(links, program, pid, function_offset(&server.binary, function));
+}
+
+/* A plain uprobe where the note points: libbpf refuses some of the stock notes for their operands. */
+static bool at_note(const char *program, const char *probe)
+{
+	__u64 offsets[MAX_SITES];
+	size_t count = probe_offsets(&server.binary, probe, offsets, MAX_SITES);
+	bool attached = false;
+
+	for (size_t i = 0; i < count; i++)
+		attached |= at_offset(&phases, program, ALL_PROCESSES, offsets[i]);
+	return attached;
+}
+
+void attach_phases(bool use_usdt)
+{
+	const struct {
+		const char *program, *probe, *function;
+	} marks[] = {
+	        /* The note for a start is not reached by restartpoints, and comes after the log line. */
+	        {"on_checkpoint", NULL, "CreateCheckPoint"},
+	        {"on_restartpoint", NULL, "CreateRestartPoint"},
+	        /* From 14 the log's write time includes the SLRUs, and the commit log is the first of them.
+	         */
+	        {"on_write_phase", "buffer__checkpoint__start",
+	         server.major >= 14 ? "CheckPointCLOG" : "CheckPointBuffers"},
+	        {"on_sync_phase", "buffer__checkpoint__sync__start", "ProcessSyncRequests"},
+	        {"on_cleanup_phase", "buffer__checkpoint__done", "CheckPointTwoPhase"},
+	        /* What the checkpointer calls after every checkpoint, finished or not. */
+	        {"on_end", NULL, server.major >= 17 ? "smgrdestroyall" : "smgrcloseall"},
+	        /* archive_cleanup_command comes before that, and is no part of a restartpoint's total. */
+	        {"on_end", NULL, "ExecuteRecoveryCommand"},
+	};
+
+	detach(&phases);
+	scope->stats_at = variable_distance(&server.binary, "CheckpointStats");
+	scope->error_context_at = variable_distance(&server.binary, "error_context_stack");
+	scope->descriptors_at = variable_distance(&server.binary, "BufferDescriptors");
+	kind = use_usdt && at_note("on_end", "checkpoint__done") ? "usdt" : "uprobes";
+	for (size_t i = 0; i < COUNT(marks); i++) {
+		if (use_usdt && marks[i].probe && at_note(marks[i].program, marks[i].probe))
+			continue;
+		if (!function_offset(&server.binary, marks[i].function))
+			fail("13 to 18 are known to work; `ckpttrace report` can still read its log",
+			     "this PostgreSQL does not export %s, which marks a phase", marks[i].function);
+		if (!at_function(&phases, marks[i].program, ALL_PROCESSES, marks[i].function))
+			fail("the kernel needs CONFIG_UPROBE_EVENTS, and the recorder CAP_SYS_ADMIN",
+			     "cannot put a uprobe on %s: %m", marks[i].function);
+	}
+}
+
+void attach_checkpointer(bool use_usdt)
+{
+	static const struct {
+		const char *program, *probe;
+	} extras[] = {
+	        {"on_listed", "buffer__sync__start"},
+	        /* The rest are the patched server's. */
+	        {"on_sort_start", "checkpoint__sort__start"},
+	        {"on_sort_done", "checkpoint__sort__done"},
+	        {"on_batch_done", "writeback__batch__done"},
+	        {"on_nap_start", "checkpoint__nap__start"},
+	        {"on_nap_done", "checkpoint__nap__done"},
+	        {"on_wal_cleanup_start", "wal__cleanup__start"},
+	        {"on_wal_cleanup_done", "wal__cleanup__done"},
+	};
+	int pid = server.checkpointer;
+	bool naps;
+	__u64 site;
+
+	detach(&checkpointer);
+	naps = at_function(&checkpointer, "on_sleep", pid, "WaitLatch");
+	naps &= at_function(&checkpointer, "on_sleep", pid, "pg_usleep");
+	if (!naps && path_exists("/proc/%d", pid))
+		probe_missing("naps");
+	for (size_t i = 0; use_usdt && i < COUNT(extras); i++) {
+		if (!probe_offsets(&server.binary, extras[i].probe, &site, 1))
+			continue;
+		if (!keep(&checkpointer,
+		          bpf_program__attach_usdt(server_program(extras[i].program), pid, server.binary.path,
+		                                   "postgresql", extras[i].probe, NULL)))
+			probe_missing(extras[i].probe);
+		else if (i)
+			kind = "patched";
+	}
+}
+
+const char *server_probe_kind(void)
+{
+	return kind;
+}

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "storage.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "disks.h"
+#include "probes.h"
+#include "server.h"
+#include "status.h"
+
+struct directory {
+	char path[32]; /* under the data directory */
+	char bdi[128];
+	const char *filesystem;
+	__u64 disks; /* a bit for each */
+};
+
+static struct directory directories[MAX_ROOTS];
+static struct disk_found disks[MAX_DISKS];
+
+static const char *filesystem_of(int fd)
+{
+	static const struct {
+		__u32 magic;
+		const char *name;
+	} names[] = {
+	        {0xef53, "ext4"},     {0x58465342, "xfs"}, {0x9123683e, "btrfs"}, {0x01021994, "tmpfs"},
+	        {0x6969, "nfs"},      {0x2fc12fc1, "zfs"}, {0xf2f52010, "f2fs"},  {0x794c7630, "overlay"},
+	        {0x65735546, "fuse"}, {0x01021997, "9p"},  {0x00c36400, "ceph"},
+	};
+	struct statfs found;
+
+	for (size_t i = 0; i < COUNT(names) && !fstatfs(fd, &found); i++)
+		if (names[i].magic == (__u32)found.f_type)
+			return names[i].name;
+	return NULL;
+}
+
+/* As the server would open it: in a container, a link's target is a path under its own root. */
+static int open_as_server(const char *path)
+{
+	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+	struct open_how how = {.flags = flags, .resolve = RESOLVE_IN_ROOT};
+	char target[PATH_MAX] = "";
+
+	if (readlinkat(server.directory, path, target, sizeof(target) - 1) > 0 && target[0] == '/')
+		return syscall(SYS_openat2, server.root, target, &how, sizeof(how));
+	return openat(server.directory, path, flags);
+}
+
+static __u32 disk_index(__u32 dev)
+{
+	__u32 i = 0;
+
+	while (i < scope->disk_count && disks[i].dev != dev)
+		i++;
+	return i;
+}
+
+/* An entry is filled before the count shows it to the running programs. */
+static void add_disks(struct directory *directory, struct root *root, int fd)
+{
+	struct disk_found found[MAX_DISKS];
+	size_t count = disks_under(fd, root->dev, found, COUNT(found), directory->bdi);
+
+	for (size_t i = 0; i < count; i++) {
+		__u32 index = disk_index(found[i].dev);
+
+		if (index == MAX_DISKS) {
+			probe_missing("disks beyond the 64th");
+			continue;
+		}
+		directory->disks |= 1ull << index;
+		if (index < scope->disk_count)
+			continue;
+		disks[index] = found[i];
+		scope->disks[index] = (struct disk){found[i].dev, found[i].bio_based};
+		__atomic_store_n(&scope->disk_count, index + 1, __ATOMIC_RELEASE);
+	}
+	root->upper = count == 1 && found[0].copies ? found[0].dev : 0;
+}
+
+/* The descriptor stays open, so that the kernel's addresses keep their meaning. */
+static bool add_root(const char *path, bool only_if_mounted)
+{
+	__u32 index = scope->root_count;
+	int fd = open_as_server(*path ? path : ".");
+	struct root root;
+	bool wanted;
+
+	if (fd < 0)
+		return false;
+	root = learn_file(fd, false).root;
+	wanted = !only_if_mounted || root.superblock != scope->roots[ROOT_DATA].superblock;
+	for (__u32 i = 0; i < index; i++)
+		wanted &= scope->roots[i].inode != root.inode;
+	if (wanted && index == MAX_ROOTS)
+		probe_missing("tablespaces beyond the 62nd");
+	if (!wanted || index == MAX_ROOTS) {
+		close(fd);
+		return false;
+	}
+	snprintf(directories[index].path, sizeof(directories[index].path), "%s", path);
+	directories[index].filesystem = filesystem_of(fd);
+	add_disks(&directories[index], &root, fd);
+	scope->roots[index] = root;
+	__atomic_store_n(&scope->root_count, index + 1, __ATOMIC_RELEASE);
+	return true;
+}
+
+static bool add_tablespaces(void)
+{
+	static struct timespec scanned;
+	struct dirent *entry;
+	struct stat status;
+	bool added = false;
+	DIR *links;
+
+	/* Listing the folder each time would update its access time, and so write to the disk being measured.
+	 */
+	if (fstatat(server.directory, "pg_tblspc", &status, 0) ||
+	    !memcmp(&status.st_mtim, &scanned, sizeof(scanned)))
+		return false;
+	if (time(NULL) != status.st_mtim.tv_sec) /* another change could follow within the same tick */
+		scanned = status.st_mtim;
+	links = fdopendir(
+	        openat(server.directory, "pg_tblspc", O_RDONLY | O_DIRECTORY | O_NOATIME | O_CLOEXEC));
+	while (links && (entry = readdir(links))) {
+		size_t digits = strspn(entry->d_name, "0123456789");
+		char path[32];
+
+		if (!digits || digits > 10 || entry->d_name[digits])
+			continue;
+		snprintf(path, sizeof(path), "pg_tblspc/%.10s", entry->d_name);
+		added |= add_root(path, false);
+	}
+	if (links)
+		closedir(links);
+	return added;
+}
+
+bool storage_scan(void)
+{
+	bool first = !scope->root_count;
+
+	if (first && (!add_root("", false) || !add_root("pg_wal", false)))
+		fail("check that it is a whole data directory", "cannot open pg_wal in %s: %m", server.path);
+	if (first)
+		add_root("base", true);
+	return add_tablespaces() || first;
+}
+
+bool storage_mark_output(int fd)
+{
+	struct root own = learn_file(fd, false).root;
+	struct disk_found found[MAX_DISKS];
+	char bdi[128];
+	size_t count = disks_under(fd, own.dev, found, COUNT(found), bdi);
+	bool shared = false;
+
+	scope->own_inode = own.inode;
+	for (size_t i = 0; i < count; i++)
+		shared |= disk_index(found[i].dev) < scope->disk_count;
+	return shared;
+}
+
+static void print_array(FILE *out, __u32 count, void (*print)(FILE *, __u32))
+{
+	putc('[', out);
+	for (__u32 i = 0; i < count; i++) {
+		fputs(i ? "," : "", out);
+		print(out, i);
+	}
+	putc(']', out);
+}
+
+static void print_root(FILE *out, __u32 index)
+{
+	static const char *const limits[] = {"max_bytes", "max_ratio", "strict_limit"};
+	const struct directory *directory = &directories[index];
+	const char *comma = "";
+
+	fputs("{\"disks\":[", out);
+	for (int i = 0; i < MAX_DISKS; i++) {
+		if (directory->disks >> i & 1) {
+			fprintf(out, "%s%d", comma, i);
+			comma = ",";
+		}
+	}
+	putc(']', out);
+	json_text(out, "path", directory->path);
+	json_text(out, "filesystem", directory->filesystem);
+	json_number(out, "dev", scope->roots[index].dev);
+	for (size_t i = 0; i < COUNT(limits); i++)
+		json_number(out, limits[i],
+		            *directory->bdi ? read_number("%s/%s", directory->bdi, limits[i]) : -1);
+	putc('}', out);
+}
+
+static void print_disk(FILE *out, __u32 index)
+{
+	fprintf(out, "{\"dev\":%u", disks[index].dev);
+	describe_disk(out, &disks[index]);
+	putc('}', out);
+}
+
+static void print_disk_name(FILE *out, __u32 index)
+{
+	json_string(out, disks[index].name);
+}
+
+static void print_counters(FILE *out, __u32 index)
+{
+	char text[512], *rest = NULL;
+	const char *comma = "";
+
+	read_text(text, sizeof(text), "/sys/block/%s/stat", disks[index].name);
+	putc('[', out);
+	for (char *word = strtok_r(text, " ", &rest); word; word = strtok_r(NULL, " ", &rest), comma = ",")
+		fprintf(out, "%s%s", comma, word);
+	putc(']', out);
+}
+
+static void print_totals(FILE *out, __u32 index)
+{
+	struct disk_totals t = kernel_totals(index);
+
+	fprintf(out, "[%llu,%llu,%llu,%llu]", t.write_requests, t.write_bytes, t.write_merges, t.flushes);
+}
+
+void print_roots(FILE *out)
+{
+	print_array(out, scope->root_count, print_root);
+}
+
+void print_disks(FILE *out)
+{
+	print_array(out, scope->disk_count, print_disk);
+}
+
+void print_disk_names(FILE *out)
+{
+	print_array(out, scope->disk_count, print_disk_name);
+}
+
+void print_diskstats(FILE *out)
+{
+	print_array(out, scope->disk_count, print_counters);
+}
+
+void print_disk_totals(FILE *out)
+{
+	print_array(out, scope->disk_count, print_totals);
+}
