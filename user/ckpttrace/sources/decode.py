@@ -1,6 +1,7 @@
 """Turn bytes in any encoding, with any line ends, into UTF-8 chunks of whole lines."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 
 from ckpttrace.errors import Problem
@@ -14,11 +15,13 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_NO_BREAK_SPACE = "\xa0".encode()
+_NUL_RUNS = re.compile(rb"\0+")
 _CONTROLS = bytes([*range(1, 8), *range(14, 27), *range(28, 32)])
 
 
 def whole_lines(name: str, blocks: Iterable[bytes], start: bytes) -> Iterator[bytes]:
-    """Valid UTF-8 in chunks that end in LF, with no CR, NUL or byte-order mark.
+    """Valid UTF-8 in chunks that end in LF, with no CR, NUL, no-break space or byte-order mark.
 
     `start` is the beginning of the same bytes. NULs are what a crash or a log rotation leaves.
     """
@@ -50,9 +53,11 @@ def whole_lines(name: str, blocks: Iterable[bytes], start: bytes) -> Iterator[by
 
 
 def is_binary(start: bytes) -> bool:
-    """Whether a file that begins so is no text. A log may hold runs of NULs, but few other controls."""
+    """Whether a file that begins so is no text. A log may hold a few runs of NULs and few controls."""
     if _wide_encoding(start):
         return False
+    if len(_NUL_RUNS.findall(start)) > 8:
+        return True
     return len(start) - len(start.translate(None, _CONTROLS)) > len(start.translate(None, b"\0")) / 20
 
 
@@ -68,7 +73,7 @@ def as_utf8(lines: bytes) -> bytes:
         lines.decode()
     except UnicodeDecodeError:
         lines = b"\n".join(line if line.isascii() else _line_as_utf8(line) for line in lines.split(b"\n"))
-    return lines.replace(codecs.BOM_UTF8, b"")
+    return lines.replace(codecs.BOM_UTF8, b"").replace(_NO_BREAK_SPACE, b" ")
 
 
 def _line_as_utf8(line: bytes) -> bytes:

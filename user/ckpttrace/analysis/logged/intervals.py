@@ -1,10 +1,8 @@
 """The time from one logged checkpoint to the next, where the logs show that none came between."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ckpttrace.analysis.throughput.phases import Span, union
 from ckpttrace.sources.serverlog.combine import Logged, Logs
 
 # Stamps in whole seconds can be off by one, which over less than this is more than a tenth.
@@ -19,8 +17,7 @@ def intervals(logs: Logs) -> list[float | None]:
     """
     if not logs.checkpoints or overlapping(logs.checkpoints):
         return [None] * len(logs.checkpoints)
-    covered = union([(first.s, last.s) for first, last in logs.spans])
-    return [None, *(_between(before, logged, covered) for before, logged in pairwise(logs.checkpoints))]
+    return [None, *(_between(before, logged) for before, logged in pairwise(logs.checkpoints))]
 
 
 def wal_rate(logged: Logged, interval_s: float | None) -> float | None:
@@ -44,14 +41,13 @@ def overlapping(checkpoints: Sequence[Logged]) -> int:
     )
 
 
-def _between(before: Logged, logged: Logged, covered: list[Span]) -> float | None:
+def _between(before: Logged, logged: Logged) -> float | None:
     if not (before.start and logged.start) or (before.start.offset is None) != (logged.start.offset is None):
         return None
     if "shutdown" in before.checkpoint.causes or "end-of-recovery" in logged.checkpoint.causes:
         return None
     if not before.checkpoint.complete or (before.pid and logged.pid and before.pid != logged.pid):
         return None
-    span = bisect_right(covered, (logged.start.s, float("inf"))) - 1
-    if span < 0 or covered[span][0] > (before.end or before.start).s or covered[span][1] < logged.start.s:
+    if not before.passes & logged.passes:
         return None
     return round(logged.start.s - before.start.s, 3)

@@ -16,12 +16,16 @@ _AT_FULL_SPEED = {"immediate", "fast", "shutdown"}
 
 @dataclass(frozen=True, slots=True)
 class Logged:
-    """A checkpoint, still to be numbered, with what the report's own record of it has no place for."""
+    """A checkpoint, still to be numbered, with what the report's own record of it has no place for.
+
+    Two checkpoints that share one of their `passes` were seen in one unbroken stretch of a file.
+    """
 
     checkpoint: Checkpoint
     start: Moment | None
     end: Moment | None
     pid: int | None
+    passes: set[int]
     syncs: Syncs
 
 
@@ -75,7 +79,8 @@ def combine(
     return Logs(
         files=files,
         checkpoints=[
-            Logged(_checkpoint(entry), entry.start, entry.ended, entry.pid, entry.syncs) for entry in entries
+            Logged(_checkpoint(entry), entry.start, entry.ended, entry.pid, entry.passes, entry.syncs)
+            for entry in entries
         ],
         too_frequent=pairing.warnings(),
         spans=spans,

@@ -18,6 +18,7 @@ _PID_KEYS = ("pid", "processid")
 _CHECKPOINTERS = ("checkpointer", "startup", "standalone backend", "")
 _MAX_DEPTH = 12
 
+_OPENS_WITH_TIME = re.compile(r"\W{0,3}\d{4}")
 OPENS_JSON = re.compile(r'\{\s*"')
 _DECODER = json.JSONDecoder(strict=False)
 
@@ -65,7 +66,7 @@ def _from_text(text: str, fields: dict[str, Any], stamp: Stamp | None, depth: in
     pid = next((str(fields[key]) for key in _PID_KEYS if key in fields), "")
     process = int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 11 else None
     level = next((str(fields[key]) for key in _LEVEL_KEYS if key in fields), None)
-    if level is not None and not find_stamp(text[:40]):
+    if level is not None and ("backendtype" in fields or not _OPENS_WITH_TIME.match(text)):
         # The server has parted the fields itself, so all of `text` is the message.
         ours = is_server_level(level) and str(fields.get("backendtype", "")).lower() in _CHECKPOINTERS
         yield Record("json", "server" if ours else "client", tidy(text.replace("\n", " ")), stamp, process)

@@ -179,6 +179,7 @@ def _claims(other: Entry, lone: Entry) -> bool:
     if not other.complete or not _belongs(lone, other.complete, other.ended):
         return False
     other.starting, other.started = lone.starting, lone.started
+    other.passes |= lone.passes
     if other.syncs.count != other.complete.figures.sync_files:
         other.syncs.add(lone.syncs)
     return True

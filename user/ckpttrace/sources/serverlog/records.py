@@ -48,16 +48,15 @@ _QUOTE_MARKS = re.compile(r"^(?:\s*[>|#*`]+)*\s*")
 
 
 def tidy(line: str) -> str:
-    """`line` without the indent, quote marks, colours and no-break spaces that pasting adds."""
-    line = _ESCAPE.sub("", line[:LINE_CHARS]).replace("\xa0", " ")
+    """`line` without the indent, quote marks and colours that pasting adds."""
+    line = _ESCAPE.sub("", line[:LINE_CHARS])
     return _QUOTE_MARKS.sub("", line, count=1).rstrip().rstrip("`")
 
 
 def read_record(line: str) -> Record | None:
     """The record that a tidied `line` opens, or None if it has no level."""
     label = LABEL.search(line)
-    level = _CSV_LEVEL.search(line, 0, label.start() if label else len(line))
-    if level and line.count(level["sep"], 0, level.start()) >= 10:
+    if level := _csv_level(line[: label.start()] if label else line):
         return _csv_record(line, level)
     if not label:
         return None
@@ -88,6 +87,16 @@ def opens_record(line: str) -> bool:
 
 def is_server_level(level: str) -> bool:
     return bool(_SERVER_LEVEL.fullmatch(level.rstrip("12345")))
+
+
+def _csv_level(line: str) -> re.Match[str] | None:
+    """The level is the twelfth column. Before it, a database and a pid of five digits look the same."""
+    start = 0
+    while level := _CSV_LEVEL.search(line, start):
+        if line.count(level["sep"], 0, level.start()) >= 10:
+            break
+        start = level.start() + 1
+    return level
 
 
 def _csv_record(line: str, level: re.Match[str]) -> Record:

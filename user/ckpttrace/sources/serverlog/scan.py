@@ -61,7 +61,7 @@ class _Scanner:
         lines = _lines(head)[:_EDGE_LINES]
         flush_left = [record for line in lines if line[:1].strip(" \t>") for record in _records_of(line)]
         # As the server writes them, a statement's later lines start with a tab, or are inside CSV quotes.
-        self.tab_continues = bool(flush_left)
+        self.tab_continues = any(record.format != "json" for record in flush_left)
         self.is_csv = bool(flush_left) and flush_left[0].format == "csvlog"
         self.log.edges += _stamps(lines)[:1]
 
@@ -93,13 +93,15 @@ class _Scanner:
     def _read_line(self, start: int, end: int) -> None:
         raw = self.window[start : end - 1].decode()
         line = tidy(raw)
-        if _is_json(line):
-            self._read_json(raw, start, end)
-            return
         record = read_record(line)
         continued = (self.tab_continues and raw.startswith("\t")) or (
             self.is_csv and (not record or record.format != "csvlog")
         )
+        if not continued and _is_json(line):
+            self._read_json(raw, start, end)
+            return
+        if record and record.stamp and record.format == "stderr" and raw[0] not in " \t>":
+            self.tab_continues = True
         following = list(self._lines_after(end))
         more = [text for text, _ in following]
         if not continued and (not record or not record.stamp):

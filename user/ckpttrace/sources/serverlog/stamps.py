@@ -4,6 +4,9 @@ import calendar
 import re
 from dataclasses import dataclass, replace
 from datetime import datetime
+from statistics import mode
+
+from ckpttrace.sources.zones import zones_using
 
 # Stands in for the year that BSD syslog leaves out. It is a leap year, so every date exists in it.
 NO_YEAR = 1972
@@ -37,14 +40,19 @@ _PID = re.compile(r"\[ *(\d{1,10}) *\]|\bpid[=: ](\d{1,10})\b|\b[0-9a-f]{8}\.([0
 
 def find_stamp(prefix: str) -> Stamp | None:
     """When the server wrote the line. A prefix may also hold syslog's time and the session's start."""
-    own: list[Stamp] = []
+    own: dict[Stamp, bool] = {}
     outer: list[Stamp] = []
     for match in _ISO.finditer(prefix):
         if stamp := _from_iso(match):
             by_server = match[4] == " " and (stamp.zone or stamp.offset is not None)
-            (own if by_server else outer).append(stamp)
-    # A session starts before its lines are written.
-    inner = max(own, key=lambda stamp: stamp.wall, default=None)
+            if by_server:
+                own[stamp] = bool(match[8])
+            else:
+                outer.append(stamp)
+    # The start of a session has no fraction, and comes before its lines. It may be in another zone.
+    inner = next(iter(own), None)
+    if len(own) > 1:
+        inner = max(own, key=lambda stamp: (own[stamp], likely_epoch(stamp)))
     if epoch := _EPOCH.search(prefix):
         exact = Stamp(float(epoch[1]), offset=0)
         offset = offset_between(inner, exact, within_s=2) if inner else None
@@ -56,6 +64,13 @@ def find_stamp(prefix: str) -> Stamp | None:
         wall = _wall(NO_YEAR, _MONTHS.index(month.lower()) + 1, int(day), time)
         return None if wall is None else Stamp(wall, has_year=False)
     return None
+
+
+def likely_epoch(stamp: Stamp) -> float:
+    """Good enough to put the stamps of one log in order, even across a change of the clocks."""
+    if stamp.offset is None and stamp.zone:
+        return stamp.wall - mode([*zones_using(stamp.zone, stamp.wall).values()] or [0])
+    return stamp.wall - (stamp.offset or 0)
 
 
 def better_of(inner: Stamp | None, outer: Stamp | None) -> Stamp | None:

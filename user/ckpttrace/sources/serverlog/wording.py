@@ -19,7 +19,7 @@ def spellings(words: Iterable[str]) -> list[str]:
         found.add(word)
         for encoding in _LEGACY:
             try:
-                found.add(as_utf8(word.encode(encoding)).decode().replace("\xa0", " "))
+                found.add(as_utf8(word.encode(encoding)).decode())
             except UnicodeEncodeError:
                 continue
     return sorted(found, key=lambda word: (-len(word), word))
