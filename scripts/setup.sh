@@ -14,7 +14,7 @@ lab=(
 	build-essential bison flex perl systemtap-sdt-dev patch bzip2 binutils debian-archive-keyring
 )
 test=(
-	sysbench
+	sysbench chromium
 	git clang-format shellcheck strace bpftrace tmux prometheus systemd
 )
 

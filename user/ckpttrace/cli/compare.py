@@ -6,11 +6,13 @@ from collections.abc import Sequence
 
 from ckpttrace.assemble import Options
 from ckpttrace.assemble.runs import build_comparison
+from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.reading import add_input_options, input_options
 from ckpttrace.model.comparison import Comparison
 from ckpttrace.render.comparison.markdown import to_markdown
 from ckpttrace.render.comparison.terminal import show_comparison
 from ckpttrace.render.console import encodable, make_console
+from ckpttrace.render.html.comparison import comparison_page
 from ckpttrace.render.json_output import to_json
 from ckpttrace.render.widgets import text
 
@@ -23,14 +25,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="an input as `report` takes it, a lab's folder, or LABEL=PATH[,PATH] for the inputs of one "
         "run. Runs with the same label are repeats, and the first is the baseline",
     )
-    add = parser.add_mutually_exclusive_group().add_argument
+    form = parser.add_mutually_exclusive_group()
+    add = form.add_argument
     add("--json", dest="form", action="store_const", const="json", default="terminal", help="print JSON")
     add("--markdown", dest="form", action="store_const", const="markdown", help="print Markdown")
+    add_html_option(form)
     add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    print_comparison(args.runs, args.form, input_options(args))
+    if args.html is None:
+        print_comparison(args.runs, args.form, input_options(args))
+    else:
+        check_target(args.html)
+        write_page(args.html, comparison_page(_read(args.runs, input_options(args))))
     return 0
 
 

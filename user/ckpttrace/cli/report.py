@@ -5,7 +5,9 @@ import sys
 from dataclasses import replace
 
 from ckpttrace.assemble import build_report
+from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
+from ckpttrace.render.html.report import report_page
 from ckpttrace.render.json_output import to_json
 from ckpttrace.render.prose.checkpoints import find
 from ckpttrace.render.terminal import print_report
@@ -27,15 +29,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print every figure as JSON")
+    add_html_option(form)
     add_input_options(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.html is not None:
+        check_target(args.html)
     report = build_report(or_default(args.inputs), input_options(args))
     if args.json:
         if args.checkpoint is not None:
             report = replace(report, checkpoints=[find(report.checkpoints, args.checkpoint)])
         sys.stdout.write(to_json(report))
+    elif args.html is not None:
+        write_page(args.html, report_page(report, args.checkpoint))
     else:
         print_report(report, args.checkpoint)
     return 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ckpttrace.model.io import Latency, Traffic
+from ckpttrace.model.timeline import Timeline
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,6 +121,7 @@ class Recording:
     roles: list[RoleCalls]
     open_calls: list[OpenCall]
     notes: list[str] = field(default_factory=list)
+    timeline: Timeline | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ckpttrace.model.comparison import Comparison
 from ckpttrace.model.report import Report
 
 
@@ -13,12 +14,36 @@ def to_json(value: object) -> str:
     plain = msgspec.to_builtins(value, enc_hook=_from_numpy)
     # The first pass is json's because it can escape what is not valid Unicode, as file names may be.
     finite = json.loads(json.dumps(plain), parse_constant=lambda _: None)
-    return json.dumps(finite, indent=2) + "\n"
+    return _laid_out(finite, "\n") + "\n"
+
+
+def _laid_out(value: Any, margin: str) -> str:
+    """Indented, but with each series of numbers on one line."""
+    inner = f"{margin}  "
+    if isinstance(value, dict) and value:
+        members = (f"{inner}{json.dumps(key)}: {_laid_out(member, inner)}" for key, member in value.items())
+        return f"{{{','.join(members)}{margin}}}"
+    if isinstance(value, list) and any(isinstance(item, dict | list | str) for item in value):
+        return f"[{','.join(inner + _laid_out(item, inner) for item in value)}{margin}]"
+    return json.dumps(value)
 
 
 def report_schema() -> dict[str, Any]:
-    """The JSON Schema of `report --json`. Every key is always present, so every key is required."""
-    schema = msgspec.json.schema(Report)
+    """The JSON Schema of `report --json`."""
+    return _schema(Report)
+
+
+def comparison_schema() -> dict[str, Any]:
+    """The JSON Schema of `compare --json` and `lab --json`, which refers to the report's."""
+    schema, shared = _schema(Comparison), report_schema()["$defs"]
+    schema["$defs"] = {name: each for name, each in schema["$defs"].items() if name not in shared}
+    schema["$defs"]["Run"]["properties"]["report"] = {"$ref": "report.schema.json"}
+    return schema
+
+
+def _schema(model: type) -> dict[str, Any]:
+    """Every key is always present, so every key is required."""
+    schema = msgspec.json.schema(model)
     for definition in schema["$defs"].values():
         if "properties" in definition:
             definition["required"] = list(definition["properties"])

@@ -61,7 +61,7 @@ class Plot:
     """Points in braille, as wide as the room it is given. Points outside the ranges sit on the edge.
 
     `join` draws lines between neighbours; a y that is None or NaN leaves a gap. `groups` colours
-    the points. `marks` are spans of x, drawn heavy on the axis.
+    the points, and a page names them by `legend`. `marks` are spans of x, drawn heavy on the axis.
     """
 
     xs: Sequence[float]
@@ -73,6 +73,7 @@ class Plot:
     height: int = 8
     join: bool = False
     groups: Sequence[int] | None = None
+    legend: Sequence[str] = ()
     marks: Sequence[tuple[float, float]] = ()
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:

@@ -18,17 +18,23 @@ SUMMARIES: list[Callable[[Report], list[str]]] = [serverlog.summary, throughput.
 # Between the table of checkpoints and the detail of one.
 SECTIONS: list[Section] = [serverlog.section, throughput.section]
 
+# After the detail.
+CLOSING: list[Section] = [recording.activity, recording.closing, serverlog.questions]
+
+
+def opening(report: Report) -> list[RenderableType]:
+    """What the reader sees first."""
+    return overview.opening(report, [sentence for summary in SUMMARIES for sentence in summary(report)])
+
 
 def print_report(report: Report, checkpoint: int | None = None, console: Console | None = None) -> None:
     """Print `report`, with the detail of `checkpoint` or else of the most telling one."""
     chosen = choose(report.checkpoints, checkpoint)
     parts = [
-        overview.opening(report, [sentence for summary in SUMMARIES for sentence in summary(report)]),
+        opening(report),
         overview.rows(report, chosen[0] if chosen else None),
         *(section(report) for section in SECTIONS),
         detail.detail(report, *chosen) if chosen else [],
-        recording.activity(report),
-        recording.closing(report),
-        serverlog.questions(report),
+        *(section(report) for section in CLOSING),
     ]
     show(console or make_console(), spaced(parts))

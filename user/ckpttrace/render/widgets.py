@@ -1,4 +1,7 @@
-"""The few shapes that every section is made of. Each makes the strings that it is given safe to print."""
+"""The few shapes that every section is made of. Each makes the strings that it is given safe to print.
+
+They keep their content as fields, from which render/html lays out the same sections as a page.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,7 +10,8 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.measure import Measurement
-from rich.table import Table
+from rich.padding import Padding
+from rich.table import Table as Grid
 from rich.text import Text
 
 from ckpttrace.text import printable
@@ -28,12 +32,12 @@ def text(value: str, style: str = "") -> Text:
 
 def heading(title: str, note: str = "") -> RenderableType:
     """A section's title and a remark on it, ruled to the right edge."""
-    return _Heading(title, note)
+    return Heading(title, note)
 
 
 def subheading(title: str, note: str = "") -> RenderableType:
     """The title of one part of a section."""
-    return Text.assemble(text(title, "bold"), text(f"  {note}" if note else "", "dim"))
+    return Subheading(title, note)
 
 
 def spaced(parts: Iterable[Sequence[RenderableType]]) -> list[RenderableType]:
@@ -43,7 +47,7 @@ def spaced(parts: Iterable[Sequence[RenderableType]]) -> list[RenderableType]:
 
 def paragraph(value: str, style: str = "") -> RenderableType:
     """Prose, wrapped so that a number stays with its unit."""
-    return _Paragraph(value, style)
+    return Paragraph(value, style)
 
 
 def note(value: str) -> RenderableType:
@@ -58,21 +62,12 @@ def warning(value: str) -> RenderableType:
 
 def hanging(label: Text, body: RenderableType, gap: int = 2) -> RenderableType:
     """`body` with every line indented past `label`."""
-    grid = Table.grid(padding=(0, gap, 0, 0))
-    grid.add_column(no_wrap=True)
-    grid.add_column()
-    grid.add_row(label, body)
-    return grid
+    return Hanging(label, body, gap)
 
 
 def facts(pairs: Iterable[tuple[str, Cell]]) -> RenderableType:
     """Labels, each with a value that wraps beside it."""
-    grid = Table.grid(padding=(0, 2, 0, 0))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    for label, value in pairs:
-        grid.add_row(text(label, "bold"), paragraph(value) if isinstance(value, str) else value)
-    return grid
+    return Facts([(label, paragraph(value) if isinstance(value, str) else value) for label, value in pairs])
 
 
 def table(
@@ -89,11 +84,11 @@ def table(
     one. No cell is ever cut short. If it is `titled`, its first header is its title.
     """
     cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return _Table(headers, cells, align or "l", flexible, optional, titled)
+    return Table(headers, cells, align or "l", flexible, optional, titled)
 
 
 @dataclass(frozen=True)
-class _Heading:
+class Heading:
     title: str
     note: str
 
@@ -106,7 +101,84 @@ class _Heading:
 
 
 @dataclass(frozen=True)
-class _Paragraph:
+class Subheading:
+    title: str
+    note: str
+
+    def __rich__(self) -> RenderableType:
+        return Text.assemble(text(self.title, "bold"), text(f"  {self.note}" if self.note else "", "dim"))
+
+
+@dataclass(frozen=True)
+class Hanging:
+    label: Text
+    body: RenderableType
+    gap: int
+
+    def __rich__(self) -> RenderableType:
+        grid = Grid.grid(padding=(0, self.gap, 0, 0))
+        grid.add_column(no_wrap=True)
+        grid.add_column()
+        grid.add_row(self.label, self.body)
+        return grid
+
+
+@dataclass(frozen=True)
+class Facts:
+    pairs: Sequence[tuple[str, RenderableType]]
+
+    def __rich__(self) -> RenderableType:
+        grid = Grid.grid(padding=(0, 2, 0, 0))
+        grid.add_column(no_wrap=True)
+        grid.add_column(overflow="fold")
+        for label, value in self.pairs:
+            grid.add_row(text(label, "bold"), value)
+        return grid
+
+
+@dataclass(frozen=True)
+class Indented:
+    """What belongs to the line above."""
+
+    body: RenderableType
+
+    def __rich__(self) -> RenderableType:
+        return Padding(self.body, (0, 0, 0, 2))
+
+
+@dataclass(frozen=True)
+class WholeLines:
+    """Labelled lines that are meant to be copied. A label moves above its line before the line would wrap."""
+
+    pairs: Sequence[tuple[str, str]]
+
+    def aligned(self) -> list[str]:
+        labels = [printable(label) for label, _ in self.pairs]
+        width = max(map(cell_len, labels)) + 2
+        return [
+            label + " " * (width - cell_len(label)) + printable(line)
+            for label, (_, line) in zip(labels, self.pairs, strict=True)
+        ]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        lines = self.aligned()
+        if max(map(cell_len, lines)) > options.max_width:
+            lines = [part for label, line in self.pairs for part in (label, f"  {line}")]
+        yield from map(text, lines)
+
+
+@dataclass(frozen=True)
+class TerminalOnly:
+    """What a page shows in another way, or has no use for."""
+
+    body: RenderableType
+
+    def __rich__(self) -> RenderableType:
+        return self.body
+
+
+@dataclass(frozen=True)
+class Paragraph:
     value: str
     style: str
 
@@ -121,7 +193,7 @@ class _Paragraph:
 
 
 @dataclass(frozen=True)
-class _Table:
+class Table:
     headers: Sequence[str] | None
     rows: Sequence[Sequence[RenderableType]]
     align: str
@@ -144,7 +216,7 @@ class _Table:
         widths = {index: width for index, width in widths.items() if width}
         if not widths:
             return
-        grid = Table.grid(padding=(0, self._fit(widths, options.max_width), 0, 0))
+        grid = Grid.grid(padding=(0, self._fit(widths, options.max_width), 0, 0))
         grid.show_header = bool(titles)
         grid.header_style = ""
         for index, width in widths.items():

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ckpttrace.model.comparison import Comparison
 from ckpttrace.render.comparison import sheet
 from ckpttrace.render.comparison.story import stories
+from ckpttrace.render.widgets import WholeLines
 from ckpttrace.text import printable
 
 # An underscore inside a word, as in every setting's name, is no markup.
@@ -27,9 +28,11 @@ def to_markdown(comparison: Comparison) -> str:
         rows += [[f"**{title}**", *[""] * len(names)]] if title else []
         rows += [[label, *map(_cell, entries)] for label, entries in group]
     blocks += [_table(rows), *map(_plain, [sheet.legend(comparison), *sheet.outliers(comparison)])]
-    if lines := sheet.throughput_lines(comparison):
+    legend, throughputs = sheet.throughput_rows(comparison)
+    if throughputs:
+        lines = [legend, *WholeLines(throughputs).aligned()]
         # Indented, so that no name can close a fence.
-        blocks += ["### Throughput", "\n".join(f"    {printable(line)}" for line in lines)]
+        blocks += ["### Throughput", "\n".join(f"    {line}" for line in lines)]
     for story in told:
         if story.layers:
             cause = f" ({story.cause})" if story.cause else ""

@@ -126,16 +126,11 @@ def setting_rows(comparison: Comparison) -> list[list[str]]:
     return [[s.name, *(value or UNKNOWN for value in s.values)] for s in comparison.settings]
 
 
-def throughput_lines(comparison: Comparison) -> list[str]:
-    """The legend, then one row for each run that has a benchmark, as posts to pgsql-hackers give it."""
-    rows = [(run_name(comparison, run), run, t) for run in comparison.runs if (t := run.report.throughput)]
-    if not rows:
-        return []
-    width = max(len(name) for name, _, _ in rows)
-    return [
-        row_legend(rows[0][2].stall_tps),
-        *(f"{name:<{width}}  {throughput_row(t)}{' *' if run.outlying else ''}" for name, run, t in rows),
-    ]
+def throughput_rows(comparison: Comparison) -> tuple[str, list[tuple[str, str]]]:
+    """The legend, and for each run with a benchmark its name and the row that pgsql-hackers posts give."""
+    measured = [(run, t) for run in comparison.runs if (t := run.report.throughput)]
+    rows = [(run_name(comparison, run) + "*" * bool(run.outlying), throughput_row(t)) for run, t in measured]
+    return row_legend(measured[0][1].stall_tps) if measured else "", rows
 
 
 def outliers(comparison: Comparison) -> list[str]:

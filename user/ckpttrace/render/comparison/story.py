@@ -59,7 +59,7 @@ class _Pair:
             return ""
         old, new = map(MEASURES[key].show, self.values(key))
         if verdict == "same":
-            return f"{subject} stayed at {new}" if old == new else f"{subject} stayed near {new}"
+            return f"{subject} stayed at {new}" if old == new else f"{subject} hardly moved ({old} to {new})"
         if verdict == "unclear":
             return f"{subject} went from {old} to {new}, within the runs' spread"
         return f"{subject} {'rose' if verdict == 'higher' else 'fell'} from {old} to {new}"

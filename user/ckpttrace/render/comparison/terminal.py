@@ -5,19 +5,20 @@ from dataclasses import dataclass
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
-from rich.padding import Padding
 from rich.text import Text
 
 from ckpttrace.model.comparison import Comparison
 from ckpttrace.render.comparison import sheet
 from ckpttrace.render.comparison.sheet import Entry
-from ckpttrace.render.comparison.story import Story, stories
+from ckpttrace.render.comparison.story import stories
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.plots import SideBySide
-from ckpttrace.render.sections.path import PICTURE_NOTE, position_plot, time_span
+from ckpttrace.render.sections.path import PICTURE_NOTE, position_plot
 from ckpttrace.render.units import plural
 from ckpttrace.render.widgets import (
     BLANK,
+    Indented,
+    WholeLines,
     facts,
     heading,
     note,
@@ -25,7 +26,6 @@ from ckpttrace.render.widgets import (
     spaced,
     subheading,
     table,
-    text,
     warning,
 )
 from ckpttrace.text import printable
@@ -37,30 +37,40 @@ Rows = list[tuple[str, list[Entry]]]
 
 def show_comparison(comparison: Comparison, console: Console | None = None) -> None:
     """Print the verdicts, then the figures that they rest on, then the explanation."""
-    told = stories(comparison)
-    runs = f"{plural(len(comparison.variants), 'variant')}, {plural(len(comparison.runs), 'run')}"
-    opening = [
-        heading("Comparison", f"{comparison.experiment}: {runs}" if comparison.experiment else runs),
-        *(block for story in told for block in (subheading(story.title), _indented(story.headline))),
-        *map(warning, sheet.warnings(comparison)),
-        *map(note, sheet.remarks(comparison)),
-    ]
     parts = [
-        opening,
-        _settings(comparison),
+        opening(comparison),
+        settings(comparison),
         _figures(comparison),
-        _throughput(comparison),
-        _pictures(comparison),
-        *map(_story, told),
+        throughput(comparison),
+        pictures(comparison),
+        *explanations(comparison),
     ]
     show(console or make_console(), spaced(parts))
 
 
-def _indented(prose: str) -> RenderableType:
-    return Padding(paragraph(prose), (0, 0, 0, 2))
+def opening(comparison: Comparison) -> list[RenderableType]:
+    """The verdict on each variant, and the reasons for doubt."""
+    runs = f"{plural(len(comparison.variants), 'variant')}, {plural(len(comparison.runs), 'run')}"
+    verdicts = [
+        (subheading(story.title), Indented(paragraph(story.headline))) for story in stories(comparison)
+    ]
+    return [
+        heading("Comparison", f"{comparison.experiment}: {runs}" if comparison.experiment else runs),
+        *spaced(
+            [
+                [block for verdict in verdicts for block in verdict],
+                [*map(warning, sheet.warnings(comparison)), *map(note, sheet.remarks(comparison))],
+            ]
+        ),
+    ]
 
 
-def _settings(comparison: Comparison) -> list[RenderableType]:
+def explanations(comparison: Comparison) -> list[list[RenderableType]]:
+    """A walk down the layers for each variant that differs."""
+    return [[heading(s.title, s.cause), facts(s.layers)] for s in stories(comparison) if s.layers]
+
+
+def settings(comparison: Comparison) -> list[RenderableType]:
     rows = sheet.setting_rows(comparison)
     if not rows:
         return []
@@ -80,12 +90,12 @@ def _figures(comparison: Comparison) -> list[RenderableType]:
     ]
 
 
-def _throughput(comparison: Comparison) -> list[RenderableType]:
-    legend, *rows = sheet.throughput_lines(comparison) or [""]
-    return [heading("Throughput"), note(legend), *map(text, rows)] if rows else []
+def throughput(comparison: Comparison) -> list[RenderableType]:
+    legend, rows = sheet.throughput_rows(comparison)
+    return [heading("Throughput"), note(legend), WholeLines(rows)] if rows else []
 
 
-def _pictures(comparison: Comparison) -> list[RenderableType]:
+def pictures(comparison: Comparison) -> list[RenderableType]:
     panels = []
     for name, checkpoint in sheet.pictured(comparison):
         panel = [subheading(name)]
@@ -94,7 +104,7 @@ def _pictures(comparison: Comparison) -> list[RenderableType]:
             ("requests", checkpoint.request_positions),
         ):
             if drawn and drawn.time_s:
-                panel += [note(layer), position_plot(drawn, time_span(checkpoint), _PICTURE_HEIGHT)]
+                panel += [note(layer), position_plot(checkpoint, drawn, _PICTURE_HEIGHT)]
         panels.append(panel)
     if not panels:
         return []
@@ -103,10 +113,6 @@ def _pictures(comparison: Comparison) -> list[RenderableType]:
         SideBySide(panels),
         note(f"{PICTURE_NOTE} Each has its own time scale."),
     ]
-
-
-def _story(story: Story) -> list[RenderableType]:
-    return [heading(story.title, story.cause), facts(story.layers)] if story.layers else []
 
 
 @dataclass(frozen=True)

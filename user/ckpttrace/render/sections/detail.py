@@ -20,21 +20,25 @@ LATENCY_HEADERS = ("count", "p50", "p99", "max", "total")
 def detail(report: Report, checkpoint: Checkpoint, reason: str) -> list[RenderableType]:
     """Everything known about `checkpoint`, which was chosen for `reason`."""
     remark = f"{reason}; --checkpoint N shows another" if reason else moment(checkpoint.start)
+    title = heading(f"{checkpoint.kind.capitalize()} {checkpoint.number}", remark)
+    return spaced([[title, *spaced(parts(report, checkpoint))], whatif.section(checkpoint)])
+
+
+def parts(report: Report, checkpoint: Checkpoint, most_rows: int = 0) -> list[list[RenderableType]]:
+    """The detail piece by piece. A page has room for `most_rows` in each table."""
     story = [explain_order(checkpoint, report.devices), words.circumstances(checkpoint)]
-    parts = [
+    return [
         *([paragraph(" ".join(sentences))] for sentences in story if sentences),
+        path.pictures(checkpoint),
         _phases(checkpoint),
         _logged(checkpoint),
         path.funnel(checkpoint),
         path.order(checkpoint),
-        path.pictures(checkpoint),
-        _relations(checkpoint),
+        _relations(checkpoint, most_rows or MOST_RELATIONS),
         path.submitters(checkpoint),
         _latency(checkpoint),
-        _slowest_syncs(checkpoint),
+        _slowest_syncs(checkpoint, most_rows or MOST_FILES),
     ]
-    title = heading(f"{checkpoint.kind.capitalize()} {checkpoint.number}", remark)
-    return spaced([[title, *spaced(parts)], whatif.section(checkpoint)])
 
 
 def latency_cells(latency: Latency) -> list[str]:
@@ -98,7 +102,7 @@ def _logged(checkpoint: Checkpoint) -> list[RenderableType]:
     return [facts(pairs), hint] if pairs else [hint]
 
 
-def _relations(checkpoint: Checkpoint) -> list[RenderableType]:
+def _relations(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
     relations = checkpoint.relations
     pages = sum(relation.pages for relation in relations)
     if not pages:
@@ -114,9 +118,9 @@ def _relations(checkpoint: Checkpoint) -> list[RenderableType]:
             percent(relation.pages / pages),
             Bar(relation.pages / pages, 12, group_style(index)),
         ]
-        for index, relation in ranked[:MOST_RELATIONS]
+        for index, relation in ranked[:most]
     ]
-    if rest := [relation for _, relation in ranked[MOST_RELATIONS:]]:
+    if rest := [relation for _, relation in ranked[most:]]:
         rest_pages = sum(relation.pages for relation in rest)
         rows.append(
             [text(f"{count(len(rest))} more", "dim"), count(rest_pages), "", "", percent(rest_pages / pages)]
@@ -153,12 +157,12 @@ def _latency(checkpoint: Checkpoint) -> list[RenderableType]:
     return [table(["Latency", *LATENCY_HEADERS], rows, optional=(5,), titled=True)]
 
 
-def _slowest_syncs(checkpoint: Checkpoint) -> list[RenderableType]:
+def _slowest_syncs(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
     ranked = sorted(checkpoint.slowest_syncs, key=lambda sync: -sync.seconds)
     rows: list[list[Cell]] = []
     for rank, sync in enumerate(ranked):
         trouble = f"failed: {sync.error}" if sync.error else "" if sync.returned else "still open"
-        if rank < MOST_FILES or trouble:
+        if rank < most or trouble:
             file = text("" if sync.path == sync.name else sync.path, "dim")
             rows.append([sync.name, words.sync_time(sync), text(trouble, "bad"), file])
     if not rows:

@@ -35,9 +35,9 @@ def opening(report: Report, more: list[str]) -> list[RenderableType]:
     ]
 
 
-def rows(report: Report, chosen: Checkpoint | None) -> list[RenderableType]:
+def rows(report: Report, chosen: Checkpoint | None, most: int = MOST_ROWS) -> list[RenderableType]:
     """The table of checkpoints, shortened to the notable ones when there are many."""
-    shown = words.notable(report.checkpoints, MOST_ROWS, chosen)
+    shown = words.notable(report.checkpoints, most, chosen)
     if not shown:
         return []
     dated = len({units.day(checkpoint.start) for checkpoint in shown if checkpoint.start}) > 1
@@ -48,7 +48,7 @@ def rows(report: Report, chosen: Checkpoint | None) -> list[RenderableType]:
     body = [_row(checkpoint, checkpoint is marked, dated, traced) for checkpoint in shown]
     total = len(report.checkpoints)
     blocks = [
-        heading("Checkpoints", f"{len(shown)} of {units.count(total)}" if len(shown) < total else ""),
+        heading("Checkpoints", f"{len(shown)} of {units.count(total)}" if total > MOST_ROWS else ""),
         table([*headers, "kind"], body, align="rlrrrrrrrrl", flexible=10, optional=(5, 6, 8)),
     ]
     if len(shown) < total:

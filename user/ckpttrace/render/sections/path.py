@@ -74,19 +74,19 @@ def pictures(checkpoint: Checkpoint) -> list[RenderableType]:
     drawn = [(name, positions) for name, positions in layers if positions and positions.time_s]
     if not drawn:
         return []
-    seconds = time_span(checkpoint)
-    panels = [[subheading(name), position_plot(positions, seconds)] for name, positions in drawn]
+    panels = [[subheading(name), position_plot(checkpoint, positions)] for name, positions in drawn]
     return [SideBySide(panels), note(PICTURE_NOTE)]
 
 
-def time_span(checkpoint: Checkpoint) -> float:
+def _time_span(checkpoint: Checkpoint) -> float:
     """Seconds that a picture of the checkpoint must cover."""
     layers = (checkpoint.call_positions, checkpoint.request_positions)
     return max([total(checkpoint).seconds or 0, *(max(p.time_s, default=0) for p in layers if p)])
 
 
-def position_plot(positions: Positions, seconds: float, height: int = 8) -> Plot:
+def position_plot(checkpoint: Checkpoint, positions: Positions, height: int = 8) -> Plot:
     """One picture, coloured as the table of relations is."""
+    seconds = _time_span(checkpoint)
     return Plot(
         positions.time_s,
         positions.place,
@@ -95,6 +95,7 @@ def position_plot(positions: Positions, seconds: float, height: int = 8) -> Plot
         x_labels=("0", duration(seconds)),
         height=height,
         groups=positions.relation,
+        legend=[relation.name for relation in checkpoint.relations],
     )
 
 

@@ -13,7 +13,17 @@ from ckpttrace.render import units
 from ckpttrace.render.plots import Plot
 from ckpttrace.render.prose import throughput as words
 from ckpttrace.render.throughput_row import row_legend, throughput_row
-from ckpttrace.render.widgets import heading, note, paragraph, spaced, subheading, table, text, warning
+from ckpttrace.render.widgets import (
+    TerminalOnly,
+    heading,
+    note,
+    paragraph,
+    spaced,
+    subheading,
+    table,
+    text,
+    warning,
+)
 
 _PHASES = {
     "outside": "no checkpoint",
@@ -83,7 +93,7 @@ def _series(t: Throughput, checkpoints: Sequence[Checkpoint]) -> list[Renderable
     means = f"means of {units.duration(sum(series.seconds[:group]))}" if group > 1 else ""
     if means and t.stalled_s:
         means += ", and every stall"
-    return [subheading("tps", "; ".join(filter(None, [means, key]))), plot]
+    return [TerminalOnly(subheading("tps", "; ".join(filter(None, [means, key])))), TerminalOnly(plot)]
 
 
 def _outline(
