@@ -67,12 +67,12 @@ def run(
 
 @contextlib.contextmanager
 def started(
-    argv: Sequence[str], output: Path, env: Mapping[str, str] | None = None
+    argv: Sequence[str], output: Path, env: Mapping[str, str] | None = None, errors: Path | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
     """A program that writes to `output`, and that ends with the block, as do the programs it started."""
-    with output.open("ab") as file:
+    with output.open("ab") as out, (errors or output).open("ab") as err:
         process = subprocess.Popen(
-            argv, env=env, cwd="/", stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
+            argv, env=env, cwd="/", stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
         )
     try:
         yield process

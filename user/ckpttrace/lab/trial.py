@@ -68,16 +68,17 @@ def run(trial: Trial, stage: Callable[[str], object]) -> None:
 
 
 def _record(commands: shell.Shell, recipe: Recipe, output: Path) -> None:
-    home, said = commands.cluster.home, output / "workload.out"
+    home, said, messages = commands.cluster.home, output / "workload.out", output / "record.out"
     # The probes are attached by the time the workload starts, so it marks that moment itself.
-    mark = f'echo "$EPOCHREALTIME $(stat -c %s server.log)" >.mark; mv .mark {STARTED}; '
-    mark += "trap 'echo $? >.exit-code' EXIT; "
+    script = f'echo "$EPOCHREALTIME $(stat -c %s server.log)" >.mark; mv .mark {STARTED}; '
+    # In a subshell it may change directory, exec and set traps of its own.
+    script += f"trap 'echo $? >.exit-code' EXIT; (: ; {recipe.workload}\n) 2>&1"
     record = [sys.executable, "-m", "ckpttrace", "record", f"-p{commands.cluster.pid}", f"-o{output / TRACE}"]
-    argv = programs.as_user(pwd.getpwuid(0), [*record, "--", *commands.argv(mark + recipe.workload)], "TERM")
+    argv = programs.as_user(pwd.getpwuid(0), [*record, "--", *commands.argv(script)], "TERM")
     # With no PG* or SUDO_* variable, record talks to this cluster only, and leaves changing user to us.
     env = {name: value for name, value in os.environ.items() if not name.startswith(("PG", "SUDO_"))}
     with contextlib.ExitStack() as stack:
-        recorder = stack.enter_context(programs.started(argv, said, env))
+        recorder = stack.enter_context(programs.started(argv, said, env, errors=messages))
         stack.callback(_finish, recorder)
         while recorder.poll() is None and not (home / STARTED).exists():
             time.sleep(0.05)
@@ -92,7 +93,7 @@ def _record(commands: shell.Shell, recipe: Recipe, output: Path) -> None:
     if (home / ".exit-code").exists():
         shell.check("workload", int((home / ".exit-code").read_text()), said)
     if exit_code:
-        raise Problem(f"the recording failed:\n{programs.last_lines(said.read_text(errors='replace'))}")
+        raise Problem(f"the recording failed:\n{programs.last_lines(messages.read_text(errors='replace'))}")
 
 
 def _finish(recorder: Popen[bytes]) -> None:
