@@ -18,6 +18,7 @@ from ckpttrace.model.io import (
 )
 from ckpttrace.model.recording import Device, Quality, Recording, RoleCalls, Wal, Writeback
 from ckpttrace.model.report import Report
+from ckpttrace.model.timeline import DeviceSteps, Distribution, Timeline
 from ckpttrace.render.console import make_console
 
 PAGE = 8192
@@ -199,6 +200,39 @@ def recording(**more):
         open_calls=[],
     )
     return replace(made, **more)
+
+
+def timeline(steps=2000, start_s=START_S, slow_step=700):
+    """Thirty seconds of noise, and one WAL flush of 2.5 s."""
+    dice = random.Random(start_s)
+
+    def noise(top):
+        return [dice.uniform(top / 2, top) for _ in range(steps)]
+
+    def amounts():
+        return list(map(round, noise(2**20)))
+
+    longest = noise(0.004)
+    longest[slow_step] = 2.5
+    disk = DeviceSteps(
+        name="sda",
+        write_bytes=amounts(),
+        read_bytes=amounts(),
+        queue_depth=noise(8),
+        longest_request_s=noise(0.01),
+    )
+    buckets = [Bucket(up_to=2**power / 1000, count=10 ** (6 - power)) for power in range(7)]
+    return Timeline(
+        start_s=start_s,
+        step_s=30 / steps,
+        checkpoint_bytes=amounts(),
+        backlog_bytes=amounts(),
+        wal_bytes=amounts(),
+        wal_flush_mean_s=noise(0.002),
+        wal_flush_max_s=longest,
+        devices=[disk],
+        distributions=[Distribution(name="WAL flush", buckets=buckets)],
+    )
 
 
 def report(*checkpoints, settings=None, **more):

@@ -35,12 +35,12 @@ def build_comparison(
     """Each argument is an input, a lab folder or LABEL=PATH[,PATH]. `reading` hears of each run in turn."""
     options = options or Options()
     parsed = [_parse(argument) for argument in arguments]
+    if sum(path == Path("-") for argument in parsed for path in argument.paths) > 1:
+        raise UsageProblem("standard input can be read only once", "save the other inputs to files")
     planned = _plan(parsed)
     labs = [argument.index for argument in parsed if argument.index]
     if len(planned) < 2 and not labs:
         raise UsageProblem("compare needs two or more runs, or a lab's folder", _EXAMPLE)
-    if sum(path == Path("-") for run in planned for path in run.inputs) > 1:
-        raise UsageProblem("standard input can be read only once", "save the other inputs to files")
     runs: list[Run] = []
     for number, run in enumerate(planned, 1):
         reading(f"Reading run {number} of {len(planned)}: {run.name}")
