@@ -13,6 +13,7 @@
 struct search {
 	struct disk_found *disks;
 	size_t count, room;
+	bool raid;
 };
 
 /* The name of the whole disk that a sysfs link leads to, or to a partition of which. */
@@ -68,6 +69,7 @@ static void descend(struct search *search, const char *link, int depth)
 		return;
 	disk.bio_based = !path_exists("/sys/block/%s/mq", disk.name);
 	disk.copies = copies_pages(disk.name);
+	disk.raid = search->raid |= path_exists("/sys/block/%s/md", disk.name);
 	snprintf(text, sizeof(text), "/sys/block/%s/slaves", disk.name);
 	if (disk.bio_based && !disk.copies && descend_into_each(search, text, depth))
 		return;
@@ -84,7 +86,7 @@ static void descend(struct search *search, const char *link, int depth)
 
 size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, char bdi[static 128])
 {
-	struct search search = {disks, 0, room};
+	struct search search = {.disks = disks, .room = room};
 	struct btrfs_ioctl_fs_info_args btrfs = {};
 	char path[96], name[DISK_NAME_SIZE], *end = path;
 
@@ -136,6 +138,7 @@ void describe_disk(FILE *out, const struct disk_found *disk)
 	json_text(out, "name", disk->name);
 	json_flag(out, "bio_based", disk->bio_based);
 	json_flag(out, "copies", disk->copies);
+	json_flag(out, "raid", disk->raid);
 	json_flag(out, "virtual", is_virtual(disk));
 	json_flag(out, "rotational", read_number("/sys/block/%s/queue/rotational", disk->name));
 	read_text(text, sizeof(text), "/sys/block/%s/queue/write_cache", disk->name);

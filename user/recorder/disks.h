@@ -9,7 +9,7 @@
 struct disk_found {
 	char name[DISK_NAME_SIZE];
 	__u32 dev; /* as the kernel encodes it */
-	bool bio_based;
+	bool bio_based, raid;
 	bool copies; /* it sends other pages down than it was given, so the devices below are not traced */
 };
 

@@ -29,17 +29,19 @@ class Relation:
     bytes: int | None
     pages: int
     inherited_bytes: int | None
+    database: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileSync:
-    """One fsync. If it had not returned when the recording ended, `seconds` is a lower bound."""
+    """One fsync. If it began before the recording or outlasted it, `seconds` is a lower bound."""
 
     name: str
     path: str
     seconds: float
     start_s: float | None = None
     returned: bool = True
+    began_earlier: bool = False
     error: str | None = None
 
 

@@ -1,0 +1,82 @@
+"""Measure one checkpoint."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Literal
+
+import numpy as np
+
+from ckpttrace.analysis.traced import funnel, relations, witness
+from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.traced.events import Events
+from ckpttrace.analysis.traced.names import Names
+from ckpttrace.analysis.traced.outline import Outline
+from ckpttrace.analysis.traced.phases import measure_phases, seconds_in
+from ckpttrace.analysis.traced.traffic import meanwhile
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.sources.trace import Trace
+from ckpttrace.sources.trace.kinds import Mark, Owner
+
+
+def iso(epoch_s: float) -> str:
+    return datetime.fromtimestamp(epoch_s, UTC).isoformat(timespec="milliseconds")
+
+
+def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, forced: bool) -> Checkpoint:
+    outline = events.outline
+    disks = meanwhile(trace, events) if events.has_disks else None
+    inherited = relations.inherited_bytes(events)
+    ranked = relations.relations(events, names, inherited)
+    by_call, by_request = relations.positions(events, ranked)
+    syncs = events.syncs[events.during(Mark.SYNC, events.syncs) | (events.syncs.time < outline.start)]
+    syncs = syncs[syncs.owner == Owner.DATA]
+    synced = Mark.SYNC in outline.entered
+    longest = int((syncs.end - np.maximum(syncs.time, outline.start)).max(initial=0)) / SECOND
+    checkpoint = Checkpoint(
+        number=number,
+        kind="restartpoint" if outline.restartpoint else "checkpoint",
+        source="trace",
+        causes=outline.causes,
+        complete=outline.complete,
+        partial=_missing_parts(outline),
+        paced=None if outline.flags is None else "immediate" not in outline.causes,
+        forced_by_recorder=forced,
+        start=iso(trace.epoch(outline.start)),
+        start_s=trace.epoch(outline.start),
+        buffers=_buffers(trace, events),
+        write_s=seconds_in(outline, Mark.WRITE),
+        sync_s=seconds_in(outline, Mark.SYNC),
+        total_s=(outline.end - outline.start) / SECOND,
+        sync_files=total((syncs.returned == 1) & (syncs.result == 0)) if synced else None,
+        longest_sync_s=longest if synced else None,
+        lost_events=events.lost,
+        phases=measure_phases(trace, events),
+        io=funnel.measure_io(events, disks, inherited),
+        latency=funnel.measure_latency(events, disks),
+        slowest_syncs=relations.slowest_syncs(trace, events, names),
+        relations=ranked,
+        call_positions=by_call,
+        request_positions=by_request,
+        server=witness.server_figures(trace, outline),
+    )
+    return replace(checkpoint, agrees_with_server=witness.agrees(checkpoint))
+
+
+def _buffers(trace: Trace, events: Events) -> int | None:
+    """As the log counts them: from 14 to 17 that takes in the pages of pg_xact and the other SLRUs."""
+    if Mark.WRITE not in events.outline.entered:
+        return None
+    with_slrus = 14 <= trace.snapshot_at(events.outline.end).server.major <= 17
+    counts = np.array([with_slrus or not file.slru for file in events.files], np.bool_)
+    return total(events.writes.bytes[counts[events.write_file]]) // events.page_bytes
+
+
+def _missing_parts(outline: Outline) -> list[Literal["start-not-seen", "end-not-seen", "abandoned"]]:
+    parts: list[Literal["start-not-seen", "end-not-seen", "abandoned"]] = []
+    if not outline.start_seen:
+        parts.append("start-not-seen")
+    if outline.abandoned:
+        parts.append("abandoned")
+    elif not outline.end_seen:
+        parts.append("end-not-seen")
+    return parts

@@ -1,0 +1,163 @@
+"""Each disk over the whole recording, checked against /proc/diskstats."""
+
+from dataclasses import astuple, dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from ckpttrace.analysis.traced.arrays import SECTOR, latency, total
+from ckpttrace.analysis.traced.events import Events
+from ckpttrace.analysis.traced.traffic import Tally, is_done, is_timed, own_bytes
+from ckpttrace.model.recording import Device, DiskCounts
+from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace.facts import Disk, Sample, Snapshot
+from ckpttrace.sources.trace.kinds import IoFlag, Kind, Op, Owner
+from ckpttrace.sources.trace.table import Bools, Ints
+
+_COLUMNS = ["time", "duration", "disk", "op", "flags", "bytes", "owner"]
+_MERGES = ["back_merges", "front_merges", "request_merges"]
+# Fields of a disk's stat file, from 0.
+_WRITES, _WRITE_MERGES, _WRITE_SECTORS, _IN_FLIGHT, _FLUSHES = 4, 5, 6, 8, 15
+
+Agreement = Literal["exact", "within-edges", "differs"]
+
+
+@dataclass
+class _Seen:
+    counts: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
+    errors: int = 0
+    tally: Tally = field(default_factory=Tally)
+    durations: dict[Op, list[Ints]] = field(
+        default_factory=lambda: {op: [np.zeros(0, np.int64)] for op in (Op.READ, Op.WRITE, Op.FLUSH)}
+    )
+
+    def add(self, requests: Table) -> None:
+        timed = is_timed(requests)
+        for op, parts in self.durations.items():
+            parts.append(requests.duration[timed & (requests.op == op)])
+        # diskstats counts a merge when it happens, and the rest at completion.
+        write = (requests.op == Op.WRITE) | (requests.op == Op.EMPTY_FLUSH) | (requests.op == Op.ZEROES)
+        merges = sum(total(requests.columns[name][write]) for name in _MERGES)
+        done = is_done(requests)
+        flushes = total(done & (requests.op == Op.FLUSH))
+        self.counts += (total(write & done), total(requests.bytes[write & done]), merges, flushes)
+        self.errors += total(requests.flags & IoFlag.ERROR != 0)
+        self.tally.add(requests if done.all() else requests[done])
+
+
+class Devices:
+    """Counts the requests that completed from `start` to `end`."""
+
+    def __init__(self, trace: Trace, start: int, end: int) -> None:
+        self._trace, self._start, self._end = trace, start, end
+        self._snapshot = trace.snapshot_at(end)
+        self._seen = [_Seen() for _ in self._snapshot.disks]
+        for part in trace.chunks(Kind.REQUEST, _COLUMNS + _MERGES, start, end):
+            inside = self._inside(part)
+            for index, seen in enumerate(self._seen):
+                chosen = inside & (part.disk == index)
+                seen.add(part if chosen.all() else part[chosen])
+
+    def _inside(self, requests: Table) -> Bools:
+        # A completion that was being counted as the recording stopped is stamped just after its end.
+        ends = requests.end
+        return (ends >= self._start) & ((ends <= self._end) | (self._end == self._trace.end))
+
+    def charge(self, events: Events) -> None:
+        """Label a checkpoint's requests as its own."""
+        requests, sizes = events.requests, own_bytes(events)
+        for index, seen in enumerate(self._seen):
+            chosen = self._inside(requests) & is_done(requests) & (requests.disk == index)
+            seen.tally.charge(total(chosen), total(sizes[chosen]))
+
+    def attributed_share(self) -> float | None:
+        """Of the bytes written, those whose owner is known."""
+        rows = [row for seen in self._seen for row in seen.tally.traffic()]
+        written = sum(row.write_bytes for row in rows)
+        unknown = sum(row.write_bytes for row in rows if row.label == Owner.word(Owner.UNKNOWN))
+        return 1 - unknown / written if written else None
+
+    def measured(self, lost_events: bool) -> list[Device]:
+        trace = self._trace
+        whole = (self._start, self._end) == (trace.start, trace.end)
+        edges = {sample.edge: sample for sample in trace.samples if sample.edge and whole}
+        found = []
+        for index, (disk, seen) in enumerate(zip(self._snapshot.disks, self._seen, strict=True)):
+            counts = _counts(seen.counts.tolist())
+            if lost_events and (totals := self._kernel_totals(index)):
+                counts = totals
+            diskstats, agreement = _check(counts, disk, index, edges)
+            waits = {op: latency(np.concatenate(parts)) for op, parts in seen.durations.items()}
+            found.append(
+                Device(
+                    name=disk.name,
+                    write_requests=counts.write_requests,
+                    write_bytes=counts.write_bytes,
+                    write_merges=counts.write_merges,
+                    flushes=counts.flushes,
+                    holds=_holds(self._snapshot, index),
+                    scheduler=disk.scheduler,
+                    rotational=disk.rotational,
+                    virtual=disk.virtual,
+                    raid=disk.raid,
+                    write_cache=disk.write_cache,
+                    traffic=seen.tally.traffic(),
+                    write_latency=waits[Op.WRITE],
+                    read_latency=waits[Op.READ],
+                    flush_latency=waits[Op.FLUSH],
+                    errors=seen.errors,
+                    diskstats=diskstats,
+                    agreement=agreement,
+                )
+            )
+        return found
+
+    def _kernel_totals(self, index: int) -> DiskCounts | None:
+        """The programs count whether or not the ring has room. Sampled, so good to a second at a cut."""
+        samples = [sample for sample in self._trace.samples if index < len(sample.totals)]
+        if not samples:
+            return None
+        first = min(samples, key=lambda sample: abs(sample.time - self._start))
+        last = min(samples, key=lambda sample: abs(sample.time - self._end))
+        from_zero = self._start == self._trace.snapshots[0].began
+        before = (0, 0, 0, 0) if from_zero else first.totals[index]
+        after = (samples[-1] if self._end == self._trace.end else last).totals[index]
+        return _counts([b - a for a, b in zip(before, after, strict=True)])
+
+
+def _counts(values: list[int]) -> DiskCounts:
+    requests, size, merges, flushes = values
+    return DiskCounts(write_requests=requests, write_bytes=size, write_merges=merges, flushes=flushes)
+
+
+def _holds(snapshot: Snapshot, index: int) -> list[str]:
+    words = {"": "data", "base": "data", "pg_wal": "WAL"}
+    paths = [root.path for root in snapshot.roots if index in root.disks]
+    return list(dict.fromkeys(words.get(path, path.replace("pg_tblspc/", "tablespace ")) for path in paths))
+
+
+def _check(
+    ours: DiskCounts, disk: Disk, index: int, edges: dict[str, Sample]
+) -> tuple[DiskCounts | None, Agreement | None]:
+    """The counters were read on both sides of each end, so ours must lie between the two differences."""
+    rows = [
+        edges[edge].diskstats[index]
+        for edge in ("before-start", "start", "stop", "after-stop")
+        if edge in edges and index < len(edges[edge].diskstats)
+    ]
+    if len(rows) < 4 or min(map(len, rows)) <= _FLUSHES or disk.iostats == 0:
+        return None, None
+    read = [(row[_WRITES], row[_WRITE_SECTORS] * SECTOR, row[_WRITE_MERGES], row[_FLUSHES]) for row in rows]
+    inner, outer = ([b - a for a, b in zip(read[i], read[-1 - i], strict=True)] for i in (1, 0))
+    for theirs in (inner, outer):
+        if list(astuple(ours)) == theirs:
+            return _counts(theirs), "exact"
+    # A request that is in flight at an edge is counted by the two at different moments.
+    flying = max(row[_IN_FLIGHT] for row in rows[:2]) + max(row[_IN_FLIGHT] for row in rows[2:])
+    largest = (disk.max_sectors_kb or 1280) << 10
+    slack = (flying, flying * largest, flying * largest // 4096, flying)
+    within = all(
+        low - allowed <= count <= high + allowed
+        for count, low, high, allowed in zip(astuple(ours), inner, outer, slack, strict=True)
+    )
+    return _counts(inner), "within-edges" if within else "differs"

@@ -1,0 +1,94 @@
+"""Gather the rows that bear on one checkpoint."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.analysis.traced.arrays import positions, total
+from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
+from ckpttrace.analysis.traced.claims import Claims, claim
+from ckpttrace.analysis.traced.names import FileName, Names
+from ckpttrace.analysis.traced.outline import Outline
+from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace.kinds import Call, Kind, Mark, Owner, Role
+from ckpttrace.sources.trace.table import Bools, Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Events:
+    """Every table is in time order.
+
+    `calls` are all the checkpointer's, and `returned` is 0 for one that was open at the end. Of
+    them, `writes` are of pages, `hints` are sync_file_range, and `syncs` leave out WAL flushes.
+    `files` are those written, in sorted order, and `write_file` indexes them for each write.
+    `pieces` are anyone's writes of data files. `requests` carried the checkpoint's blocks, and
+    `claim_request` indexes them for each claim, with -1 where the request was lost.
+    """
+
+    outline: Outline
+    page_bytes: int
+    lost: int
+    has_disks: bool
+    marks: Table
+    calls: Table
+    writes: Table
+    hints: Table
+    syncs: Table
+    files: list[FileName]
+    write_file: Ints
+    pieces: Table
+    claims: Claims
+    requests: Table
+    claim_request: Ints
+
+    def during(self, phase: Mark, rows: Table) -> Bools:
+        """Which rows began in a phase."""
+        start, end = self.outline.phase(phase) or (1, 0)
+        return (rows.time >= start) & (rows.time <= end)
+
+
+def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unreturned: Table) -> Events:
+    """`unreturned` are the trace's open calls."""
+    start, end = outline.start, outline.end
+
+    def own(rows: Table) -> Bools:
+        mine: Bools = rows.role == Role.CHECKPOINTER if outline.tid is None else rows.tid == outline.tid
+        return mine & (rows.time <= end) & (rows.end >= start)
+
+    done, pending = trace.table(Kind.CALL, start=start, end=end, where=own), unreturned[own(unreturned)]
+    calls = Table.join([done, pending])
+    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int64)
+
+    writes = calls[is_write(calls) & (calls.owner == Owner.DATA)]
+    paged = [f for f in np.unique(writes.file).tolist() if names[f].tablespace or names[f].slru]
+    ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
+    at = positions(writes.file, np.array(paged, np.int64))
+    writes, write_file = writes[at >= 0], np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
+
+    # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
+    housekeeping = (calls.call == Call.FSYNC) & (calls.time >= outline.entered.get(Mark.CLEANUP, end))
+    pieces = trace.table(Kind.PIECE, start=start, end=end)
+    claims = claim(writes, pieces)
+    serials = np.unique(pieces.request[claims.piece])
+    requests = trace.table(
+        Kind.REQUEST, start=start, end=end, where=lambda r: positions(r.serial, serials) >= 0
+    )
+    by_serial = np.argsort(requests.serial)
+    row = np.append(by_serial, -1)[positions(pieces.request, requests.serial[by_serial])]
+    return Events(
+        outline=outline,
+        page_bytes=page_bytes,
+        lost=total(trace.table(Kind.LOSS, start=start, end=end).count),
+        has_disks=bool(trace.snapshot_at(end).disks),
+        marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (outline.tid or m.tid)),
+        calls=calls,
+        writes=writes,
+        hints=calls[is_hint(calls)],
+        syncs=calls[is_sync(calls) & ((calls.owner == Owner.DATA) | housekeeping)],
+        files=[names[paged[i]] for i in ranked],
+        write_file=write_file,
+        pieces=pieces,
+        claims=claims,
+        requests=requests,
+        claim_request=row[claims.piece],
+    )

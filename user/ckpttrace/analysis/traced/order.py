@@ -1,0 +1,74 @@
+"""How orderly a sequence of writes is. docs/definitions.md defines each measure."""
+
+import numpy as np
+
+from ckpttrace.analysis.traced.arrays import buckets, firsts, ratio, sums, total
+from ckpttrace.model.io import Order
+from ckpttrace.sources.trace.table import Bools, Ints
+
+
+def order_on_disks(disk: Ints, start: Ints, length: Ints) -> Order | None:
+    """Operations in time order. Each disk has a head of its own, so none steps to another."""
+    rows = np.argsort(disk, kind="stable")
+    return _order(disk[rows], start[rows], length[rows], crossing_is_a_step=False)
+
+
+def order_in_files(file: Ints, start: Ints, length: Ints) -> Order | None:
+    return _order(file, start, length, crossing_is_a_step=True)
+
+
+def _order(where: Ints, start: Ints, length: Ints, *, crossing_is_a_step: bool) -> Order | None:
+    crossing = firsts(where)
+    steps = len(start) - (1 if crossing_is_a_step else total(crossing))
+    if steps < 1:
+        return None
+    jump = start - np.roll(start + length, 1)
+    within = jump[~crossing]
+    runs = np.add.reduceat(length, np.flatnonzero(crossing | (jump != 0)))
+    seeks = np.abs(within[within != 0])
+    return Order(
+        steps=steps,
+        adjacent_share=total(within == 0) / steps,
+        forward_share=total(within > 0) / steps,
+        backward_share=total(within < 0) / steps,
+        other_file_share=(steps - len(within)) / steps,
+        mean_run_bytes=float(runs.mean()),
+        longest_run_bytes=int(runs.max()),
+        median_seek_bytes=float(np.median(seeks)) if len(seeks) else None,
+        total_seek_bytes=total(seeks),
+        seek_bytes=buckets(seeks, 16 << 10, 4),
+    )
+
+
+def sequential_share(disk: Ints, address: Ints, opens_page: Bools, unit: int) -> float | None:
+    """Units, grouped by disk and in the order issued. The first page on a disk has nothing to follow."""
+    has_one_before = opens_page & ~firsts(disk)
+    return ratio(total(has_one_before & (address == np.roll(address, 1) + unit)), total(has_one_before))
+
+
+def spans(file: Ints, offset: Ints, length: Ints | int) -> tuple[Ints, Ints]:
+    """For files numbered from 0: the first byte written, and the distance from it to past the last."""
+    count = int(file.max(initial=-1)) + 1
+    low, high = np.full(count, np.iinfo(np.int64).max), np.zeros(count, np.int64)
+    np.minimum.at(low, file, offset)
+    np.maximum.at(high, file, offset + length)
+    return low, np.maximum(high - low, 0)
+
+
+def sweeps(file: Ints, offset: Ints, unit: int) -> float | None:
+    """Units, grouped by file and in the order sent."""
+    span = spans(file, offset, unit)[1]
+    step = np.where(firsts(file), 0, offset - np.roll(offset, 1))
+    forward, backward = (sums(file, np.maximum(way * step, 0), len(span)) for way in (1, -1))
+    return ratio(total((np.maximum(forward, backward) + unit)[span > 0]), total(span))
+
+
+def window_density(file: Ints, offset: Ints, written: Ints, sent: Ints, page_bytes: int) -> float | None:
+    """Pages, grouped by file and in the order sent.
+
+    Two were in one window if the second lies ahead and was already dirty when the first was sent.
+    The density is the inverse of the mean step between such pages.
+    """
+    step = offset - np.roll(offset, 1)
+    same_window = ~firsts(file) & (step > 0) & (written <= np.roll(sent, 1))
+    return ratio(total(same_window) * page_bytes, total(step[same_window]))

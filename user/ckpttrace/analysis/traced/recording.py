@@ -1,0 +1,132 @@
+"""What the whole recording shows apart from checkpoints and disks: WAL, writeback and who wrote."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ckpttrace.analysis.traced.arrays import SECOND, latency, total
+from ckpttrace.analysis.traced.calls import call_name, is_hint, is_sync, is_write, wal_calls
+from ckpttrace.analysis.traced.checkpoint import iso
+from ckpttrace.analysis.traced.names import Names
+from ckpttrace.analysis.traced.settings import limits_at, settings_at
+from ckpttrace.model.recording import FlusherPasses, OpenCall, Recording, RoleCalls, Wal, Writeback
+from ckpttrace.sources.trace import Table, Trace, overlaps
+from ckpttrace.sources.trace.kinds import Kind, Owner, Reason, Role, Span
+from ckpttrace.sources.trace.table import Ints
+
+# A busy server is always inside some call. One is worth showing once it has lasted this long.
+_WORTH_SHOWING = 100_000_000
+
+
+def measure_recording(trace: Trace, names: Names, unreturned: Table, start: int, end: int) -> Recording:
+    snapshot = trace.snapshot_at(end)
+    wal = wal_calls(trace, start, end)
+    versions = [str(note["version"]) for note in trace.notes("server") if note.get("version")]
+    due = snapshot.server.next_due_s
+    return Recording(
+        path=trace.name,
+        start=iso(trace.epoch(start)),
+        start_s=trace.epoch(start),
+        seconds=(end - start) / SECOND,
+        stopped_by=trace.ending and trace.ending.reason,
+        host=snapshot.host,
+        kernel=snapshot.kernel,
+        server_version=snapshot.server.version or next(iter(versions), str(snapshot.server.major)),
+        data_directory=snapshot.server.data_directory,
+        filesystems=list(dict.fromkeys(root.filesystem for root in snapshot.roots if root.filesystem)),
+        settings=settings_at(trace, end),
+        limits=limits_at(trace, end),
+        next_checkpoint_in_s=None if due is None else max(due - (end - snapshot.time) / SECOND, 0.0),
+        wal=Wal(write_calls=wal.writes, bytes=wal.bytes, flush=latency(wal.flushes.duration)),
+        writeback=_writeback(trace, start, end),
+        roles=_roles(trace, start, end),
+        open_calls=_open_calls(trace, names, unreturned[overlaps(unreturned, start, end)]),
+        notes=_notes(trace),
+    )
+
+
+def _writeback(trace: Trace, start: int, end: int) -> Writeback:
+    snapshot = trace.snapshot_at(end)
+    spans = trace.table(Kind.SPAN, ["what", "reason", "amount"], start, end)
+    passes = spans[(spans.what == Span.FLUSHER) & (spans.amount > 0)]
+    filesystems = {root.filesystem for root in snapshot.roots}
+    dirty = [s.dirty_bytes for s in trace.samples if s.dirty_bytes is not None and start <= s.time <= end]
+
+    def seen(probe: str, filesystem: str | None = None) -> bool:
+        return probe not in snapshot.missing and (filesystem is None or filesystem in filesystems)
+
+    flusher = [
+        FlusherPasses(
+            reason=Reason.word(reason).replace("_", " "),
+            passes=total(passes.reason == reason),
+            bytes=total(passes.amount[passes.reason == reason]) * (snapshot.limits.get("page_bytes") or 4096),
+            seconds=total(passes.duration[passes.reason == reason]) / SECOND,
+        )
+        for reason in np.unique(passes.reason).tolist()
+    ]
+    throttling, commits = (
+        latency(spans.duration[spans.what == what]) for what in (Span.THROTTLE, Span.COMMIT)
+    )
+    return Writeback(
+        flusher=flusher if seen("writeback_start") and seen("writeback_written") else None,
+        throttling=throttling if seen("balance_dirty_pages") else None,
+        journal_commits=commits if seen("jbd2_end_commit", "ext4") else None,
+        log_forces=total(spans.what == Span.LOG_FORCE) if seen("xfs_log_force", "xfs") else None,
+        peak_dirty_bytes=max(dirty, default=None),
+    )
+
+
+def _roles(trace: Trace, start: int, end: int) -> list[RoleCalls]:
+    counts: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
+    for part in trace.chunks(Kind.CALL, ["time", "role", "call", "owner", "result"], start, end):
+        calls = part[(part.owner == Owner.DATA) & overlaps(part, start, end)]
+        for role in np.flatnonzero(np.bincount(calls.role)).tolist():
+            own = calls[calls.role == role]
+            wrote = is_write(own)
+            counts[Role.word(role)] += (
+                total(wrote),
+                total(own.result[wrote]),
+                total(is_hint(own)),
+                total(is_sync(own)),
+            )
+    rows = sorted(((role, n.tolist()) for role, n in counts.items()), key=lambda row: -row[1][1])
+    return [
+        RoleCalls(
+            role=role, write_calls=n[0], written_bytes=n[1], sync_file_range_calls=n[2], fsync_calls=n[3]
+        )
+        for role, n in rows
+    ]
+
+
+def _open_calls(trace: Trace, names: Names, calls: Table) -> list[OpenCall]:
+    began = np.maximum(calls.time, trace.start)
+    lasted = calls.end - began
+    return [
+        OpenCall(
+            call=call_name(int(calls.call[i])),
+            role=Role.word(int(calls.role[i])),
+            name=names[int(calls.file[i])].name,
+            start_s=trace.epoch(began[i]),
+            at_least_s=int(lasted[i]) / SECOND,
+        )
+        for i in np.flatnonzero(lasted >= _WORTH_SHOWING)
+    ]
+
+
+def _notes(trace: Trace) -> list[str]:
+    snapshot = trace.snapshots[-1]
+    notes = [str(note.get("text")) for note in trace.notes("remark")]
+    if not notes and not trace.notes("relations"):
+        notes.append("Relations are shown by path: the trace holds no names, which `ckpttrace record` adds.")
+    for root in snapshot.roots:
+        if not root.disks:
+            notes.append(
+                f"{root.path or 'The data directory'} is on {root.filesystem or 'a filesystem'} with no block "
+                "device, so its calls are traced but nothing below them."
+            )
+    notes += [
+        f"{disk.name} copies the pages that it is given, so I/O is measured there and not below it."
+        for disk in snapshot.disks
+        if disk.copies
+    ]
+    return list(dict.fromkeys(notes))

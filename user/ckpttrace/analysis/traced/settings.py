@@ -1,0 +1,56 @@
+"""The server's settings and the kernel's limits, as they stood at a time."""
+
+from ckpttrace.sources.trace import Trace
+
+_MEMORY = [("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10)]
+_TIME = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
+_BLOCK = 8192
+# The unit in which the server keeps each variable, and those in which SHOW gives it.
+_UNITS = {
+    "checkpoint_timeout": (1, _TIME),
+    "checkpoint_flush_after": (_BLOCK, _MEMORY),
+    "bgwriter_flush_after": (_BLOCK, _MEMORY),
+    "backend_flush_after": (_BLOCK, _MEMORY),
+    "shared_buffers": (_BLOCK, _MEMORY),
+    "max_wal_size": (1 << 20, _MEMORY),
+}
+_SWITCHES = {"fsync", "full_page_writes", "checkpoint_sort"}
+
+
+def settings_at(trace: Trace, time: int) -> dict[str, str]:
+    """As SHOW gives them. Without SQL there are only the few that the recorder read from memory."""
+    variables = trace.snapshot_at(time).server.variables or trace.snapshots[0].server.variables
+    notes = [note for note in trace.notes("server") if isinstance(note.get("settings"), dict)]
+    note = next((note for note in reversed(notes) if note["time"] <= time), notes[0] if notes else None)
+    through_sql = {name: str(value) for name, value in note["settings"].items()} if note else {}
+    return {name: _shown(name, value) for name, value in variables.items()} | through_sql
+
+
+def page_bytes(trace: Trace) -> int:
+    size = settings_at(trace, trace.start).get("block_size", "")
+    return int(size) if size in {str(1024 << shift) for shift in range(6)} else _BLOCK
+
+
+def limits_at(trace: Trace, time: int) -> dict[str, int]:
+    """The kernel's dirty limits, with the thresholds in bytes that they came to."""
+    snapshot = trace.snapshot_at(time)
+    limits = dict(snapshot.limits)
+    if trace.samples:
+        sample = min(trace.samples, key=lambda sample: abs(sample.time - time))
+        limits["dirty_threshold_bytes"] = sample.dirty_threshold_bytes
+        limits["background_threshold_bytes"] = sample.background_threshold_bytes
+    data = snapshot.roots[0]
+    if data.max_ratio is not None and data.max_ratio < 100:
+        limits["device_dirty_threshold_bytes"] = data.max_bytes
+        limits["device_strict_limit"] = data.strict_limit
+    return {name: value for name, value in limits.items() if value is not None}
+
+
+def _shown(name: str, value: float) -> str:
+    if name in _SWITCHES:
+        return "on" if value else "off"
+    if name not in _UNITS or not value:
+        return f"{value:g}"
+    unit, units = _UNITS[name]
+    amount = int(value) * unit
+    return next(f"{amount // size}{word}" for word, size in units if amount % size == 0)

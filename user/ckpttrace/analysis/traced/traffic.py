@@ -1,0 +1,101 @@
+"""Everything that the disks did, whoever asked for it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.analysis.traced.arrays import firsts, latency, ratio, sums, total
+from ckpttrace.analysis.traced.events import Events
+from ckpttrace.model.io import Latency, Traffic
+from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace.kinds import IoFlag, Kind, Op, Owner
+from ckpttrace.sources.trace.table import Bools, Ints
+
+_LABELS = ["checkpoint", *(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
+
+
+class Tally:
+    """Requests and bytes by label."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
+
+    def add(self, requests: Table) -> None:
+        for op, at in ((Op.WRITE, 0), (Op.READ, 2)):
+            chosen = requests.op == op
+            owners = requests.owner[chosen]
+            counts = np.bincount(owners)
+            sizes = sums(owners, requests.bytes[chosen], len(counts))
+            for owner in np.flatnonzero(counts).tolist():
+                self._counts[Owner.word(owner)][at : at + 2] += (counts[owner], sizes[owner])
+
+    def charge(self, requests: int, size: int) -> None:
+        """Move writes from `data` to `checkpoint`."""
+        self._counts["data"][:2] -= (requests, size)
+        self._counts["checkpoint"][:2] += (requests, size)
+
+    def traffic(self) -> list[Traffic]:
+        rows = [(label, self._counts[label].tolist()) for label in _LABELS]
+        return [
+            Traffic(label=label, write_requests=n[0], write_bytes=n[1], read_requests=n[2], read_bytes=n[3])
+            for label, n in rows
+            if any(n)
+        ]
+
+
+def is_done(requests: Table) -> Bools:
+    return np.equal(requests.flags & IoFlag.OPEN, 0)
+
+
+def is_timed(requests: Table) -> Bools:
+    """Those whose issue was seen. For one that is still open, the duration is a lower bound."""
+    return np.equal(requests.flags & IoFlag.ISSUE_UNSEEN, 0)
+
+
+def own_bytes(events: Events) -> Ints:
+    """For each of the checkpoint's requests, the bytes in it that are the checkpoint's."""
+    found = events.claim_request[events.claim_request >= 0]
+    return np.bincount(found, minlength=len(events.requests)) * events.claims.unit
+
+
+@dataclass(frozen=True)
+class Meanwhile:
+    """The disks during one checkpoint."""
+
+    others: list[Traffic]
+    adjacent_share: float | None
+    cache_flush: Latency
+    read: Latency
+
+
+def meanwhile(trace: Trace, events: Events) -> Meanwhile:
+    start, end, mine = events.outline.start, events.outline.end, events.requests
+    columns = ["time", "duration", "disk", "op", "flags", "sector", "bytes", "owner"]
+    tally, none = Tally(), np.zeros(0, np.int64)
+    flushes, reads, moves = [none], [none], [Table.empty(["time", "disk", "sector", "bytes"])]
+    for part in trace.chunks(Kind.REQUEST, columns, start, end):
+        part = part[(part.time >= start) & (part.time <= end)]
+        tally.add(part)
+        timed = is_timed(part)
+        flushes.append(part.duration[timed & (part.op == Op.FLUSH)])
+        reads.append(part.duration[timed & (part.op == Op.READ)])
+        moves.append(
+            part.only(*moves[0].columns)[timed & (part.op <= Op.WRITE) & np.isin(part.disk, mine.disk)]
+        )
+    inside = mine.time <= end
+    tally.charge(total(inside), total(own_bytes(events)[inside]))
+    return Meanwhile(
+        others=[row for row in tally.traffic() if row.label != "checkpoint"],
+        adjacent_share=_adjacent_share(Table.join(moves)),
+        cache_flush=latency(np.concatenate(flushes)),
+        read=latency(np.concatenate(reads)),
+    )
+
+
+def _adjacent_share(requests: Table) -> float | None:
+    order = np.argsort(requests.time, kind="stable")
+    order = order[np.argsort(requests.disk[order], kind="stable")]
+    sector, steps = requests.sector[order], ~firsts(requests.disk[order])
+    follows = sector == np.roll(sector + (requests.bytes[order] >> 9), 1)
+    return ratio(total(follows & steps), total(steps))

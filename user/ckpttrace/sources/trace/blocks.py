@@ -1,0 +1,124 @@
+"""The stream of checksummed, compressed blocks that a trace is."""
+
+import os
+import struct
+import weakref
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import IO, Any
+
+import msgspec
+import zstandard
+
+MAGIC = b"CKTB"
+VERSION = 1
+_HEADER = struct.Struct("<4sHHIIIIQQ")
+_CRC = slice(20, 24)
+# Several times what the recorder writes. They bound what one damaged block can make a reader allocate.
+_MAX_BYTES = 16 << 20
+_MAX_ROWS = 1 << 16
+_MAX_TIME = 1 << 62
+
+
+class Damaged(Exception):
+    """The bytes are not what the format promises. The message says how."""
+
+
+class TooNew(Exception):
+    """The block has a later format version, which is the argument."""
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """`count` rows or lines that cover the times `first` to `last`. `read` gives all `size` bytes."""
+
+    kind: int
+    count: int
+    first: int
+    last: int
+    size: int
+    read: Callable[[], bytes]
+
+    def content(self) -> bytes:
+        whole = self.read()
+        try:
+            promised, stored = _HEADER.unpack_from(whole)[4], whole[_HEADER.size :]
+            if zstandard.frame_content_size(stored) != promised:
+                raise Damaged("a block's size is not the one in its header")
+            return zstandard.decompress(stored)
+        except (struct.error, zstandard.ZstdError):
+            raise Damaged("a block cannot be decompressed") from None
+
+
+class _OpenFile:
+    """Keeps a file open for as long as any of its blocks is in use."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._descriptor = os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def read(self, size: int, offset: int) -> bytes:
+        return os.pread(self._descriptor, size, offset)
+
+
+def is_trace(first_bytes: bytes) -> bool:
+    return first_bytes.startswith(MAGIC)
+
+
+def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
+    """Each block of a buffered stream as it arrives, held in memory. Raises at the first bad one."""
+    while header := stream.read(_HEADER.size):
+        if len(header) < _HEADER.size:
+            raise Damaged("it ends inside a block")
+        magic, version, kind, count, raw_size, stored_size, crc, first, last = _HEADER.unpack(header)
+        if magic != MAGIC:
+            raise Damaged("a block does not start where one should")
+        if max(raw_size, stored_size) > _MAX_BYTES or count > _MAX_ROWS or max(first, last) > _MAX_TIME:
+            raise Damaged("a block's header is impossible")
+        whole = header + stream.read(stored_size)
+        if len(whole) < _HEADER.size + stored_size:
+            raise Damaged("it ends inside a block")
+        if _checksum(whole) != crc:
+            raise Damaged("a block fails its checksum")
+        if version > VERSION:
+            raise TooNew(version)
+        yield Block(kind, count, first, last, len(whole), partial(bytes, whole))
+
+
+def index_blocks(file: IO[bytes]) -> Iterator[Block]:
+    """As `read_blocks`, but the bytes stay in the file."""
+    source, offset = _OpenFile(file), 0
+    for block in read_blocks(file):
+        yield replace(block, read=partial(source.read, block.size, offset))
+        offset += block.size
+
+
+def make_block(kind: int, content: bytes, count: int, first: int, last: int) -> Block:
+    stored = zstandard.compress(content)
+    whole = bytearray(_HEADER.pack(MAGIC, VERSION, kind, count, len(content), len(stored), 0, first, last))
+    whole += stored
+    whole[_CRC] = _checksum(whole).to_bytes(4, "little")
+    return Block(kind, count, first, last, len(whole), partial(bytes, bytes(whole)))
+
+
+def make_json_block(kind: int, lines: Iterable[tuple[int, Any]]) -> Block:
+    """A block of one or more (time, object) lines."""
+    pairs = list(lines)
+    content = b"".join(b"%d %s\n" % (time, msgspec.json.encode(value)) for time, value in pairs)
+    times = [time for time, _ in pairs]
+    return make_block(kind, content, len(pairs), min(times), max(times))
+
+
+def json_lines(block: Block) -> Iterator[tuple[int, str]]:
+    """The time and JSON text of each line. Names come from the kernel, and may be in any encoding."""
+    for line in block.content().decode(errors="replace").split("\n")[:-1]:
+        time, _, text = line.partition(" ")
+        if not (time.isascii() and time.isdigit() and len(time) < 20 and int(time) <= _MAX_TIME):
+            raise Damaged("a line has no time")
+        yield int(time), text
+
+
+def _checksum(whole: bytes | bytearray) -> int:
+    return zlib.crc32(memoryview(whole)[_CRC.stop :], zlib.crc32(whole[: _CRC.start] + bytes(4)))

@@ -1,0 +1,119 @@
+"""The objects in a trace's JSON blocks. Keys that a later release adds are passed over."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+_Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+
+
+class Server(Struct, kw_only=True):
+    """`variables` are settings read from the checkpointer's memory, in the server's own units."""
+
+    major: int
+    version: str | None = None
+    data_directory: str
+    probes: str
+    postmaster: int | None = None
+    checkpointer: int | None = None
+    next_due_s: float | None = None
+    variables: dict[str, float] = field(default_factory=dict)
+
+
+class OpenCheckpoint(Struct, kw_only=True):
+    """`phase` is the mark that opened the phase it is in."""
+
+    phase: Annotated[int, Meta(ge=1, le=4)]
+    restartpoint: bool
+    flags: int | None = None
+    tid: _Number | None = None
+    phase_began: _Number | None = None
+
+
+class Root(Struct, kw_only=True):
+    """A directory of the cluster. `path` is under the data directory, and `disks` index the snapshot's."""
+
+    path: str
+    filesystem: str | None = None
+    dev: int = 0
+    disks: list[_Number] = field(default_factory=list)
+    max_bytes: int | None = None
+    max_ratio: int | None = None
+    strict_limit: int | None = None
+
+
+class Disk(Struct, kw_only=True):
+    name: str
+    dev: int = 0
+    bio_based: bool = False
+    copies: bool = False
+    raid: bool = False
+    virtual: bool = False
+    rotational: bool | None = None
+    write_cache: bool | None = None
+    scheduler: str | None = None
+    max_sectors_kb: int | None = None
+    max_segments: int | None = None
+    nr_requests: int | None = None
+    nomerges: int | None = None
+    wbt_lat_usec: int | None = None
+    iostats: int | None = None
+
+
+class Snapshot(Struct, kw_only=True):
+    time: int = 0
+    began: _Number
+    wall_ns: _Number
+    host: str
+    kernel: str
+    machine: str = ""
+    server: Server
+    checkpoint: OpenCheckpoint | None = None
+    limits: dict[str, int | None]
+    roots: Annotated[list[Root], Meta(min_length=2)]
+    disks: list[Disk]
+    missing: list[str]
+
+
+class Sample(Struct, kw_only=True):
+    """Counters, once a second. `diskstats` and `totals` have a row for each disk known by then."""
+
+    time: int = 0
+    edge: str | None = None
+    diskstats: list[list[int]]
+    totals: list[tuple[int, int, int, int]]
+    dirty_bytes: int | None = None
+    writeback_bytes: int | None = None
+    dirty_threshold_bytes: int | None = None
+    background_threshold_bytes: int | None = None
+    checkpointer_cpu: int | None = None
+
+
+class File(Struct, kw_only=True):
+    """`path` is under the root with that index."""
+
+    time: int = 0
+    file: _Number
+    root: _Number
+    path: str
+    directory: bool = False
+    dev: int = 0
+    inode: int = 0
+    generation: int = 0
+
+
+class Task(Struct, kw_only=True):
+    time: int = 0
+    tid: _Number
+    pid: _Number
+    role: int
+    comm: str
+
+
+class End(Struct, kw_only=True):
+    """`cut` says that blocks before this one were left out to keep within the size limit."""
+
+    time: int = 0
+    reason: str
+    cut: bool = False
+    dropped_lines: int = 0
