@@ -230,6 +230,7 @@ def timeline(steps=2000, start_s=START_S, slow_step=700):
         wal_bytes=amounts(),
         wal_flush_mean_s=noise(0.002),
         wal_flush_max_s=longest,
+        lost_events=[0] * steps,
         devices=[disk],
         distributions=[Distribution(name="WAL flush", buckets=buckets)],
     )

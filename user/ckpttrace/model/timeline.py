@@ -44,5 +44,6 @@ class Timeline:
     wal_bytes: list[int]
     wal_flush_mean_s: list[float | None]
     wal_flush_max_s: list[float | None]
+    lost_events: list[int]
     devices: list[DeviceSteps]
     distributions: list[Distribution]

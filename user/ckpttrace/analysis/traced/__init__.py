@@ -9,6 +9,7 @@ from ckpttrace.analysis.traced.outline import Outline, outlines
 from ckpttrace.analysis.traced.quality import measure_quality
 from ckpttrace.analysis.traced.recording import measure_recording
 from ckpttrace.analysis.traced.settings import page_bytes
+from ckpttrace.analysis.traced.timeline import TimelineSums
 from ckpttrace.model.report import Report
 from ckpttrace.sources.trace import Trace
 
@@ -24,7 +25,7 @@ def measure(trace: Trace, since_s: float | None = None, until_s: float | None = 
     start = trace.start if since_s is None else min(max(trace.clock(since_s), trace.start), trace.end)
     end = trace.end if until_s is None else min(max(trace.clock(until_s), start), trace.end)
     names, unreturned, page = Names(trace), open_calls(trace), page_bytes(trace)
-    devices = Devices(trace, start, end)
+    devices, timeline = Devices(trace, start, end), TimelineSums(trace, start, end)
     every = outlines(trace)
     forced = _forced(trace, every)
     checkpoints = []
@@ -33,9 +34,10 @@ def measure(trace: Trace, since_s: float | None = None, until_s: float | None = 
             events = gather(trace, outline, names, page, unreturned)
             checkpoints.append(measure_checkpoint(trace, events, names, index + 1, index in forced))
             devices.charge(events)
+            timeline.add_checkpoint(events)
     quality = measure_quality(trace, start, end, devices.attributed_share())
     return Report(
-        recordings=[measure_recording(trace, names, unreturned, start, end)],
+        recordings=[measure_recording(trace, names, unreturned, start, end, timeline)],
         checkpoints=checkpoints,
         devices=devices.measured(bool(quality.lost_events)),
         quality=quality,

@@ -1,5 +1,6 @@
 """Kinds of calls, the ones that never returned, and WAL flushes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ckpttrace.analysis.traced.arrays import firsts, total
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Call, CallFlag, Kind, Lost, Owner
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.sources.trace.table import Bools, Ints
 
 # Pending rows are stored once a second, so a truncated trace has one for any call that hung at its end.
 _STILL_PENDING = 1_500_000_000
@@ -60,8 +61,13 @@ class WalCalls:
     flushes: Table
 
 
-def wal_calls(trace: Trace, start: int, end: int) -> WalCalls:
-    """Writes of WAL records and their flushes. Filling a new segment with zeros is neither."""
+def wal_calls(
+    trace: Trace, start: int, end: int, on_writes: Callable[[Ints, Ints], None] | None = None
+) -> WalCalls:
+    """Writes of WAL records and their flushes. Filling a new segment with zeros is neither.
+
+    `on_writes` is given the times and sizes of the writes, a part at a time.
+    """
     columns = ["time", "duration", "tid", "role", "call", "owner", "file", "result", "flags"]
     found = [Table.empty(columns[:4])]
     # Each process's last call in one part may be the write whose sync opens the next.
@@ -74,6 +80,8 @@ def wal_calls(trace: Trace, start: int, end: int) -> WalCalls:
         records = (calls.call == Call.PWRITE) & (calls.result > 1)
         writes += total(records & fresh)
         written += total(calls.result[records & fresh])
+        if on_writes:
+            on_writes(calls.time[records & fresh], calls.result[records & fresh])
         found.append(_flushes(calls, records, fresh))
         carried = calls[np.roll(firsts(calls.tid), -1)]
     return WalCalls(writes, written, Table.join(found).in_time_order())

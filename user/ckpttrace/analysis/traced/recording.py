@@ -9,6 +9,7 @@ from ckpttrace.analysis.traced.calls import call_name, is_hint, is_sync, is_writ
 from ckpttrace.analysis.traced.checkpoint import iso
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.settings import limits_at, settings_at
+from ckpttrace.analysis.traced.timeline import TimelineSums
 from ckpttrace.model.recording import FlusherPasses, OpenCall, Recording, RoleCalls, Wal, Writeback
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind, Owner, Reason, Role, Span
@@ -18,9 +19,11 @@ from ckpttrace.sources.trace.table import Ints
 _WORTH_SHOWING = 100_000_000
 
 
-def measure_recording(trace: Trace, names: Names, unreturned: Table, start: int, end: int) -> Recording:
+def measure_recording(
+    trace: Trace, names: Names, unreturned: Table, start: int, end: int, timeline: TimelineSums
+) -> Recording:
     snapshot = trace.snapshot_at(end)
-    wal = wal_calls(trace, start, end)
+    wal = wal_calls(trace, start, end, timeline.add_wal_writes)
     versions = [str(note["version"]) for note in trace.notes("server") if note.get("version")]
     due = snapshot.server.next_due_s
     return Recording(
@@ -42,6 +45,7 @@ def measure_recording(trace: Trace, names: Names, unreturned: Table, start: int,
         roles=_roles(trace, start, end),
         open_calls=_open_calls(trace, names, unreturned[overlaps(unreturned, start, end)]),
         notes=_notes(trace),
+        timeline=timeline.measured(wal.flushes, unreturned),
     )
 
 

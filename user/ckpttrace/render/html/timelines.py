@@ -148,6 +148,7 @@ def _clients(series: ThroughputSeries) -> list[_Panel]:
 
 def _traced(steps: Sequence[Timeline]) -> list[_Panel]:
     panels = [
+        _Panel("Lost events", "number"),
         _Panel("WAL flush latency", "seconds", log=True),
         _Panel("Dirty backlog", "bytes"),
         _Panel("Data written", "rate"),
@@ -158,6 +159,7 @@ def _traced(steps: Sequence[Timeline]) -> list[_Panel]:
     for t in steps:
         devices = sorted(t.devices, key=lambda device: -sum(device.write_bytes))[:_MOST_DEVICES]
         columns: list[dict[str, Values]] = [
+            {"lost": t.lost_events if any(t.lost_events) else []},
             {"mean": t.wal_flush_mean_s, "longest": t.wal_flush_max_s},
             {"written by checkpoints, not yet sent": t.backlog_bytes or []},
             {"by the checkpointer": _rate(t.checkpoint_bytes, t), **_device_rates(devices, t)},

@@ -76,7 +76,13 @@ def at_least(checkpoint: Checkpoint, value: int | None) -> str:
 
 def sync_time(sync: FileSync) -> str:
     """How long one fsync took, as far as is known."""
-    return ("" if sync.returned else "at least ") + units.duration(sync.seconds)
+    return ("" if sync.returned and not sync.began_earlier else "at least ") + units.duration(sync.seconds)
+
+
+def relation_names(checkpoint: Checkpoint) -> list[str]:
+    """The name of each relation, with its database if the checkpoint wrote to several."""
+    several = len({relation.database for relation in checkpoint.relations} - {None}) > 1
+    return [f"{r.name} ({r.database})" if several and r.database else r.name for r in checkpoint.relations]
 
 
 def tags(checkpoint: Checkpoint) -> list[str]:

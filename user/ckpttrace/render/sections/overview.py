@@ -63,7 +63,7 @@ def _row(checkpoint: Checkpoint, marked: bool, dated: bool, traced: bool) -> lis
         start = f"{units.day(checkpoint.start)[5:]} {start}"
     longest = units.duration(checkpoint.longest_sync_s)
     slowest = max(checkpoint.slowest_syncs, key=lambda sync: sync.seconds, default=None)
-    if slowest and not slowest.returned:
+    if slowest and (slowest.began_earlier or not slowest.returned):
         longest = f"≥{units.duration(slowest.seconds)}"
     io = checkpoint.io
     device = [

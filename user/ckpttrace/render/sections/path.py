@@ -6,7 +6,7 @@ from ckpttrace.analysis.order_traits import FEWEST_PAGES
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.io import CheckpointIo, Positions
 from ckpttrace.render.plots import Bar, Plot, SideBySide
-from ckpttrace.render.prose.checkpoints import at_least, total
+from ckpttrace.render.prose.checkpoints import at_least, relation_names, total
 from ckpttrace.render.units import count, duration, factor, listing, percent, size
 from ckpttrace.render.widgets import Cell, note, paragraph, subheading, table
 
@@ -95,7 +95,7 @@ def position_plot(checkpoint: Checkpoint, positions: Positions, height: int = 8)
         x_labels=("0", duration(seconds)),
         height=height,
         groups=positions.relation,
-        legend=[relation.name for relation in checkpoint.relations],
+        legend=relation_names(checkpoint),
     )
 
 

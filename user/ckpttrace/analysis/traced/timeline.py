@@ -1,0 +1,112 @@
+"""The recording in equal steps of time, for drawing. Memory does not grow with the trace."""
+
+import math
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from ckpttrace.analysis.steps import Floats, Steps, doubling_buckets
+from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.traced.calls import is_sync
+from ckpttrace.analysis.traced.events import Events
+from ckpttrace.analysis.traced.traffic import is_timed
+from ckpttrace.model.io import Bucket
+from ckpttrace.model.timeline import DeviceSteps, Distribution, Timeline
+from ckpttrace.sources.trace import Table, Trace, overlaps
+from ckpttrace.sources.trace.kinds import Kind, Op, Owner
+from ckpttrace.sources.trace.table import Ints
+
+_REQUESTS = {Op.WRITE: "device write", Op.READ: "device read", Op.FLUSH: "device cache flush"}
+
+
+class TimelineSums:
+    """Takes each checkpoint and the WAL calls as they are measured, so that nothing is read twice."""
+
+    def __init__(self, trace: Trace, start: int, end: int) -> None:
+        self._trace, self._start, self._end = trace, start, end
+        self._steps = Steps.covering(start, end)
+        self._checkpoints, self._backlog, self._wal = np.zeros((3, self._steps.count))
+        self._durations: dict[str, Counter[float]] = defaultdict(Counter)
+
+    def add_checkpoint(self, events: Events) -> None:
+        writes, claims = events.writes, events.claims
+        self._checkpoints += self._steps.total(writes.time, writes.bytes)
+        sent = np.bincount(claims.piece[claims.counted], minlength=len(events.pieces)) * claims.unit
+        times, changes = [writes.time, events.pieces.time], [writes.bytes, -sent]
+        # What a finished checkpoint never sent was overwritten or dropped, and is no longer waiting.
+        if events.outline.end_seen:
+            times.append(np.array([events.outline.end]))
+            changes.append(np.array([total(sent) - total(writes.bytes)]))
+        level = self._steps.peak_level(np.concatenate(times), np.concatenate(changes))
+        self._backlog = np.maximum(self._backlog, level)
+        for name, calls in (("write", writes), ("sync_file_range", events.hints), ("fsync", events.syncs)):
+            self._count(f"checkpointer {name}", calls.duration[overlaps(calls, self._start, self._end)])
+
+    def add_wal_writes(self, times: Ints, sizes: Ints) -> None:
+        self._wal += self._steps.total(times, sizes)
+
+    def measured(self, flushes: Table, unreturned: Table) -> Timeline:
+        """A WAL flush that had not returned counts for as long as it had lasted."""
+        trace, steps = self._trace, self._steps
+        hanging = unreturned[is_sync(unreturned) & (unreturned.owner == Owner.WAL)]
+        longest = np.fmax(*(steps.longest(calls.time, calls.duration) for calls in (flushes, hanging)))
+        self._count("WAL flush", flushes.duration)
+        devices = self._devices()
+        losses = trace.table(Kind.LOSS, start=self._start, end=self._end)
+        lost = steps.total(np.maximum(losses.time, self._start), losses.count)
+        return Timeline(
+            start_s=trace.epoch(steps.start),
+            step_s=steps.length / SECOND,
+            checkpoint_bytes=_whole(self._checkpoints),
+            backlog_bytes=_whole(self._backlog) if devices and not len(losses) else None,
+            wal_bytes=_whole(self._wal),
+            wal_flush_mean_s=_seconds(steps.mean(flushes.time, flushes.duration)),
+            wal_flush_max_s=_seconds(longest),
+            lost_events=_whole(lost),
+            devices=devices,
+            distributions=[_distribution(name, counts) for name, counts in self._durations.items() if counts],
+        )
+
+    def _devices(self) -> list[DeviceSteps]:
+        steps, disks = self._steps, self._trace.snapshot_at(self._end).disks
+        written, read, depth = np.zeros((3, len(disks), steps.count))
+        longest = np.full((len(disks), steps.count), np.nan)
+        columns = ["time", "duration", "disk", "op", "flags", "bytes"]
+        for part in self._trace.chunks(Kind.REQUEST, columns, self._start, self._end):
+            # An empty flush only waits for the device's flush, which is counted itself.
+            part = part[is_timed(part) & (part.op != Op.EMPTY_FLUSH) & overlaps(part, self._start, self._end)]
+            for op, name in _REQUESTS.items():
+                self._count(name, part.duration[part.op == op])
+            for index in range(len(disks)):
+                own = part[part.disk == index]
+                written[index] += steps.total(own.time, own.bytes * (own.op == Op.WRITE))
+                read[index] += steps.total(own.time, own.bytes * (own.op == Op.READ))
+                depth[index] += steps.concurrency(own.time, own.duration)
+                longest[index] = np.fmax(longest[index], steps.longest(own.time, own.duration))
+        return [
+            DeviceSteps(
+                name=disk.name,
+                write_bytes=_whole(written[index]),
+                read_bytes=_whole(read[index]),
+                queue_depth=depth[index].round(3).tolist(),
+                longest_request_s=_seconds(longest[index]),
+            )
+            for index, disk in enumerate(disks)
+        ]
+
+    def _count(self, name: str, durations: Ints) -> None:
+        self._durations[name].update({bucket.up_to: bucket.count for bucket in doubling_buckets(durations)})
+
+
+def _distribution(name: str, counts: Counter[float]) -> Distribution:
+    least = min(counts)
+    bounds = [least * 2**power for power in range(round(math.log2(max(counts) / least)) + 1)]
+    return Distribution(name=name, buckets=[Bucket(up_to=bound, count=counts[bound]) for bound in bounds])
+
+
+def _whole(values: Floats) -> list[int]:
+    return [round(value) for value in values.tolist()]
+
+
+def _seconds(nanoseconds: Floats) -> list[float | None]:
+    return [None if math.isnan(value) else round(value / SECOND, 6) for value in nanoseconds.tolist()]
