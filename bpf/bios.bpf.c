@@ -135,7 +135,7 @@ static __always_inline void emit_extents(struct bio_event *e, struct bio_vec *ve
 
 		if (offset != e->offset + e->bytes) {
 			emit(events, e, EV_BIO);
-			e->flags |= IOFLAG_CONTINUED;
+			e->continued = true;
 			e->sector += e->bytes >> 9;
 			e->offset = offset;
 			e->bytes = 0;
@@ -157,11 +157,11 @@ int on_queue(__u64 *ctx)
 	if (disk >= MAX_DISKS)
 		return 0;
 	e.bytes = bio->bi_iter.bi_size;
-	e.sector = bio->bi_iter.bi_sector;
+	e.sector = e.bytes ? bio->bi_iter.bi_sector : 0;
 	if (scope.disks[disk].bio_based)
 		take_off(bio, disk, bio->bi_opf, e.sector, e.bytes);
 	e.op = op_of(bio->bi_opf, e.bytes);
-	if (!e.bytes || e.op == OP_OTHER || !scope.recording)
+	if ((!e.bytes && e.op != OP_EMPTY_FLUSH) || e.op == OP_OTHER || !scope.recording)
 		return 0;
 
 	e.time = bpf_ktime_get_ns();

@@ -114,8 +114,8 @@ enum io_flag {
 	IOFLAG_PREFLUSH = 8,
 	IOFLAG_ERROR = 16,
 	IOFLAG_ISSUE_UNSEEN = 32,
-	IOFLAG_OPEN = 64,       /* had not completed when the recording ended */
-	IOFLAG_CONTINUED = 128, /* a further extent of the same bio */
+	IOFLAG_OPEN = 64,        /* had not completed when the recording ended */
+	IOFLAG_END_UNSEEN = 128, /* it completed, but no program ran for that */
 };
 
 enum span {
@@ -177,7 +177,8 @@ struct bio_event {
 	__u64 sector;
 	__u64 file, offset;
 	__u32 bytes;
-	__u8 disk, call, reason, pad;
+	__u8 disk, call, reason;
+	__u8 continued; /* a further extent of the same bio */
 };
 
 /* A merge of the I/O that starts at `sector`, or a split `bytes` into it. */
@@ -259,6 +260,7 @@ struct scope {
 	__u32 root_count, disk_count;
 	__u64 comm; /* the first 8 bytes of the server's */
 	__u64 own_inode;
+	__u64 began;
 	/* Server variables, as distances from the start of its code; 0 if not found. */
 	__s64 stats_at, error_context_at, descriptors_at;
 	struct root roots[MAX_ROOTS];

@@ -45,6 +45,10 @@ enum req_flag_bits {
 };
 #define REQ_FLAG(name) (1u << bpf_core_enum_value(enum req_flag_bits, __REQ_##name))
 
+enum mq_rq_state {
+	MQ_RQ_IDLE,
+};
+
 enum wb_reason {
 	WB_REASON_BACKGROUND,
 	WB_REASON_VMSCAN,
@@ -171,6 +175,7 @@ struct request {
 	unsigned int __data_len;
 	__u64 __sector;
 	__u64 start_time_ns;
+	enum mq_rq_state state;
 	unsigned short nr_phys_segments;
 };
 

@@ -17,6 +17,7 @@ static __always_inline void land(struct request_event *e, bool failed)
 {
 	__u64 disk = e->disk;
 
+	barrier_var(disk); /* or clang checks a copy, and the verifier sees no bound on the index */
 	if (!scope.recording || disk >= MAX_DISKS || e->op == OP_OTHER)
 		return;
 	if (e->op == OP_FLUSH) {
@@ -25,7 +26,8 @@ static __always_inline void land(struct request_event *e, bool failed)
 		__sync_fetch_and_add(&totals[disk].write_requests, 1);
 		__sync_fetch_and_add(&totals[disk].write_bytes, e->bytes);
 	}
-	e->duration = bpf_ktime_get_ns() - e->time;
+	if (!(e->flags & IOFLAG_END_UNSEEN))
+		e->duration = bpf_ktime_get_ns() - e->time;
 	if (failed)
 		e->flags |= IOFLAG_ERROR;
 	emit(events, e, EV_REQUEST);
@@ -46,10 +48,25 @@ int on_issue(__u64 *ctx)
 	if (earlier && earlier->requeued) {
 		earlier->requeued = false;
 		earlier->time = bpf_ktime_get_ns();
-	} else {
-		take_off(rq, disk, rq->cmd_flags, rq->__sector, rq->__data_len);
+		return 0;
 	}
+	/* The kernel can skip a program, most of all in an interrupt. A request that is reused has completed.
+	 */
+	if (earlier && earlier->time >= scope.began) {
+		earlier->flags |= IOFLAG_END_UNSEEN;
+		land(earlier, false);
+	}
+	take_off(rq, disk, rq->cmd_flags, rq->__sector, rq->__data_len);
 	return 0;
+}
+
+/* Never attached: at its end the recorder asks this of each request that it still takes to be in flight. */
+SEC("raw_tp")
+int is_idle(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct request *rq = (struct request *)ctx->args[0];
+
+	return BPF_CORE_READ(rq, state) == MQ_RQ_IDLE;
 }
 
 SEC("tp_btf/block_rq_requeue")
@@ -119,6 +136,7 @@ static __always_inline int merged(enum merge how, __u32 dev, __u32 opf, __u64 se
 	__u64 disk = find_disk(dev);
 	struct reshape_event e = {.op = op_of(opf, 1), .disk = disk, .how = how, .sector = sector};
 
+	barrier_var(disk);
 	if (disk >= MAX_DISKS || !scope.recording)
 		return 0;
 	if (e.op == OP_WRITE || e.op == OP_ZEROES)

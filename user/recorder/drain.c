@@ -118,7 +118,7 @@ static void note_losses(void)
 		add_loss(kind, count - losses_seen[kind], losses_checked - (kind == EV_SKIPPED ? SECOND : 0),
 		         now_ns());
 		losses_seen[kind] = count;
-		if (kind == EV_REQUEST || kind == EV_SKIPPED)
+		if (kind == EV_REQUEST)
 			requests_trusted_from = now_ns();
 	}
 	losses_checked = before;
@@ -147,10 +147,12 @@ static void consume(void)
 
 static void note_open_request(struct request_event *request)
 {
-	if (request->time > end || request->time < requests_trusted_from || request->op == OP_OTHER)
+	if (request->time > end || request->op == OP_OTHER)
 		return;
-	request->duration = end - request->time;
-	request->flags |= IOFLAG_OPEN;
+	if (!(request->flags & IOFLAG_END_UNSEEN)) {
+		request->duration = end - request->time;
+		request->flags |= IOFLAG_OPEN;
+	}
 	join_request(request);
 }
 

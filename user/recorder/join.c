@@ -22,7 +22,7 @@ struct waiting {
 
 static struct waiting *waiting;
 static size_t waiting_count;
-static __u64 last_serial;
+static __u64 last_serial, last_flush[MAX_DISKS];
 
 static __u64 key_of(__u8 disk, __u8 op, __u64 sector)
 {
@@ -116,7 +116,7 @@ void join_bio(const struct bio_event *bio, __u8 role)
 
 	w->bio = *bio;
 	w->role = role;
-	w->starts_bio = !(bio->flags & IOFLAG_CONTINUED);
+	w->starts_bio = !bio->continued;
 	insert(w);
 	if (waiting_count > MAX_WAITING) {
 		w = take_oldest();
@@ -161,7 +161,7 @@ static void absorb(struct request_row *row, const struct waiting *w, __u64 *queu
 		row->call = bio->call;
 		row->reason = bio->reason;
 	}
-	row->flags |= bio->flags & ~IOFLAG_CONTINUED; /* PREFLUSH and FUA can be gone by the time of issue */
+	row->flags |= bio->flags; /* PREFLUSH and FUA can be gone by the time of issue */
 	row->bios += w->starts_bio;
 	row->back_merges += w->merges[MERGE_BACK];
 	row->front_merges += w->merges[MERGE_FRONT];
@@ -170,6 +170,18 @@ static void absorb(struct request_row *row, const struct waiting *w, __u64 *queu
 	if (bio->time < *queued_at)
 		*queued_at = bio->time;
 	store_piece(w, row->serial);
+}
+
+/* It has no place on the disk. The request's time is that of its making, just after its bio's. */
+static void join_empty_flush(struct request_row *row, __u64 *queued_at)
+{
+	struct waiting *w = take(row->disk, row->op, 0, row->time);
+
+	if (!w) /* under a plug the kernel reuses an earlier reading of the clock */
+		w = take(row->disk, row->op, 0, row->time + row->duration);
+	if (w)
+		absorb(row, w, queued_at);
+	free(w);
 }
 
 void join_request(const struct request_event *e)
@@ -187,6 +199,11 @@ void join_request(const struct request_event *e)
 	        .flags = e->flags,
 	};
 
+	if (e->op == OP_FLUSH && !(e->flags & IOFLAG_OPEN) && e->disk < MAX_DISKS &&
+	    e->time > last_flush[e->disk])
+		last_flush[e->disk] = e->time;
+	if (e->op == OP_EMPTY_FLUSH)
+		join_empty_flush(&row, &queued_at);
 	while (sector < end && waiting) {
 		/* On a device with no requests, the bio's own time is just after that of the "issue". */
 		struct waiting *w = take(e->disk, e->op, sector, e->time + e->duration);
@@ -223,10 +240,14 @@ void join_finish(__u64 trusted_from, __u64 now)
 		        .flags = IOFLAG_OPEN | IOFLAG_ISSUE_UNSEEN,
 		};
 
-		if (bio->time >= trusted_from && (bio->op == OP_READ || bio->op == OP_WRITE)) {
+		if (bio->op == OP_EMPTY_FLUSH && bio->disk < MAX_DISKS && last_flush[bio->disk] > bio->time) {
+			row.time = queued_at = bio->time;
+			row.flags = IOFLAG_END_UNSEEN;
+		}
+		if (bio->time >= trusted_from && bio->op <= OP_EMPTY_FLUSH) {
 			absorb(&row, w, &queued_at);
-			row.queued = now - queued_at;
-			add_row(BLOCK_REQUEST, &row, queued_at, now);
+			row.queued = row.time - queued_at;
+			add_row(BLOCK_REQUEST, &row, queued_at, row.time);
 		} else {
 			store_piece(w, 0);
 		}

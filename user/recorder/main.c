@@ -133,7 +133,7 @@ static void attach(void)
 	enum mark phase;
 
 	take_sample(&before, "before-start");
-	began = now_ns();
+	scope->began = began = now_ns();
 	scope->recording = true;
 	take_sample(&after, "start");
 	phase = running_phase(&phase_began);

@@ -157,14 +157,20 @@ struct bpf_program *server_program(const char *name)
 	return bpf_object__find_program_by_name(bpf->obj, name);
 }
 
-struct learned learn_file(int fd, bool identify)
+static __u32 ask(struct bpf_program *program, __u64 first, __u64 second)
 {
-	__u64 arguments[] = {fd, identify};
+	__u64 arguments[] = {first, second};
 	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
 
-	if (bpf_prog_test_run_opts(bpf_program__fd(bpf->progs.learn_file), &run))
+	if (bpf_prog_test_run_opts(bpf_program__fd(program), &run))
 		fail("Linux 5.10 is the oldest that can be traced",
 		     "the kernel would not run a BPF program: %m");
+	return run.retval;
+}
+
+struct learned learn_file(int fd, bool identify)
+{
+	ask(bpf->progs.learn_file, fd, identify);
 	return bpf->bss->learned;
 }
 
@@ -238,13 +244,18 @@ void for_each_in_flight(void (*visit)(struct request_event *))
 	int map = bpf_map__fd(bpf->maps.in_flight);
 	struct request_event request;
 	__u64 key, *previous = NULL;
+	bool idle;
 
 	/* Taking each one out means that none comes twice when the walk restarts. */
 	for (__u32 left = bpf_map__max_entries(bpf->maps.in_flight); left; left--) {
 		if (bpf_map_get_next_key(map, previous, &key))
 			break;
 		previous = &key;
-		if (!bpf_map_lookup_elem(map, &key, &request) && !bpf_map_delete_elem(map, &key))
-			visit(&request);
+		idle = ask(bpf->progs.is_idle, key, 0);
+		if (bpf_map_lookup_elem(map, &key, &request) || bpf_map_delete_elem(map, &key))
+			continue;
+		if (idle && !request.requeued && !scope->disks[request.disk % MAX_DISKS].bio_based)
+			request.flags |= IOFLAG_END_UNSEEN;
+		visit(&request);
 	}
 }

@@ -18,7 +18,7 @@ from ckpttrace.analysis.traced.arrays import (
 )
 from ckpttrace.analysis.traced.calls import call_name
 from ckpttrace.analysis.traced.events import Events
-from ckpttrace.analysis.traced.traffic import Meanwhile, is_done, is_timed
+from ckpttrace.analysis.traced.traffic import Meanwhile, is_done, is_issued, is_timed
 from ckpttrace.model.io import CheckpointIo, CheckpointLatency, Submitter
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, Mark, Reason, Role
@@ -64,7 +64,7 @@ def measure_latency(events: Events, disks: Meanwhile | None) -> CheckpointLatenc
     requests, claims = events.requests, events.claims
     timed = is_timed(requests)
     # A page is on disk when the last of its requests has completed.
-    landed = np.append(np.where(is_done(requests), requests.end, 0), 0)[events.claim_request]
+    landed = np.append(np.where(is_done(requests) & timed, requests.end, 0), 0)[events.claim_request]
     on_disk = np.zeros(len(events.writes), np.int64)
     np.maximum.at(on_disk, claims.write, landed)
     return replace(
@@ -152,12 +152,12 @@ def _backlog(io: CheckpointIo, events: Events) -> CheckpointIo:
 def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> CheckpointIo:
     claims, requests, writes = events.claims, events.requests, events.writes
     opens_page = claims.offset % events.page_bytes == 0
-    timed = is_timed(requests)
+    known = is_issued(requests)
     request_order = order.order_on_disks(
-        requests.disk[timed], requests.sector[timed] * SECTOR, requests.bytes[timed]
+        requests.disk[known], requests.sector[known] * SECTOR, requests.bytes[known]
     )
 
-    issued = np.flatnonzero(np.append(timed, False)[events.claim_request])
+    issued = np.flatnonzero(np.append(known, False)[events.claim_request])
     request = events.claim_request[issued]
     issued = issued[np.lexsort((claims.address[issued], request, requests.disk[request]))]
     disk = requests.disk[events.claim_request[issued]]

@@ -9,7 +9,7 @@ from ckpttrace.analysis.traced.arrays import SECOND, sums, total
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.order import spans
-from ckpttrace.analysis.traced.traffic import is_timed
+from ckpttrace.analysis.traced.traffic import is_issued
 from ckpttrace.model.checkpoint import FileSync, Relation
 from ckpttrace.model.io import Positions
 from ckpttrace.sources.trace import Trace
@@ -108,7 +108,7 @@ def positions(events: Events, ranked: list[Relation]) -> tuple[Positions | None,
             relation=relation[file].tolist(),
         )
 
-    issued = np.append(is_timed(events.requests), False)[events.claim_request]
+    issued = np.append(is_issued(events.requests), False)[events.claim_request]
     pages = np.flatnonzero(issued & claims.counted & (claims.offset % events.page_bytes == 0))
     pages = pages[np.argsort(events.claim_request[pages], kind="stable")]
     by_request = sample(claims.write[pages], events.requests.time[events.claim_request[pages]])

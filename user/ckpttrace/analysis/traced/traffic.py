@@ -48,9 +48,14 @@ def is_done(requests: Table) -> Bools:
     return np.equal(requests.flags & IoFlag.OPEN, 0)
 
 
-def is_timed(requests: Table) -> Bools:
-    """Those whose issue was seen. For one that is still open, the duration is a lower bound."""
+def is_issued(requests: Table) -> Bools:
+    """Those whose time of issue is known."""
     return np.equal(requests.flags & IoFlag.ISSUE_UNSEEN, 0)
+
+
+def is_timed(requests: Table) -> Bools:
+    """Those whose duration is known. For one that is still open, it is a lower bound."""
+    return np.equal(requests.flags & (IoFlag.ISSUE_UNSEEN | IoFlag.END_UNSEEN), 0)
 
 
 def own_bytes(events: Events) -> Ints:
@@ -81,7 +86,9 @@ def meanwhile(trace: Trace, events: Events) -> Meanwhile:
         flushes.append(part.duration[timed & (part.op == Op.FLUSH)])
         reads.append(part.duration[timed & (part.op == Op.READ)])
         moves.append(
-            part.only(*moves[0].columns)[timed & (part.op <= Op.WRITE) & np.isin(part.disk, mine.disk)]
+            part.only(*moves[0].columns)[
+                is_issued(part) & (part.op <= Op.WRITE) & np.isin(part.disk, mine.disk)
+            ]
         )
     inside = mine.time <= end
     tally.charge(total(inside), total(own_bytes(events)[inside]))

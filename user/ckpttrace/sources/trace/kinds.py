@@ -133,7 +133,7 @@ class IoFlag(_Words):
     ERROR = 16
     ISSUE_UNSEEN = 32
     OPEN = 64
-    CONTINUED = 128
+    END_UNSEEN = 128
 
 
 class Span(_Words):
