@@ -19,7 +19,8 @@ from ckpttrace.text import printable
 Cell = RenderableType
 BLANK = Text("")
 
-_QUANTITY = re.compile(r"(?<=\d) (?=%|(?:[kMGTP]?B|[µm]?s|min|h|tps)\b)")
+# The blank between a number and its unit.
+QUANTITY = re.compile(r"(?<=\d) (?=%|(?:[kMGTP]?B|[µm]?s|min|h|tps)\b)")
 # rich breaks lines at a no-break space too, so a private-use character holds the place while it wraps.
 _GLUE = "\ue000"
 _NARROWEST_FOLD = 12
@@ -183,7 +184,7 @@ class Paragraph:
     style: str
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        glued = Text(_QUANTITY.sub(_GLUE, printable(self.value)))
+        glued = Text(QUANTITY.sub(_GLUE, printable(self.value)))
         for line in glued.wrap(console, options.max_width, overflow="fold"):
             yield Text(line.plain.replace(_GLUE, " ").rstrip(), style=self.style)
 

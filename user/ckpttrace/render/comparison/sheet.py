@@ -53,7 +53,7 @@ GROUPS = {
         Measure("sequential_share", "sequential blocks", percent, share=True),
         Measure("adjacent_request_share", "adjacent requests", percent, share=True),
         Measure("seek_bytes", "seek distance", size),
-        Measure("device_busy_s", "busy", duration),
+        Measure("device_busy_s", "time on requests", duration),
     ],
     "WAL flushes": [
         Measure("wal_flush_p99_s", "p99", duration),

@@ -210,9 +210,11 @@ def _block_layer(pair: _Pair) -> str:
 
 def _device(pair: _Pair) -> str:
     rotating = all(seeks_cost_time(run.report.devices) for run in pair.runs)
-    keys = {"sequential_share": "sequential blocks", "device_busy_s": "busy time"}
-    if rotating:
-        keys["seek_bytes"] = "seek distance"
+    keys = {
+        "sequential_share": "sequential blocks",
+        **({"seek_bytes": "seek distance"} if rotating else {}),
+        "device_busy_s": "time spent on the checkpoint's requests",
+    }
     figures = _sentence(*(pair.moved(key, subject) for key, subject in keys.items()))
     if all(pair.verdict(key) == "same" for key in keys):
         return _joined("No difference.", figures)
@@ -232,8 +234,8 @@ def _bottleneck(pair: _Pair) -> str:
     if not total:
         return ""
     name, share = (pair.old, pair.new)[index].name, min(busy / total, 1)
-    limit = "which makes it the likely limit" if share >= _SATURATED else "so it had time to spare"
-    return f"In {name} it was busy for {percent(share)} of the checkpoint, {limit}."
+    limit = ", which makes the device the likely limit" if share >= _SATURATED else ""
+    return f"In {name} that was {percent(share)} of the checkpoint{limit}."
 
 
 def _sync(pair: _Pair) -> str:

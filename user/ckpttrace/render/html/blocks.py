@@ -11,6 +11,7 @@ from rich.text import Text
 from ckpttrace.render import plots, widgets
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.html.charts import Chart, from_plot
+from ckpttrace.text import printable
 
 # A table with more columns than this needs the page's whole width.
 _MOST_COLUMNS_IN_HALF = 7
@@ -71,6 +72,11 @@ def classes(style: object) -> str:
     return " ".join(f"c{plots.PALETTE.index(name)}" if name in plots.PALETTE else name for name in names)
 
 
+def prose(value: str) -> Markup:
+    """Escaped, and with each number tied to its unit."""
+    return escape(widgets.QUANTITY.sub("\xa0", printable(value)))
+
+
 def as_text(block: RenderableType) -> Markup:
     """What a terminal would show, for a widget that the page does not know."""
     out = io.StringIO()
@@ -84,6 +90,7 @@ HELPERS = {
     "fits_half": fits_half,
     "columns": columns,
     "classes": classes,
+    "prose": prose,
     "as_text": as_text,
     "from_plot": from_plot,
 }

@@ -18,7 +18,7 @@ from ckpttrace.render.widgets import BLANK, heading, note, subheading
 # These bound the page's size, however long the recording or the log.
 _MOST_ROWS = 500
 _MOST_DETAILS = 12
-_MOST_RELATIONS = 30
+_MOST_RELATIONS = 15
 _MOST_DISTRIBUTIONS = 12
 
 

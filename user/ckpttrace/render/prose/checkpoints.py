@@ -10,6 +10,8 @@ from ckpttrace.render import units
 # A shorter sync phase is not what anyone came to look at.
 SLOW_SYNC_S = 1.0
 
+_UNPACED = "unpaced: it wrote at full speed, where a timed checkpoint spreads its writes."
+
 # The first flag that a checkpoint has gives its cause: as one word, and as a clause.
 _CAUSES = {
     "shutdown": ("shutdown", "run for a shutdown"),
@@ -79,12 +81,6 @@ def sync_time(sync: FileSync) -> str:
     return ("" if sync.returned and not sync.began_earlier else "at least ") + units.duration(sync.seconds)
 
 
-def relation_names(checkpoint: Checkpoint) -> list[str]:
-    """The name of each relation, with its database if the checkpoint wrote to several."""
-    several = len({relation.database for relation in checkpoint.relations} - {None}) > 1
-    return [f"{r.name} ({r.database})" if several and r.database else r.name for r in checkpoint.relations]
-
-
 def tags(checkpoint: Checkpoint) -> list[str]:
     """Its cause and whatever sets it apart, a word each."""
     cause = next((words[0] for flag, words in _CAUSES.items() if flag in checkpoint.causes), None)
@@ -105,11 +101,11 @@ def circumstances(checkpoint: Checkpoint) -> list[str]:
         cause = "requested by --force-checkpoint"
     said = []
     if cause and checkpoint.paced is False:
-        said.append(f"It was {cause}, and unpaced: it wrote at full speed, as a timed one does not.")
+        said.append(f"It was {cause}, and {_UNPACED}")
     elif cause:
         said.append(f"It was {cause}{', and paced' if checkpoint.paced else ''}.")
     elif checkpoint.paced is False:
-        said.append("It was unpaced: it wrote at full speed, as a timed one does not.")
+        said.append(f"It was {_UNPACED}")
     source = "recording" if checkpoint.source == "trace" else "log"
     edges = [
         words

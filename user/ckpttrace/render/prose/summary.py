@@ -31,6 +31,11 @@ def device_traits(device: Device) -> list[str]:
     return [trait for trait in (device_kind(device), scheduler, cache) if trait]
 
 
+def traffic_name(label: str) -> str:
+    """A label of the model's Traffic, for a sentence."""
+    return {"wal": "WAL", "data": "other data", "neighbour": "neighbours"}.get(label, label)
+
+
 def overview(report: Report) -> list[str]:
     """How many checkpoints there were, how much they wrote, and the worst fsync."""
     if not report.checkpoints:

@@ -108,10 +108,10 @@ def _relations(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
     if not pages:
         return []
     inherits = any(relation.inherited_bytes for relation in relations)
-    names, ranked = words.relation_names(checkpoint), list(enumerate(relations))
+    ranked = list(enumerate(relations))
     rows: list[list[Cell]] = [
         [
-            names[index],
+            relation.name,
             count(relation.pages),
             size(relation.bytes),
             size(relation.inherited_bytes) if inherits else "",

@@ -6,7 +6,8 @@ from ckpttrace.analysis.order_traits import FEWEST_PAGES
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.io import CheckpointIo, Positions
 from ckpttrace.render.plots import Bar, Plot, SideBySide
-from ckpttrace.render.prose.checkpoints import at_least, relation_names, total
+from ckpttrace.render.prose.checkpoints import at_least, total
+from ckpttrace.render.prose.summary import traffic_name
 from ckpttrace.render.units import count, duration, factor, listing, percent, size
 from ckpttrace.render.widgets import Cell, note, paragraph, subheading, table
 
@@ -95,7 +96,7 @@ def position_plot(checkpoint: Checkpoint, positions: Positions, height: int = 8)
         x_labels=("0", duration(seconds)),
         height=height,
         groups=positions.relation,
-        legend=relation_names(checkpoint),
+        legend=[relation.name for relation in checkpoint.relations],
     )
 
 
@@ -141,7 +142,9 @@ def _byte_remarks(io: CheckpointIo) -> list[str]:
         said.append(f"It also synced {size(io.inherited_bytes)} that other processes had written.")
     others = sorted(io.other_traffic or [], key=lambda traffic: -traffic.write_bytes)
     if writes := [
-        f"{t.label} {size(t.write_bytes)}" for t in others if t.write_bytes and t.label != "checkpoint"
+        f"{traffic_name(t.label)} {size(t.write_bytes)}"
+        for t in others
+        if t.write_bytes and t.label != "checkpoint"
     ]:
         said.append(f"Other writes meanwhile: {listing(writes)}.")
     return said

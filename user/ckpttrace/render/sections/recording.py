@@ -113,7 +113,7 @@ def _describe(device: Device) -> str:
     said += f" holds {listing(device.holds)}." if device.holds else "."
     written = sum(traffic.write_bytes for traffic in device.traffic)
     shares = [
-        f"{traffic.label} {percent(traffic.write_bytes / written)}"
+        f"{summary.traffic_name(traffic.label)} {percent(traffic.write_bytes / written)}"
         for traffic in sorted(device.traffic, key=lambda traffic: -traffic.write_bytes)
         if traffic.write_bytes
     ]

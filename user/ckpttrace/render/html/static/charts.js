@@ -49,23 +49,21 @@ function drawScatter(box, spec) {
   const columns = used.map((group) => spec.y.map((y, index) => (spec.groups[index] === group ? y : null)));
   const series = used.map((group) => ({
     paths: () => null,
-    points: { show: true, size: 2.5, width: 0, fill: paint(`c${shade(group)}`, "cc") },
+    points: { show: true, size: 3, width: 0, fill: paint(`c${shade(group)}`, "cc") },
   }));
   plot(
     box,
     {
       height: 230,
-      cursor: { points: { show: false }, drag: { x: true, y: true, uni: 20 } },
-      scales: {
-        x: { time: false, range: (u, min, max) => (u.select.width ? [min, max] : [0, spec.seconds]) },
-        y: { range: (u, min, max) => (u.select.height ? [min, max] : spec.range) },
-      },
+      cursor: { show: false },
+      scales: { x: { time: false, range: [0, spec.seconds] }, y: { range: spec.range } },
       axes: [axis({ size: 26, space: 70, values: labelled(FORMATS.seconds) }), axis({ size: 44, values: labelled((y) => `${digits(100 * y)} %`) })],
       series: [{}, ...series],
     },
     [spec.x, ...columns],
   );
-  box.append(element("div", "caption", ...used.map((group) => key(shade(group), spec.names[group]))));
+  const visible = used.filter((group) => spec.groups.filter((each) => each === group).length >= spec.groups.length / 200);
+  box.append(element("div", "caption", ...visible.map((group) => key(shade(group), spec.names[group]))));
 }
 
 function drawLine(box, spec) {
@@ -107,7 +105,7 @@ function drawHistogram(box, spec) {
       },
       axes: [
         axis({ size: 26, grid: { show: false }, splits: ticks, values: labelled((place) => spec.labels[place]) }),
-        axis({ size: 64, ...(spec.log ? logAxis(digits) : { values: labelled((y) => (Number.isInteger(y) ? digits(y) : "")) }) }),
+        axis({ size: 70, space: 22, ...(spec.log ? logAxis(digits) : { values: labelled((y) => (Number.isInteger(y) ? digits(y) : "")) }) }),
       ],
       series: [{}, { fill: paint("c0"), width: 0, paths: uPlot.paths.bars({ size: [0.85, 56] }), points: { show: false } }],
       hooks: { setCursor: [show] },

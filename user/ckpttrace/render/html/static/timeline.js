@@ -11,6 +11,30 @@ const TIME_STEPS = [
 ];
 const lengthOf = (checkpoint) => checkpoint.phases.reduce((sum, [, seconds]) => sum + seconds, 0);
 
+/** The first and last index of the steps in `view`, with those that only reach into it. */
+function stepsIn(starts, [min, max]) {
+  const after = starts.findIndex((start) => start >= max);
+  return [Math.max(starts.findLastIndex((start) => start <= min), 0), (after < 0 ? starts.length : after) - 1];
+}
+
+/** uPlot's own steps leave out the last one before a gap at the end, which may be the stall. */
+function stepPaths(u, seriesIndex) {
+  const [starts, values] = [u.data[0], u.data[seriesIndex]];
+  const [first, last] = stepsIn(starts, [u.scales.x.min, u.scales.x.max]);
+  const [stroke, fill] = [new Path2D(), new Path2D()];
+  const floor = u.bbox.top + u.bbox.height;
+  for (let at = first; at <= last && at + 1 < starts.length; at++) {
+    if (values[at] === null) continue;
+    const [left, right] = [at, at + 1].map((index) => Math.round(u.valToPos(starts[index], "x", true)));
+    const y = Math.round(u.valToPos(values[at], "y", true));
+    if (at === first || values[at - 1] === null) stroke.moveTo(left, y);
+    stroke.lineTo(left, y);
+    stroke.lineTo(Math.max(right, left + 1), y);
+    fill.rect(left, y, right - left, floor - y);
+  }
+  return { stroke, fill };
+}
+
 class Timeline {
   constructor(box, spec) {
     Object.assign(this, { box, spec, charts: [], view: spec.range });
@@ -42,7 +66,7 @@ class Timeline {
       return Array.from({ length: Math.floor((max + shift) / step) - first + 1 }, (_, n) => (first + n) * step - shift);
     };
     const values = (_, found, __, ___, step) => found.map((x) => (labels ? this.label(x, step) : ""));
-    return axis({ size: labels ? 26 : 4, space: 100, incrs: TIME_STEPS, splits, values });
+    return axis({ size: labels ? 26 : 8, space: 100, incrs: TIME_STEPS, splits, values });
   }
 
   add(caption, options, data) {
@@ -83,26 +107,31 @@ class Timeline {
     const steps = panel.style === "steps";
     const readings = panel.series.map(() => element("output", ""));
     const keys = panel.series.map((series, index) => element("span", "", key(index, series.name), " ", readings[index]));
-    const show = ({ cursor: { idx } }) =>
-      panel.series.forEach(({ y }, index) => (readings[index].value = y[idx] == null ? "" : format(y[idx])));
+    const show = ({ cursor: { idxs: [, at] } }) =>
+      panel.series.forEach(({ y }, index) => (readings[index].value = y[at] == null ? "" : format(y[at])));
     const series = panel.series.map((_, index) => ({
       stroke: paint(`c${index}`),
       fill: steps && !panel.log && index === 0 ? paint("c0", "26") : undefined,
-      paths: steps ? uPlot.paths.stepped({ align: 1, alignGaps: 1 }) : () => null,
+      paths: steps ? stepPaths : () => null,
       points: { show: !steps, size: 4, width: 0, fill: paint(`c${index}`) },
     }));
     const binary = ["bytes", "rate"].includes(panel.unit) ? { incrs: Array.from({ length: 50 }, (_, n) => 2 ** n) } : {};
-    const logRange = (_, min, max) => (min > 0 ? [10 ** Math.floor(Math.log10(min)), 10 ** Math.ceil(Math.log10(max * 1.01))] : [1e-4, 1]);
+    const range = () => {
+      const [first, last] = stepsIn(panel.x, this.view);
+      const shown = panel.series.flatMap(({ y }) => y.slice(first, last + (steps ? 1 : 2))).filter((value) => value > 0);
+      const [low, high] = shown.length ? [Math.min(...shown), Math.max(...shown)] : [1, 1];
+      return panel.log ? [10 ** Math.floor(Math.log10(low)), 10 ** Math.ceil(Math.log10(high * 1.01))] : [0, high * 1.05];
+    };
     this.add(
       [element("b", "", panel.title), ...keys],
       {
-        height: last ? 102 : 80,
+        height: last ? 104 : 86,
         // A step holds until the next begins, so the one under the pointer is never to its right.
         cursor: { points: { show: !steps }, dataIdx: (u, _, nearest, x) => (steps && panel.x[nearest] > x ? nearest - 1 : nearest) },
-        scales: { y: panel.log ? { distr: 3, range: logRange } : { range: (_, __, max) => [0, max * 1.05 || 1] } },
+        scales: { y: { distr: panel.log ? 3 : 1, range } },
         axes: [this.timeAxis(last), axis({ size: AXIS_WIDTH, ...(panel.log ? logAxis(format) : { space: 20, values: labelled(format), ...binary }) })],
         series: [{}, ...series],
-        hooks: { drawClear: [(u) => this.shade(u, u.bbox.height, "1c", MOST_SHADED)], setCursor: [(u) => show({ cursor: { idx: u.cursor.idxs[1] } })] },
+        hooks: { drawClear: [(u) => this.shade(u, u.bbox.height, "1c", MOST_SHADED)], setCursor: [show] },
       },
       [panel.x, ...panel.series.map(({ y }) => (panel.log ? y.map((value) => value || null) : y))],
     );
