@@ -12,6 +12,7 @@
 #include "control.h"
 #include "drain.h"
 #include "facts.h"
+#include "links.h"
 #include "probes.h"
 #include "progress.h"
 #include "server.h"
@@ -237,6 +238,7 @@ static void stop(const char *reason)
 	/* Names of relations that were made during the recording can only come now. */
 	status_begin(&line, "stopping");
 	status_send(&line);
+	detach_links(ALL_LINKS);
 	for (deadline = now_ns() + LINGER; control->fd >= 0 && now_ns() < deadline && !wait_until(deadline);)
 		;
 	close_notes();

@@ -10,6 +10,7 @@
 
 #include "ckpttrace.skel.h"
 #include "kernel_types.h"
+#include "links.h"
 #include "status.h"
 
 #define SEE_WHY "--verbose shows the kernel's reason"
@@ -113,12 +114,11 @@ static void attach_syscall(struct bpf_program *program, const char *edge, const 
 
 	snprintf(name, sizeof(name), "sys_%s_%s", edge, call);
 	event = open_syscall_tracepoint(name);
-	if (event < 0 || !bpf_program__attach_perf_event(program, event))
+	if (event < 0 || !keep_link(KERNEL_LINKS, bpf_program__attach_perf_event(program, event)))
 		fail("the kernel needs CONFIG_FTRACE_SYSCALLS, and tracefs must be mounted or mountable",
 		     "cannot attach to the tracepoint %s: %m", name);
 }
 
-/* The links are never freed: their descriptors close when the process ends, however it ends. */
 void probes_attach_kernel(void)
 {
 	const struct {
@@ -143,7 +143,7 @@ void probes_attach_kernel(void)
 	bpf_object__for_each_program(program, bpf->obj)
 	{
 		if (!tracepoint_of(program) || !bpf_program__autoload(program) ||
-		    bpf_program__attach(program))
+		    keep_link(KERNEL_LINKS, bpf_program__attach(program)))
 			continue;
 		if (is_essential(program))
 			fail(SEE_WHY, "cannot attach to the tracepoint %s: %m", tracepoint_of(program));

@@ -3,6 +3,7 @@
 
 #include <bpf/libbpf.h>
 
+#include "links.h"
 #include "probes.h"
 #include "server.h"
 #include "status.h"
@@ -10,36 +11,17 @@
 #define MAX_SITES 4
 #define ALL_PROCESSES (-1)
 
-struct links {
-	struct bpf_link *each[32];
-	size_t count;
-};
-
-static struct links phases, checkpointer;
 static const char *kind = "uprobes";
 
-static void detach(struct links *links)
+static bool at_offset(enum link_group group, const char *program, int pid, __u64 offset)
 {
-	while (links->count)
-		bpf_link__destroy(links->each[--links->count]);
+	return offset && keep_link(group, bpf_program__attach_uprobe(server_program(program), false, pid,
+	                                                             server.binary.path, offset));
 }
 
-static bool keep(struct links *links, struct bpf_link *link)
+static bool at_function(enum link_group group, const char *program, int pid, const char *function)
 {
-	if (link)
-		links->each[links->count++] = link;
-	return link;
-}
-
-static bool at_offset(struct links *links, const char *program, int pid, __u64 offset)
-{
-	return offset && keep(links, bpf_program__attach_uprobe(server_program(program), false, pid,
-	                                                        server.binary.path, offset));
-}
-
-static bool at_function(struct links *links, const char *program, int pid, const char *function)
-{
-	return at_offset(links, program, pid, function_offset(&server.binary, function));
+	return at_offset(group, program, pid, function_offset(&server.binary, function));
 }
 
 /* A plain uprobe where the note points: libbpf refuses some of the stock notes for their operands. */
@@ -50,7 +32,7 @@ static bool at_note(const char *program, const char *probe)
 	bool attached = false;
 
 	for (size_t i = 0; i < count; i++)
-		attached |= at_offset(&phases, program, ALL_PROCESSES, offsets[i]);
+		attached |= at_offset(PHASE_LINKS, program, ALL_PROCESSES, offsets[i]);
 	return attached;
 }
 
@@ -74,7 +56,7 @@ void attach_phases(bool use_usdt)
 	        {"on_end", NULL, "ExecuteRecoveryCommand"},
 	};
 
-	detach(&phases);
+	detach_links(PHASE_LINKS);
 	scope->stats_at = variable_distance(&server.binary, "CheckpointStats");
 	scope->error_context_at = variable_distance(&server.binary, "error_context_stack");
 	scope->descriptors_at = variable_distance(&server.binary, "BufferDescriptors");
@@ -85,7 +67,7 @@ void attach_phases(bool use_usdt)
 		if (!function_offset(&server.binary, marks[i].function))
 			fail("13 to 18 are known to work; `ckpttrace report` can still read its log",
 			     "this PostgreSQL does not export %s, which marks a phase", marks[i].function);
-		if (!at_function(&phases, marks[i].program, ALL_PROCESSES, marks[i].function))
+		if (!at_function(PHASE_LINKS, marks[i].program, ALL_PROCESSES, marks[i].function))
 			fail("the kernel needs CONFIG_UPROBE_EVENTS, and the recorder CAP_SYS_ADMIN",
 			     "cannot put a uprobe on %s: %m", marks[i].function);
 	}
@@ -110,17 +92,18 @@ void attach_checkpointer(bool use_usdt)
 	bool naps;
 	__u64 site;
 
-	detach(&checkpointer);
-	naps = at_function(&checkpointer, "on_sleep", pid, "WaitLatch");
-	naps &= at_function(&checkpointer, "on_sleep", pid, "pg_usleep");
+	detach_links(CHECKPOINTER_LINKS);
+	naps = at_function(CHECKPOINTER_LINKS, "on_sleep", pid, "WaitLatch");
+	naps &= at_function(CHECKPOINTER_LINKS, "on_sleep", pid, "pg_usleep");
 	if (!naps && path_exists("/proc/%d", pid))
 		probe_missing("naps");
 	for (size_t i = 0; use_usdt && i < COUNT(extras); i++) {
 		if (!probe_offsets(&server.binary, extras[i].probe, &site, 1))
 			continue;
-		if (!keep(&checkpointer,
-		          bpf_program__attach_usdt(server_program(extras[i].program), pid, server.binary.path,
-		                                   "postgresql", extras[i].probe, NULL)))
+		if (!keep_link(CHECKPOINTER_LINKS,
+		               bpf_program__attach_usdt(server_program(extras[i].program), pid,
+		                                        server.binary.path, "postgresql", extras[i].probe,
+		                                        NULL)))
 			probe_missing(extras[i].probe);
 		else if (i)
 			kind = "patched";

@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "links.h"
+
+#include <bpf/libbpf.h>
+#include <pthread.h>
+
+#include "util.h"
+
+static struct {
+	struct bpf_link *link;
+	enum link_group group;
+	pthread_t closer;
+	bool closing;
+} links[96];
+
+bool keep_link(enum link_group group, struct bpf_link *link)
+{
+	for (size_t i = 0; link && i < COUNT(links); i++) {
+		if (!links[i].link) {
+			links[i].link = link;
+			links[i].group = group;
+			break;
+		}
+	}
+	return link;
+}
+
+static void *destroy(void *link)
+{
+	bpf_link__destroy(link);
+	return NULL;
+}
+
+/* Each waits for a grace period or two. Side by side they share some of those, which saves seconds. */
+void detach_links(enum link_group groups)
+{
+	for (size_t i = 0; i < COUNT(links); i++) {
+		if (!links[i].link || !(links[i].group & groups))
+			continue;
+		links[i].closing = !pthread_create(&links[i].closer, NULL, destroy, links[i].link);
+		if (!links[i].closing)
+			destroy(links[i].link);
+		links[i].link = NULL;
+	}
+	for (size_t i = 0; i < COUNT(links); i++) {
+		if (links[i].closing)
+			pthread_join(links[i].closer, NULL);
+		links[i].closing = false;
+	}
+}

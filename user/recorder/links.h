@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The attached programs. Each is held by a descriptor, so it goes when the recorder does, however that is. */
+#pragma once
+
+#include <stdbool.h>
+
+struct bpf_link;
+
+enum link_group {
+	KERNEL_LINKS = 1,
+	PHASE_LINKS = 2,
+	CHECKPOINTER_LINKS = 4,
+	ALL_LINKS = 7,
+};
+
+/* False if the link is null, as it is when attaching failed. */
+bool keep_link(enum link_group group, struct bpf_link *link);
+void detach_links(enum link_group groups);
