@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import tarfile
 import textwrap
 import zipfile
@@ -52,7 +53,7 @@ def table(rows, **dialect):
 
 
 def csvlog(line, state="00000"):
-    time, pid, message = parts(line)
+    _, pid, message = parts(line)
     session = f"67c2da00.{int(pid):x}"
     began = "2025-03-01 09:00:00 UTC"
     return [line[:27], "", "", pid, "", session, 1, "", began, "", 0, "LOG", state, message, *[""] * 12]
@@ -107,6 +108,7 @@ FORMS = {
     "csvlog": table(map(csvlog, LINES)),
     "csvlog by a spreadsheet": "Log\n;;\n" + table((csvlog(line, "0") for line in LINES), delimiter=";"),
     "csvlog with tabs": table(map(csvlog, LINES), delimiter="\t"),
+    "csvlog with blanks": re.sub(r",(?! )", ", ", table(map(csvlog, LINES))),
     "csvlog all quoted": table(map(csvlog, LINES), quoting=csv.QUOTE_ALL),
 }
 

@@ -8,11 +8,12 @@ from pathlib import Path
 from ckpttrace.analysis.logged import log_warnings, measure_logs
 from ckpttrace.analysis.throughput import measure_throughput
 from ckpttrace.assemble import matching, timelines
+from ckpttrace.assemble.anonymize import anonymize_report, anonymize_trace
 from ckpttrace.assemble.logs import within
 from ckpttrace.assemble.options import Options
 from ckpttrace.assemble.timelines import Span
 from ckpttrace.assemble.times import Timeline, Window, parse_time
-from ckpttrace.assemble.traces import measure_traces, span_of
+from ckpttrace.assemble.traces import in_zone, measure_traces, span_of
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.model.report import Report
 from ckpttrace.sources import bench, zones
@@ -27,11 +28,14 @@ def build_report(paths: Sequence[str | Path], options: Options | None = None) ->
     options = options or Options()
     reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
     with read_inputs(paths, reading) as inputs:
-        return _assemble(inputs, bench.merge(inputs.benchmarks, reading), options)
+        if aliases := options.aliases:
+            inputs.traces = [(name, anonymize_trace(trace, aliases)) for name, trace in inputs.traces]
+        report = _assemble(inputs, bench.merge(inputs.benchmarks, reading), options)
+        return anonymize_report(report, aliases, inputs.names) if aliases else report
 
 
 def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> Report:
-    recorded = [span_of(trace) for _, trace in inputs.traces]
+    recorded = [span_of(trace) for trace in inputs.traces]
     logs = combine(
         inputs.logs,
         zone=options.log_zone,
@@ -52,7 +56,7 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> 
     limited = options.since is not None or options.until is not None
     if limited:
         logs = within(logs, window, Window.on(timelines.reading_timeline(logs), options.since, options.until))
-    report = measure_traces(inputs.traces, window)
+    report = in_zone(measure_traces(inputs.traces, window), timelines.offsets(whole_logs, options.log_zone))
     checkpoints, log_numbers = matching.merge(report.checkpoints, logs.checkpoints)
     throughput = None
     if series:

@@ -50,7 +50,7 @@ def log_spans(logs: Logs, *, placed: bool) -> list[Span]:
 
 
 def offsets(logs: Logs, zone: tzinfo | None) -> Callable[[float], int]:
-    """A time without a zone is meant as the report shows times: as the log does, or else as this machine."""
+    """The zone in which times are shown, and meant if they name none: the log's, else `zone`, else UTC."""
     moments = [logged.start for logged in logs.checkpoints] + [edge for span in logs.spans for edge in span]
     placed = [moment for moment in moments if moment and moment.offset is not None]
 
@@ -60,8 +60,6 @@ def offsets(logs: Logs, zone: tzinfo | None) -> Callable[[float], int]:
 
         if placed:
             return min(placed, key=distance).offset or 0
-        local = zone or zones.reading(wall).astimezone().tzinfo
-        assert local
-        return zones.offsets_at(local, wall)[0][1]
+        return zones.offsets_at(zone, wall)[0][1] if zone else 0
 
     return offset_at

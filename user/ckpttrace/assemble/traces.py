@@ -1,44 +1,41 @@
 """Measure any number of traces into one report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
+from ckpttrace.analysis.traced import measure
 from ckpttrace.assemble.times import Window
 from ckpttrace.errors import Problem
 from ckpttrace.model.recording import Quality
 from ckpttrace.model.report import Report
+from ckpttrace.sources.serverlog.clock import Moment
+from ckpttrace.sources.trace import Trace
 
 # Two recorders that ran at once, or a trace and its copy, would count the same I/O twice.
 _OVERLAP_S = 0.5
 
 
-def span_of(trace: Any) -> tuple[float, float]:
+def span_of(trace: Trace) -> tuple[float, float]:
     """From when to when it was recorded, in seconds since 1970."""
     return trace.epoch(trace.start), trace.epoch(trace.end)
 
 
-def measure_traces(traces: Sequence[tuple[str, Any]], window: Window) -> Report:
+def measure_traces(traces: Sequence[Trace], window: Window) -> Report:
     """The traces that reach into the window, in order of time. Checkpoints are still to be numbered."""
-    if not traces:
-        return Report()
-    from ckpttrace.analysis.traced import measure  # type: ignore
-
     reports: list[Report] = []
     before: tuple[str, float] | None = None
-    for name, trace in sorted(traces, key=lambda pair: span_of(pair[1])):
+    for trace in sorted(traces, key=span_of):
         span = window.clip(*span_of(trace))
         if span is None:
             continue
         if before and min(before[1], span[1]) - span[0] > min(_OVERLAP_S, (span[1] - span[0]) / 2):
             raise Problem(
-                f"{before[0]} and {name} cover the same time, so one report would count it twice",
+                f"{before[0]} and {trace.name} cover the same time, so one report would count it twice",
                 "report on one at a time, or put them side by side with `ckpttrace compare`",
             )
-        before = name, span[1]
-        report = measure(trace, since_s=window.since_s, until_s=window.until_s)
-        reports.append(replace(report, recordings=[replace(each, path=name) for each in report.recordings]))
+        before = trace.name, span[1]
+        reports.append(measure(trace, since_s=window.since_s, until_s=window.until_s))
     if len(reports) < 2:
         return reports[0] if reports else Report()
     return Report(
@@ -46,6 +43,21 @@ def measure_traces(traces: Sequence[tuple[str, Any]], window: Window) -> Report:
         checkpoints=[checkpoint for report in reports for checkpoint in report.checkpoints],
         devices=[device for report in reports for device in report.devices],
         quality=_together([report.quality for report in reports]),
+    )
+
+
+def in_zone(report: Report, offset_at: Callable[[float], int]) -> Report:
+    """With its times written in the zone that `offset_at` gives for a reading of the clock."""
+
+    def shown(epoch_s: float) -> str:
+        return Moment(epoch_s, offset_at(epoch_s + offset_at(epoch_s))).iso()
+
+    return replace(
+        report,
+        recordings=[replace(each, start=shown(each.start_s)) for each in report.recordings],
+        checkpoints=[
+            replace(each, start=shown(each.start_s)) if each.start_s else each for each in report.checkpoints
+        ],
     )
 
 

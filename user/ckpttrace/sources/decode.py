@@ -41,7 +41,7 @@ def whole_lines(name: str, blocks: Iterable[bytes], start: bytes) -> Iterator[by
         if len(rest) + (block.find(b"\n") if end else len(block)) > MAX_LINE_BYTES:
             raise Problem(
                 f"{name}: has a line longer than {MAX_LINE_BYTES >> 20} MiB, which is the limit",
-                "shorten its lines on the way in: cut -b 1-100000 FILE | ckpttrace report -",
+                "pipe it in through `cut -b 1-100000`, or through `jq -c '.[]'` if it is one JSON array",
             )
         if end:
             yield as_utf8(rest + memoryview(block)[:end])
@@ -73,7 +73,11 @@ def as_utf8(lines: bytes) -> bytes:
         lines.decode()
     except UnicodeDecodeError:
         lines = b"\n".join(line if line.isascii() else _line_as_utf8(line) for line in lines.split(b"\n"))
-    return lines.replace(codecs.BOM_UTF8, b"").replace(_NO_BREAK_SPACE, b" ")
+    for odd, plain in ((codecs.BOM_UTF8, b""), (_NO_BREAK_SPACE, b" ")):
+        # Looking for one byte is many times quicker than for several.
+        if odd[0] in lines:
+            lines = lines.replace(odd, plain)
+    return lines
 
 
 def _line_as_utf8(line: bytes) -> bytes:

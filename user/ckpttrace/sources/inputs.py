@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from ckpttrace.errors import Problem
 from ckpttrace.sources import bench
 from ckpttrace.sources.files import Input, open_inputs
 from ckpttrace.sources.serverlog.events import LogEvents
 from ckpttrace.sources.serverlog.scan import is_log, scan
+from ckpttrace.sources.trace import Trace, is_trace
 
 _KINDS = "a trace, a PostgreSQL server log, or the output of pgbench or sysbench"
 _NAMES_SHOWN = 3
@@ -20,7 +20,8 @@ _NAMES_SHOWN = 3
 class Inputs:
     """What the inputs hold. `modified_s` is when the newest server log was last written, if that is known."""
 
-    traces: list[tuple[str, Any]] = field(default_factory=list)
+    traces: list[Trace] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
     logs: list[LogEvents] = field(default_factory=list)
     benchmarks: list[bench.Part] = field(default_factory=list)
     modified_s: float | None = None
@@ -33,6 +34,7 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
     found = Inputs()
     with open_inputs(paths) as (files, skipped), ExitStack() as keep:
         for file in files:
+            found.names.append(file.name)
             if not file.raw_head:
                 found.warnings += file.warnings or [f"{file.name} is empty."] * file.named
             elif _read(file, found, options, keep):
@@ -49,13 +51,9 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
 
 
 def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -> bool:
-    try:
-        from ckpttrace.sources.trace import Trace, is_trace  # type: ignore
-    except ImportError:
-        is_trace = lambda _: False  # noqa: E731
     if is_trace(file.raw_head):
-        trace = Trace.open(keep.enter_context(file.as_file()))
-        found.traces.append((file.name, trace))
+        trace = _open_trace(file, keep.enter_context(file.as_file()))
+        found.traces.append(trace)
         lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
         if part := bench.read_output(file.name, lines):
             found.benchmarks.append(part)
@@ -74,6 +72,16 @@ def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -
     if file.path:
         found.modified_s = max(found.modified_s or 0, file.path.stat().st_mtime)
     return True
+
+
+def _open_trace(file: Input, path: Path) -> Trace:
+    """Under the name that the user knows, since `path` may be an unpacked copy."""
+    try:
+        trace = Trace.open(path)
+    except Problem as problem:
+        raise Problem(problem.message.replace(str(path), file.name), problem.hint) from None
+    trace.name = file.name
+    return trace
 
 
 def _unrecognised(file: Input) -> Problem:

@@ -38,7 +38,7 @@ _CSV_LEVEL = re.compile(
     r""""?(?P<state>[0-9A-Z]{5}|0(?:[.,]0+)?)"? *(?P=sep) *"""
 )
 _CSV_TEXT = re.compile(r'"((?:[^"]|"")*)')
-_CSV_CLIENT = re.compile(r'[,;\t|]"?(?:client backend|parallel worker|background worker)\b')
+_CSV_CLIENT = re.compile(r'[,;\t|] *"?(?:client backend|parallel worker|background worker)\b')
 _SERVER_LEVEL = re.compile(SERVER_LEVELS, re.I)
 _SYSLOG_TAG = re.compile(r"^<\d+>|\w\[\d+\]: ")
 # Later lines of a statement, behind syslog's or a container's prefix.
@@ -102,7 +102,7 @@ def _csv_level(line: str) -> re.Match[str] | None:
 def _csv_record(line: str, level: re.Match[str]) -> Record:
     separator, rest = level["sep"], line[level.end() :]
     quoted = _CSV_TEXT.match(rest)
-    text = quoted[1].replace('""', '"') if quoted else rest.partition(separator * 2)[0]
+    text = quoted[1].replace('""', '"') if quoted else re.split(f"[{separator}] *[{separator}]", rest)[0]
     prefix = line[: level.start()]
     by_client = _CSV_CLIENT.search(rest, quoted.end() if quoted else len(text))
     author: Author = "server" if is_server_level(level["level"]) else "unknown"

@@ -28,6 +28,9 @@ from ckpttrace.sources.serverlog.wording import ANCHORS, SERVER_LEVELS
 
 # Kept on both sides of the part being searched, so that a record may cross a chunk's edge.
 _MARGIN = 16 << 10
+# A long line is searched in steps, which bounds the list of hits.
+_STEP = 1 << 19
+_ANCHOR_BYTES = max(len(anchor.encode()) for anchor in ANCHORS)
 _WRAPPED_LINES = 10
 _EDGE_LINES = 40
 _JSON_MEMBER = re.compile(r'\s*"[^"]+"\s*:\s*"')
@@ -78,17 +81,16 @@ class _Scanner:
         return self.log
 
     def _search(self, stop: int) -> None:
-        if stop <= self.searched:
-            return
-        part = memoryview(self.window)[self.searched : stop]
-        searchers = _searchers()[: 1 if self.window.isascii() else 2]
         line_end = 0
-        for hit in sorted(at for each in searchers for _, at, _ in each.find_matches_as_indexes(part)):
-            position = self.searched + hit
-            if position >= max(line_end, self.taken):
-                line_end = self.window.index(b"\n", position) + 1
-                self._read_line(self.window.rfind(b"\n", 0, position) + 1, line_end)
-        self.searched = stop
+        while self.searched < stop:
+            step_end = min(self.searched + _STEP, stop)
+            part = memoryview(self.window)[self.searched : min(step_end + _ANCHOR_BYTES, stop)]
+            for hit in sorted(at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(part)):
+                position = self.searched + hit
+                if position >= max(line_end, self.taken):
+                    line_end = self.window.index(b"\n", position) + 1
+                    self._read_line(self.window.rfind(b"\n", 0, position) + 1, line_end)
+            self.searched = max(step_end, line_end, self.taken)
 
     def _read_line(self, start: int, end: int) -> None:
         raw = self.window[start : end - 1].decode()
@@ -203,14 +205,14 @@ class _Scanner:
 
 @cache
 def _searchers() -> list[BytesAhoCorasick]:
-    """One for ASCII and one for the rest: the vectorised search takes only a few dozen patterns."""
+    """The vectorised search takes 64 patterns at most, and one under four bytes slows it sevenfold."""
     return [
         BytesAhoCorasick(
-            [anchor.encode() for anchor in ANCHORS if anchor.isascii() == plain],
+            [anchor.encode() for anchor in ANCHORS if (len(anchor.encode()) < 4) == short],
             matchkind=MatchKind.LeftmostFirst,
             implementation=Implementation.DFA,
         )
-        for plain in (True, False)
+        for short in (True, False)
     ]
 
 
