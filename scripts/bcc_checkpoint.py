@@ -127,7 +127,8 @@ def main() -> None:
     if os.geteuid() or not process.exists():
         parser.error("give the pid of a running checkpointer, as root")
     data = process / "cwd"
-    device = Path("/sys/dev/block/{}:{}".format(os.major(dev := data.stat().st_dev), os.minor(dev))).resolve()
+    number = data.stat().st_dev
+    device = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
     if not device.exists() or any(device.glob("slaves/*")):
         sys.exit("the data directory is not directly on a disk or partition")
     start = 512 * int((device / "start").read_text()) if (device / "partition").exists() else 0

@@ -29,7 +29,7 @@ def build_report(paths: Sequence[str | Path], options: Options | None = None) ->
     reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
     with read_inputs(paths, reading) as inputs:
         if aliases := options.aliases:
-            inputs.traces = [(name, anonymize_trace(trace, aliases)) for name, trace in inputs.traces]
+            inputs.traces = [anonymize_trace(trace, aliases) for trace in inputs.traces]
         report = _assemble(inputs, bench.merge(inputs.benchmarks, reading), options)
         return anonymize_report(report, aliases, inputs.names) if aliases else report
 

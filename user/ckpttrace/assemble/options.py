@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
+from ckpttrace.assemble.anonymize import Aliases
 from ckpttrace.model.throughput import STALL_TPS
 from ckpttrace.sources import bench as benchmarks
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """A time is seconds since 1970, or text as `times.parse_time` reads it."""
+    """A time is seconds since 1970, or text as `times.parse_time` reads it. `aliases` anonymise."""
 
     since: float | str | None = None
     until: float | str | None = None
@@ -17,4 +18,5 @@ class Options:
     log_zone: tzinfo | None = None
     log_year: int | None = None
     stall_tps: float = STALL_TPS
+    aliases: Aliases | None = None
     bench: benchmarks.Options = field(default_factory=benchmarks.Options)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ckpttrace.analysis.compare import compare
 from ckpttrace.assemble import Options, build_report
+from ckpttrace.assemble.anonymize import Aliases
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.model.comparison import Comparison, Run
 from ckpttrace.sources.labfolder import LabIndex, LabRun, is_lab_folder, read_index
@@ -37,7 +38,7 @@ def build_comparison(
     parsed = [_parse(argument) for argument in arguments]
     if sum(path == Path("-") for argument in parsed for path in argument.paths) > 1:
         raise UsageProblem("standard input can be read only once", "save the other inputs to files")
-    planned = _plan(parsed)
+    planned = _plan(parsed, options.aliases)
     labs = [argument.index for argument in parsed if argument.index]
     if len(planned) < 2 and not labs:
         raise UsageProblem("compare needs two or more runs, or a lab's folder", _EXAMPLE)
@@ -75,9 +76,11 @@ def _parse(argument: str) -> _Argument:
     return _Argument(label, paths, read_index(labs[0]) if labs else None)
 
 
-def _plan(arguments: Sequence[_Argument]) -> list[_Planned]:
+def _plan(arguments: Sequence[_Argument], aliases: Aliases | None) -> list[_Planned]:
     unlabelled = [argument.paths[0] for argument in arguments if argument.label is None]
     short = _short_names(unlabelled)
+    if aliases:
+        short = {path: aliases.of("run", name) for path, name in short.items()}
     variants = Counter(name for a in arguments if a.index for name in {run.name for run in a.index.runs})
     planned = []
     for argument in arguments:

@@ -16,6 +16,8 @@ COMMANDS = {
     "record": "record a running server's checkpoints (needs root)",
     "report": "explain traces, server logs and benchmark output",
     "compare": "put two or more runs side by side",
+    "export": "write a trace for Perfetto, as Parquet or CSV, or without its names",
+    "query": "run SQL over the events of traces",
     "lab": "run an experiment on throwaway clusters (needs root)",
 }
 

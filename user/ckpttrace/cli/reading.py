@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from datetime import tzinfo
 
 from ckpttrace.assemble import Options
+from ckpttrace.assemble.anonymize import Aliases
 from ckpttrace.assemble.times import FORMS, parse_time
 from ckpttrace.cli.bench_options import add_bench_options, bench_options
 from ckpttrace.errors import Problem
@@ -35,6 +36,13 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="when a benchmark began whose output counts seconds from its own start",
     )
     add_bench_options(parser)
+    add_anonymize_option(parser)
+
+
+def add_anonymize_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--anonymize", action="store_true", help="replace host, database, relation and file names"
+    )
 
 
 def input_options(args: argparse.Namespace) -> Options:
@@ -47,6 +55,7 @@ def input_options(args: argparse.Namespace) -> Options:
         log_year=args.log_year,
         stall_tps=args.stall_tps,
         bench=bench_options(args),
+        aliases=Aliases() if args.anonymize else None,
     )
 
 

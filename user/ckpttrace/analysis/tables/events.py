@@ -1,0 +1,142 @@
+"""The tables with a row for each event, made in parts of bounded size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ckpttrace.analysis.tables.source import Columns, Source, where, words
+from ckpttrace.analysis.traced.arrays import SECOND, positions
+from ckpttrace.analysis.traced.calls import is_sync, open_calls
+from ckpttrace.analysis.traced.events import gather
+from ckpttrace.analysis.traced.settings import page_bytes
+from ckpttrace.analysis.traced.traffic import is_done, is_timed
+from ckpttrace.sources.trace import Table, overlaps
+from ckpttrace.sources.trace.kinds import Call, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
+from ckpttrace.sources.trace.table import Ints
+
+_FLAGS = {
+    "sync": IoFlag.SYNC,
+    "meta": IoFlag.META,
+    "fua": IoFlag.FUA,
+    "preflush": IoFlag.PREFLUSH,
+    "failed": IoFlag.ERROR,
+}
+
+
+def calls(source: Source) -> Iterator[Columns]:
+    for part in source.parts(Kind.CALL):
+        yield _calls(source, part, returned=True)
+    unreturned = open_calls(source.trace)
+    yield _calls(source, unreturned[overlaps(unreturned, source.start, source.end)], returned=False)
+
+
+def _calls(source: Source, rows: Table, returned: bool) -> Columns:
+    edges = [(-1, -1, 0), *((one.start, one.end, number) for number, one in source.checkpoints.items())]
+    starts, ends, numbers = np.array(edges).T
+    # A call that was under way when the recording began falls in the checkpoint that was.
+    began = np.maximum(rows.time, source.trace.start)
+    latest = np.searchsorted(starts, began, side="right") - 1
+    done = np.full(len(rows), returned)
+    return {
+        "checkpoint": where(began <= ends[latest], numbers[latest]),
+        **source.when(rows.time),
+        "duration_s": rows.duration / SECOND,
+        "returned": done,
+        "tid": rows.tid,
+        "role": words(rows.role, Role.word),
+        "call": words(rows.call, Call.word),
+        "owner": words(rows.owner, Owner.word),
+        **source.files(rows.file),
+        "file_offset": where(~is_sync(rows), rows.offset),
+        "bytes": where(~is_sync(rows) & (done | (rows.call != Call.PWRITEV)), rows.bytes),
+        "result": where(done, rows.result),
+        "buffer": where(rows.buffer >= 0, rows.buffer),
+    }
+
+
+def requests(source: Source) -> Iterator[Columns]:
+    serials, numbers, carried = _charged(source)
+    for rows in source.parts(Kind.REQUEST):
+        at, timed = positions(rows.serial, serials), is_timed(rows)
+        yield {
+            "request": rows.serial,
+            "checkpoint": where(at >= 0, np.append(numbers, 0)[at]),
+            "checkpoint_bytes": where(at >= 0, np.append(carried, 0)[at]),
+            **source.when(rows.time),
+            "queue_s": where(timed, rows.queued / SECOND),
+            "duration_s": where(timed | (rows.op == Op.EMPTY_FLUSH), rows.duration / SECOND),
+            "completed": is_done(rows),
+            "device": source.devices(rows.disk),
+            "op": words(rows.op, Op.word),
+            "sector": where(rows.bytes > 0, rows.sector),
+            "bytes": rows.bytes,
+            "owner": words(rows.owner, Owner.word),
+            **source.files(rows.file),
+            **_sender(rows),
+            "bios": rows.bios,
+            "merges": rows.back_merges.astype(np.int64) + rows.front_merges + rows.request_merges,
+            "splits": rows.splits,
+            "requeues": rows.requeues,
+            **{name: rows.flags & bit != 0 for name, bit in _FLAGS.items()},
+        }
+
+
+def _charged(source: Source) -> tuple[Ints, Ints, Ints]:
+    """The requests that carried a checkpoint's blocks: ascending serials, its number, and how many bytes."""
+    trace = source.trace
+    unreturned, page = open_calls(trace), page_bytes(trace)
+    found = [np.zeros((3, 0), np.int64)]
+    for number, outline in source.checkpoints.items():
+        events = gather(trace, outline, source.names, page, unreturned)
+        serials, units = np.unique(events.pieces.request[events.claims.piece], return_counts=True)
+        found.append(np.array([serials, np.full(len(serials), number), units * events.claims.unit]))
+    table = np.concatenate(found, axis=1)
+    serials, numbers, carried = table[:, table[0].argsort()]
+    return serials, numbers, carried
+
+
+def extents(source: Source) -> Iterator[Columns]:
+    for rows in source.parts(Kind.PIECE):
+        yield {
+            "request": rows.request,
+            **source.when(rows.time),
+            "device": source.devices(rows.disk),
+            "sector": rows.sector,
+            "bytes": rows.bytes,
+            **source.files(rows.file),
+            "file_offset": rows.offset,
+            **_sender(rows),
+        }
+
+
+def _sender(rows: Table) -> Columns:
+    return {
+        "tid": where(rows.tid != 0, rows.tid),
+        "role": words(rows.role, Role.word),
+        "call": words(rows.call, Call.word),
+        "reason": words(rows.reason, Reason.word),
+    }
+
+
+def writeback(source: Source) -> Iterator[Columns]:
+    page = source.trace.snapshots[0].limits.get("page_bytes") or 4096
+    for rows in source.parts(Kind.SPAN):
+        yield {
+            **source.when(rows.time),
+            "duration_s": where(rows.what != Span.LOG_FORCE, rows.duration / SECOND),
+            "kind": words(rows.what, Span.word),
+            "tid": rows.tid,
+            "role": words(rows.role, Role.word),
+            "reason": words(rows.reason, Reason.word),
+            "bytes": where(rows.what == Span.FLUSHER, rows.amount * page),
+        }
+
+
+def losses(source: Source) -> Iterator[Columns]:
+    for rows in source.parts(Kind.LOSS):
+        yield {
+            **source.when(rows.time),
+            "duration_s": rows.duration / SECOND,
+            "kind": words(rows.kind, Lost.word),
+            "events": rows.count,
+        }

@@ -1,0 +1,63 @@
+"""Run SQL over the tables of any number of traces."""
+
+import re
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from ckpttrace.analysis.tables import SCHEMAS, Source, batches
+from ckpttrace.errors import Problem, UsageProblem
+
+_BATCH_ROWS = 10_000
+_HINT = f"the tables are {', '.join(SCHEMAS)}; `DESCRIBE calls` lists a table's columns"
+
+
+@contextmanager
+def run_query(
+    sql: str, sources: Sequence[Source], loading: Callable[[str], object] = str
+) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]] | None]:
+    """The result of the last statement, if it has one. `loading` hears of each table in turn."""
+    with tempfile.TemporaryDirectory(prefix="ckpttrace-") as spill:
+        # Left alone, DuckDB would download extensions, and spill into the working directory.
+        with duckdb.connect(
+            config={"temp_directory": spill, "autoinstall_known_extensions": False}
+        ) as database:
+            database.execute("SET TimeZone = 'UTC'; SET python_enable_replacements = false")
+            database.execute("SET enable_progress_bar = false")
+            try:
+                if not database.extract_statements(sql):
+                    raise UsageProblem("the query is empty", "try: ckpttrace query 'FROM checkpoints'")
+                _load(database, set(re.findall(r"\w+", sql.lower())), sources, loading)
+                result = database.sql(sql)
+                reader = None if result is None else result.to_arrow_reader(_BATCH_ROWS)
+                yield None if reader is None else (reader.schema, _explained(reader))
+            except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
+                raise UsageProblem(str(error).strip(), _HINT) from None
+            except duckdb.Error as error:
+                raise Problem(f"the query failed: {str(error).strip()}") from None
+
+
+def _explained(reader: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+    """An error in a late row comes through Arrow, as one of its own."""
+    try:
+        yield from reader
+    except (OSError, pa.ArrowException) as error:
+        raise Problem(f"the query failed: {str(error).strip()}") from None
+
+
+def _load(
+    database: duckdb.DuckDBPyConnection,
+    mentioned: set[str],
+    sources: Sequence[Source],
+    loading: Callable[[str], object],
+) -> None:
+    """Only the tables that the query mentions are filled."""
+    for table, schema in SCHEMAS.items():
+        database.from_arrow(schema.empty_table()).create(table)
+        for source in sources if table in mentioned else []:
+            loading(f"Reading {table} from {source.name}")
+            for batch in batches(table, source):
+                database.from_arrow(batch).insert_into(table)

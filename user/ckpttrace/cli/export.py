@@ -1,0 +1,120 @@
+"""ckpttrace export: write a trace in another program's format, or as a trace without its names."""
+
+import argparse
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from ckpttrace.analysis.tables import SCHEMAS, Source, batches
+from ckpttrace.assemble.open_data import open_traces
+from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
+from ckpttrace.cli.trace_options import add_trace_options, progress, warn_of_gaps
+from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.render.export.perfetto import write_perfetto
+from ckpttrace.render.export.tabular import write_csv, write_parquet
+from ckpttrace.text import printable
+
+_FOLDERS = ("parquet", "csv")
+Reader = Callable[[str], Iterator[pa.RecordBatch]]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("trace", nargs="?", metavar="TRACE", help=f"default: {DEFAULT_INPUT}")
+    parser.add_argument(
+        "--format",
+        required=True,
+        choices=("perfetto", *_FOLDERS, "trace"),
+        help="parquet and csv are a folder with a file for each table; trace is for --anonymize",
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        metavar="PATH",
+        help="a new file or folder; - is standard output, for perfetto and trace",
+    )
+    add_trace_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    _check(args)
+    paths = or_default([args.trace] if args.trace else [])
+    with open_traces(paths, args.since, args.until, args.anonymize) as sources, progress() as doing:
+        if len(sources) > 1:
+            raise UsageProblem(
+                f"{paths[0]} holds {len(sources)} traces", "name one, or use `ckpttrace query`"
+            )
+        warn_of_gaps(sources)
+        source = sources[0]
+
+        def read(table: str) -> Iterator[pa.RecordBatch]:
+            rows = 0
+            doing(f"Writing {table}")
+            for batch in batches(table, source):
+                yield batch
+                doing(f"Writing {table}: {(rows := rows + len(batch)):,} rows")
+
+        if args.output == "-":
+            _write_file(sys.stdout.buffer, args.format, source, read)
+            return 0
+        with _whole_or_not_at_all(Path(args.output)) as path:
+            if args.format in _FOLDERS:
+                _write_folder(path, args.format, read)
+            else:
+                with path.open("wb") as file:
+                    _write_file(file, args.format, source, read)
+    print(f"Wrote {printable(args.output)}", file=sys.stderr)
+    return 0
+
+
+def _check(args: argparse.Namespace) -> None:
+    if args.format == "trace" and not args.anonymize:
+        raise UsageProblem("--format trace would only copy the trace", "add --anonymize")
+    if args.format == "trace" and (args.since or args.until):
+        raise UsageProblem("--format trace copies the whole trace", "leave out --since and --until")
+    path = Path(args.output)
+    if args.output == "-":
+        if args.format in _FOLDERS:
+            raise UsageProblem(
+                f"--format {args.format} writes a folder", "for one table: ckpttrace query --csv 'FROM calls'"
+            )
+        if sys.stdout.isatty():
+            raise UsageProblem("the output is binary, and standard output is a terminal", "give -o a file")
+    elif os.path.lexists(path):
+        empty = path.is_dir() and not path.is_symlink() and path.name and not any(path.iterdir())
+        if not (empty and args.format in _FOLDERS):
+            raise Problem(f"{path} exists, and is left alone", "remove it, or give -o a new name")
+
+
+@contextmanager
+def _whole_or_not_at_all(path: Path) -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix=".ckpttrace-", dir=path.parent) as folder:
+            yield (draft := Path(folder, "export"))
+            draft.rename(path)
+    except OSError as error:
+        raise Problem(f"cannot write {path}: {error.strerror or error}", "give -o another place") from None
+
+
+def _write_file(file: BinaryIO, form: str, source: Source, read: Reader) -> None:
+    if form == "perfetto":
+        write_perfetto(file, read)
+    else:
+        file.writelines(block.read() for block in source.trace.blocks)
+
+
+def _write_folder(folder: Path, form: str, read: Reader) -> None:
+    folder.mkdir()
+    for table, schema in SCHEMAS.items():
+        path = folder / f"{table}.{form}"
+        if form == "parquet":
+            write_parquet(path, schema, read(table))
+        else:
+            with path.open("wb") as file:
+                write_csv(file, schema, read(table))

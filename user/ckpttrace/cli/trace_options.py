@@ -1,0 +1,34 @@
+"""What `export` and `query` share: their options, their warnings and their sign of progress."""
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from ckpttrace.analysis.tables import Source
+from ckpttrace.assemble.open_data import doubts
+from ckpttrace.assemble.times import FORMS
+from ckpttrace.cli.reading import add_anonymize_option, time_text
+from ckpttrace.render.console import make_console, show
+from ckpttrace.render.widgets import text, warning
+
+
+def add_trace_options(parser: argparse.ArgumentParser) -> None:
+    add_anonymize_option(parser)
+    group = parser.add_argument_group("time", f"A TIME is {FORMS}. With no zone it is UTC.")
+    group.add_argument("--since", type=time_text, metavar="TIME", help="leave out what came before")
+    group.add_argument("--until", type=time_text, metavar="TIME", help="leave out what came after")
+
+
+def warn_of_gaps(sources: Sequence[Source]) -> None:
+    show(make_console(stderr=True), [warning(doubt) for source in sources for doubt in doubts(source)])
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], object]]:
+    """A function that says what is being done, on a terminal only."""
+    console = make_console(stderr=True)
+    if not console.is_terminal:
+        yield str
+        return
+    with console.status("") as status:
+        yield lambda doing: status.update(text(doing))

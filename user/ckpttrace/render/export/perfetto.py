@@ -1,0 +1,152 @@
+"""A trace's tables as Perfetto's own protobuf: slices and counters on nested tracks."""
+
+from bisect import bisect_right, insort
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, BinaryIO
+
+import pyarrow as pa  # type: ignore[import-untyped]
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackDescriptor, TrackEvent
+
+Row = dict[str, Any]
+Path = tuple[str, ...]
+
+_SEQUENCE = 1
+_PACKETS_AT_ONCE = 20_000
+_GROUPS = ("Checkpoints", "Clients", "Checkpointer", "Devices", "Kernel", "Other processes", "Lost events")
+
+
+def _call_track(row: Row) -> Path:
+    group = "Checkpointer" if row["role"] == "checkpointer" else "Other processes"
+    return group, f"{row['role']} {row['tid']}"
+
+
+def _request_name(row: Row) -> str:
+    return "checkpoint" if row["checkpoint"] else str(row["owner" if row["bytes"] else "op"])
+
+
+# table: a row's track, its name, and the columns shown with it
+_SLICES: dict[str, tuple[Callable[[Row], Path], Callable[[Row], str], str]] = {
+    "checkpoints": (
+        lambda _: ("Checkpoints", "checkpoint"),
+        lambda row: f"{row['kind']} {row['checkpoint']}",
+        "start causes complete buffers requests bytes sequential_share sweeps",
+    ),
+    "phases": (lambda _: ("Checkpoints", "phase"), lambda row: row["phase"], "checkpoint"),
+    "calls": (_call_track, lambda row: row["call"], "relation path file_offset bytes result returned"),
+    "requests": (
+        lambda row: ("Devices", row["device"] or "unknown", row["op"]),
+        _request_name,
+        "relation sector bytes queue_s role reason completed failed",
+    ),
+    "writeback": (lambda row: ("Kernel", row["kind"]), lambda row: row["reason"] or row["kind"], "tid bytes"),
+    "losses": (lambda row: ("Lost events", row["kind"]), lambda _: "lost", "events"),
+}
+# table: its group, and the columns that are drawn
+_COUNTERS = {
+    "throughput": ("Clients", "tps latency_ms"),
+    "activity": ("Clients", "active waiting"),
+    "memory": ("Kernel", "dirty_bytes writeback_bytes"),
+}
+# The usual value of these goes without saying.
+_USUAL = {"returned": True, "completed": True, "failed": False}
+
+
+def write_perfetto(file: BinaryIO, read: Callable[[str], Iterable[pa.RecordBatch]]) -> None:
+    """`read` gives a table's rows. Time counts from the start of the recording."""
+    writer = _Writer(file)
+    for table, (track, name, shown) in _SLICES.items():
+        keys = shown.split()
+        for row in _rows(read(table), keep_start="start" in keys):
+            seconds = row["total_s" if table == "checkpoints" else "duration_s"] or 0
+            details = [
+                (key, row[key]) for key in keys if row[key] is not None and row[key] is not _USUAL.get(key)
+            ]
+            writer.slice(track(row), name(row), row["elapsed_s"], seconds, details)
+    for table, (group, drawn) in _COUNTERS.items():
+        for row in _rows(read(table), keep_start=False):
+            for column in drawn.split():
+                if row[column] is not None:
+                    writer.count((group, column), row["elapsed_s"], row[column])
+    writer.flush()
+
+
+def _rows(batches: Iterable[pa.RecordBatch], keep_start: bool) -> Iterator[Row]:
+    for batch in batches:
+        yield from (batch if keep_start else batch.drop_columns("start")).to_pylist()
+
+
+def _nanoseconds(seconds: float) -> int:
+    """What began before the recording is drawn from its start."""
+    return max(round(seconds * 1e9), 0)
+
+
+class _Writer:
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._pending = Trace()
+        self._tracks: dict[tuple[Path, int], int] = {}
+        # For each path, when each of its lanes becomes free, and that lane's track.
+        self._lanes: dict[Path, list[tuple[int, int]]] = defaultdict(list)
+
+    def slice(
+        self, path: Path, name: str, start_s: float, seconds: float, details: list[tuple[str, Any]]
+    ) -> None:
+        """Slices on one track must nest, so those that overlap take lanes: tracks of the same name."""
+        start, end = _nanoseconds(start_s), _nanoseconds(start_s + seconds)
+        lanes = self._lanes[path]
+        free = bisect_right(lanes, (start + 1, 0))
+        track = lanes.pop(free - 1)[1] if free else self._track(path, len(lanes))
+        insort(lanes, (end, track))
+        event = self._event(
+            start, track, TrackEvent.TYPE_SLICE_BEGIN if end > start else TrackEvent.TYPE_INSTANT
+        )
+        event.name = name
+        for key, value in details:
+            if isinstance(value, bool):
+                event.debug_annotations.add(name=key, bool_value=value)
+            elif isinstance(value, int):
+                event.debug_annotations.add(name=key, int_value=value)
+            elif isinstance(value, float):
+                event.debug_annotations.add(name=key, double_value=value)
+            else:
+                event.debug_annotations.add(name=key, string_value=str(value))
+        if end > start:
+            self._event(end, track, TrackEvent.TYPE_SLICE_END)
+
+    def count(self, path: Path, at_s: float, value: float) -> None:
+        track = self._track(path, counter=True)
+        self._event(_nanoseconds(at_s), track, TrackEvent.TYPE_COUNTER).double_counter_value = value
+
+    def flush(self) -> None:
+        """A trace is a repeated field, so pieces of one can simply follow each other."""
+        self._file.write(self._pending.SerializeToString())
+        self._pending = Trace()
+
+    def _packet(self) -> TracePacket:
+        if len(self._pending.packet) >= _PACKETS_AT_ONCE:
+            self.flush()
+        return self._pending.packet.add(trusted_packet_sequence_id=_SEQUENCE)
+
+    def _event(self, time: int, track: int, kind: Any) -> TrackEvent:
+        packet = self._packet()
+        packet.timestamp = time
+        event = packet.track_event
+        event.type, event.track_uuid = kind, track
+        return event
+
+    def _track(self, path: Path, lane: int = 0, counter: bool = False) -> int:
+        if (path, lane) not in self._tracks:
+            parent = self._track(path[:-1]) if path else None
+            track = self._packet().track_descriptor
+            track.uuid = self._tracks[path, lane] = len(self._tracks) + 1
+            track.name = path[-1] if path else "ckpttrace"
+            if parent:
+                track.parent_uuid = parent
+            else:
+                track.child_ordering = TrackDescriptor.EXPLICIT
+            if len(path) == 1:
+                track.sibling_order_rank = _GROUPS.index(path[0])
+            if counter:
+                track.counter.SetInParent()
+        return self._tracks[path, lane]
