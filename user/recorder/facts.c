@@ -6,6 +6,7 @@
 
 #include "probes.h"
 #include "progress.h"
+#include "quota.h"
 #include "server.h"
 #include "server_probes.h"
 #include "storage.h"
@@ -108,6 +109,7 @@ void put_snapshot(__u64 time, __u64 began)
 	        {"server", print_server}, {"checkpoint", print_open_checkpoint},
 	        {"limits", print_limits}, {"roots", print_roots},
 	        {"disks", print_disks},   {"missing", print_missing},
+	        {"quotas", print_quotas},
 	};
 	struct utsname host;
 	struct text line;

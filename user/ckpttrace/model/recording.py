@@ -5,6 +5,7 @@ from typing import Literal
 
 from ckpttrace.model.io import Latency, Traffic
 from ckpttrace.model.timeline import Timeline
+from ckpttrace.model.waits import Waits
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -122,6 +123,7 @@ class Recording:
     open_calls: list[OpenCall]
     notes: list[str] = field(default_factory=list)
     timeline: Timeline | None = None
+    waits: Waits | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.model.findings import Finding
 from ckpttrace.model.recording import Device, Quality, Recording
 from ckpttrace.model.serverlog import ServerLog
 from ckpttrace.model.throughput import Throughput
@@ -15,6 +16,7 @@ class Report:
     """Everything measured from one set of inputs. An unknown value is null, never 0."""
 
     schema: int = SCHEMA
+    findings: list[Finding] = field(default_factory=list)
     recordings: list[Recording] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     devices: list[Device] = field(default_factory=list)

@@ -60,6 +60,13 @@ class Disk(Struct, kw_only=True):
     iostats: int | None = None
 
 
+class Quota(Struct, kw_only=True):
+    """A limit file of the server's control group or of one above it, as the kernel prints it."""
+
+    file: str
+    text: str
+
+
 class Snapshot(Struct, kw_only=True):
     time: int = 0
     began: _Number
@@ -73,6 +80,7 @@ class Snapshot(Struct, kw_only=True):
     roots: Annotated[list[Root], Meta(min_length=2)]
     disks: list[Disk]
     missing: list[str]
+    quotas: list[Quota] = field(default_factory=list)
 
 
 class Sample(Struct, kw_only=True):

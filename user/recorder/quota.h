@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
+/* The I/O limits of the server's control group and of those above it. */
+#pragma once
+
+#include "util.h"
+
+/* Prints a JSON array with the name and the text of each limit file that is not empty. */
+void print_quotas(FILE *out);
