@@ -20,7 +20,7 @@ def is_write(calls: Table) -> Bools:
 
 
 def is_hint(calls: Table) -> Bools:
-    return np.equal(calls.call, Call.SYNC_FILE_RANGE)
+    return np.asarray(calls.call == Call.SYNC_FILE_RANGE)
 
 
 def is_sync(calls: Table) -> Bools:

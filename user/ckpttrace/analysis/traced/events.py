@@ -59,14 +59,16 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
     calls = Table.join([done, pending])
     calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int64)
 
-    writes = calls[is_write(calls) & (calls.owner == Owner.DATA)]
+    cleaning = calls.time >= outline.entered.get(Mark.CLEANUP, end + 1)
+    # Truncating pg_subtrans at the very end writes a few of its pages, which the log does not count either.
+    writes = calls[is_write(calls) & (calls.owner == Owner.DATA) & ~cleaning]
     paged = [f for f in np.unique(writes.file).tolist() if names[f].tablespace or names[f].slru]
     ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
     at = positions(writes.file, np.array(paged, np.int64))
     writes, write_file = writes[at >= 0], np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
 
     # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
-    housekeeping = (calls.call == Call.FSYNC) & (calls.time >= outline.entered.get(Mark.CLEANUP, end))
+    housekeeping = (calls.call == Call.FSYNC) & cleaning
     pieces = trace.table(Kind.PIECE, start=start, end=end)
     claims = claim(writes, pieces)
     serials = np.unique(pieces.request[claims.piece])

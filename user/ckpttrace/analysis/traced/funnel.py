@@ -171,7 +171,7 @@ def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> 
         sequential_share=order.sequential_share(
             disk, claims.address[issued], opens_page[issued], claims.unit
         ),
-        adjacent_request_share=request_order and request_order.adjacent_share,
+        adjacent_request_share=request_order.adjacent_share if request_order else None,
         device_adjacent_request_share=disks.adjacent_share,
         sweeps=order.sweeps(file[sent], claims.offset[sent], claims.unit),
         window_density=order.window_density(

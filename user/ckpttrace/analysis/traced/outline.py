@@ -100,7 +100,9 @@ def outlines(trace: Trace) -> list[Outline]:
 
 def _under_way(trace: Trace) -> Outline | None:
     known = trace.snapshots[0].checkpoint
-    return known and Outline(
+    if known is None:
+        return None
+    return Outline(
         entered={known.phase: trace.start}, tid=known.tid, flags=known.flags, restartpoint=known.restartpoint
     )
 

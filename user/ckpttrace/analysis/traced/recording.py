@@ -31,7 +31,7 @@ def measure_recording(
         start=iso(trace.epoch(start)),
         start_s=trace.epoch(start),
         seconds=(end - start) / SECOND,
-        stopped_by=trace.ending and trace.ending.reason,
+        stopped_by=trace.ending.reason if trace.ending else None,
         host=snapshot.host,
         kernel=snapshot.kernel,
         server_version=snapshot.server.version or next(iter(versions), str(snapshot.server.major)),

@@ -45,17 +45,17 @@ class Tally:
 
 
 def is_done(requests: Table) -> Bools:
-    return np.equal(requests.flags & IoFlag.OPEN, 0)
+    return ~(requests.flags & IoFlag.OPEN).astype(np.bool_)
 
 
 def is_issued(requests: Table) -> Bools:
     """Those whose time of issue is known."""
-    return np.equal(requests.flags & IoFlag.ISSUE_UNSEEN, 0)
+    return ~(requests.flags & IoFlag.ISSUE_UNSEEN).astype(np.bool_)
 
 
 def is_timed(requests: Table) -> Bools:
     """Those whose duration is known. For one that is still open, it is a lower bound."""
-    return np.equal(requests.flags & (IoFlag.ISSUE_UNSEEN | IoFlag.END_UNSEEN), 0)
+    return ~(requests.flags & (IoFlag.ISSUE_UNSEEN | IoFlag.END_UNSEEN)).astype(np.bool_)
 
 
 def own_bytes(events: Events) -> Ints:

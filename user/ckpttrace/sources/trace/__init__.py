@@ -39,7 +39,7 @@ class Trace:
             why = damage or "it has no snapshot"
             raise Problem(f"{name} is a trace with nothing readable in it: {why}", _RECORD_AGAIN)
         endings = self._facts(Kind.END, End)
-        if len({snapshot.began for snapshot in self.snapshots}) > 1:
+        if len(endings) > 1 or len({snapshot.began for snapshot in self.snapshots}) > 1:
             raise Problem(f"{name} is several traces joined into one file", "give each as a file of its own")
         self.ending = endings[-1] if endings else None
         self.truncated = self.ending is None or self.ending.cut

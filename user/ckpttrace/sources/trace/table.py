@@ -81,7 +81,8 @@ class Table:
 
 def decode(block: Block, names: Collection[str]) -> Table:
     """The named columns of a block. Those that a later release adds are passed over."""
-    content, at, found = block.content(), 0, {}
+    content, at = block.content(), 0
+    found: dict[str, Any] = {}
     while at + _COLUMN_HEADER.size <= len(content):
         padded, width, shift, delta, base, first = _COLUMN_HEADER.unpack_from(content, at)
         name, stored = padded.rstrip(b"\0").decode(errors="replace"), block.count - bool(delta)

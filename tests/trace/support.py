@@ -1,0 +1,56 @@
+"""Traces made up row by row, for what a real server cannot be made to do on demand."""
+
+import struct
+
+import numpy as np
+
+from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace.blocks import make_block, make_json_block
+from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.sources.trace.table import COLUMNS
+
+START, SECOND = 10**12, 10**9
+SNAPSHOT = {
+    "began": START,
+    "wall_ns": 1_700_000_000 * SECOND,
+    "host": "db1",
+    "kernel": "6.1",
+    "server": {"major": 15, "data_directory": "/data", "probes": "usdt"},
+    "limits": {},
+    "roots": [{"path": "", "disks": [0]}, {"path": "pg_wal", "disks": [0]}],
+    "disks": [{"name": "sda"}],
+    "missing": [],
+}
+
+
+def table(names, rows):
+    columns = np.array(rows, np.int64).reshape(-1, len(names.split())).T
+    return Table(dict(zip(names.split(), columns, strict=True)))
+
+
+def rows_block(kind, rows):
+    """Rows are dicts, and a column left out is 0. Written from docs/trace-format.md, at full width."""
+    content = b""
+    for name in COLUMNS[kind]:
+        values = np.array([row.get(name, 0) for row in rows], "<i8")
+        content += struct.pack("<16sBBB5xqq", name.encode(), 8, 0, 0, 0, 0)
+        content += values.view(np.uint8).reshape(-1, 8).T.tobytes()
+    first = min(row["time"] - row.get("queued", 0) for row in rows)
+    return make_block(
+        kind, content, len(rows), first, max(row["time"] + row.get("duration", 0) for row in rows)
+    )
+
+
+def made_up(seconds=100, snapshot=None, ended=True, files=(), notes=(), **tables):
+    """`tables` are rows by kind, such as mark=[...]; `files` are (id, root, path)."""
+    blocks = [make_json_block(Kind.SNAPSHOT, [(START, SNAPSHOT | (snapshot or {}))])]
+    blocks += [rows_block(Kind[kind.upper()], rows) for kind, rows in tables.items() if rows]
+    blocks += [make_json_block(Kind.FILE, [(START, {"file": f, "root": r, "path": p})]) for f, r, p in files]
+    blocks += [make_json_block(Kind.NOTE, [(START, note)]) for note in notes]
+    if ended:
+        blocks.append(make_json_block(Kind.END, [(at(seconds), {"reason": "duration"})]))
+    return Trace(blocks)
+
+
+def at(seconds):
+    return START + round(seconds * SECOND)

@@ -1,0 +1,116 @@
+"""Races, losses and versions that a live test cannot bring about on demand."""
+
+import pytest
+
+from ckpttrace.analysis.traced import measure
+from ckpttrace.analysis.traced.names import Names
+from ckpttrace.analysis.traced.outline import outlines
+from ckpttrace.analysis.traced.settings import settings_at
+from ckpttrace.sources.trace.kinds import Call, Lost, Mark, Owner, Role
+from tests.trace.support import SNAPSHOT, at, made_up
+
+TID = 7
+FILES = [(9, 0, "base/5/16384.1"), (17, 0, "pg_xact/0000")]
+
+
+def marks(*pairs, tid=TID):
+    return [{"time": at(s), "what": what, "tid": tid, "a": int(what == Mark.END)} for s, what in pairs]
+
+
+def call(seconds, what, file=9, lasting=0.001, result=0):
+    row = {"time": at(seconds), "duration": round(lasting * 1e9), "call": what, "file": file, "tid": TID}
+    return row | {"role": Role.CHECKPOINTER, "owner": Owner.DATA, "result": result, "bytes": max(result, 0)}
+
+
+WHOLE = marks((1, Mark.START), (2, Mark.WRITE), (5, Mark.SYNC), (9, Mark.CLEANUP), (10, Mark.END))
+
+
+def under_way(phase):
+    return {"checkpoint": {"phase": phase, "restartpoint": False}}
+
+
+def phases(trace):
+    return [{Mark(m).name: (t - trace.start) / 1e9 for m, t in o.entered.items()} for o in outlines(trace)]
+
+
+def test_skipped_checkpoints_and_repeated_ends_are_not_checkpoints():
+    extra = marks((0.5, Mark.END), (11, Mark.END), (20, Mark.START), (20.001, Mark.END), (99.999, Mark.START))
+    assert phases(made_up(mark=WHOLE + extra)) == [{"START": 1, "WRITE": 2, "SYNC": 5, "CLEANUP": 9}]
+
+
+def test_a_phase_that_opened_as_the_server_s_memory_was_read():
+    trace = made_up(snapshot=under_way(Mark.SYNC), mark=marks((0.001, Mark.SYNC), (3, Mark.END)))
+    assert phases(trace) == [{"WRITE": 0, "SYNC": 0.001}]
+
+
+def test_one_that_was_preparing_at_the_start_and_one_that_still_is_at_the_end():
+    trace = made_up(mark=WHOLE[1:] + marks((90, Mark.START)))
+    assert phases(trace) == [{"START": 0, "WRITE": 2, "SYNC": 5, "CLEANUP": 9}, {"START": 90}]
+    assert [c.partial for c in measure(trace).checkpoints] == [["start-not-seen"], ["end-not-seen"]]
+
+
+def test_the_memory_of_one_that_failed_long_ago_is_not_a_checkpoint():
+    (only,) = outlines(made_up(snapshot=under_way(Mark.WRITE), mark=WHOLE))
+    assert only.complete
+
+
+@pytest.mark.parametrize(("major", "buffers", "slru"), [(13, 1, None), (15, 2, None), (18, 1, 1)])
+def test_slru_pages_are_buffers_where_the_log_counts_them(major, buffers, slru):
+    counts = [0, 0, 0, 4] if slru is None else [slru, 0, 0, 0, 4]
+    stats = {"time": at(9.9999), "tid": TID} | {f"count{i}": count for i, count in enumerate(counts)}
+    writes = [call(2.1, Call.PWRITE, 17, result=8192), call(3, Call.PWRITE, result=8192)]
+    writes.append(call(9.5, Call.PWRITE, 17, result=8192))  # truncating an SLRU, in the clean-up
+    server = {"server": SNAPSHOT["server"] | {"major": major}}
+    (found,) = measure(
+        made_up(snapshot=server, files=FILES, mark=WHOLE, call=writes, stats=[stats])
+    ).checkpoints
+    assert (found.buffers, found.io.pages) == (buffers, 2)
+    assert (found.server.slru_buffers, found.server.sync_files) == (slru, 4)
+
+
+def test_a_failed_fsync_is_shown_first_and_not_counted():
+    syncs = [call(5.1, Call.FSYNC, 17, lasting=2), call(8, Call.FSYNC, result=-5)]
+    (found,) = measure(made_up(files=FILES, mark=WHOLE, call=syncs)).checkpoints
+    assert found.sync_files == 1
+    assert (found.slowest_syncs[0].path, found.slowest_syncs[0].error) == (FILES[0][2], "Input/output error")
+
+
+@pytest.mark.parametrize(
+    ("later", "still_open"),
+    [
+        ({}, True),
+        ({"call": [call(5.5, Call.FSYNC, lasting=20.1)]}, False),
+        ({"loss": [{"time": at(25.6), "duration": 10**6, "kind": Lost.CALL, "count": 1}]}, False),
+    ],
+    ids=["hanging", "returned", "return-may-be-lost"],
+)
+def test_a_hanging_fsync_in_a_truncated_trace(later, still_open):
+    pending = [call(5.5, Call.FSYNC, lasting=lasted) for lasted in (0, 19, 20)]
+    found = measure(made_up(ended=False, files=FILES, mark=WHOLE[:3], pending=pending, **later))
+    assert [(c.call, c.at_least_s) for c in found.recordings[0].open_calls] == [("fsync", 20)] * still_open
+
+
+def test_a_name_takes_its_database_only_where_two_would_be_confused():
+    def entry(database, name, **more):
+        return {"database": database, "schema": "public", "name": name} | more
+
+    relations = {
+        "base/5/1": entry("shop", "orders"),
+        "base/6/1": entry("test", "orders"),
+        "base/6/2": entry("test", "items"),
+        "base/6/3": entry("test", "pg_toast_2", schema="pg_toast", kind="t", owner="public.items"),
+    }
+    paths = ["base/5/1_fsm", "base/6/1.2", "base/6/2", "base/6/3", "base/6/4_vm", "global/pg_control"]
+    notes = [{"type": "relations", "relations": relations}]
+    names = Names(made_up(files=[(i, 0, path) for i, path in enumerate(paths)], notes=notes))
+    assert [names[i].name for i in range(6)] == [
+        *("shop.public.orders", "test.public.orders", "public.items", "public.items (TOAST)"),
+        *("base/6/4", "global/pg_control"),
+    ]
+
+
+def test_settings_from_memory_read_as_show_gives_them():
+    variables = {"checkpoint_timeout": 300, "shared_buffers": 16384, "max_wal_size": 1536, "fsync": 1}
+    variables |= {"backend_flush_after": 0, "checkpoint_completion_target": 0.9}
+    trace = made_up(snapshot={"server": SNAPSHOT["server"] | {"variables": variables}})
+    assert list(settings_at(trace, trace.start).values()) == ["5min", "128MB", "1536MB", "on", "0", "0.9"]
