@@ -1,0 +1,76 @@
+"""Time `ckpttrace report` on a real trace repeated end to end until it has millions of events.
+
+Usage: report_scale.py TRACE [MILLIONS...]
+"""
+
+import json
+import os
+import struct
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from ckpttrace.sources.trace import Trace
+from ckpttrace.sources.trace.blocks import Block, json_lines, make_block, make_json_block
+from ckpttrace.sources.trace.kinds import Kind
+
+COLUMN = struct.Struct("<16sBBB5xqq")
+REPEATS = 3
+
+
+def shifted(block: Block, by: int) -> Block:
+    """The same block `by` nanoseconds later. Request numbers move as far, which keeps them apart."""
+    if block.kind < Kind.CALL:
+        lines = [(when + by, json.loads(text)) for when, text in json_lines(block)]
+        for _, value in lines:
+            value.update({key: value[key] + by for key in ("wall_ns", "clock") if key in value})
+            value.pop("edge", None)
+        return make_json_block(block.kind, lines)
+    content, at = bytearray(block.content()), 0
+    while at < len(content):
+        name, width, shift, delta, base, first = COLUMN.unpack_from(content, at)
+        if name.rstrip(b"\0") in (b"time", b"serial", b"request"):
+            COLUMN.pack_into(
+                content, at, name, width, shift, delta, base + by * (not delta), first + by * delta
+            )
+        at += COLUMN.size + width * (block.count - delta)
+    return make_block(block.kind, bytes(content), block.count, block.first + by, block.last + by)
+
+
+def repeat(trace: Trace, events: float, path: Path) -> None:
+    each = sum(block.count for block in trace.blocks if block.kind >= Kind.CALL)
+    copies = max(round(events / each), 1)
+    with path.open("wb") as file:
+        for copy in range(copies):
+            for block in trace.blocks:
+                if block.kind != Kind.END or copy == copies - 1:
+                    file.write(shifted(block, copy * (trace.end - trace.start + 1)).read())
+
+
+def run(*arguments: str | Path) -> tuple[float, float]:
+    """Seconds and peak megabytes."""
+    began = time.monotonic()
+    child = subprocess.Popen([sys.executable, "-m", "ckpttrace", *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit("the report failed")
+    return time.monotonic() - began, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    trace = Trace.open(sys.argv[1])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "trace")
+        for millions in map(float, sys.argv[2:] or ["1", "10"]):
+            repeat(trace, millions * 1e6, path)
+            seconds, peaks = zip(*sorted(run("report", path) for _ in range(REPEATS)), strict=True)
+            print(
+                f"{millions:g} million events, {path.stat().st_size >> 20} MB: {seconds[REPEATS // 2]:.1f} s "
+                f"({seconds[0]:.1f} to {seconds[-1]:.1f}), {max(peaks):.0f} MB of memory"
+            )
+
+
+if __name__ == "__main__":
+    main()
