@@ -4,7 +4,7 @@
 set -euo pipefail
 
 build=(
-	python3 python3-venv make gcc libc6-dev clang llvm bpftool
+	python3 python3-venv tzdata make gcc libc6-dev clang llvm bpftool
 	libbpf-dev libelf-dev libzstd-dev zlib1g-dev uthash-dev
 )
 demo=(e2fsprogs mount util-linux)
