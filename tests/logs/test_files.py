@@ -41,6 +41,16 @@ def test_a_folder_names_what_it_passed_over(tmp_path):
     assert "postgresql.conf" in warning and "16384" in warning
 
 
+def test_an_ambiguous_table_stops_the_report_only_if_it_is_named(tmp_path):
+    (tmp_path / "a.log").write_text(LOG)
+    (tmp_path / "notes").write_text("tps,tps\n1,2\n3,4\n5,6\n")
+    report = build_report([tmp_path])
+    assert essence(report) == THREE
+    assert "could each be the throughput" in report.quality.warnings[0]
+    with pytest.raises(Problem, match="could each be the throughput"):
+        build_report([tmp_path / "a.log", tmp_path / "notes"])
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [

@@ -104,6 +104,7 @@ FORMS = {
         {"events": [{"timestamp": 1740823200000, "message": x} for x in LINES]}, indent=4
     ),
     "whole file in one string": json.dumps({"LogFileData": LOG, "Marker": "0"}, indent=4),
+    "azure": each_line(lambda line: json.dumps({"properties": {"errorLevel": "LOG", "message": line}})),
     "export as csv": table([["timestamp", "message"], *([parts(line)[0], line] for line in LINES)]),
     "csvlog": table(map(csvlog, LINES)),
     "csvlog by a spreadsheet": "Log\n;;\n" + table((csvlog(line, "0") for line in LINES), delimiter=";"),

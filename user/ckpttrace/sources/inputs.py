@@ -62,7 +62,13 @@ def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -
         return False
     head = file.head
     if kind := bench.recognise(head.decode(), options):
-        found.benchmarks.append(bench.read(file.name, file.stream(), kind, options))
+        try:
+            found.benchmarks.append(bench.read(file.name, file.stream(), kind, options))
+        except Problem as problem:
+            # Any notes in a folder can hold a table, and must not stop the rest from being read.
+            if file.named or kind != "per-second-table":
+                raise
+            found.warnings.append(f"Passed over {problem.message}. If it is needed, name it.")
         return True
     # A log can open with anything, such as the rest of a long statement, so all of it is searched.
     log = scan(file.name, head, file.chunks())
