@@ -141,3 +141,4 @@ class Span(_Words):
     THROTTLE = 2
     COMMIT = 3
     LOG_FORCE = 4
+    DIRTIED = 5
