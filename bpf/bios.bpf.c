@@ -37,6 +37,12 @@ __noinline __u64 file_offset(__u64 first, __u32 offset)
 	return index << kernel.page_shift | (offset & ((1u << kernel.page_shift) - 1));
 }
 
+/* The kernel counts a whole folio as dirty, however little of it is. */
+__noinline int folio_shift(__u64 first, __u32 offset)
+{
+	return kernel.page_shift + head_order(head_page(page_at(first, offset)));
+}
+
 static __always_inline struct inode *inode_of(struct vec vec)
 {
 	struct page *head = head_page(page_at(vec.page, vec.offset));
@@ -182,6 +188,7 @@ int on_queue(__u64 *ctx)
 		first.len -= done;
 		if (find_owner(&e, bio, first, task) && e.owner == OWNER_DATA && e.op == OP_WRITE) {
 			e.offset = file_offset(first.page, first.offset);
+			e.folio_shift = folio_shift(first.page, first.offset);
 			if (first.len < e.bytes && !is_one_extent(&e, bio, vecs))
 				emit_extents(&e, vecs, index, first.len);
 		}

@@ -178,7 +178,8 @@ struct bio_event {
 	__u64 file, offset;
 	__u32 bytes;
 	__u8 disk, call, reason;
-	__u8 continued; /* a further extent of the same bio */
+	__u8 continued : 1;   /* a further extent of the same bio */
+	__u8 folio_shift : 7; /* log2 of the bytes in the bio's first folio, or 0 */
 };
 
 /* A merge of the I/O that starts at `sector`, or a split `bytes` into it. */

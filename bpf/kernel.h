@@ -132,9 +132,12 @@ struct page {
 	unsigned long index;
 	unsigned long compound_head;
 	unsigned long compound_info;
+	unsigned char compound_order;
 };
 struct folio {
 	unsigned long index;
+	unsigned long _flags_1;
+	unsigned char _folio_order;
 };
 
 struct gendisk {
@@ -270,6 +273,21 @@ static __always_inline unsigned long head_index(struct page *head)
 	if (bpf_core_field_exists(head->index))
 		return BPF_CORE_READ(head, index);
 	return BPF_CORE_READ((struct folio *)head, index);
+}
+
+/* A large folio keeps its order in its second page, whose field has moved twice. */
+static __always_inline __u8 head_order(struct page *head)
+{
+	struct page *second = (struct page *)((char *)head + bpf_core_type_size(struct page));
+	struct folio *folio = (struct folio *)head;
+
+	if (head_page(second) != head)
+		return 0;
+	if (bpf_core_field_exists(second->compound_order))
+		return BPF_CORE_READ(second, compound_order);
+	if (bpf_core_field_exists(folio->_folio_order))
+		return BPF_CORE_READ(folio, _folio_order);
+	return BPF_CORE_READ(folio, _flags_1);
 }
 
 /* Null if the name has been reclaimed. */

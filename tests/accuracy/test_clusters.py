@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
@@ -49,7 +50,8 @@ def test_wal_and_a_new_tablespace_on_disks_of_their_own(bench, tmp_path):
 
     (checkpoint,) = found["checkpoints"]
     assert_as_logged(checkpoint, logged(cluster.log())[-1])
-    assert relation(checkpoint, "far")["bytes"] == 500 * 8192
+    far = relation(checkpoint, "far")
+    assert far["bytes"] == far["pages"] * 8192 >= 500 * 8192  # with its free space map
     written = {
         d["name"]: {row["label"]: row["write_bytes"] for row in d["traffic"]} for d in found["devices"]
     }
@@ -94,7 +96,7 @@ def test_a_restartpoint_and_one_that_is_skipped(bench, disk, probes, tmp_path):
 def test_a_checkpoint_seen_in_part_then_to_its_end(bench, disk, tmp_path):
     cluster = bench.cluster(disk, settings=PACED | {"wal_level": "replica"})
     make_table(cluster, "t", 6000)
-    with start_paced_checkpoint(cluster):
+    with closing(start_paced_checkpoint(cluster)):
         with recording(cluster, tmp_path / "middle", "-d", 1.5) as running:
             assert running.finish() == 0
         with recording(cluster, tmp_path / "end"):
@@ -128,7 +130,7 @@ def test_a_crash_in_mid_checkpoint_then_a_shutdown(bench, disk, tmp_path):
         until(
             lambda: cluster.value("SELECT bool_or(wait_event = 'CheckpointWriteDelay') FROM pg_stat_activity")
         )
-        os.kill(cluster.checkpointer_pid, signal.SIGKILL)
+        os.kill(cluster.checkpointer_pid(), signal.SIGKILL)
         until(lambda: cluster.log().count("ready to accept connections") == 2)
         waiting.close()
         cluster.stop()

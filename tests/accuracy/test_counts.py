@@ -25,6 +25,8 @@ def server(request, module_bench):
     cluster = module_bench.cluster(disk, settings=QUIET)
     make_table(cluster, "big", BIG)
     make_table(cluster, "small", SMALL)
+    # A database's first visitor writes its catalog cache, and `record` visits all as it starts.
+    cluster.sql("SELECT 1", database="template1")
     return disk, cluster
 
 

@@ -43,7 +43,7 @@ def assert_unharmed(cluster, checkpointer, programs):
     assert len(programs) > 20
     until(lambda: not programs & loaded_programs())
     cluster.sql("CHECKPOINT")
-    assert cluster.checkpointer_pid == checkpointer
+    assert cluster.checkpointer_pid() == checkpointer
 
 
 def test_with_a_tiny_ring_kept_plus_lost_is_the_workload(cluster, disk, tmp_path):
@@ -88,7 +88,7 @@ def test_a_checkpoint_that_lost_events_has_no_order_figures(cluster, tmp_path):
 
 
 def test_a_killed_recorder(cluster, tmp_path):
-    path, checkpointer = tmp_path / "trace", cluster.checkpointer_pid
+    path, checkpointer = tmp_path / "trace", cluster.checkpointer_pid()
     make_table(cluster, "t", 500)
     with subprocess.Popen(
         [find_recorder(), "-p", str(cluster.pid), "-o", path], stderr=subprocess.PIPE
@@ -109,7 +109,7 @@ def test_a_killed_recorder(cluster, tmp_path):
 
 
 def test_a_trace_that_cannot_be_written(cluster, tmp_path):
-    path, checkpointer = tmp_path / "trace", cluster.checkpointer_pid
+    path, checkpointer = tmp_path / "trace", cluster.checkpointer_pid()
     make_table(cluster, "t", 3000)
     command = ["prlimit", "--fsize=9000", find_recorder(), "-p", str(cluster.pid), "-o", path]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as alone:

@@ -21,7 +21,7 @@ if path.exists():
 with workspace() as folder, loop_disk(folder) as disk, Cluster(disk.path / "data", settings=QUIET) as cluster:
     for name, pages in PAGES.items():
         make_table(cluster, name, pages)
-    cluster.sql("CHECKPOINT")
+    cluster.sql("CHECKPOINT", database="template1")
     disk.settle()
     before = disk.stats()
     with recording(cluster, path):

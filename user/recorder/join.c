@@ -104,6 +104,7 @@ static void store_piece(const struct waiting *w, __u64 request)
 	        .role = w->role,
 	        .call = bio->call,
 	        .reason = bio->reason,
+	        .folio_shift = bio->folio_shift,
 	};
 
 	if (bio->op == OP_WRITE && bio->owner == OWNER_DATA)

@@ -25,7 +25,8 @@ static const struct column request[] = {
 #define ROW struct piece_row
 static const struct column piece[] = {
 	COLUMN(request), COLUMN(time), COLUMN(file), COLUMN(offset), COLUMN(bytes), COLUMN(disk),
-	COLUMN(sector), COLUMN(starts_bio), COLUMN(tid), COLUMN(role), COLUMN(call), COLUMN(reason), {},
+	COLUMN(sector), COLUMN(starts_bio), COLUMN(tid), COLUMN(role), COLUMN(call), COLUMN(reason),
+	COLUMN(folio_shift), {},
 };
 #undef ROW
 

@@ -41,7 +41,7 @@ struct request_row {
 struct piece_row {
 	__u64 request, time, file, offset, sector;
 	__u32 bytes, tid;
-	__u8 disk, starts_bio, role, call, reason;
+	__u8 disk, starts_bio, role, call, reason, folio_shift;
 };
 
 struct loss_row {

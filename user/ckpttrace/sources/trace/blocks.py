@@ -14,6 +14,8 @@ import zstandard
 
 MAGIC = b"CKTB"
 VERSION = 1
+# The recorder closes its tables every second, so this many nanoseconds after a moment its rows have come.
+SETTLED = 1_100_000_000
 _HEADER = struct.Struct("<4sHHIIIIQQ")
 _CRC = slice(20, 24)
 # Several times what the recorder writes. They bound what one damaged block can make a reader allocate.

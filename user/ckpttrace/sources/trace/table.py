@@ -21,7 +21,7 @@ COLUMNS: Mapping[int, Sequence[str]] = {
         Kind.PENDING: _CALL,
         Kind.REQUEST: "serial time duration queued disk op flags sector bytes owner file tid role call "
         "reason bios back_merges front_merges request_merges splits requeues",
-        Kind.PIECE: "request time file offset bytes disk sector starts_bio tid role call reason",
+        Kind.PIECE: "request time file offset bytes disk sector starts_bio tid role call reason folio_shift",
         Kind.SPAN: "time duration what tid role reason amount root",
         Kind.LOSS: "time duration kind count",
         Kind.STATS: "time tid start_us write_us sync_us sync_end_us end_us buffers count0 count1 count2 "
@@ -32,8 +32,10 @@ COLUMNS: Mapping[int, Sequence[str]] = {
 # These are held as int16 to save memory, so widen them before multiplying. The rest are int64.
 _SMALL = frozenset(
     {"role", "call", "owner", "flags", "disk", "op", "reason", "what", "root", "kind", "starts_bio"}
-    | {"bios", "back_merges", "front_merges", "request_merges", "splits", "requeues"}
+    | {"bios", "back_merges", "front_merges", "request_merges", "splits", "requeues", "folio_shift"}
 )
+# 0 means unknown in these, so a block may leave them out.
+_OPTIONAL = frozenset({"folio_shift"})
 _COLUMN_HEADER = struct.Struct("<16sBBB5xqq")
 
 
@@ -94,6 +96,7 @@ def decode(block: Block, names: Collection[str]) -> Table:
             column = _values(planes, shift, base, first if delta else None)
             found[name] = column.astype(np.int16) if name in _SMALL else column
         at += width * stored
+    found |= {name: np.zeros(block.count, np.int16) for name in _OPTIONAL & (set(names) - set(found))}
     if missing := set(names) - set(found):
         raise Damaged(f"a block of {Kind.word(block.kind)} rows lacks the column {min(missing)}")
     return Table(found)
