@@ -72,6 +72,14 @@ def test_verdicts(before, after, verdict):
     assert repeats.change(before, after, Tolerance()).verdict == verdict
 
 
+def test_few_runs_must_differ_by_more_than_noise():
+    def verdict(before, after):
+        return repeats.change(before, after, TOLERANCES["total_s"]).verdict
+
+    assert verdict([10], [13]) == verdict([10, 10.1], [13, 13.1]) == "unclear"
+    assert verdict([10], [16]) == verdict([10, 10.1, 10.2], [13, 13.1, 13.2]) == "higher"
+
+
 @given(VALUES, VALUES)
 def test_a_verdict_does_not_depend_on_which_comes_first(one, other):
     opposite = {"higher": "lower", "lower": "higher", "same": "same", "unclear": "unclear"}
@@ -98,7 +106,7 @@ def test_walks_down_the_layers():
         "Only sorted wrote in file order",
         "8.3 % to 75 %",
         "9.0 to 1.0",
-        "the merge rate does not show it",
+        "the merge rate does not show this",
         "seek distance fell",
     ]
     places = [said.index(part) for part in expected]

@@ -39,7 +39,7 @@ class Figure:
 class Change:
     """`ratio` divides the medians, and is null if the one compared against is 0.
 
-    The verdict is `same` if they are too close to matter, and `unclear` if the repeats overlap.
+    The verdict is `same` if they are too close to matter, and `unclear` if it could be chance.
     """
 
     ratio: float | None

@@ -11,10 +11,14 @@ from ckpttrace.model.report import Report
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Two values are the same unless they differ by more than both of these."""
+    """Two values are the same unless they differ by more than both `relative` and `absolute`.
+
+    `noise` is the relative difference that chance can make, where there are too few runs to measure it.
+    """
 
     relative: float = 0.1
     absolute: float = 0
+    noise: float = 0
 
     def exceeded(self, one: float, other: float) -> bool:
         return abs(one - other) > max(self.absolute, self.relative * min(abs(one), abs(other)))
@@ -23,24 +27,26 @@ class Tolerance:
 _AMOUNT = Tolerance()
 _SHARE = Tolerance(0, 0.05)
 _DENSITY = Tolerance(0.1, 0.005)
-_PHASE = Tolerance(0.1, 0.02)
-_LATENCY = Tolerance(0.2, 0.001)
+_TIME = Tolerance(noise=0.5)
+_PHASE = Tolerance(0.1, 0.02, noise=0.5)
+_SYNC = Tolerance(0.2, 0.02, noise=1)
+_LATENCY = Tolerance(0.2, 0.001, noise=1)
 
 # Every figure, by its JSON key. Amounts and times are for one checkpoint, on average.
 TOLERANCES = {
     "checkpoints": _AMOUNT,
     "buffers": _AMOUNT,
     "write_s": _PHASE,
-    "sync_s": _PHASE,
+    "sync_s": _SYNC,
     "total_s": _PHASE,
-    "total_s_per_buffer": _AMOUNT,
-    "longest_sync_s": _PHASE,
+    "total_s_per_buffer": _TIME,
+    "longest_sync_s": _SYNC,
     "backward_call_share": _SHARE,
     "adjacent_call_share": _SHARE,
     "dirty_density": _DENSITY,
     "window_density": _DENSITY,
     "sweeps": Tolerance(0.2, 0.5),
-    "backlog_at_sync_bytes": Tolerance(0.2, 2**20),
+    "backlog_at_sync_bytes": Tolerance(0.2, 2**20, noise=1),
     "pages_per_bio": _AMOUNT,
     "merge_rate": _SHARE,
     "requests": _AMOUNT,
@@ -51,13 +57,13 @@ TOLERANCES = {
     "seek_bytes": Tolerance(0.2),
     "device_busy_s": _PHASE,
     "wal_flush_p99_s": _LATENCY,
-    "wal_flush_max_s": Tolerance(0.2, 0.01),
-    "mean_tps": Tolerance(0.05),
-    "stddev_tps": _AMOUNT,
-    "stalled_percent": Tolerance(0.1, 1),
-    "latency_ms": _AMOUNT,
-    "latency_stddev_p99_ms": Tolerance(0.2),
-    "latency_max_p99_ms": Tolerance(0.2),
+    "wal_flush_max_s": Tolerance(0.2, 0.01, noise=1),
+    "mean_tps": Tolerance(0.05, noise=0.2),
+    "stddev_tps": _TIME,
+    "stalled_percent": Tolerance(0.1, 1, noise=0.5),
+    "latency_ms": Tolerance(noise=0.2),
+    "latency_stddev_p99_ms": Tolerance(0.2, noise=1),
+    "latency_max_p99_ms": Tolerance(0.2, noise=1),
 }
 
 

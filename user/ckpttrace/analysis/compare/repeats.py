@@ -6,6 +6,8 @@ from statistics import median
 from ckpttrace.analysis.compare.figures import Tolerance
 from ckpttrace.model.comparison import Change, Figure
 
+# With fewer, the spread of the runs says little about chance.
+FEWEST_RUNS = 3
 # Of all pairs of runs, one from each side, this share must lean the same way. Up to 3 against 3, all must.
 _AGREEING_PAIRS = 0.9
 # An outlying run is this far from the median of the others: in their range, and as a share of that median.
@@ -29,7 +31,9 @@ def change(before: Sequence[float], after: Sequence[float], tolerance: Tolerance
     if not tolerance.exceeded(old, new):
         return Change(ratio=ratio, verdict="same")
     agreeing = sum((b - a) * (new - old) > 0 for a in before for b in after)
-    if agreeing < _AGREEING_PAIRS * len(before) * len(after):
+    few = min(len(before), len(after)) < FEWEST_RUNS
+    within_noise = few and not Tolerance(tolerance.noise).exceeded(old, new)
+    if within_noise or agreeing < _AGREEING_PAIRS * len(before) * len(after):
         return Change(ratio=ratio, verdict="unclear")
     return Change(ratio=ratio, verdict="higher" if new > old else "lower")
 

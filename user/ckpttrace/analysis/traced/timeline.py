@@ -9,7 +9,7 @@ from ckpttrace.analysis.steps import Floats, Steps, doubling_buckets
 from ckpttrace.analysis.traced.arrays import SECOND, total
 from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.analysis.traced.events import Events
-from ckpttrace.analysis.traced.traffic import is_timed
+from ckpttrace.analysis.traced.traffic import is_issued, is_timed
 from ckpttrace.model.io import Bucket
 from ckpttrace.model.timeline import DeviceSteps, Distribution, Timeline
 from ckpttrace.sources.trace import Table, Trace, overlaps
@@ -74,13 +74,16 @@ class TimelineSums:
         columns = ["time", "duration", "disk", "op", "flags", "bytes"]
         for part in self._trace.chunks(Kind.REQUEST, columns, self._start, self._end):
             # An empty flush only waits for the device's flush, which is counted itself.
-            part = part[is_timed(part) & (part.op != Op.EMPTY_FLUSH) & overlaps(part, self._start, self._end)]
+            real = is_issued(part) & (part.op != Op.EMPTY_FLUSH)
+            part = part[real & overlaps(part, self._start, self._end)]
+            timed = is_timed(part)
             for op, name in _REQUESTS.items():
-                self._count(name, part.duration[part.op == op])
+                self._count(name, part.duration[timed & (part.op == op)])
             for index in range(len(disks)):
                 own = part[part.disk == index]
                 written[index] += steps.total(own.time, own.bytes * (own.op == Op.WRITE))
                 read[index] += steps.total(own.time, own.bytes * (own.op == Op.READ))
+                own = own[is_timed(own)]
                 depth[index] += steps.concurrency(own.time, own.duration)
                 longest[index] = np.fmax(longest[index], steps.longest(own.time, own.duration))
         return [

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from ckpttrace.analysis.compare.repeats import FEWEST_RUNS
 from ckpttrace.analysis.order_traits import FEWEST_PAGES
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.comparison import Change, Comparison, Figure, Run, Variant
 from ckpttrace.render.throughput_row import row_legend, throughput_row
-from ckpttrace.render.units import UNKNOWN, count, duration, factor, listing, number, percent, size, times
+from ckpttrace.render.units import UNKNOWN, count, duration, factor, number, percent, size, times
 
 
 @dataclass(frozen=True)
@@ -113,11 +114,11 @@ def legend(comparison: Comparison) -> str:
     repeated = any(variant.runs > 1 for variant in variants)
     said = ["Medians over all runs, ± half their range."] if repeated else []
     if len(variants) > 1:
-        overlap = ", and ~ a change within the runs' spread" if repeated else ""
-        said.append(f"Ratios are to {variants[0].name}; = marks no difference{overlap}.")
-    if single := [variant.name for variant in variants if variant.runs == 1]:
-        who = listing(single) if repeated else "each"
-        said.append(f"With one run of {who}, chance is not ruled out, least of all for times.")
+        said.append(
+            f"Ratios are to {variants[0].name}; = marks no difference, and ~ one that could be chance."
+        )
+        if any(variant.runs < FEWEST_RUNS for variant in variants):
+            said.append(f"With fewer than {FEWEST_RUNS} runs, only large differences in time count.")
     return " ".join(said)
 
 
@@ -233,4 +234,4 @@ def _change(measure: Measure, change: Change) -> str:
     if measure.share or not change.ratio:
         return unclear or ("↑" if change.verdict == "higher" else "↓")
     ratio = change.ratio
-    return unclear + ("<0.01×" if ratio < 0.01 else f"{ratio:.2f}×" if ratio < 2 else times(ratio))
+    return unclear + (f"{ratio:.2f}×" if 0.1 <= ratio < 2 else times(ratio))

@@ -61,7 +61,7 @@ class _Pair:
         if verdict == "same":
             return f"{subject} stayed at {new}" if old == new else f"{subject} hardly moved ({old} to {new})"
         if verdict == "unclear":
-            return f"{subject} went from {old} to {new}, within the runs' spread"
+            return f"{subject} went from {old} to {new}, perhaps by chance"
         return f"{subject} {'rose' if verdict == 'higher' else 'fell'} from {old} to {new}"
 
     def by(self, key: str, less: str, more: str) -> str:
@@ -134,9 +134,14 @@ def _headline(pair: _Pair) -> str:
     }
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
-    for verdict, sentence in (("same", "No difference in {}."), ("unclear", "The runs overlap in {}.")):
+    for verdict, sentence in (
+        ("same", "No difference in {}."),
+        ("unclear", "The difference in {} could be chance."),
+    ):
         if nouns := [noun for key, (noun, _) in claims.items() if pair.verdict(key) == verdict]:
             said.append(sentence.format(listing(nouns, "or" if verdict == "same" else "and")))
+    if gains and pair.differs("buffers"):
+        said.append(f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers.")
     if _kernel_caught_up(pair):
         unsorted = pair.old if pair.verdict("backward_call_share") == "lower" else pair.new
         said.append(
@@ -202,7 +207,7 @@ def _block_layer(pair: _Pair) -> str:
     if pair.differs("bytes_per_request"):
         way = pair.verdict("bytes_per_request")
         if pair.verdict("pages_per_bio") == way and pair.verdict("merge_rate") == "same":
-            where = "The change came before the block layer, so the merge rate does not show it."
+            where = "The filesystem joins neighbours into bios first, so the merge rate does not show this."
         elif pair.verdict("merge_rate") == way and pair.verdict("pages_per_bio") == "same":
             where = "The change came from the block layer's merging."
     return _joined(figures, where)

@@ -14,6 +14,7 @@ from ckpttrace.render.widgets import subheading
 
 # Each variant's charts take room, and a page must stay small enough to mail.
 _MOST_DRAWN = 16
+_MOST_IN_TITLE = 4
 
 
 def comparison_page(comparison: Comparison) -> str:
@@ -23,7 +24,7 @@ def comparison_page(comparison: Comparison) -> str:
     names = [variant.name for variant in comparison.variants]
     return render_page(
         "comparison.html",
-        title=f"Comparison: {comparison.experiment or units.listing(names)}",
+        title=units.listing(names) if len(names) <= _MOST_IN_TITLE else f"{len(names)} variants",
         opening=terminal.opening(comparison),
         pictures=_pictures(comparison),
         picture_note=f"{PICTURE_NOTE} Each has its own time scale.",

@@ -16,6 +16,7 @@ from ckpttrace.render.units import count, factor, percent, plural, size
 
 # Two shares closer than this are told as the same.
 _MARGIN = 0.1
+_LEAST_LEFT_BEHIND = 0.01
 _VERDICTS = ((0.9, "sequential"), (0.65, "mostly sequential"), (0.35, "partly sequential"), (0, "scattered"))
 
 
@@ -108,8 +109,18 @@ def _kernel(io: CheckpointIo, share: float) -> list[str]:
     if one_sweep:
         return ["The kernel kept that order, in one sweep over the files."]
     if io.sweeps is not None:
-        return [f"The kernel kept neighbours together, but took {factor(io.sweeps)} sweeps over the files."]
+        passes = f"The kernel kept neighbours together, but took {factor(io.sweeps)} sweeps over the files"
+        return [f"{passes}{_left_behind(io)}."]
     return []
+
+
+def _left_behind(io: CheckpointIo) -> str:
+    """Pages that sync_file_range did not send go out in a later pass."""
+    hinted = sum(sender.bytes for sender in io.submitters or [] if sender.how == "sync_file_range")
+    late = 1 - hinted / io.bytes if io.bytes else 0
+    if not hinted or not _LEAST_LEFT_BEHIND <= late < 0.5:
+        return ""
+    return f": sync_file_range sent all but {percent(late)} of the bytes, and those went separately"
 
 
 def _loss(io: CheckpointIo, offered: float, share: float) -> str:
