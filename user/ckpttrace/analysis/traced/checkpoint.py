@@ -13,6 +13,7 @@ from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.traced.phases import measure_phases, seconds_in
 from ckpttrace.analysis.traced.traffic import meanwhile
+from ckpttrace.analysis.traced.what_if import what_if
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.kinds import Mark, Owner
@@ -57,6 +58,7 @@ def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, 
         relations=ranked,
         call_positions=by_call,
         request_positions=by_request,
+        what_if=what_if(trace, events),
         server=witness.server_figures(trace, outline),
     )
     return replace(checkpoint, agrees_with_server=witness.agrees(checkpoint))
