@@ -25,6 +25,7 @@ class Tolerance:
 
 
 _AMOUNT = Tolerance()
+_COUNT = Tolerance(0.05, noise=0.1)
 _SHARE = Tolerance(0, 0.05)
 _DENSITY = Tolerance(0.1, 0.005)
 _TIME = Tolerance(noise=0.5)
@@ -47,11 +48,11 @@ TOLERANCES = {
     "window_density": _DENSITY,
     "sweeps": Tolerance(0.2, 0.5),
     "backlog_at_sync_bytes": Tolerance(0.2, 2**20, noise=1),
-    "pages_per_bio": _AMOUNT,
+    "pages_per_bio": _COUNT,
     "merge_rate": _SHARE,
-    "requests": _AMOUNT,
-    "requests_per_buffer": _AMOUNT,
-    "bytes_per_request": _AMOUNT,
+    "requests": _COUNT,
+    "requests_per_buffer": _COUNT,
+    "bytes_per_request": _COUNT,
     "sequential_share": _SHARE,
     "adjacent_request_share": _SHARE,
     "seek_bytes": Tolerance(0.2),

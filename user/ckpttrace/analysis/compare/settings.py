@@ -57,7 +57,11 @@ def most_like(settings: Sequence[Setting], index: int) -> int:
 
 
 def _set_limits(limits: dict[str, int]) -> dict[str, str]:
-    return {name: str(value) for name, value in limits.items() if "thresh" not in name}
+    found = {name: str(value) for name, value in limits.items() if "threshold" not in name}
+    if limit := limits.get("device_dirty_threshold_bytes"):
+        # The kernel keeps it as a share of free memory, so it reads back a little different each time.
+        found["device dirty limit"] = f"{float(f'{limit / 2**20:.2g}'):g}MB"
+    return found
 
 
 def _joined(values: Iterable[str]) -> str:

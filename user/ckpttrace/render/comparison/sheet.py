@@ -118,7 +118,7 @@ def legend(comparison: Comparison) -> str:
             f"Ratios are to {variants[0].name}; = marks no difference, and ~ one that could be chance."
         )
         if any(variant.runs < FEWEST_RUNS for variant in variants):
-            said.append(f"With fewer than {FEWEST_RUNS} runs, only large differences in time count.")
+            said.append(f"With fewer than {FEWEST_RUNS} runs, only large differences count.")
     return " ".join(said)
 
 

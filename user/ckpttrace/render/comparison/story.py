@@ -91,16 +91,16 @@ def stories(comparison: Comparison) -> list[Story]:
         ("Sync", _sync),
         ("Clients", _clients),
     ]
-    found = []
+    found, brief = [], len(comparison.contrasts) > _MOST_WALKS
     for contrast in comparison.contrasts:
         pair = _Pair(comparison, contrast)
         layers = [(name, said) for name, walk in walks if (said := walk(pair))]
-        shown = len(comparison.contrasts) <= _MOST_WALKS and any(map(pair.differs, MEASURES))
+        shown = not brief and any(map(pair.differs, MEASURES))
         found.append(
             Story(
                 f"{contrast.name} against {contrast.against}",
                 _cause(comparison, contrast),
-                _headline(pair),
+                _headline(pair, brief),
                 layers if shown else [],
             )
         )
@@ -118,7 +118,8 @@ def _cause(comparison: Comparison, contrast: Contrast) -> str:
     return ", ".join(changed) if len(changed) <= _MOST_SETTINGS else f"{len(changed)} settings differ"
 
 
-def _headline(pair: _Pair) -> str:
+def _headline(pair: _Pair, brief: bool) -> str:
+    """A `brief` one leaves out the times that did not differ, unless nothing did."""
     claims: dict[str, tuple[str, Callable[[str], str]]] = {
         "requests_per_buffer": (
             "requests per buffer",
@@ -134,12 +135,11 @@ def _headline(pair: _Pair) -> str:
     }
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
-    for verdict, sentence in (
-        ("same", "No difference in {}."),
-        ("unclear", "The difference in {} could be chance."),
-    ):
-        if nouns := [noun for key, (noun, _) in claims.items() if pair.verdict(key) == verdict]:
-            said.append(sentence.format(listing(nouns, "or" if verdict == "same" else "and")))
+    rest = ["requests_per_buffer"] if brief and gains else list(claims)
+    if same := [claims[key][0] for key in rest if pair.verdict(key) == "same"]:
+        said.append(f"No difference in {listing(same, 'or')}.")
+    if unclear := [claims[key][0] for key in rest if pair.verdict(key) == "unclear"]:
+        said.append(f"The difference in {listing(unclear)} could be chance.")
     if gains and pair.differs("buffers"):
         said.append(f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers.")
     if _kernel_caught_up(pair):

@@ -16,6 +16,12 @@ from ckpttrace.text import printable
 
 MOST_POINTS = 4000
 _MOST_DEVICES = 4
+# Progress in bytes of WAL has a panel already.
+_PROGRESS = {
+    "transactions": "writing transactions a second",
+    "commits": "commits a second",
+    "wal-flushes": "WAL flushes a second",
+}
 Values = Sequence[float | None]
 
 
@@ -74,7 +80,9 @@ def timelines(report: Report, marks: Sequence[Mark] = (), most: int = MOST_POINT
     clients = _clients(series) if series else []
     placed = [checkpoint for checkpoint in report.checkpoints if checkpoint.start_s is not None]
     steps = sorted(filter(None, (r.timeline for r in report.recordings)), key=lambda t: t.start_s)
-    wall = [*(clients if series and series.wall_clock else []), *_traced(steps), *_logged(placed)]
+    aligned = clients if series and series.wall_clock else []
+    sampled = _sampled(report, with_progress=not aligned)
+    wall = [*aligned, *sampled, *_traced(steps), *_logged(placed)]
     edges = [edge for r in report.recordings for edge in (r.start_s, r.start_s + r.seconds)]
     found = [_timeline(wall, words.notable(placed, most // 2, None), marks, edges, _offset(report), most)]
     if series and not series.wall_clock:
@@ -144,6 +152,20 @@ def _clients(series: ThroughputSeries) -> list[_Panel]:
         rate.series.pop("lowest", None)
         rate.lows = ("tps",)
     return [rate, latency]
+
+
+def _sampled(report: Report, with_progress: bool) -> list[_Panel]:
+    """What the server showed of its clients. Their progress stands in for a benchmark's throughput."""
+    progress, waiting = _Panel("Throughput", "number"), _Panel("Clients waiting", "number")
+    for recording in sorted(report.recordings, key=lambda recording: recording.start_s):
+        if not recording.waits or not (series := recording.waits.series) or not series.start_s:
+            continue
+        end, unit = series.start_s[-1] + series.seconds[-1], recording.waits.progress
+        waiting.add(series.start_s, end, {"on I/O or locks": series.waiting})
+        if with_progress and unit in _PROGRESS:
+            progress.add(series.start_s, end, {_PROGRESS[unit]: series.progress_per_s})
+            progress.lows += (_PROGRESS[unit],)
+    return [progress, waiting]
 
 
 def _traced(steps: Sequence[Timeline]) -> list[_Panel]:

@@ -34,7 +34,7 @@ def alternative_name(alternative: Alternative) -> str:
     """The setting that a replay assumed."""
     if alternative.setting == "dirty_window":
         return f"dirty window {size(alternative.value)}"
-    return f"checkpoint_flush_after {count(alternative.value)}"
+    return f"flush_after {count(alternative.value)}"
 
 
 def _about(value: int) -> float:

@@ -61,7 +61,9 @@ def _phases(checkpoint: Checkpoint) -> list[RenderableType]:
             rows.append([phase.name, "not seen"])
             continue
         share = phase.seconds / total.seconds if total.seconds else None
-        rows.append([phase.name, str(phase), Bar(share, 16), _phase_remark(checkpoint, phase.name)])
+        rows.append(
+            [phase.name, str(phase), Bar(share, 16), paragraph(_phase_remark(checkpoint, phase.name))]
+        )
     rows.append(["total", str(total)])
     return [table(["Phase", "time", "", ""], rows, align="lrll", flexible=3, titled=True)]
 
@@ -71,13 +73,9 @@ def _phase_remark(checkpoint: Checkpoint, name: str) -> str:
         longest = f", longest {duration(checkpoint.longest_sync_s)}" if checkpoint.longest_sync_s else ""
         return plural(checkpoint.sync_files, "file") + longest
     if name == "write" and (seen := checkpoint.phases):
-        parts = {
-            "working": seen.working_s,
-            "blocked": seen.blocked_s,
-            "napping": seen.napping_s,
-            "sorting": seen.sort_s,
-        }
-        return ", ".join(f"{part} {duration(seconds)}" for part, seconds in parts.items() if seconds)
+        parts = {"working": seen.working_s, "blocked": seen.blocked_s, "napping": seen.napping_s}
+        said = ", ".join(f"{part} {duration(seconds)}" for part, seconds in parts.items() if seconds)
+        return f"{said}; the sort took {duration(seen.sort_s)}" if said and seen.sort_s else said
     return ""
 
 

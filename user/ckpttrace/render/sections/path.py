@@ -64,7 +64,7 @@ def order(checkpoint: Checkpoint) -> list[RenderableType]:
         if value is not None
     ]
     blocks = [table(headers, rows, optional=(5, 4), titled=True)]
-    return [*blocks, paragraph("; ".join(figures))] if figures else blocks
+    return [*blocks, paragraph(f"{'; '.join(figures).capitalize()}.")] if figures else blocks
 
 
 def pictures(checkpoint: Checkpoint) -> list[RenderableType]:

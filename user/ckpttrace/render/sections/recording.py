@@ -68,6 +68,8 @@ def _facts(recording: Recording) -> list[tuple[str, str]]:
 
 
 def _timed(latency: Latency, noun: str, many: str) -> str:
+    if latency.count == 1:
+        return f"1 {noun} of {duration(latency.max_s)}"
     quantiles = f"p50 {duration(latency.p50_s)}, p99 {duration(latency.p99_s)}, max {duration(latency.max_s)}"
     return f"{plural(latency.count, noun, many)}: {quantiles}"
 
