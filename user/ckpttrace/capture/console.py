@@ -26,7 +26,7 @@ def clock(seconds: float) -> str:
 
 def status_line(status: Status, width: int = 200) -> str:
     """One line of at most `width` characters, the most telling parts first."""
-    parts = [clock(status.seconds), _activity(status)]
+    parts = [clock(status.seconds), activity(status)]
     if status.lost:
         parts.append(f"{status.lost:,} LOST")
     parts += [f"{status.checkpoints:,} recorded", size(status.bytes), plural(status.events, "event")]
@@ -35,7 +35,8 @@ def status_line(status: Status, width: int = 200) -> str:
     return " | ".join(parts)[:width]
 
 
-def _activity(status: Status) -> str:
+def activity(status: Status) -> str:
+    """What the checkpointer is doing, or when it next will."""
     if not status.server_up:
         return "server down, waiting for it"
     if status.phase:

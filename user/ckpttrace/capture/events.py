@@ -87,5 +87,21 @@ class Signalled:
     number: int
 
 
-Event = Attached | Status | Stopping | Ended | SqlStarted | Named | Forced | Remark | CommandEnded | Signalled
+@dataclass(frozen=True)
+class Said:
+    """A line for the user, from a thread that must not wait for the terminal."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Failed:
+    """A part has failed without which there is no going on."""
+
+    problem: Problem
+
+
+_FromRecorder = Attached | Status | Stopping | Ended
+_FromSql = SqlStarted | Named | Forced | Remark
+Event = _FromRecorder | _FromSql | CommandEnded | Signalled | Said | Failed
 Events = SimpleQueue[Event]

@@ -1,10 +1,7 @@
 """One run of `record`: when it starts, what ends it, and what the user is told."""
 
 import shlex
-import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ckpttrace.capture import events as ev
@@ -15,6 +12,7 @@ from ckpttrace.capture.console import Console, clock
 from ckpttrace.capture.output import Stream, TraceFile
 from ckpttrace.capture.recorder import RecorderOptions, describe_exit
 from ckpttrace.capture.session import Session
+from ckpttrace.capture.signals import signals_to
 from ckpttrace.capture.sql.link import SqlOptions
 from ckpttrace.errors import Problem
 from ckpttrace.render.units import plural, size
@@ -68,23 +66,11 @@ class Plan:
 
 def record(cluster: Cluster, output: TraceFile | Stream, user: Account, plan: Plan) -> None:
     """Record until a stop condition holds. Raises Problem if any part of the plan failed."""
-    with Session(cluster, output.fd, plan.recorder, plan.sql) as session, _signals_to(session.events):
+    events = ev.Events()
+    with signals_to(events), Session(cluster, output.fd, plan.recorder, plan.sql, events) as session:
         for text in plan.remarks:
             session.remark(text)
         _Run(session, cluster, output, user, plan).run()
-
-
-@contextmanager
-def _signals_to(events: ev.Events) -> Iterator[None]:
-    numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup asks to outlive the terminal
-        numbers.append(signal.SIGHUP)
-    before = {n: signal.signal(n, lambda number, _: events.put(ev.Signalled(number))) for n in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 class _Run:

@@ -21,9 +21,9 @@ class Session:
     """
 
     def __init__(
-        self, cluster: Cluster, output: int, options: RecorderOptions, sql: SqlOptions | None
+        self, cluster: Cluster, output: int, options: RecorderOptions, sql: SqlOptions | None, events: Events
     ) -> None:
-        self.events = Events()
+        self.events = events
         self.stopping = False
         self._lingers = False
         self._reason: str | None = None

@@ -14,6 +14,8 @@ from ckpttrace.text import printable_lines
 # Only the chosen one is imported, which keeps --help quick.
 COMMANDS = {
     "record": "record a running server's checkpoints (needs root)",
+    "top": "show a running server's checkpoints live (needs root)",
+    "watch": "save a trace when a stall happens, and serve metrics (needs root)",
     "report": "explain traces, server logs and benchmark output",
     "compare": "put two or more runs side by side",
     "export": "write a trace for Perfetto, as Parquet or CSV, or without its names",

@@ -8,21 +8,24 @@ so no caller ever waits for it.
 import json
 import os
 import subprocess
-import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
 from ckpttrace.capture.accounts import Account
+from ckpttrace.capture.children import python_child
 from ckpttrace.capture.cluster import Cluster, current
 from ckpttrace.capture.events import Events, Forced, Named, Remark, SqlStarted
 from ckpttrace.capture.recorder import MAX_LINE, describe_exit
 from ckpttrace.capture.sql.target import target_for
 
 _WATCH_EVERY_S = 0.5
+# Each of these is a limit within _MEMORY_S, since `watch` runs for months.
 _MAX_FAILURES = 3
 _MAX_REMARKS = 20
+_MEMORY_S = 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +50,7 @@ class SqlLink:
         self._child: subprocess.Popen[bytes] | None = None
         self._closed = threading.Event()
         self._lock = threading.Lock()
-        self._remarks: set[str] = set()
+        self._remarks: dict[str, float] = {}
         self._started = False
         self._forcing = False
         threading.Thread(target=self._supervise, args=[cluster], daemon=True).start()
@@ -68,9 +71,9 @@ class SqlLink:
         self._dismiss()
 
     def _supervise(self, cluster: Cluster) -> None:
-        failures = 0
+        failures: list[float] = []
         now: Cluster | None = cluster
-        while failures < _MAX_FAILURES:
+        while len(failures) < _MAX_FAILURES:
             if now is None or now.status == "stopping":
                 # A smart shutdown waits for every client, this one included.
                 if not (now and self._forcing):
@@ -85,7 +88,7 @@ class SqlLink:
                     self._remark(f"SQL could not be started: {error}.")
                     break
             elif (child := self._child) and (code := child.poll()) is not None:
-                failures += 1
+                failures = [*(at for at in failures if at > time.monotonic() - _MEMORY_S), time.monotonic()]
                 self._dismiss()
                 self._remark(f"The SQL process {describe_exit(code)}; names and samples may be missing.")
             if self._closed.wait(_WATCH_EVERY_S):
@@ -95,21 +98,10 @@ class SqlLink:
 
     def _spawn(self, cluster: Cluster) -> None:
         target = target_for(cluster, self._options.dsn, self._options.caller)
-        # It starts as root, because its user may be unable to read this installation.
-        loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
         with self._lock:
             if self._closed.is_set():
                 return
-            self._child = child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "ckpttrace.capture.sql.child"],
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                env=loader | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-                start_new_session=True,
-            )
+            self._child = child = python_child("ckpttrace.capture.sql.child", bufsize=0)
             assert child.stdin
             with suppress(BrokenPipeError):
                 child.stdin.write(target.to_json() + b"\n")
@@ -164,8 +156,10 @@ class SqlLink:
             self._events.put(Forced(error))
 
     def _remark(self, text: str) -> None:
-        if text not in self._remarks and len(self._remarks) < _MAX_REMARKS:
-            self._remarks.add(text)
+        now = time.monotonic()
+        recent = {said: at for said, at in self._remarks.items() if at > now - _MEMORY_S}
+        if text not in recent and len(recent) < _MAX_REMARKS:
+            self._remarks = recent | {text: now}
             self._note({"type": "remark", "text": text})
             self._events.put(Remark(text))
 

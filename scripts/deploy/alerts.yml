@@ -1,0 +1,42 @@
+# Prometheus alert rules for `ckpttrace watch`. They expect its scrape job to be named ckpttrace.
+groups:
+  - name: ckpttrace
+    rules:
+      - alert: PostgresCallHanging
+        expr: ckpttrace_longest_open_call_seconds > 30
+        labels: {severity: critical}
+        annotations:
+          summary: "A write or sync on {{ $labels.instance }} has not returned for over 30 s"
+      - alert: PostgresStalled
+        expr: increase(ckpttrace_stalled_seconds_total[10m]) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "Clients on {{ $labels.instance }} stalled for over 10 s in 10 minutes"
+      - alert: PostgresSlowWalFlushes
+        expr: >
+          increase(ckpttrace_latency_seconds_count{operation="wal_flush"}[10m])
+          - ignoring(le) increase(ckpttrace_latency_seconds_bucket{operation="wal_flush", le="1.0"}[10m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "Several WAL flushes on {{ $labels.instance }} took over 1 s in 10 minutes"
+      - alert: PostgresCheckpointsForcedByWal
+        expr: sum without(kind, cause) (increase(ckpttrace_checkpoints_total{cause="wal"}[30m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: "max_wal_size forced over 10 checkpoints on {{ $labels.instance }} in 30 minutes"
+      - alert: CkpttraceLosingEvents
+        expr: increase(ckpttrace_lost_events_total[10m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "ckpttrace on {{ $labels.instance }} loses events, so its counts are low: raise --ring-size"
+      - alert: CkpttraceCannotSave
+        expr: increase(ckpttrace_save_failures_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "ckpttrace on {{ $labels.instance }} could not save a trace: its log says why"
+      - alert: CkpttraceDown
+        expr: up{job="ckpttrace"} == 0 or time() - ckpttrace_last_block_timestamp_seconds > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "ckpttrace on {{ $labels.instance }} is not recording"

@@ -1,0 +1,23 @@
+"""Start one of this package's modules as a process that will give up root by itself."""
+
+import os
+import subprocess
+import sys
+
+
+def python_child(
+    module: str, *arguments: str, stderr: int = subprocess.DEVNULL, bufsize: int = -1
+) -> "subprocess.Popen[bytes]":
+    """It starts as root, because its user may be unable to read this installation. Ctrl-C misses it."""
+    loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    return subprocess.Popen(
+        [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-m", module, *arguments],
+        bufsize=bufsize,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        cwd="/",
+        env=loader
+        | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+        start_new_session=True,
+    )

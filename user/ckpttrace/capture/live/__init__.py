@@ -1,0 +1,1 @@
+"""What `top` and `watch` share: a trace that is read while it is recorded."""

@@ -1,0 +1,98 @@
+"""`ckpttrace watch`: a flight recorder that saves a trace when something goes wrong."""
+
+import argparse
+import re
+from collections.abc import Callable
+from contextlib import closing
+
+from ckpttrace.capture.accounts import caller
+from ckpttrace.capture.live.archive import Archive, Limits
+from ckpttrace.capture.live.flight import Span
+from ckpttrace.capture.live.watching import WatchPlan, watch
+from ckpttrace.cli.capture_options import (
+    add_cluster_options,
+    add_source_options,
+    byte_size,
+    chosen_cluster,
+    positive,
+    probe_options,
+    seconds,
+    sql_options,
+)
+from ckpttrace.errors import UsageProblem
+from ckpttrace.model.live import Thresholds
+
+
+def threshold(text: str) -> float | None:
+    return None if text == "off" else seconds(text)
+
+
+def address(text: str) -> tuple[str, int]:
+    """The host and port from 9543, host:9543 or [::1]:9543."""
+    match = re.fullmatch(r"(?:(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]+)):)?([0-9]{1,5})", text, re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not like 9543, 0.0.0.0:9543 or [::1]:9543")
+    return match[1] or match[2] or "127.0.0.1", int(match[3])
+
+
+def _option(
+    group: "argparse._ArgumentGroup", name: str, kind: Callable[[str], object], default: str, text: str
+) -> None:
+    metavar = "SIZE" if kind is byte_size else "N" if kind is positive else "TIME"
+    group.add_argument(name, type=kind, default=default, metavar=metavar, help=f"{text} (default {default})")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "sudo ckpttrace watch [-D DATADIR | -p PID] [-o FOLDER] [options]"
+    parser.epilog = "It runs until Ctrl-C or SIGTERM. SIGUSR1 saves a trace."
+    add_cluster_options(parser)
+
+    group = parser.add_argument_group("triggers (a time such as 500ms or 2s, or off)")
+    _option(group, "--slow-fsync", threshold, "2s", "an fsync of a data file lasts this long")
+    _option(group, "--slow-wal-flush", threshold, "1s", "a WAL flush lasts this long")
+    _option(group, "--stall", threshold, "3s", "clients are stalled for this long; needs SQL")
+
+    group = parser.add_argument_group("what a trace covers")
+    _option(group, "--before", seconds, "5m", "this long before the trigger")
+    _option(group, "--after", seconds, "30s", "this long after its cause has ended")
+    _option(group, "--buffer", byte_size, "64M", "at most this much of each, held in memory")
+
+    group = parser.add_argument_group("the folder of traces")
+    group.add_argument(
+        "-o", "--output", default="ckpttrace-traces", metavar="FOLDER", help="default %(default)s"
+    )
+    _option(group, "--keep", positive, "50", "remove the oldest beyond this many")
+    _option(group, "--max-size", byte_size, "1G", "or beyond this much in all; 0: no limit")
+    _option(group, "--min-free", byte_size, "256M", "save nothing that would leave less free")
+
+    add = parser.add_argument_group("Prometheus metrics").add_mutually_exclusive_group().add_argument
+    add(
+        "--listen",
+        type=address,
+        default="127.0.0.1:9543",
+        metavar="[ADDRESS:]PORT",
+        help="default %(default)s",
+    )
+    add("--no-metrics", action="store_true", help="listen on no port")
+    add_source_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.buffer < 1 << 20:
+        raise UsageProblem("--buffer is under 1M, which holds no lead-up", "give a unit, as in --buffer 64M")
+    plan = WatchPlan(
+        recorder=probe_options(args),
+        sql=sql_options(args),
+        thresholds=Thresholds(
+            fsync_s=args.slow_fsync,
+            wal_flush_s=args.slow_wal_flush,
+            stall_s=None if args.no_sql else args.stall,
+        ),
+        span=Span(before_s=args.before, after_s=args.after, buffer=args.buffer),
+        listen=None if args.no_metrics else args.listen,
+    )
+    cluster = chosen_cluster(args)
+    limits = Limits(keep=args.keep, max_size=args.max_size, min_free=args.min_free)
+    with closing(Archive(args.output, caller(), limits)) as archive:
+        watch(cluster, archive, plan)
+    return 0
