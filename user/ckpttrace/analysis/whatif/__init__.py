@@ -44,7 +44,7 @@ def predict(recorded: Recorded) -> WhatIf:
     if abs(error) > TOLERANCE:
         reason = (
             f"replaying the order that really happened gives {replayed.requests:,} requests where {real:,} "
-            f"were traced, which is off by more than {TOLERANCE:.0%}"
+            f"were traced, which is off by more than {TOLERANCE * 100:.0f} %"
         )
         return WhatIf(
             sorted=Prediction(), unsorted=Prediction(), recorded_order=name, error=error, withheld=reason
