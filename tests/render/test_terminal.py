@@ -11,6 +11,7 @@ from rich.cells import cell_len
 
 from ckpttrace.errors import UsageProblem
 from ckpttrace.model.checkpoint import Checkpoint, FileSync, Phases, ServerFigures
+from ckpttrace.model.io import Submitter
 from ckpttrace.model.recording import DiskCounts, OpenCall, Quality
 from ckpttrace.model.report import Report
 from ckpttrace.render.console import make_console
@@ -124,6 +125,23 @@ def test_no_checkpoint_says_how_to_catch_one():
     assert all(
         part in output for part in ("due 90.0 s after", "--checkpoints 1", "--force-checkpoint", "WAL")
     )
+
+
+def test_a_part_of_a_recording_is_not_told_as_the_whole():
+    output = said(report(recordings=[made.recording(whole=False, next_checkpoint_in_s=90)]))
+    assert "No checkpoint ran in this part of the recording." in output
+    assert not any(claim in output for claim in ("was due", "60,000 events", "Whole recording"))
+
+
+def test_pages_that_sync_file_range_left_behind_explain_the_sweeps():
+    sent = [
+        Submitter(who="checkpointer", how=how, bytes=n * made.PAGE)
+        for how, n in (("sync_file_range", 36_000), ("fsync", 4000))
+    ]
+    assert "1.9 sweeps over the files: sync_file_range sent all but 10 %" in story(
+        with_io(checkpoint(sweeps=1.9), submitters=sent)
+    )
+    assert "sync_file_range" not in story(checkpoint(sweeps=1.9))
 
 
 def test_trust_names_each_disagreement():

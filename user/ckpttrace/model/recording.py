@@ -102,6 +102,7 @@ class Recording:
     """One trace. `settings` are the server's, as SHOW gives them; `limits` are the kernel's.
 
     `notes` are sentences for the reader, such as why relations have no names or that the disk is a model.
+    `whole` is false if --since or --until left a part of the trace out.
     """
 
     path: str
@@ -122,6 +123,7 @@ class Recording:
     roles: list[RoleCalls]
     open_calls: list[OpenCall]
     notes: list[str] = field(default_factory=list)
+    whole: bool = True
     timeline: Timeline | None = None
     waits: Waits | None = None
 

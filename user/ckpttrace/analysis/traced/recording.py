@@ -45,6 +45,7 @@ def measure_recording(
         roles=_roles(trace, start, end),
         open_calls=_open_calls(trace, names, unreturned[overlaps(unreturned, start, end)]),
         notes=_notes(trace),
+        whole=(start, end) == (trace.start, trace.end),
         timeline=timeline.measured(wal.flushes, unreturned),
     )
 

@@ -33,8 +33,8 @@ class TimelineSums:
         self._checkpoints += self._steps.total(writes.time, writes.bytes)
         sent = np.bincount(claims.piece[claims.counted], minlength=len(events.pieces)) * claims.unit
         times, changes = [writes.time, events.pieces.time], [writes.bytes, -sent]
-        # What a finished checkpoint never sent was overwritten or dropped, and is no longer waiting.
-        if events.outline.end_seen:
+        # Its pages are followed only until it finishes or is abandoned.
+        if events.outline.end < self._trace.end:
             times.append(np.array([events.outline.end]))
             changes.append(np.array([total(sent) - total(writes.bytes)]))
         level = self._steps.peak_level(np.concatenate(times), np.concatenate(changes))

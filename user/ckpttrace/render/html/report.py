@@ -98,4 +98,4 @@ def _distributions(report: Report) -> list[Block]:
         "Each bar counts what took up to that long. Counts are on a log scale, so that the rare shows."
     )
     shown = [block for part in parts[:_MOST_DISTRIBUTIONS] for block in part]
-    return [heading("Latency distributions", "whole recording"), key, BLANK, *shown]
+    return [heading("Latency distributions", "over the whole timeline"), key, BLANK, *shown]

@@ -4,12 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from itertools import pairwise
 
 from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.model.recording import Recording
 from ckpttrace.model.report import Report
 from ckpttrace.model.throughput import ThroughputSeries
-from ckpttrace.model.timeline import DeviceSteps, Timeline
 from ckpttrace.render.html.charts import Chart, rounded
 from ckpttrace.render.prose import checkpoints as words
 from ckpttrace.text import printable
@@ -79,10 +80,10 @@ def timelines(report: Report, marks: Sequence[Mark] = (), most: int = MOST_POINT
     series = report.throughput.series if report.throughput else None
     clients = _clients(series) if series else []
     placed = [checkpoint for checkpoint in report.checkpoints if checkpoint.start_s is not None]
-    steps = sorted(filter(None, (r.timeline for r in report.recordings)), key=lambda t: t.start_s)
+    recordings = sorted(report.recordings, key=lambda recording: recording.start_s)
     aligned = clients if series and series.wall_clock else []
-    sampled = _sampled(report, with_progress=not aligned)
-    wall = [*aligned, *sampled, *_traced(steps), *_logged(placed)]
+    sampled = _sampled(recordings, with_progress=not aligned)
+    wall = [*aligned, *sampled, *_traced(recordings), *_logged(placed)]
     edges = [edge for r in report.recordings for edge in (r.start_s, r.start_s + r.seconds)]
     found = [_timeline(wall, words.notable(placed, most // 2, None), marks, edges, _offset(report), most)]
     if series and not series.wall_clock:
@@ -154,10 +155,10 @@ def _clients(series: ThroughputSeries) -> list[_Panel]:
     return [rate, latency]
 
 
-def _sampled(report: Report, with_progress: bool) -> list[_Panel]:
+def _sampled(recordings: Sequence[Recording], with_progress: bool) -> list[_Panel]:
     """What the server showed of its clients. Their progress stands in for a benchmark's throughput."""
     progress, waiting = _Panel("Throughput", "number"), _Panel("Clients waiting", "number")
-    for recording in sorted(report.recordings, key=lambda recording: recording.start_s):
+    for recording in recordings:
         if not recording.waits or not (series := recording.waits.series) or not series.start_s:
             continue
         end, unit = series.start_s[-1] + series.seconds[-1], recording.waits.progress
@@ -168,7 +169,7 @@ def _sampled(report: Report, with_progress: bool) -> list[_Panel]:
     return [progress, waiting]
 
 
-def _traced(steps: Sequence[Timeline]) -> list[_Panel]:
+def _traced(recordings: Sequence[Recording]) -> list[_Panel]:
     panels = [
         _Panel("Lost events", "number"),
         _Panel("WAL flush latency", "seconds", log=True),
@@ -178,29 +179,33 @@ def _traced(steps: Sequence[Timeline]) -> list[_Panel]:
         _Panel("Slowest request", "seconds", log=True),
         _Panel("WAL written", "rate"),
     ]
-    for t in steps:
+    for recording in recordings:
+        if (t := recording.timeline) is None:
+            continue
+        rate = partial(_means, t.step_s, recording.seconds)
         devices = sorted(t.devices, key=lambda device: -sum(device.write_bytes))[:_MOST_DEVICES]
         columns: list[dict[str, Values]] = [
             {"lost": t.lost_events if any(t.lost_events) else []},
             {"mean": t.wal_flush_mean_s, "longest": t.wal_flush_max_s},
             {"written by checkpoints, not yet sent": t.backlog_bytes or []},
-            {"by the checkpointer": _rate(t.checkpoint_bytes, t), **_device_rates(devices, t)},
-            {device.name: device.queue_depth for device in devices},
+            {
+                "by the checkpointer": rate(t.checkpoint_bytes),
+                **{f"to {device.name}, by anyone": rate(device.write_bytes) for device in devices},
+            },
+            {device.name: rate([depth * t.step_s for depth in device.queue_depth]) for device in devices},
             {device.name: device.longest_request_s for device in devices},
-            {"WAL": _rate(t.wal_bytes, t)},
+            {"WAL": rate(t.wal_bytes)},
         ]
         starts = [t.start_s + index * t.step_s for index in range(len(t.wal_bytes))]
         for panel, series in zip(panels, columns, strict=True):
-            panel.add(starts, t.start_s + len(starts) * t.step_s, series)
+            panel.add(starts, max(t.start_s + recording.seconds, starts[-1]), series)
     return panels
 
 
-def _device_rates(devices: Sequence[DeviceSteps], t: Timeline) -> dict[str, Values]:
-    return {f"to {device.name}, by anyone": _rate(device.write_bytes, t) for device in devices}
-
-
-def _rate(amounts: Sequence[int], t: Timeline) -> list[float]:
-    return [amount / t.step_s for amount in amounts]
+def _means(step_s: float, seconds: float, totals: Sequence[float]) -> Values:
+    """Per second. The recording ends inside the last step, and a sliver of one is no measure of a rate."""
+    last_s = seconds - (len(totals) - 1) * step_s
+    return [*(total / step_s for total in totals[:-1]), totals[-1] / last_s if last_s >= step_s / 2 else None]
 
 
 def _logged(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:

@@ -77,6 +77,8 @@ def open_call(call: OpenCall) -> str:
 
 
 def _no_checkpoint(recording: Recording) -> list[str]:
+    if not recording.whole:
+        return ["No checkpoint ran in this part of the recording."]
     due = recording.next_checkpoint_in_s
     when = f" The next timed one was due {duration(due)} after it ended." if due and due > 0 else ""
     return [

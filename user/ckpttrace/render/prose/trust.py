@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.model.recording import Device, Quality
+from ckpttrace.model.recording import Device
 from ckpttrace.model.report import Report
 from ckpttrace.render.units import count, duration, listing, percent, plural
 
@@ -24,17 +24,21 @@ def checks(report: Report) -> list[Check]:
     if not report.recordings:
         return []
     traced = [checkpoint for checkpoint in report.checkpoints if checkpoint.source == "trace"]
-    return [*_events(report.quality), *_diskstats(report.devices), *_server(traced)]
+    return [*_events(report), *_diskstats(report.devices), *_server(traced)]
 
 
-def _events(quality: Quality) -> list[Check]:
+def _events(report: Report) -> list[Check]:
+    quality = report.quality
     events = plural(quality.events, "event")
+    whole = all(recording.whole for recording in report.recordings)
     if quality.lost_events is None:
         found = [Check(f"{events}; whether any were lost is unknown.", None)]
     elif quality.lost_events:
         by_kind = sorted(quality.lost_by_kind.items(), key=lambda item: -item[1])
         kinds = ", ".join(f"{kind} {count(lost)}" for kind, lost in by_kind if lost)
         found = [Check(f"{events} kept, {count(quality.lost_events)} lost{kinds and f' ({kinds})'}.", False)]
+    elif not whole:
+        found = [Check("No event was lost in this part.", True)]
     else:
         found = [Check(f"{events}, none lost{' before the trace breaks off' * quality.truncated}.", True)]
     if quality.missing_probes:

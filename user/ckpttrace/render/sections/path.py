@@ -120,7 +120,7 @@ def submitters(checkpoint: Checkpoint) -> list[RenderableType]:
         blocks.append(
             table(["Sent by", "bytes", "share", ""], rows, align="lrrl", optional=(3,), titled=True)
         )
-    if remarks := _byte_remarks(io):
+    if remarks := _byte_remarks(io, "end-not-seen" in checkpoint.partial):
         blocks.append(paragraph(" ".join(remarks)))
     return blocks
 
@@ -132,12 +132,14 @@ def _request_remark(io: CheckpointIo) -> str:
     return f"{remark}, {count(io.splits)} split" if io.splits else remark
 
 
-def _byte_remarks(io: CheckpointIo) -> list[str]:
+def _byte_remarks(io: CheckpointIo, cut: bool) -> list[str]:
     said = []
     if io.backlog_at_sync_bytes:
         said.append(f"{size(io.backlog_at_sync_bytes)} was still unsent when the sync phase began.")
     if io.unsent_bytes:
-        said.append(f"{size(io.unsent_bytes)} was not seen to reach the device.")
+        said.append(
+            f"{size(io.unsent_bytes)} had not been sent when the {'recording' if cut else 'checkpoint'} ended."
+        )
     if io.inherited_bytes:
         said.append(f"It also synced {size(io.inherited_bytes)} that other processes had written.")
     others = sorted(io.other_traffic or [], key=lambda traffic: -traffic.write_bytes)

@@ -21,7 +21,11 @@ def activity(report: Report) -> list[RenderableType]:
         [facts([*([("Recording", recording.path)] if several else []), *_facts(recording)])]
         for recording in report.recordings
     ]
-    return [heading("Whole recording"), *spaced([*parts, _devices(report.devices)])]
+    whole = all(recording.whole for recording in report.recordings)
+    return [
+        heading("Whole recording" if whole else "This part of the recording"),
+        *spaced([*parts, _devices(report.devices)]),
+    ]
 
 
 def closing(report: Report) -> list[RenderableType]:
@@ -48,7 +52,7 @@ def _facts(recording: Recording) -> list[tuple[str, str]]:
             f"{flusher.reason} {size(flusher.bytes)} in {plural(flusher.passes, 'pass', 'passes')}"
             for flusher in sorted(writeback.flusher, key=lambda flusher: -flusher.bytes)
         ]
-        pairs.append(("Flusher", ", ".join(passes) or "did not run"))
+        pairs.append(("Flusher", ", ".join(passes) or "wrote nothing"))
     if (throttling := writeback.throttling) is None:
         pairs.append(("Throttling", _NOT_TRACED))
     elif throttling.count:
