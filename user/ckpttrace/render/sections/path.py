@@ -137,9 +137,8 @@ def _byte_remarks(io: CheckpointIo, cut: bool) -> list[str]:
     if io.backlog_at_sync_bytes:
         said.append(f"{size(io.backlog_at_sync_bytes)} was still unsent when the sync phase began.")
     if io.unsent_bytes:
-        said.append(
-            f"{size(io.unsent_bytes)} had not been sent when the {'recording' if cut else 'checkpoint'} ended."
-        )
+        which = "recording" if cut else "checkpoint"
+        said.append(f"{size(io.unsent_bytes)} had not been sent when the {which} ended.")
     if io.inherited_bytes:
         said.append(f"It also synced {size(io.inherited_bytes)} that other processes had written.")
     others = sorted(io.other_traffic or [], key=lambda traffic: -traffic.write_bytes)
