@@ -67,7 +67,12 @@ class Bench:
         return self._stack.enter_context(disks.loop_disk(self.path, filesystem, **options))
 
     def cluster(self, disk=None, **options):
-        """A running cluster on `disk` or in the scratch directory, with the options of `Cluster`."""
+        """A running cluster on `disk` or in the scratch directory, with the options of `Cluster`.
+
+        CKPTTRACE_TEST_BINDIR names another PostgreSQL to take as the stock one.
+        """
+        if "CKPTTRACE_TEST_BINDIR" in os.environ and not options.get("bindir"):
+            options["bindir"] = Path(os.environ["CKPTTRACE_TEST_BINDIR"])
         return self._stack.enter_context(Cluster(self._data_dir(disk), **options))
 
     def standby(self, primary, disk=None, settings=None):
