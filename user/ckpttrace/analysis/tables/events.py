@@ -9,7 +9,7 @@ from ckpttrace.analysis.traced.arrays import SECOND, positions
 from ckpttrace.analysis.traced.calls import is_sync, open_calls
 from ckpttrace.analysis.traced.events import gather
 from ckpttrace.analysis.traced.settings import page_bytes
-from ckpttrace.analysis.traced.traffic import is_done, is_timed
+from ckpttrace.analysis.traced.traffic import is_done, is_issued
 from ckpttrace.sources.trace import Table, overlaps
 from ckpttrace.sources.trace.kinds import Call, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
 from ckpttrace.sources.trace.table import Ints
@@ -21,6 +21,7 @@ _FLAGS = {
     "preflush": IoFlag.PREFLUSH,
     "failed": IoFlag.ERROR,
 }
+_LASTING = (Span.FLUSHER, Span.THROTTLE, Span.COMMIT)
 
 
 def calls(source: Source) -> Iterator[Columns]:
@@ -57,14 +58,16 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
 def requests(source: Source) -> Iterator[Columns]:
     serials, numbers, carried = _charged(source)
     for rows in source.parts(Kind.REQUEST):
-        at, timed = positions(rows.serial, serials), is_timed(rows)
+        at, issued = positions(rows.serial, serials), is_issued(rows)
+        # An empty flush is never issued: its duration is its caller's wait.
+        timed = (issued | (rows.op == Op.EMPTY_FLUSH)) & (rows.flags & IoFlag.END_UNSEEN == 0)
         yield {
             "request": rows.serial,
             "checkpoint": where(at >= 0, np.append(numbers, 0)[at]),
             "checkpoint_bytes": where(at >= 0, np.append(carried, 0)[at]),
             **source.when(rows.time),
-            "queue_s": where(timed, rows.queued / SECOND),
-            "duration_s": where(timed | (rows.op == Op.EMPTY_FLUSH), rows.duration / SECOND),
+            "queue_s": where(issued, rows.queued / SECOND),
+            "duration_s": where(timed, rows.duration / SECOND),
             "completed": is_done(rows),
             "device": source.devices(rows.disk),
             "op": words(rows.op, Op.word),
@@ -123,7 +126,7 @@ def writeback(source: Source) -> Iterator[Columns]:
     for rows in source.parts(Kind.SPAN):
         yield {
             **source.when(rows.time),
-            "duration_s": where(rows.what != Span.LOG_FORCE, rows.duration / SECOND),
+            "duration_s": where(np.isin(rows.what, _LASTING), rows.duration / SECOND),
             "kind": words(rows.what, Span.word),
             "tid": rows.tid,
             "role": words(rows.role, Role.word),

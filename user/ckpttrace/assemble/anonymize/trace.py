@@ -20,6 +20,7 @@ _KERNEL_THREADS = (Role.KWORKER, Role.JOURNAL, Role.KERNEL)
 _RELATION_WORDS = {"i": "index", "S": "sequence", "m": "view"}
 # Notes are filtered before they are recorded: settings by name, and a command's output by whole lines.
 _PLAIN_NOTES = {"server": ("version", "settings"), "forced": (), "output": ("line",)}
+_SAMPLE_PARTS = ("type", "waits", "counters", "slru")
 
 
 def anonymize_trace(trace: Trace, aliases: Aliases) -> Trace:
@@ -110,10 +111,14 @@ def _relation(entry: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
 
 def _sample(note: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
     """Numbers and PostgreSQL's own words, but an extension names its workers as it likes."""
-    listed = note.get("background")
-    if not isinstance(listed, list):
-        return note
-    rows = (row for row in listed if isinstance(row, dict))
-    return note | {
-        "background": [row | {"process": aliases.of("process", str(row.get("process")))} for row in rows]
-    }
+    kept = {key: value for key, value in note.items() if key in _SAMPLE_PARTS or _is_number(value)}
+    if isinstance(listed := note.get("background"), list):
+        rows = (row for row in listed if isinstance(row, dict))
+        kept["background"] = [
+            row | {"process": aliases.of("process", str(row.get("process")))} for row in rows
+        ]
+    return kept
+
+
+def _is_number(value: object) -> bool:
+    return value is None or isinstance(value, int | float)

@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import date, time
 from decimal import Decimal
+from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa  # type: ignore[import-untyped]
@@ -20,11 +21,8 @@ MOST_ROWS = 100
 
 def show_result(console: Console, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """A table if it fits, and otherwise one block for each row."""
-    rows: list[list[str]] = []
-    total = 0
-    for batch in batches:
-        total += len(batch)
-        rows += [list(map(_cell, row)) for row in _rows(batch.slice(0, MOST_ROWS - len(rows)))]
+    values = list(islice((row for batch in batches for row in _rows(batch[: MOST_ROWS + 1])), MOST_ROWS + 1))
+    rows = list(zip(*map(_cells, zip(*values[:MOST_ROWS], strict=True)), strict=True))
     names = [printable(name) for name in schema.names]
     width = sum(max(map(cell_len, column)) + 2 for column in zip(names, *rows, strict=True)) - 2
     blocks: list[RenderableType] = []
@@ -34,9 +32,9 @@ def show_result(console: Console, schema: pa.Schema, batches: Iterable[pa.Record
         numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
         align = "".join("r" if any(test(field.type) for test in numeric) else "l" for field in schema)
         blocks = [table(names, rows, align=align)]
-    if total > len(rows):
-        blocks.append(note(f"The first {len(rows)} of {total:,} rows. --csv and --json print them all."))
-    show(console, blocks if total else [note("No rows.")])
+    if len(values) > len(rows):
+        blocks.append(note(f"Only the first {len(rows)} rows are shown. --csv and --json print them all."))
+    show(console, blocks if rows else [note("No rows.")])
 
 
 def write_json(file: IO[str], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
@@ -73,8 +71,16 @@ def _plain(value: Any) -> Any:
     return value if value is None or isinstance(value, int | str) else str(value)
 
 
-def _cell(value: Any) -> str:
-    plain = value if isinstance(value, float) else _plain(value)
-    if isinstance(plain, float):
-        return f"{plain:.6g}" if abs(plain) < 1 else f"{plain:.6f}".rstrip("0").rstrip(".")
-    return printable(plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False))
+def _cells(column: Sequence[Any]) -> list[str]:
+    """The fractions in one column get equally many decimals, so that their points line up."""
+    decimals = max(
+        (len(f"{v:.6f}".rstrip("0").partition(".")[2]) for v in column if isinstance(v, float)), default=0
+    )
+
+    def cell(value: Any) -> str:
+        if isinstance(value, float):
+            return f"{value:.2g}" if 0 < abs(value) < 1e-6 else f"{value:.{decimals}f}"
+        plain = _plain(value)
+        return printable(plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False))
+
+    return list(map(cell, column))

@@ -1,0 +1,66 @@
+"""The bcc script and the recorder, on the same checkpoint at the same time."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.open_data.support import record, running
+
+pytestmark = pytest.mark.live
+
+SCRIPT = Path(__file__).parents[2] / "scripts" / "bcc_checkpoint.py"
+# Mounted where only the script sees it. Older bcc looks for tracefs under debugfs.
+WITH_TRACEFS = (
+    "mount -t tracefs none /sys/kernel/tracing; "
+    'test -d /sys/kernel/debug/tracing || mount -t debugfs none /sys/kernel/debug; exec "$@"'
+)
+
+
+@pytest.fixture(scope="module")
+def headers(tmp_path_factory):
+    """Debian's, whichever kernel runs: the script reads no kernel structure."""
+    common = max(Path("/usr/src").glob("linux-headers-*-common"), default=None)
+    if common is None:
+        pytest.skip("needs python3-bpfcc and linux-headers-amd64")
+    merged = tmp_path_factory.mktemp("headers")
+    for tree in (common, common.with_name(common.name.replace("-common", "-amd64"))):
+        for part in ("include", "arch/x86/include"):
+            shutil.copytree(tree / part, merged / part, copy_function=os.symlink, dirs_exist_ok=True)
+    return merged
+
+
+@pytest.mark.parametrize(("filesystem", "flush_after"), [("ext4", 2), ("xfs", 0)])
+def test_both_count_the_same(run, bench, headers, tmp_path, filesystem, flush_after):
+    settings = {"checkpoint_flush_after": flush_after, "bgwriter_lru_maxpages": 0, "autovacuum": False}
+    disk = bench.disk(filesystem, scheduler="mq-deadline")
+    cluster = bench.cluster(disk, settings=settings | {"synchronous_commit": False})
+    cluster.pgbench("-i", "-q", "-s2")
+    cluster.sql("CHECKPOINT")
+    cluster.pgbench("-N", "-t1500")
+    # Small hints over a dense run merge once they queue up, as they do when the image is written in sync.
+    cluster.sql("CREATE TABLE dense AS SELECT * FROM pgbench_accounts")
+    image = Path("/sys/block", disk.name, "loop/backing_file").read_text().strip()
+    subprocess.run(["chattr", "+S", image], check=True)
+    command = ["unshare", "--mount", "sh", "-c", WITH_TRACEFS, "-", SCRIPT, str(cluster.checkpointer_pid())]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with running(command, env=os.environ | {"BCC_KERNEL_SOURCE": str(headers)}, **pipes) as script:
+        said = ""
+        while "Tracing" not in said:
+            said += (line := script.stderr.readline())
+            assert line, said
+        record(cluster, tmp_path / "trace", "--force-checkpoint", "--checkpoints", "1")
+        script.send_signal(signal.SIGINT)
+        theirs = json.loads(script.communicate(timeout=60)[0])
+    (checkpoint,) = run.json("report", tmp_path / "trace")["checkpoints"]
+    ours = checkpoint["io"] | {
+        "fsync_calls": checkpoint["sync_files"],
+        "lost_events": checkpoint["lost_events"],
+    }
+    print(theirs)
+    assert theirs["write_calls"] > 1000
+    assert theirs == pytest.approx({key: ours[key] for key in theirs}, rel=1e-9)
