@@ -72,7 +72,13 @@ def log_warnings(logs: Logs) -> list[str]:
     said = list(logs.notes)
     if unreadable := sum(file.unreadable_count for file in logs.files):
         said.append(
-            f"Checkpoint lines that could not be read, and whose figures are missing: {unreadable:,}."
+            f"Checkpoint lines that could not be read, and whose figures are missing: {unreadable:,}. "
+            "Give them whole and as plain text, as the server wrote them."
+        )
+    elif any(file.quoted for file in logs.files) and not any(file.events for file in logs.files):
+        said.append(
+            "The only lines like a checkpoint's are inside statements, or begin with a tab as a statement's "
+            "later lines do. If they are a paste, remove the tabs. If not, set log_checkpoints = on."
         )
     elif logs.files and not any(file.events for file in logs.files):
         said.append(

@@ -72,8 +72,8 @@ def trends(log: ServerLog) -> str:
     scheduled = sum(group.checkpoints for group in log.causes if group.cause in ("time", "wal"))
     if moved := [_moved(measure) for measure in log.measures if measure.trend]:
         return " ".join([*moved, "These are medians of the first and the last third."])
-    if scheduled <= FEWEST_FOR_TREND:
-        return f"Too few to tell: it takes more than {FEWEST_FOR_TREND} that time or WAL started."
+    if scheduled < FEWEST_FOR_TREND:
+        return f"Too few to tell: it takes {FEWEST_FOR_TREND} that time or WAL started."
     return "No figure clearly differs between the first and the last third."
 
 
@@ -115,7 +115,7 @@ def open_questions(report: Report) -> list[str]:
         asked.append("Is the write time work, or naps? The log's write= includes the naps of pacing.")
     asked.append("Do the writes reach the device in order, and in how many requests?")
     if report.throughput is None:
-        asked.append("Do clients stall while a checkpoint runs?")
+        asked.append("Do clients stall while a checkpoint runs? A benchmark's output shows that too.")
     return asked
 
 

@@ -10,7 +10,10 @@ from ckpttrace.sources.serverlog.records import Record, is_server_level, read_ba
 from ckpttrace.sources.serverlog.stamps import Stamp, better_of, find_stamp
 
 # Keys are compared in lower case, without "_" and "@". Each list is in order of preference.
-_TEXT_KEYS = ("message", "textpayload", "log", "msg", "body", "line", "content", "logfiledata", "raw")
+_TEXT_KEYS = (
+    *("message", "textpayload", "log", "msg", "body", "line", "content", "logfiledata", "raw"),
+    *("eventmessage", "value"),
+)
 _TIME_KEYS = ("logtime", "timestamp", "time", "timegenerated", "ts", "realtimetimestamp", "date")
 _LEVEL_KEYS = ("errorseverity", "errorlevel")
 _PID_KEYS = ("pid", "processid")
@@ -51,6 +54,9 @@ def unwrap(value: Any, outer: Stamp | None = None, depth: int = 0) -> Iterator[R
     if isinstance(value, list):
         for item in value:
             yield from unwrap(item, outer, depth + 1)
+    if isinstance(value, str) and read_record(tidy(value)):
+        # Loki pairs each line with its time in a list.
+        yield from _from_text(value, {}, outer, depth)
     if not isinstance(value, dict):
         return
     fields = {key.lower().replace("_", "").lstrip("@"): item for key, item in value.items()}

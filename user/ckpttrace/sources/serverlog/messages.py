@@ -50,6 +50,8 @@ _INT = r"(?<![\d.,])(\d{1,15})"
 _SECONDS = r"(\d{1,9}[.,]\d{3})(?!\d)"
 # The words before the first colon. Digits or quotes there belong to some other message.
 _OPENING = re.compile(r"""([^\d:：'"<>=]{2,60})[:：]\s*""", re.A)
+# What an export puts after a message: the next cell of a table, a closing quote, or markup.
+_CLOSER = re.compile(r"[|\t'\"<\\{]")
 _FLAG = re.compile(r"[a-z][a-z-]*")
 _SYNCED = re.compile(
     r"checkpoint\s*sync:\s*number=\d+\s*file=(\S+?)\s*time=(\d{1,12}[.,]\d+)\s*ms", re.I | re.A
@@ -140,7 +142,10 @@ def _flags(text: str, more: list[str], *, any_word: bool) -> tuple[str, ...] | N
 
     def after_colon(line: str) -> list[str] | None:
         opening = _OPENING.match(line)
-        return line[opening.end() :].lower().split() if opening else None
+        if not opening:
+            return None
+        rest = line[opening.end() :]
+        return (_CLOSER.split(rest)[0] if any_word else rest).lower().split()
 
     for count in range(min(len(more), 2), -1, -1):
         for glue in (" ", ""):

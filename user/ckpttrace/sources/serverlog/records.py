@@ -39,6 +39,7 @@ _CSV_LEVEL = re.compile(
 )
 _CSV_TEXT = re.compile(r'"((?:[^"]|"")*)')
 _CSV_CLIENT = re.compile(r'[,;\t|] *"?(?:client backend|parallel worker|background worker)\b')
+_SESSION_ID = re.compile(r"""[,;\t|] *"?[0-9a-f]{8}\.[0-9a-f]{1,8}\b""")
 _SERVER_LEVEL = re.compile(SERVER_LEVELS, re.I)
 _SYSLOG_TAG = re.compile(r"^<\d+>|\w\[\d+\]: ")
 # Later lines of a statement, behind syslog's or a container's prefix.
@@ -76,8 +77,9 @@ def read_bare(line: str) -> Record:
     opening = ENGLISH.search(line)
     prefix = line[: opening.start()] if opening else ""
     quoted = "'" in prefix or "--" in prefix or _CONTINUED.search(prefix)
-    text = line[len(prefix) :].partition('"')[0]
-    return Record("bare", "client" if quoted else "server", text, find_stamp(prefix), find_pid(prefix))
+    text, _, later_cells = line[len(prefix) :].partition('"')
+    stamp = find_stamp(prefix) or (find_stamp(later_cells) if later_cells[:1] in (",", ";", "\t") else None)
+    return Record("bare", "client" if quoted else "server", text, stamp, find_pid(prefix))
 
 
 def opens_record(line: str) -> bool:
@@ -106,7 +108,7 @@ def _csv_record(line: str, level: re.Match[str]) -> Record:
     prefix = line[: level.start()]
     by_client = _CSV_CLIENT.search(rest, quoted.end() if quoted else len(text))
     author: Author = "server" if is_server_level(level["level"]) else "unknown"
-    # The session id ends in the process id, and is found wherever its column has moved to.
-    return Record(
-        "csvlog", "client" if by_client else author, text.strip(), find_stamp(prefix), find_pid(prefix)
-    )
+    # The session id ends in the process id, and is found wherever its column has moved to. The time
+    # after it is the session's start, which must not stand in for a log_time that a spreadsheet mangled.
+    stamp = find_stamp(_SESSION_ID.split(prefix)[0])
+    return Record("csvlog", "client" if by_client else author, text.strip(), stamp, find_pid(prefix))

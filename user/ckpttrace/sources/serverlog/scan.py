@@ -39,6 +39,7 @@ _JSON_OPENS = re.compile(rb'^[ \t]*(?:\[ *|"[^"\n]+" *: *(?:\[ *)?|\}, *)?\{ *$'
 _TYPICAL = re.compile(
     rf"(?:{SERVER_LEVELS}|ERROR|FATAL|STATEMENT):  \S|,[0-9a-f]{{8}}\.[0-9a-f]+,\d+,|\"error_severity\\?\""
 )
+_BEFORE_DATE = re.compile(r"(?<=\s)(?=\d{4}-\d\d-\d\d \d\d:)")
 _NAMES_STATEMENT = re.compile(r"(?:CONTEXT|STATEMENT):  ")
 
 
@@ -49,13 +50,15 @@ def is_log(head: bytes) -> bool:
 
 def scan(name: str, head: bytes, chunks: Iterable[bytes]) -> LogEvents:
     """The events of a log whose first lines are `head`, and whose whole text is `chunks`."""
-    scanner = _Scanner(name, head)
+    scanner = Scanner(name, head)
     for chunk in chunks:
         scanner.feed(chunk)
     return scanner.finish()
 
 
-class _Scanner:
+class Scanner:
+    """Is fed the chunks of one file, and gives its events at the finish."""
+
     def __init__(self, name: str, head: bytes) -> None:
         self.log = LogEvents(name)
         self.window = b""
@@ -110,10 +113,25 @@ class _Scanner:
             record = self._with_lines_before(line, record, start, more) or record
         record = record or read_bare(line)
         message = read_message(record.text, more)
+        if message and not continued and record.author == "server" and self._run_together(raw):
+            self.taken = end
+            return
         if message and (continued or self._statement_follows(record, end)):
             record = replace(record, author="client")
         if self._keep(record, message, line):
             self.taken = following[-1][1] if following and not isinstance(message, Garbled) else end
+
+    def _run_together(self, raw: str) -> bool:
+        """Read a checkpoint's line that lost its end in a paste, so that further records follow on it."""
+        if len(ENGLISH.findall(raw)) < 2:
+            return False
+        lines = [tidy(piece) for piece in _BEFORE_DATE.split(raw)]
+        records = [(record, line) for line in lines if (record := read_record(line))]
+        if len(records) < 2 or any(record.format != "stderr" for record, _ in records):
+            return False
+        for record, line in records:
+            self._keep(record, read_message(record.text, []), line)
+        return True
 
     def _keep(self, record: Record, message: Message | None, line: str) -> bool:
         """Store the message if it is the checkpointer's, and count it if it only looks so."""
