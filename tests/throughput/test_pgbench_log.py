@@ -50,7 +50,10 @@ def test_a_sample_is_scaled_and_resolves_only_a_threshold_high_enough():
     found = measure_throughput(series, [])
     assert found.mean_tps == pytest.approx(750)
     assert (found.stalled_percent, found.stalled_s) == (None, None)
-    assert measure_throughput(series, [], stall_tps=500).stalled_percent == 25
+    # Ten lines a second are five or fewer by chance in one second of fifteen.
+    assert measure_throughput(series, [], stall_tps=500).stalled_percent is None
+    busier = read(transactions([5000, 5000, 0, 5000, 5000, 5000], every=100))
+    assert measure_throughput(busier, [], stall_tps=510).stalled_percent == 25
 
 
 def test_a_given_sampling_rate_wins():

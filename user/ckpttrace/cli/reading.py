@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from collections.abc import Sequence
 from datetime import tzinfo
 
@@ -17,6 +18,8 @@ DEFAULT_INPUT = "ckpttrace.data"
 
 def add_input_options(parser: argparse.ArgumentParser) -> None:
     """--since and --until, the clocks, and how to read benchmark output."""
+    # Otherwise argparse takes the -05:00 of `--log-timezone -05:00` for an option.
+    parser._negative_number_matcher = re.compile(r"-\.?\d")
     group = parser.add_argument_group("time", f"A TIME is {FORMS}.")
     group.add_argument("--since", type=time_text, metavar="TIME", help="leave out what came before")
     group.add_argument("--until", type=time_text, metavar="TIME", help="leave out what came after")

@@ -57,7 +57,7 @@ class Input:
 
     def stream(self) -> BinaryIO:
         """The same text as `chunks`, for a reader that wants a file."""
-        return io.BufferedReader(_ChunkReader(self.chunks()))
+        return as_stream(self.chunks())
 
     @contextmanager
     def as_file(self) -> Iterator[Path]:
@@ -90,6 +90,11 @@ class Input:
                     self.warnings.append(warning)
             if parts:
                 yield b"".join(parts)
+
+
+def as_stream(chunks: Iterator[bytes]) -> BinaryIO:
+    """`chunks` as one file."""
+    return io.BufferedReader(_ChunkReader(chunks))
 
 
 class _ChunkReader(io.RawIOBase):

@@ -3,18 +3,25 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import UTC, datetime
 
 import numpy as np
 
-from ckpttrace.analysis.throughput import weighted
+from ckpttrace.analysis.throughput import sampling, weighted
 from ckpttrace.analysis.throughput.fold import fold
 from ckpttrace.analysis.throughput.phases import Span, by_phase
 from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.model.throughput import STALL_TPS, Throughput, ThroughputSeries
+from ckpttrace.model.throughput import STALL_TPS, PhaseThroughput, Throughput, ThroughputSeries
 from ckpttrace.sources.bench.series import Floats, Rows, Series, Summary
 
 # Enough for an hour of seconds, and for any screen.
 MAX_POINTS = 4000
+# A summary further than this from the series' mean, in a run long enough for its edges not to matter,
+# counts other transactions.
+_SAME_RUN = 1.25
+_LONG_RUN_S = 30
+# A phase shorter than this can be moved off its reports by a time that was cut to whole seconds.
+_SHORT_PHASE_S = 5
 
 
 def measure_throughput(
@@ -48,16 +55,27 @@ def measure_throughput(
     if not len(rows):
         return None
     rows["tps"] /= series.sampling_rate
-    resolved = _resolves_stalls(series, rows, stall_tps)
+    resolved = sampling.resolves_stalls(series, rows, stall_tps)
     throughput = _alone(base, series, rows, resolved)
     seconds = throughput.seconds or 0.0
     if seconds == weighted.lengths(whole).sum():
         throughput = replace(throughput, skipped=series.skipped, failed=series.failed)
         uncovered = (summary.seconds or math.inf) - seconds
         if not series.incomplete and uncovered <= 2 * (series.interval_s or 1):
-            throughput = replace(throughput, total_tps=summary.tps)
-    throughput = replace(throughput, notes=[*series.notes, *_sampling_notes(series, throughput)])
+            throughput = _with_total(throughput, summary)
+    throughput = replace(throughput, notes=[*throughput.notes, *sampling.notes(series, rows, throughput)])
     return _with_checkpoints(throughput, series, rows, checkpoints, covered)
+
+
+def _with_total(throughput: Throughput, summary: Summary) -> Throughput:
+    low, high = sorted((summary.tps or 0, throughput.mean_tps or 0))
+    if high <= _SAME_RUN * low or (throughput.seconds or 0) < _LONG_RUN_S:
+        return replace(throughput, total_tps=summary.tps)
+    note = (
+        "The benchmark's summary disagrees with the series and is not used in the row. "
+        "Check that both are of one run, and that no thread's log is missing."
+    )
+    return replace(throughput, notes=[*throughput.notes, note])
 
 
 def _from_summary(base: Throughput, series: Series, summary: Summary) -> Throughput:
@@ -84,16 +102,6 @@ def _window(rows: Rows, since_s: float | None, until_s: float | None) -> Rows:
     if until_s is not None:
         rows["end"] = np.minimum(rows["end"], until_s)
     return rows[weighted.lengths(rows) > 0]
-
-
-def _resolves_stalls(series: Series, rows: Rows, stall_tps: float) -> bool:
-    """In a thin sample an empty second is chance. Only logged lines above the threshold prove anything."""
-    rate = series.sampling_rate
-    if rate == 1 and not series.incomplete:
-        return True
-    if (rows["tps"] * rate > stall_tps).all():
-        return True
-    return not series.incomplete and stall_tps * rate >= weighted.RESOLVING_LINES
 
 
 def _alone(base: Throughput, series: Series, rows: Rows, resolved: bool) -> Throughput:
@@ -127,26 +135,6 @@ def _alone(base: Throughput, series: Series, rows: Rows, resolved: bool) -> Thro
     )
 
 
-def _sampling_notes(series: Series, throughput: Throughput) -> list[str]:
-    rate = series.sampling_rate
-    notes = []
-    if rate < 1:
-        noise = math.sqrt((throughput.mean_tps or 0) * (1 - rate) / rate)
-        notes.append(
-            f"The log is a sample of {100 * rate:.2g} % of the transactions, and rates are scaled up. "
-            f"Sampling alone gives a stddev of {noise:,.0f} tps, widens the quartiles "
-            "and misses slow transactions."
-        )
-        if throughput.stalled_percent is None and not series.incomplete:
-            notes.append(
-                f"Stalls are unknown: so thin a sample cannot tell {throughput.stall_tps:g} tps from chance. "
-                f"It can with --stall-tps {math.ceil(weighted.RESOLVING_LINES / rate)} or more."
-            )
-    if (series.interval_s or 1) > 1:
-        notes.append(f"Each report averages {series.interval_s:g} s, so a shorter stall does not show.")
-    return notes
-
-
 def _with_checkpoints(
     throughput: Throughput,
     series: Series,
@@ -164,17 +152,53 @@ def _with_checkpoints(
     elif not placed:
         why = "their times are not on the wall clock. See --log-timezone"
     elif not any(start < last and end > first for start, end in spans):
-        why = "they cover different times. If they are one run, check --log-timezone and --bench-start"
+        why = (
+            f"they cover different times. The benchmark runs from {_utc(first)} to {_utc(last)}, and the "
+            f"checkpoints start from {_utc(placed[0].start_s)} to {_utc(placed[-1].start_s)}, in UTC. "
+            "If they are one run, check --log-timezone and --bench-start"
+        )
     else:
         stall_tps = None if throughput.stalled_percent is None else throughput.stall_tps
+        phases = by_phase(rows, placed, spans, stall_tps)
         return replace(
             throughput,
-            phases=by_phase(rows, placed, spans, stall_tps),
+            phases=phases,
+            notes=[*throughput.notes, *_phase_notes(throughput, phases, placed)],
             fold=fold(rows, series.interval_s or 1, placed, spans),
         )
     return replace(
         throughput, notes=[*throughput.notes, f"Throughput is not set against the checkpoints: {why}."]
     )
+
+
+def _utc(epoch_s: float | None) -> str:
+    return f"{datetime.fromtimestamp(epoch_s or 0, UTC):%Y-%m-%d %H:%M:%S}"
+
+
+def _phase_notes(
+    throughput: Throughput, phases: list[PhaseThroughput], placed: Sequence[Checkpoint]
+) -> list[str]:
+    """What the figures by phase leave out, or may misplace."""
+    notes = []
+    whole = [phase for phase in phases if phase.phase in ("outside", "checkpoint")]
+    seconds = throughput.seconds or 0
+    unknown_s = seconds - sum(phase.seconds for phase in whole)
+    stalled_s = sum(phase.measured_s * (phase.stalled_percent or 0) / 100 for phase in whole)
+    lost_stall_s = (throughput.stalled_s or 0) - stalled_s
+    if unknown_s > max(0.05 * seconds, 2 * (throughput.interval_s or 1)) or min(unknown_s, lost_stall_s) >= 1:
+        stalls = f", with {lost_stall_s:,.0f} s of stalls" * (lost_stall_s >= 1)
+        notes.append(
+            f"The figures by phase leave out {unknown_s:,.0f} s of the benchmark's {seconds:,.0f} s{stalls}: "
+            "no log or trace shows whether a checkpoint ran then."
+        )
+    coarse = all(c.source == "log" and not (c.start_s or 0) % 1 for c in placed)
+    short = any(0 < (c.sync_s or 0) < _SHORT_PHASE_S for c in placed) and (throughput.interval_s or 1) < 2
+    if coarse and short and any(phase.phase == "sync" and phase.seconds >= 0.5 for phase in phases):
+        notes.append(
+            "The log's times are whole seconds, so each phase may be placed up to 1 s early, "
+            "and a short sync phase's stall may count for what follows it."
+        )
+    return notes
 
 
 def _points(rows: Rows, wall_clock: bool) -> ThroughputSeries:

@@ -11,6 +11,7 @@ from ckpttrace.sources.bench.series import Floats, Rows
 
 Span = tuple[float, float]
 _INNER: tuple[PhaseName, ...] = ("prepare", "write", "sync", "cleanup")
+_TIE_S = 1e-5
 
 
 def by_phase(
@@ -25,8 +26,14 @@ def by_phase(
     busy = _overlap(rows, spans["checkpoint"] + _unfinished(checkpoints, covered))
     known = _overlap(rows, [*covered, *spans["checkpoint"]])
     inside["outside"] = np.maximum(known - busy, 0)
+    # A report that is halved goes to the checkpoint, or else its stall would be in no row.
+    half = weighted.lengths(rows) / 2
+    held = {
+        name: seconds > half + (-_TIE_S if name == "checkpoint" else _TIE_S)
+        for name, seconds in inside.items()
+    }
     return [
-        _figures(name, float(inside[name].sum()), rows[inside[name] > weighted.lengths(rows) / 2], stall_tps)
+        _figures(name, float(inside[name].sum()), rows[held[name]], stall_tps)
         for name in ("outside", "checkpoint", *_INNER)
         if inside[name].sum() > 1e-4
     ]

@@ -5,9 +5,6 @@ import numpy as np
 from ckpttrace.model.throughput import Spread
 from ckpttrace.sources.bench.series import Floats, Rows
 
-# Sampling resolves the stall threshold if an interval at the threshold logs this many transactions.
-RESOLVING_LINES = 5
-
 
 def lengths(rows: Rows) -> Floats:
     """Seconds, without the rounding error of subtracting two epoch times."""

@@ -72,8 +72,9 @@ def _series(t: Throughput, checkpoints: Sequence[Checkpoint]) -> list[Renderable
         if c.start_s is not None and c.start_s <= last and c.start_s + (c.total_s or 0) >= first
     ]
     key = "━ is a checkpoint"
-    if sum(min(stop, last) - max(start, first) for start, stop in spans) > 0.7 * (last - first):
-        spans = [(start, start) for start, _ in spans if start >= first]
+    starts = [(start, start) for start, _ in spans if start >= first]
+    if starts and sum(min(stop, last) - max(start, first) for start, stop in spans) > 0.7 * (last - first):
+        spans = starts
         key = "━ is the start of a checkpoint"
     if not 0 < len(spans) <= _MOST_MARKS:
         spans, key = [], f"{units.count(len(spans))} checkpoints are too many to mark" if spans else ""

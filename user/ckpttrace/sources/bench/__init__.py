@@ -1,6 +1,8 @@
 """Benchmark output of any kind, recognised by its content and read into one `Series`."""
 
+import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import BinaryIO
 
 import numpy as np
@@ -14,8 +16,15 @@ from ckpttrace.sources.bench.pgbench_log import read_aggregate, read_transaction
 from ckpttrace.sources.bench.progress import read_arrivals, read_progress
 from ckpttrace.sources.bench.series import Options, Series
 from ckpttrace.sources.bench.table import read_table
+from ckpttrace.sources.bench.unwrap import unwrapped
 
-__all__ = ["Options", "Part", "Series", "merge", "read", "read_output", "recognise"]
+__all__ = ["PRINTED", "Options", "Part", "Series", "merge", "read", "read_output", "recognise", "reports_in"]
+
+# What a benchmark prints among other text, as opposed to a file of nothing but rows.
+PRINTED = ("pgbench-progress", "pgbench-summary", "sysbench")
+_REPORT_MARKS = (b"progress: ", b"s ] thds: ")
+_FEWEST_REPORTS = 3
+_MOST_TRIED = 200
 
 
 def recognise(head: str, options: Options | None = None) -> BenchKind | None:
@@ -31,7 +40,7 @@ def recognise(head: str, options: Options | None = None) -> BenchKind | None:
     if kind := _log_kind(filled[:50]):
         return kind
     # A statement in a server log can quote anything, but then the log's own lines outnumber it.
-    reports = [report for line in filled if (report := printed.progress(line))]
+    reports = [report for _, line in unwrapped(filled) if (report := printed.progress(line))]
     if len(reports) > server_lines:
         return reports[0].kind
     if server_lines or any(
@@ -46,6 +55,18 @@ def recognise(head: str, options: Options | None = None) -> BenchKind | None:
         if "tps = " in line and "tps" in printed.summary_figures(line):
             return "pgbench-summary"
     return "per-second-table" if _is_table(lines[:300], options or Options()) else None
+
+
+def reports_in(text: bytes) -> BenchKind | None:
+    """The kind of the progress reports that stand anywhere among other lines, such as a server's."""
+    for mark in _REPORT_MARKS:
+        hits = (hit.start() for hit in islice(re.finditer(re.escape(mark), text), _MOST_TRIED))
+        lines = [text[text.rfind(b"\n", 0, at) + 1 : at + 200].partition(b"\n")[0][-2000:] for at in hits]
+        # The later lines of a logged statement begin with a tab.
+        own = [tidy(line.decode(errors="ignore")) for line in lines if not line.startswith(b"\t")]
+        if len(reports := [report for line in own if (report := printed.progress(line))]) >= _FEWEST_REPORTS:
+            return reports[0].kind
+    return None
 
 
 def read(name: str, stream: BinaryIO, kind: str, options: Options) -> Part:

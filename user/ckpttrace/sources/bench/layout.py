@@ -11,14 +11,14 @@ from ckpttrace.sources.bench.numbers import is_number
 
 # How many lines show the separator and hold the header.
 _SAMPLE = 200
-_RULE = re.compile(r"[\s|+:=-]*|\s*(?:```|~~~).*|\(\d+ rows?\)\s*|\"?sep=.\"?\s*")
+_RULE = re.compile(r"[\s|+:=-]*|\s*(?:```|~~~).*|\(\d+ rows?\)\s*|\"?sep=.\"?\s*|.*\(every [\d.]+s\)\s*")
 _TIME_LIKE = re.compile(r"\d:\d\d|\d[-/.]\d+[-/.]\d")
 _DATE_THEN_TIME = re.compile(r"(?<=\d{4}-\d\d-\d\d) (?=\d\d:)")
 _RATE = re.compile(
     r"\btps\b|\bthroughput\b"
     r"|\b(?:transactions?|trans|txns?|tx|trx|xacts?|commits?) (?:per )?(?:s|sec|second)\b"
 )
-_COUNT = re.compile(r"(?:(?:num|n|number of) )?(?:transactions|txns?|xacts|commits)")
+_COUNT = re.compile(r"(?:(?:num|n|number of) )?(?:transactions|txns?|xacts|commits|xact commit)")
 _OTHER_UNIT = re.compile(r"\b(?:[kmg]i?b|[kmg]bps|bytes|iops|k?qps|tpm|per min\w*|k|ktps|thousands?|1000)\b")
 # iostat and sar have a tps too, which counts a disk's transfers.
 _DISK = re.compile(r"\b(?:rtps|rkb|[km]b read|blk read|rd sec)\b")
@@ -37,6 +37,15 @@ class Table:
         return (
             Counter(len(cells) for _, cells in self.rows[:_SAMPLE]).most_common(1)[0][0] if self.rows else 0
         )
+
+    def misfit(self) -> tuple[int, list[str]] | None:
+        """A row whose cells cannot be matched with the header's names, if there is one."""
+        named = len(self.names)
+        if not named:
+            return None
+        if self.separator == " " and self.width < named:
+            return next(row for row in self.rows if len(row[1]) == self.width)
+        return next((row for row in self.rows if len(row[1]) > named and is_number(row[1][named])), None)
 
     def column(self, index: int) -> list[str]:
         return [cells[index] if index < len(cells) else "" for _, cells in self.rows]
@@ -72,7 +81,22 @@ def find_table(lines: Sequence[str]) -> Table | None:
             return Table(separator, header, [])
         return None
     table = Table(separator, [], rows[first:])
-    return Table(separator, _header([cells for _, cells in rows[:first]], table), table.rows)
+    above = [cells for _, cells in rows[:first]]
+    if separator == " ":
+        above = [_regrouped(cells, lines[number - 1], table.width) for number, cells in rows[:first]]
+    return Table(separator, _header(above, table), table.rows)
+
+
+def _regrouped(cells: list[str], line: str, width: int) -> list[str]:
+    """Where blanks part the columns, a name may hold one too: `elapsed time`, `latency (ms)`."""
+    line = line.lstrip("> #").rstrip()
+    readings = (
+        cells,
+        re.split(r"\s{2,}|\t", line),
+        re.split(r"\s+(?![\s(\[])", line),
+        [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+)', line)],
+    )
+    return next((names for names in readings if len(names) == width), cells)
 
 
 def _split(lines: Iterable[tuple[int, str]], separator: str) -> list[tuple[int, list[str]]]:
@@ -138,4 +162,5 @@ def _header(above: list[list[str]], table: Table) -> list[str]:
     if len(fitting) > 1 and all(map(units.fullmatch, fitting[-1])) and any(map(names_rate, fitting[-2])):
         return [f"{name} {unit}".strip() for name, unit in zip_longest(*fitting[-2:], fillvalue="")]
     named = [cells for cells in fitting if any(names_rate(cell) or names_count(cell) for cell in cells)]
-    return (named or fitting or [[]])[-1]
+    too_short = [cells for cells in above[-1:] if len(cells) > 1 and any(map(names_rate, cells))]
+    return (named or fitting or too_short or [[]])[-1]

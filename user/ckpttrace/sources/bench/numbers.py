@@ -13,7 +13,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
 _TO_PLAIN = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
-_UNIT = re.compile(r"(?<=[\d ])(?:tps|ms|[uμ]s|s|sec)$", re.IGNORECASE)
+_UNIT = re.compile(r"(?<=[\d ])(?:tps|ms|[uμ]s|s|sec|min|k)$", re.IGNORECASE)
 
 
 def parse_number(cell: str, mark: str) -> float | None:

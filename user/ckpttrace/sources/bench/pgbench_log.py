@@ -38,6 +38,8 @@ class Log:
     clients: frozenset[int] = frozenset()
     logged: int = 0
     numbered: int = 0
+    # How many files of the run's other threads lie beside this one and were not given.
+    left_out: int = 0
 
     @property
     def end(self) -> float:

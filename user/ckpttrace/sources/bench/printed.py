@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import datetime
 from typing import NamedTuple
 
 from ckpttrace.model.throughput import BenchKind
@@ -28,6 +29,9 @@ _REPORT_LIKE = _words(r"progress: \d|\d s, \S+ tps|\[\s*\d+s\s*\] (?:thds|thread
 _BANNER = _words(r"pgbench \(\d|starting vacuum|Threads started!")
 _SUMMARY_START = _words(r"transaction type:|SQL statistics:|OLTP test statistics:")
 _SERVER_LOG = re.compile(r"\b(?:LOG|STATEMENT|DETAIL|ERROR|CONTEXT|NOTICE):  ")
+
+_ABORTED = _words(r"client \d+ (?:script \d+ )?aborted|Run was aborted")
+_ZONED = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)", re.ASCII)
 
 _SUMMARY = {
     # Before 14 there are two such lines, and the later one leaves out connection time.
@@ -96,6 +100,20 @@ def summary_figures(line: str) -> dict[str, float]:
 def looks_like_report(line: str) -> bool:
     """Whether a line that `progress` cannot read was meant as a report."""
     return _REPORT_LIKE.search(line) is not None and not is_server_log(line)
+
+
+def is_abort(line: str) -> bool:
+    """Whether pgbench says here that a client gave up."""
+    return _ABORTED.search(line) is not None
+
+
+def arrival(line: str) -> float | None:
+    """The time with a zone that a log collector put on this line, in seconds since 1970."""
+    found = _ZONED.search(line)
+    try:
+        return datetime.fromisoformat(found[0]).timestamp() if found else None
+    except ValueError:
+        return None
 
 
 def is_banner(line: str) -> bool:

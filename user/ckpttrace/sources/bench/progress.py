@@ -11,6 +11,7 @@ from ckpttrace.model.throughput import BenchKind
 from ckpttrace.sources.bench import printed
 from ckpttrace.sources.bench.lines import Unread, is_ellipsis, tidy
 from ckpttrace.sources.bench.series import EPOCH_MIN, Floats, Options, Series, Summary, blank_rows, usual_step
+from ckpttrace.sources.bench.unwrap import unwrapped
 
 # A report that covers more than this many intervals came late.
 _LATE = 1.5
@@ -27,6 +28,9 @@ class _Run:
     after_cut: set[int] = field(default_factory=set)
     figures: dict[str, float] = field(default_factory=dict)
     is_sysbench: bool = False
+    aborted: bool = False
+    # For each report that a log collector stamped, the start of the run that this implies.
+    starts: list[float] = field(default_factory=list)
 
     @property
     def ended(self) -> bool:
@@ -55,7 +59,16 @@ def read_progress(name: str, lines: Iterable[str], options: Options) -> list[Ser
                 f"{name}: holds {len(runs)} benchmark runs (from lines {starts}) that share no clock",
                 "choose one with --bench-run N, or save each to a file and use `ckpttrace compare`",
             )
-    return [_series(name, run).noting(*notes) for run in runs]
+    elif runs[0].reports and (options.run or 1) > 1:
+        raise Problem(f"{name}: holds only one run", "leave out --bench-run")
+    return [_placed_by_stamps(_series(name, run), run).noting(*notes) for run in runs]
+
+
+def _placed_by_stamps(series: Series, run: _Run) -> Series:
+    """As by `kubectl logs --timestamps`. Stamps that do not keep pace with the reports are not theirs."""
+    if len(run.starts) < 3 or np.quantile(run.starts, 0.8) - min(run.starts) > 1:
+        return series
+    return series.starting_at(min(run.starts))
 
 
 def read_arrivals(name: str, lines: Sequence[tuple[float, str]]) -> list[Series]:
@@ -76,16 +89,19 @@ def read_arrivals(name: str, lines: Sequence[tuple[float, str]]) -> list[Series]
 def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]]:
     runs = [_Run(1)]
     unread = Unread()
-    server_lines = 0
-    for number, line in enumerate(lines, 1):
+    for number, line in unwrapped(lines):
         run = runs[-1]
         if report := printed.progress(line):
             if run.ended or (run.reports and _restarts(run.reports[-1], report)):
                 runs.append(run := _Run(number))
             run.reports.append(report)
             run.report_lines.append(number)
+            if (arrived := printed.arrival(line)) is not None:
+                run.starts.append(arrived - report.time)
         elif printed.is_server_log(line):
-            server_lines += "checkpoint" in line
+            continue
+        elif printed.is_abort(line):
+            run.aborted = True
         elif printed.looks_like_report(line):
             unread.add(number, line)
             run.after_cut.add(len(run.reports))
@@ -106,10 +122,7 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]
             # What follows a finished summary is per script, or the banner of the next run.
             later = {"tps"} if run.ended and "excluding" in line else set()
             run.figures |= {k: v for k, v in figures.items() if k in later or k not in run.figures}
-    notes = unread.notes(name)
-    if server_lines:
-        notes += (f"{name}: its server log lines are not read; put them in a file of their own.",)
-    return _rejoined(_turned([run for run in runs if run.reports or run.ended])), notes
+    return _rejoined(_turned([run for run in runs if run.reports or run.ended])), unread.notes(name)
 
 
 def _rejoined(runs: list[_Run]) -> list[_Run]:
@@ -135,8 +148,9 @@ def _turned(runs: list[_Run]) -> list[_Run]:
     if any(a.time <= b.time for a, b in pairwise(singles)):
         return runs
     lines = [line for run in runs for line in run.report_lines]
+    starts = [start for run in runs for start in run.starts]
     figures = {key: value for run in runs for key, value in run.figures.items()}
-    return [_Run(1, reports=singles[::-1], report_lines=lines[::-1], figures=figures)]
+    return [_Run(1, reports=singles[::-1], report_lines=lines[::-1], figures=figures, starts=starts)]
 
 
 def _summary(run: _Run) -> Summary | None:
@@ -160,6 +174,11 @@ def _series(name: str, run: _Run) -> Series:
     if not run.reports:
         kind: BenchKind = "sysbench" if run.is_sysbench else "pgbench-summary"
         return Series(kind=kind, names=(name,), rows=blank_rows(0), summary=summary)
+    if _interleaved(run.reports):
+        raise Problem(
+            f"{name}: holds the reports of several benchmarks that ran at once",
+            "save each one's output to a file, or run pgbench with --log, whose files are added up",
+        )
     rows = blank_rows(len(run.reports))
     rows["end"] = [report.time for report in run.reports]
     for column in ("tps", "latency_ms", "stddev_ms", "percentile_ms"):
@@ -189,11 +208,20 @@ def _series(name: str, run: _Run) -> Series:
         percentile=ranks[0] if ranks else run.figures.get("percentile"),
         summary=summary,
     )
+    if run.aborted:
+        series = series.noting(f"{name}: pgbench aborted a client, so the load was lower from then on.")
     if len(run.reports) == 1 and not covers_start:
         return replace(series, interval_s=None).noting(
             f"{name}: one line does not show the report interval, so it is counted as one second."
         )
     return series.noting(*_late_notes(name, rows["end"] - rows["start"], interval))
+
+
+def _interleaved(reports: list[printed.Progress]) -> bool:
+    """One program reports once a second at most, and a line that was sent twice says the same twice."""
+    distinct = {(report.time, report.tps) for report in reports}
+    times = {time for time, _ in distinct}
+    return len(distinct) > 1.4 * min(len(times), max(times) - min(times) + 1) + 2
 
 
 def _interval(ends: Floats, from_start: bool) -> float:

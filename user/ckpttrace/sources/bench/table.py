@@ -1,13 +1,16 @@
 """Read a plain table with one row for each second, or for each longer step."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC
 from itertools import islice
 
 import numpy as np
 
 from ckpttrace.errors import Problem
-from ckpttrace.sources.bench import times
+from ckpttrace.sources.bench import counter, times, units
 from ckpttrace.sources.bench.layout import Table, find_table, names_count, names_rate, words
 from ckpttrace.sources.bench.lines import Unread, excerpt
 from ckpttrace.sources.bench.numbers import is_number, parse_number, proven_marks, split_unit
@@ -16,15 +19,19 @@ from ckpttrace.sources.bench.series import Floats, Options, Rows, Series, blank_
 MAX_ROWS = 1_000_000
 
 _TIME_NAME = re.compile(
-    r"\b(?:time|timestamp|ts|t|epoch|unix|date|datetime|s|secs?|seconds?|elapsed|minutes?)\b"
+    r"\b(?:time|timestamp|ts|t|epoch|unix|date|datetime|s|secs?|seconds?|elapsed|minutes?|hours?)\b"
 )
+# A table with a row for each of these sums up several runs.
+_SETTING_NAME = re.compile(r"\b(?:clients?|threads?|connections?|users?|jobs|scale|run|trial|iteration)\b")
 _LATENCY_NAME = re.compile(r"\b(?:lat|latency|response)\b")
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|average|avg|mean|median|min|max|stddev)\b", re.IGNORECASE)
-_UNITS_MS = {"ms": 1.0, "msec": 1.0, "us": 1e-3, "μs": 1e-3, "usec": 1e-3, "s": 1e3, "sec": 1e3}
+_MEAN_WORDS = "|".join(
+    ["avg", "average", "mean", "lat", "latency", "response", "time", "in", *units.LATENCY_MS]
+)
 _LATENCY_COLUMNS = {
     "stddev_ms": r"\b(?:stddev|stdev|std|sd)\b",
     "max_ms": r"\bmax(?:imum)?\b",
-    "latency_ms": r"^(?:(?:avg|average|mean|lat|latency|response|time|in|ms|msec|[uμ]s|usec|s|sec) ?)+$",
+    "latency_ms": rf"^(?:(?:{_MEAN_WORDS})(?: |$))+$",
 }
 
 
@@ -36,13 +43,35 @@ def read_table(name: str, lines: Iterable[str], options: Options) -> Series:
     table = find_table(kept)
     if table is None or not table.rows:
         raise Problem(f"{name}: the table has no rows of numbers", "check that the export finished")
-    body = [(line, cells) for line, cells in table.rows if not _is_furniture(cells, table)]
-    return _Reader(name, Table(table.separator, table.names, body or table.rows), options).series()
+    table = replace(table, rows=_without_furniture(table) or table.rows)
+    if misfit := table.misfit():
+        if not (options.tps_column or "").isdecimal():
+            raise _misfit(name, table, *misfit)
+        table = replace(table, names=[])
+    return _Reader(name, table, options).series()
 
 
-def _is_furniture(cells: list[str], table: Table) -> bool:
-    """A row of totals, or the header printed again."""
-    return cells == table.names or any(_TOTAL.match(cell) for cell in cells if cell[:1].isalpha())
+def _without_furniture(table: Table) -> list[tuple[int, list[str]]]:
+    """Without rows of totals and repeats of the header. A label in a column of labels is no total."""
+    rows = [row for row in table.rows if row[1] != table.names]
+    texts = Counter(index for _, cells in rows for index, cell in enumerate(cells) if cell[:1].isalpha())
+
+    def is_total(cells: list[str]) -> bool:
+        index, first = next((index, cell) for index, cell in enumerate(cells) if cell)
+        return bool(_TOTAL.match(first)) and (2 * texts[index] <= len(rows) or not all(cells))
+
+    return [row for row in rows if not is_total(row[1])]
+
+
+def _misfit(name: str, table: Table, line: int, cells: list[str]) -> Problem:
+    hint = "give the throughput column's number, from 1, with --tps-column"
+    if table.separator == ",":
+        hint = f"if its numbers hold commas, save it with quotes or semicolons; otherwise {hint}"
+    return Problem(
+        f"{name}: the header has {len(table.names)} names, but line {line} has {len(cells)} cells "
+        f"({excerpt(table.separator.join(cells))})",
+        hint,
+    )
 
 
 class _Reader:
@@ -57,21 +86,29 @@ class _Reader:
         table = self.table
         rate_column = self._rate_column()
         rows = blank_rows(len(table.rows))
-        rows["tps"] = self._numbers(rate_column)
+        # Grafana exports what it shows, as in 1.2 K.
+        rows["tps"] = self._numbers(rate_column) * self._scales(rate_column, {"k": 1000}, 1)
         self._latencies(rows, rate_column)
         clock = self._clock(rate_column)
         rows["start"] = clock.seconds
         step = usual_step(np.round(np.diff(np.unique(clock.seconds[np.isfinite(clock.seconds)])), 2))
-        if table.names[rate_column:] and names_count(table.names[rate_column]):
-            rows["tps"] /= step
-        # A table that counts from 1 labels the end of each step, as progress reports do.
-        if not clock.wall_clock and np.nanmin(clock.seconds) >= step:
-            rows["start"] -= step
         rows = self._in_order(rows, rate_column)
-        rows["end"] = rows["start"] + step
-        # A logger's rows drift by a little; only a whole missing row is a gap.
-        follows = np.flatnonzero(np.diff(rows["start"]) < 1.5 * step)
-        rows["end"][follows] = rows["start"][follows + 1]
+        heading = self._heading(rate_column)
+        if not names_rate(heading) and counter.is_counter(rows["tps"], words(heading)):
+            rows = counter.differences(rows)
+            self.notes.append(
+                f"{self.name}: {self._label(rate_column)} keeps rising, so it is read as a running total."
+            )
+        else:
+            if names_count(heading):
+                rows["tps"] /= step
+            # A table that counts from 1 labels the end of each step, as progress reports do.
+            if not clock.wall_clock and np.nanmin(clock.seconds) >= step:
+                rows["start"] -= step
+            rows["end"] = rows["start"] + step
+            # A logger's rows drift by a little; only a whole missing row is a gap.
+            follows = np.flatnonzero(np.diff(rows["start"]) < 1.5 * step)
+            rows["end"][follows] = rows["start"][follows + 1]
         if (missing := rows["end"][-1] - rows["start"][0] - (rows["end"] - rows["start"]).sum()) > step / 2:
             self.notes.append(
                 f"{self.name}: {missing:,.6g} s have no figure and are left out. "
@@ -143,6 +180,13 @@ class _Reader:
             f"give {option} a number from 1 to {self.table.width}{known}",
         )
 
+    def _heading(self, index: int) -> str:
+        return self.table.names[index] if index < len(self.table.names) else ""
+
+    def _scales(self, index: int, known: dict[str, float], default: float) -> Floats:
+        """For each cell, the factor of the unit that it names, else `default`."""
+        return np.array([known.get(split_unit(cell)[1] or "", default) for cell in self.table.column(index)])
+
     def _label(self, index: int) -> str:
         names = self.table.names
         return f"column {excerpt(names[index]) if index < len(names) and names[index] else index + 1}"
@@ -162,13 +206,31 @@ class _Reader:
             index for index, name in enumerate(self.table.names) if _names_time(name) and index != rate_column
         ]
         found = [(index, self._times(index)) for index in named]
+        others = [index for index in range(min(self.table.width, 20)) if index != rate_column]
+        settings = [index for index in others if _SETTING_NAME.search(words(self._heading(index)))]
         if not any(clock for _, clock in found):
-            others = (index for index in range(min(self.table.width, 20)) if index != rate_column)
+            others = [index for index in others if index not in settings]
             found = [(index, clock) for index in others if (clock := self._times(index)) and _is_even(clock)]
-        if clocks := [clock for _, clock in found if clock]:
-            return max(clocks, key=lambda clock: (_is_even(clock), clock.wall_clock))
+        if clocks := [(index, clock) for index, clock in found if clock]:
+            # A column with no name is the row number that pandas or R added.
+            index, clock = max(
+                clocks, key=lambda each: (_is_even(each[1]), each[1].wall_clock, bool(self._heading(each[0])))
+            )
+            if self.table.names and index not in named and not (clock.wall_clock or clock.doubt):
+                self.notes.append(
+                    f"{self.name}: {self._label(index)} is taken as seconds. If not, give --time-column."
+                )
+            return clock
         if named:
             raise self._no_times(named[0])
+        for index in settings:
+            if 8 * len(set(self.table.column(index))) > len(self.table.rows) + 7:
+                raise Problem(
+                    f"{self.name}: has no time, and its rows differ in {self._label(index)}, "
+                    "so they look like the totals of several runs",
+                    "give each run's own output to `ckpttrace compare`; "
+                    "or, if a row is a second, give --time-column none",
+                )
         self.notes.append(f"{self.name}: no column holds a time, so each row is counted as one second.")
         return counted
 
@@ -181,18 +243,21 @@ class _Reader:
 
     def _times(self, index: int) -> times.Times | None:
         cells = self.table.column(index)
+        name = words(self._heading(index))
+        zone = UTC if {"utc", "gmt"} & set(name.split()) and not re.search(r"\d", name) else self.options.zone
         if 2 * sum(map(is_number, cells[:100])) <= len(cells[:100]):
             # A date and a time of day may have a column each.
             dated = [f"{date} {cell}" for date, cell in zip(self.table.column(index - 1), cells, strict=True)]
-            joined = times.from_text(dated, self.options.zone) if index and len(cells[0]) < 16 else None
-            return joined or times.from_text(cells, self.options.zone)
-        name = words(self.table.names[index]).split() if index < len(self.table.names) else []
-        unit_s = 1e-3 if "ms" in name else 60.0 if {"min", "minute", "minutes"} & set(name) else 1.0
+            joined = times.from_text(dated, zone) if index and len(cells[0]) < 16 else None
+            return joined or times.from_text(cells, zone)
+        unit_s = self._scales(
+            index, units.SECONDS, units.SECONDS.get(units.last_unit(name, units.SECONDS), 1)
+        )
         try:
             values = self._numbers(index)
         except Problem:
             return None
-        return times.from_numbers(values, unit_s, self.options.zone) if np.isfinite(values).any() else None
+        return times.from_numbers(values, unit_s, zone) if np.isfinite(values).any() else None
 
     def _latencies(self, rows: Rows, rate_column: int) -> None:
         for index, name in enumerate(self.table.names):
@@ -202,10 +267,8 @@ class _Reader:
             )
             if index == rate_column or not target or not _LATENCY_NAME.search(named):
                 continue
-            default = next((word for word in reversed(named.split()) if word in _UNITS_MS), "")
-            scale = np.array(
-                [_UNITS_MS.get(split_unit(cell)[1] or default, np.nan) for cell in self.table.column(index)]
-            )
+            default = units.LATENCY_MS.get(units.last_unit(named, units.LATENCY_MS), np.nan)
+            scale = self._scales(index, units.LATENCY_MS, default)
             if np.isnan(scale).all():
                 self.notes.append(
                     f"{self.name}: {self._label(index)} is not used, as it names no unit (ms, us or s)."
@@ -230,7 +293,10 @@ class _Reader:
         if len(proof) == 1:
             return next(iter(proof))
         separator = self.table.separator
-        if not marked or (not proof and (separator == "," or (separator in " |" and "," not in marked[0]))):
+        # A program that prints three decimals prints them in every row.
+        printed = separator in " |" and not any("," in cell for cell in marked)
+        printed = printed and not any(cell.isdigit() for cell in cells)
+        if not marked or (not proof and (separator == "," or printed)):
             return "."
         cause = (
             f"has both {excerpt(proof['.'])} and {excerpt(proof[','])}"
@@ -244,7 +310,7 @@ class _Reader:
 def _names_time(name: str) -> bool:
     named = words(name)
     return (
-        bool(_TIME_NAME.search(named))
+        bool(_TIME_NAME.search(named) or (len(named) > 3 and named in units.SECONDS))
         and not _LATENCY_NAME.search(named)
         and not re.search(r"/|\bper\b", name)
     )

@@ -127,6 +127,11 @@ def _rows(edges: Floats, counts: Floats, sums: Floats, squares: Floats, maxima: 
 
 
 def _missing_threads(logs: list[Log], summary: Summary | None) -> list[str]:
+    if left_out := max(log.left_out for log in logs):
+        return [
+            f"The folder holds {left_out} more of this run's logs, so these figures are a part of the load. "
+            "pgbench writes one file for each thread: give all of them."
+        ]
     clients = frozenset[int]().union(*(log.clients for log in logs))
     if clients:
         have, want, what = len(clients), max(max(clients) + 1, (summary and summary.clients) or 0), "clients"

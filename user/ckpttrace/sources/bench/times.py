@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 import numpy as np
 
+from ckpttrace.sources import zones
 from ckpttrace.sources.bench.series import EPOCH_MAX, EPOCH_MIN, Floats
 
 _TIME = re.compile(
@@ -14,6 +15,7 @@ _TIME = re.compile(
 _YEAR_FIRST = ("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
 _DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+_ABBREVIATED = re.compile(r"(.*\d) ([A-Z]{3,5})")
 _SERIAL_ZERO = datetime(1899, 12, 30)
 _DAY = 86400
 
@@ -27,7 +29,7 @@ class Times:
     doubt: str | None = None
 
 
-def from_numbers(values: Floats, unit_s: float, zone: tzinfo | None) -> Times:
+def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) -> Times:
     """Epoch times in any unit, a spreadsheet's day numbers, or time since the start."""
     known = values[np.isfinite(values)]
     middle = float(np.median(known))
@@ -61,7 +63,7 @@ def _read_all(cells: list[str], forms: tuple[str, ...]) -> list[datetime | None]
     for cell in cells:
         clock = _TIME.search(cell)
         try:
-            moments.append(datetime.fromisoformat(cell.replace(" UTC", "Z")) if ":" in cell else None)
+            moments.append(_from_iso(cell) if ":" in cell else None)
         except ValueError:
             text = cell[: clock.start()].replace(",", "") if clock else ""
             if text not in dates:
@@ -69,6 +71,18 @@ def _read_all(cells: list[str], forms: tuple[str, ...]) -> list[datetime | None]
             date = dates[text]
             moments.append(date + timedelta(seconds=_since_midnight(clock)) if date and clock else None)
     return [moment if moment and 1989 < moment.year < 2128 else None for moment in moments]
+
+
+def _from_iso(cell: str) -> datetime:
+    """Also with a zone's abbreviation, as `date` prints it. One with several meanings is no zone."""
+    abbreviated = _ABBREVIATED.fullmatch(cell)
+    if not abbreviated:
+        return datetime.fromisoformat(cell)
+    moment = datetime.fromisoformat(abbreviated[1])
+    if not 1989 < moment.year < 2128:
+        return moment
+    offsets = set(zones.zones_using(abbreviated[2], zones.wall_of(moment)).values())
+    return moment.replace(tzinfo=zones.fixed(offsets.pop())) if len(offsets) == 1 else moment
 
 
 def _date(text: str, forms: tuple[str, ...]) -> datetime | None:
