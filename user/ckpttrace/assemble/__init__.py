@@ -9,6 +9,7 @@ from ckpttrace.analysis.logged import log_warnings, measure_logs
 from ckpttrace.analysis.throughput import measure_throughput
 from ckpttrace.assemble import matching, timelines
 from ckpttrace.assemble.anonymize import anonymize_report, anonymize_trace
+from ckpttrace.assemble.findings import with_findings
 from ckpttrace.assemble.logs import within
 from ckpttrace.assemble.options import Options
 from ckpttrace.assemble.timelines import Span
@@ -77,13 +78,14 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> 
     if series and not throughput:
         warnings.append("The benchmark has no report between --since and --until.")
     warnings = [*report.quality.warnings, *warnings, *log_warnings(logs)]
-    return replace(
+    report = replace(
         report,
         checkpoints=checkpoints,
         log=measure_logs(logs, log_numbers) if logs.files else None,
         throughput=throughput,
         quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
     )
+    return with_findings(report, inputs.traces, window)
 
 
 def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None:

@@ -1,12 +1,15 @@
 """ckpttrace report: explain any mix of traces, server logs and benchmark output."""
 
 import argparse
+import os
 import sys
 from dataclasses import replace
 
 from ckpttrace.assemble import build_report
+from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
+from ckpttrace.model.report import Report
 from ckpttrace.render.html.report import report_page
 from ckpttrace.render.json_output import to_json
 from ckpttrace.render.prose.checkpoints import find
@@ -30,6 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print every figure as JSON")
     add_html_option(form)
+    add_fail_on_option(parser)
     add_input_options(parser)
 
 
@@ -37,6 +41,17 @@ def run(args: argparse.Namespace) -> int:
     if args.html is not None:
         check_target(args.html)
     report = build_report(or_default(args.inputs), input_options(args))
+    status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
+    try:
+        _show(report, args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader left, as `head` does. The verdict stands.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return status
+
+
+def _show(report: Report, args: argparse.Namespace) -> None:
     if args.json:
         if args.checkpoint is not None:
             report = replace(report, checkpoints=[find(report.checkpoints, args.checkpoint)])
@@ -45,4 +60,3 @@ def run(args: argparse.Namespace) -> int:
         write_page(args.html, report_page(report, args.checkpoint))
     else:
         print_report(report, args.checkpoint)
-    return 0

@@ -7,7 +7,7 @@ from rich.console import Console, RenderableType
 from ckpttrace.model.report import Report
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.prose.checkpoints import choose
-from ckpttrace.render.sections import detail, overview, recording, serverlog, throughput
+from ckpttrace.render.sections import detail, findings, overview, recording, serverlog, throughput, waits
 from ckpttrace.render.widgets import spaced
 
 Section = Callable[[Report], list[RenderableType]]
@@ -16,7 +16,7 @@ Section = Callable[[Report], list[RenderableType]]
 SUMMARIES: list[Callable[[Report], list[str]]] = [serverlog.summary, throughput.summary]
 
 # Between the table of checkpoints and the detail of one.
-SECTIONS: list[Section] = [serverlog.section, throughput.section]
+SECTIONS: list[Section] = [serverlog.section, throughput.section, waits.section]
 
 # After the detail.
 CLOSING: list[Section] = [recording.activity, recording.closing, serverlog.questions]
@@ -24,7 +24,8 @@ CLOSING: list[Section] = [recording.activity, recording.closing, serverlog.quest
 
 def opening(report: Report) -> list[RenderableType]:
     """What the reader sees first."""
-    return overview.opening(report, [sentence for summary in SUMMARIES for sentence in summary(report)])
+    more = [sentence for summary in SUMMARIES for sentence in summary(report)]
+    return spaced([findings.section(report), overview.opening(report, more)])
 
 
 def print_report(report: Report, checkpoint: int | None = None, console: Console | None = None) -> None:

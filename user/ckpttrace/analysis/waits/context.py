@@ -1,0 +1,45 @@
+"""The parts of one trace that every close look at an interval needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.analysis.waits.ledger import CALL_COLUMNS
+from ckpttrace.analysis.waits.queues import REQUEST_COLUMNS, Scene
+from ckpttrace.analysis.waits.spans import Spans
+from ckpttrace.sources.trace import Table, Trace, overlaps
+from ckpttrace.sources.trace.kinds import Kind, Span
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """`flushes` are the WAL flushes, `fills` the calls that make segments, `unreturned` the open calls."""
+
+    trace: Trace
+    scene: Scene
+    flushes: Table
+    fills: Table
+    unreturned: Table
+
+    def calls(self, start: int, end: int) -> Table:
+        pending = self.unreturned.only(*CALL_COLUMNS)
+        done = self.trace.table(Kind.CALL, CALL_COLUMNS, start, end)
+        return Table.join([done, pending[overlaps(pending, start, end)]])
+
+    def requests(self, start: int, end: int) -> Table:
+        """With a `party` column."""
+        requests = self.trace.table(Kind.REQUEST, REQUEST_COLUMNS, start, end)
+        requests.columns["party"] = self.scene.parties(requests, Spans.of(self.fills))
+        return requests
+
+    def spans(self, what: Span, start: int, end: int) -> Table:
+        return self.trace.table(Kind.SPAN, start=start, end=end, where=lambda spans: spans.what == what)
+
+    def commits(self, root: int, start: int, end: int) -> Table:
+        """Journal commits of the filesystem that holds one of the cluster's directories."""
+        roots = self.trace.snapshots[-1].roots
+        same = [
+            index for index, each in enumerate(roots) if root < len(roots) and each.dev == roots[root].dev
+        ]
+        commits = self.spans(Span.COMMIT, start, end)
+        return commits[np.isin(commits.root, same)]

@@ -1,0 +1,61 @@
+"""Arithmetic on intervals of time, in nanoseconds. An interval includes its start and not its end."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckpttrace.analysis.traced.arrays import SECOND
+from ckpttrace.sources.trace import Table
+from ckpttrace.sources.trace.table import Bools, Ints
+
+Floats = NDArray[np.float64]
+
+
+class Spans(NamedTuple):
+    """Intervals in any order. They may overlap."""
+
+    starts: Ints
+    ends: Ints
+
+    @classmethod
+    def of(cls, *tables: Table) -> "Spans":
+        """The rows' lifetimes. A request's begins when it is queued."""
+        starts = [rows.time - rows.queued if "queued" in rows.columns else rows.time for rows in tables]
+        return cls(np.concatenate(starts), np.concatenate([rows.end for rows in tables]))
+
+    @classmethod
+    def from_pairs(cls, pairs: Iterable[tuple[int, int]]) -> "Spans":
+        both = np.array(list(pairs), np.int64).reshape(-1, 2)
+        return cls(both[:, 0], both[:, 1])
+
+    def hold(self, times: Ints) -> Bools:
+        """Which times are inside any of them."""
+        begun, ended = (np.searchsorted(np.sort(side), times, side="right") for side in self)
+        return np.greater(begun, ended)
+
+    def seconds_between(self, edges: Ints) -> Floats:
+        """Their summed time between each of the ascending `edges` and the next."""
+        return (_time_since(self.starts, edges) - _time_since(self.ends, edges)) / SECOND
+
+
+def cut(start: int, end: int, *borders: Ints) -> tuple[Ints, Floats]:
+    """The pieces into which `borders` cut an interval: the start of each, and its seconds."""
+    edges = np.unique(np.clip(np.concatenate([[start, end], *borders]), start, end))
+    return edges[:-1], np.diff(edges) / SECOND
+
+
+def totals_between(edges: Ints, times: Ints, amounts: Ints | Floats | None = None) -> Floats:
+    """The sum of the amounts, or else the number of times, between each edge and the next."""
+    slots = np.searchsorted(edges, times, side="right")
+    return np.bincount(slots, amounts, len(edges) + 1).astype(np.float64)[1:-1]
+
+
+def _time_since(times: Ints, edges: Ints) -> Floats:
+    """For each step between edges, how much of it comes after each of `times`, summed."""
+    slots = np.searchsorted(edges, times, side="right")
+    earlier = np.cumsum(np.bincount(slots, minlength=len(edges) + 1))[:-2]
+    rest = np.append(edges, edges[-1])[slots] - times
+    within: Floats = np.bincount(slots, rest, len(edges) + 1).astype(np.float64)[1:-1]
+    return within + earlier * np.diff(edges)

@@ -1,0 +1,151 @@
+"""What the diagnosis is given, and what a cause says about it."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ckpttrace.analysis.waits import Observed
+from ckpttrace.analysis.waits.stalls import runs
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.model.findings import Cause, Confidence, Period
+from ckpttrace.model.report import Report
+from ckpttrace.model.throughput import PhaseName, PhaseThroughput
+from ckpttrace.sources.trace.table import Bools
+
+# A stall is counted in seconds, so no shorter wait is held against anything.
+NOTICEABLE_S = 1.0
+
+_AMOUNT = re.compile(r"(\d{1,15}) ?([A-Za-z]*)", re.ASCII)
+_UNITS = {"": 1, "B": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
+_UNITS_OF_TIME = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Claim:
+    """That a cause was at work. Of several on the same wait, the one with the least `depth` is the root."""
+
+    cause: Cause
+    summary: str
+    evidence: list[str]
+    figures: dict[str, float] = field(default_factory=dict)
+    processes: list[str] = field(default_factory=list)
+    at_most: Confidence = "proven"
+    depth: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chain:
+    """Claims on the same harm, the root first. Where `lost_s` is unknown, `weight_s` ranks it."""
+
+    claims: list[Claim]
+    confidence: Confidence
+    lost_s: float | None = None
+    weight_s: float = 0
+    checkpoints: list[int] = field(default_factory=list)
+    periods: list[Period] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A report without findings, and what was observed in each of its recordings."""
+
+    report: Report
+    observed: Sequence[Observed]
+
+    @property
+    def serving(self) -> list[Checkpoint]:
+        """The checkpoints that clients could meet."""
+        closed = {"shutdown", "end-of-recovery"}
+        return [each for each in self.report.checkpoints if not closed & set(each.causes)]
+
+    @property
+    def logged(self) -> list[Checkpoint]:
+        """Those of them that only a log shows."""
+        return [each for each in self.serving if each.source == "log" and each.complete]
+
+    def during(self, periods: Sequence[Period]) -> list[Checkpoint]:
+        return [
+            each
+            for each in self.report.checkpoints
+            if (span := span_of(each))
+            and any(p.start_s < span[1] and p.start_s + p.seconds > span[0] for p in periods)
+        ]
+
+    def unattended(self, seen: Observed) -> list[Checkpoint]:
+        """A recording's checkpoints that ran with no client to show whether they do harm."""
+        found = []
+        for each in self.serving:
+            span = span_of(each)
+            if each.source == "trace" and span and span[0] < seen.end_s and span[1] > seen.start_s:
+                busy = seen.stalls.busy[ticks_in(seen, *span)]
+                if seen.stalls.usual is None or busy.sum() <= len(busy) / 2:
+                    found.append(each)
+        return found
+
+    def benchmark_in(self, phase: PhaseName) -> PhaseThroughput | None:
+        throughput = self.report.throughput
+        phases = throughput.phases if throughput else []
+        return next((each for each in phases if each.phase == phase and each.mean_tps is not None), None)
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The server's settings and the kernel's limits, for advice. A log gives none."""
+
+    settings: dict[str, str]
+    limits: dict[str, int]
+
+    def now(self, name: str) -> str:
+        """A setting's name, with its value if that is known."""
+        return f"{name} (now {self.settings[name]})" if name in self.settings else name
+
+    def amount(self, name: str) -> float | None:
+        return amount(self.settings.get(name))
+
+
+def amount(shown: str | None) -> float | None:
+    """A setting as SHOW gives it, in bytes or seconds."""
+    found = _AMOUNT.fullmatch(shown or "")
+    unit = found and (_UNITS.get(found[2]) or _UNITS_OF_TIME.get(found[2]))
+    return int(found[1]) * unit if found and unit else None
+
+
+def span_of(checkpoint: Checkpoint) -> tuple[float, float] | None:
+    """From when to when it was seen, in seconds since 1970."""
+    phases, seconds = checkpoint.phases, checkpoint.total_s
+    if phases:
+        seconds = phases.prepare_s + phases.write_s + phases.sync_s + phases.cleanup_s
+    return None if checkpoint.start_s is None else (checkpoint.start_s, checkpoint.start_s + (seconds or 0))
+
+
+def sync_seconds(checkpoint: Checkpoint) -> float:
+    return checkpoint.phases.sync_s if checkpoint.phases else checkpoint.sync_s or 0
+
+
+def sync_period(checkpoint: Checkpoint) -> list[Period]:
+    """Its sync phase, if that can be placed."""
+    phases = checkpoint.phases
+    before = phases.prepare_s + phases.write_s if phases else checkpoint.write_s
+    if checkpoint.start_s is None or before is None:
+        return []
+    return [Period(start_s=checkpoint.start_s + before, seconds=sync_seconds(checkpoint))]
+
+
+def ticks_in(seen: Observed, start_s: float, end_s: float) -> Bools:
+    return (seen.epochs[1:] > start_s) & (seen.epochs[:-1] < end_s)
+
+
+def periods_of(seen: Observed, chosen: Bools) -> list[Period]:
+    epochs = seen.epochs.tolist()
+    return [Period(start_s=epochs[r.start], seconds=epochs[r.stop] - epochs[r.start]) for r in runs(chosen)]
+
+
+def client_seconds(seen: Observed) -> float:
+    """The time that clients spent in statements, summed over them. 0 without wait events."""
+    return float(np.nansum((seen.ticks.active * seen.ticks.seconds)[seen.stalls.busy])) * seen.sampled
+
+
+def numbers(checkpoints: Sequence[Checkpoint]) -> list[int]:
+    return [each.number for each in checkpoints]

@@ -1,0 +1,137 @@
+"""The disk is at a ceiling of requests or bytes a second, or the server's cgroup is at its quota."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from ckpttrace.analysis.waits import Observed
+from ckpttrace.analysis.waits.ledger import Load
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.analysis.waits.quotas import Limit
+from ckpttrace.analysis.waits.spans import Floats
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
+from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.render import units
+from ckpttrace.sources.trace.table import Bools
+
+# The quota is also charged for cache flushes and metadata, which are not counted here.
+_AT_QUOTA = 0.6
+_LASTING_S = 3 * NOTICEABLE_S
+
+
+def explain(blame: Blame) -> Claim | None:
+    if blame.victim is None:
+        return None
+    # A quota holds requests back before the disk sees them.
+    if blame.wait in ("unsent", "filling", "throttled") or blame.wait is Party.JOURNAL:
+        for limit, load in blame.seen.quotas:
+            reached = blame.ticks & (_rates(blame.seen, limit, load) >= _AT_QUOTA * limit.per_s)
+            if reached.sum() >= blame.ticks.sum() / 2:
+                idle = "waited while the disk had nothing to do" if blame.wait == "unsent" else "waited"
+                claim = _quota(blame.seen, limit, load, reached)
+                return replace(claim, evidence=[*claim.evidence, blame.waited(idle)])
+    strain = blame.strain
+    if not strain or not strain.ceiling:
+        return None
+    ceiling = strain.ceiling
+    # A hard disk's seeks come at a fairly even rate too, and so may the work of a disk that is merely slow.
+    seeks = ceiling.unit == "requests" and any(disk.rotational for disk in blame.seen.disks[blame.victim])
+    if (seeks or not blame.heavy) and not (ceiling.exact and strain.serving_s >= 2 * NOTICEABLE_S):
+        return None
+    immediate = any("immediate" in each.causes for each in blame.checkpoints)
+    burst = blame.wait is Party.CHECKPOINT and immediate and ceiling.unit == "bytes"
+    rate = _shown(ceiling.per_s, ceiling.unit == "bytes")
+    return Claim(
+        cause="device-limit",
+        summary=f"The disk was at a ceiling of about {rate}.",
+        evidence=[
+            f"With requests always waiting, {blame.disk} completed an even {rate}.",
+            blame.waited("waited their turn"),
+        ],
+        figures={f"ceiling_{ceiling.unit}_per_s": ceiling.per_s},
+        at_most="likely",
+        depth=Depth.CEILING_OF_BURST if burst else Depth.CEILING_OF_STEADY_LOAD,
+    )
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    for seen in case.observed:
+        for limit, load in seen.quotas:
+            felt = (seen.ticks.waiting >= 0.5) | ~seen.stalls.busy
+            reached = felt & (_rates(seen, limit, load) >= 0.85 * limit.per_s)
+            if (seconds := float(seen.ticks.seconds[reached].sum())) >= _LASTING_S - 0.1:
+                periods = periods_of(seen, reached)
+                yield Chain(
+                    claims=[_quota(seen, limit, load, reached)],
+                    confidence="likely",
+                    weight_s=seconds,
+                    checkpoints=numbers(case.during(periods)),
+                    periods=periods,
+                )
+    yield from _behind_schedule(case)
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    spread = (
+        f"raise {conditions.now('checkpoint_timeout')} and {conditions.now('max_wal_size')}, so that "
+        "checkpoints write less each second. Recovery after a crash then takes longer."
+    )
+    if "quota_per_s" in claim.figures:
+        return f"Raise the quota, which leaves less of the disk to the other groups. Or {spread}"
+    return (
+        "Give the volume a higher limit, which costs more, and check whether it lives on burst credit. Or "
+        f"{spread}"
+    )
+
+
+def _rates(seen: Observed, limit: Limit, load: Load) -> Floats:
+    table = load.read if limit.key.startswith("r") else load.written
+    rates: Floats = table[:, int(limit.key.endswith("bps"))] / seen.ticks.seconds
+    return rates
+
+
+def _shown(per_s: float, in_bytes: bool) -> str:
+    return f"{units.size(per_s)}/s" if in_bytes else f"{units.count(per_s)} requests a second"
+
+
+def _quota(seen: Observed, limit: Limit, load: Load, reached: Bools) -> Claim:
+    used, in_bytes = float(np.median(_rates(seen, limit, load)[reached])), limit.key.endswith("bps")
+    seconds = units.duration(float(seen.ticks.seconds[reached].sum()))
+    return Claim(
+        cause="device-limit",
+        summary="The server's control group was at its I/O quota.",
+        evidence=[
+            f"{limit.file} allows {limit.key}={limit.per_s} on {limit.disk_name}, and for {seconds} the "
+            f"server {'read' if limit.key.startswith('r') else 'wrote'} {_shown(used, in_bytes)}."
+        ],
+        figures={"quota_per_s": limit.per_s, "used_per_s": used},
+        depth=Depth.QUOTA,
+    )
+
+
+def _behind_schedule(case: Case) -> Iterator[Chain]:
+    """In a log: a timed checkpoint whose write phase alone outlasted checkpoint_timeout."""
+    timed = [each for each in case.logged if each.causes == ["time"] and each.kind == "checkpoint"]
+    gaps = [
+        b.start_s - a.start_s
+        for a, b in pairwise(timed)
+        if a.start_s and b.start_s and b.number == a.number + 1
+    ]
+    # The setting cannot be under 30 s.
+    timeout = min((gap for gap in gaps if gap >= 29), default=None)
+    late = [each for each in timed if timeout and (each.write_s or 0) > 1.2 * timeout]
+    if timeout and late:
+        worst = max(late, key=lambda each: each.write_s or 0)
+        claim = Claim(
+            cause="device-limit",
+            summary="A paced checkpoint could not keep its schedule, as when the disk is at its limit.",
+            evidence=[
+                f"Checkpoint {worst.number} took {units.duration(worst.write_s)} to write "
+                f"{units.plural(worst.buffers, 'buffer')}, though one is due every {units.duration(timeout)}."
+            ],
+            figures={"write_s": worst.write_s or 0, "interval_s": timeout},
+        )
+        yield Chain(claims=[claim], confidence="possible", checkpoints=numbers(late))

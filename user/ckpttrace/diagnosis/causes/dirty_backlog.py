@@ -1,0 +1,150 @@
+"""Written pages pile up in the page cache, and an fsync or the kernel's flusher sends them all at once."""
+
+from collections.abc import Iterator
+
+from ckpttrace.analysis.waits import Observed
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.diagnosis import syncs
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import (
+    NOTICEABLE_S,
+    Case,
+    Chain,
+    Claim,
+    Conditions,
+    span_of,
+    sync_period,
+    sync_seconds,
+)
+from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.render import units
+
+_SUMMARY = "Written pages piled up in the page cache and then went to the disk all at once."
+# Less than this is what checkpoint_flush_after leaves behind when it works.
+_LEAST_BACKLOG = 2 << 20
+
+
+def explain(blame: Blame) -> Claim | None:
+    strain = blame.behind(Party.FSYNC, Party.FLUSHER)
+    if not strain or strain.bytes < _LEAST_BACKLOG:
+        return None
+    slowest = max(blame.checkpoints, key=sync_seconds, default=None)
+    by_fsync = blame.wait is Party.FSYNC
+    if by_fsync and slowest and syncs.is_many_small(slowest):
+        return None
+    sender = "the checkpoint's fsyncs" if by_fsync else "the kernel's flusher"
+    evidence = [blame.waited(f"queued behind {units.size(strain.bytes)} that {sender} sent to {blame.disk}")]
+    figures: dict[str, float] = {"burst_bytes": strain.bytes, "held_s": blame.held_s}
+    if by_fsync and slowest:
+        evidence += [syncs.sync_sentence(slowest), *_backlog(slowest)]
+        figures |= _figures(slowest)
+    return Claim(
+        cause="dirty-backlog", summary=_SUMMARY, evidence=evidence, figures=figures, depth=Depth.BACKLOG
+    )
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    for seen in case.observed:
+        for checkpoint in case.unattended(seen):
+            yield from _unattended(seen, checkpoint)
+    slow = [(each, seconds) for each in case.logged if (seconds := _slow_files_s(each)) >= NOTICEABLE_S]
+    if slow:
+        worst, _ = max(slow, key=lambda pair: pair[1])
+        claim = Claim(
+            cause="dirty-backlog",
+            summary="An fsync waited for long, as it does when written pages pile up in the page cache.",
+            evidence=[syncs.sync_sentence(worst), *_overrun(case, worst)],
+            figures=syncs.sync_figures(worst),
+            at_most="possible" if syncs.is_many_small(worst) else "likely",
+        )
+        yield from syncs.from_log(case, slow, claim)
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    now, background = conditions.now, conditions.limits.get("background_threshold_bytes")
+    kernel = f" (in effect {units.size(background)})" if background else ""
+    lower = (
+        f"lower vm.dirty_background_bytes{kernel} to about what the disk writes in a second, "
+        "at the price of slower temporary files and bulk loads for the whole host."
+    )
+    flush_after = conditions.amount("checkpoint_flush_after")
+    if flush_after == 0:
+        return (
+            f"Set {now('checkpoint_flush_after')} to 256kB, so that pages go to the disk as they are "
+            "written. The kernel then has fewer writes to join, which can lower the mean throughput."
+        )
+    if flush_after is None:
+        return (
+            "Check that checkpoint_flush_after is not 0: 256kB sends pages as they are written, though the "
+            f"kernel then has fewer to join. If it is set, {lower} A recording shows whose pages they are."
+        )
+    return (
+        f"{now('checkpoint_flush_after')} covers only the checkpointer's pages. Set "
+        f"{now('backend_flush_after')} to 256kB for the others', which makes a backend that writes wait for "
+        f"the disk. Or {lower}"
+    )
+
+
+def _slow_files_s(checkpoint: Checkpoint) -> float:
+    return (checkpoint.longest_sync_s or 0) if syncs.is_many_small(checkpoint) else sync_seconds(checkpoint)
+
+
+def _unattended(seen: Observed, checkpoint: Checkpoint) -> Iterator[Chain]:
+    """Its fsyncs spent a noticeable time on their own pages, and on the flush that made those durable."""
+    periods = sync_period(checkpoint)
+    calls = [
+        call
+        for call in seen.waits.slow_calls
+        for period in periods
+        if call.call == "fsync" and call.own_bytes >= _LEAST_BACKLOG
+        if -1e-3 <= call.start_s - period.start_s <= period.seconds
+    ]
+    own = [
+        p
+        for call in calls
+        for p in call.parts
+        if p.part in ("own-data", "cache-flush") or p.behind == "flusher"
+    ]
+    seconds, sent = sum(part.seconds for part in own), sum(call.own_bytes for call in calls)
+    most = sent >= (checkpoint.io.written_bytes if checkpoint.io else 0) / 4
+    if most and seconds >= max(NOTICEABLE_S, sync_seconds(checkpoint) / 2):
+        evidence = [
+            syncs.sync_sentence(checkpoint),
+            f"Its fsyncs waited {units.duration(seconds)} for {units.size(sent)} of their own pages.",
+            *_backlog(checkpoint),
+        ]
+        claim = Claim(
+            cause="dirty-backlog", summary=_SUMMARY, evidence=evidence, figures=_figures(checkpoint)
+        )
+        yield Chain(
+            claims=[claim],
+            confidence="likely",
+            weight_s=seconds,
+            checkpoints=[checkpoint.number],
+            periods=periods,
+        )
+
+
+def _backlog(checkpoint: Checkpoint) -> list[str]:
+    io = checkpoint.io
+    if not io or io.backlog_at_sync_bytes is None:
+        return []
+    others = f" Other processes had left {units.size(io.inherited_bytes)}." if io.inherited_bytes else ""
+    return [
+        f"When it began, {units.size(io.backlog_at_sync_bytes)} of the {units.size(io.written_bytes)} "
+        f"that the checkpointer had written was still unsent.{others}"
+    ]
+
+
+def _figures(checkpoint: Checkpoint) -> dict[str, float]:
+    backlog = checkpoint.io.backlog_at_sync_bytes if checkpoint.io else None
+    return syncs.sync_figures(checkpoint) | ({} if backlog is None else {"backlog_at_sync_bytes": backlog})
+
+
+def _overrun(case: Case, checkpoint: Checkpoint) -> list[str]:
+    following = next((c for c in case.serving if c.number == checkpoint.number + 1), None)
+    span = span_of(checkpoint)
+    if span and following and following.start_s and abs(following.start_s - span[1]) < 1.5:
+        return ["It overran: the next one was already due, and started as it ended."]
+    return []

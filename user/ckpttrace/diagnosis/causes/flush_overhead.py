@@ -1,0 +1,77 @@
+"""A flush_after setting costs more than it saves. What it saves shows only in a run without it."""
+
+from collections.abc import Iterator
+
+from ckpttrace.analysis.waits import Observed
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.analysis.waits.strain import SMALL_BYTES
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, client_seconds, periods_of
+from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.second_run import faster_run
+from ckpttrace.render import units
+
+_SETTINGS = ("checkpoint_flush_after", "bgwriter_flush_after", "backend_flush_after")
+
+
+def explain(blame: Blame) -> Claim | None:
+    """Pages that lie side by side went out in small requests, because each batch is sent at once."""
+    strain = blame.behind(Party.CHECKPOINT, Party.BACKENDS)
+    names = _SETTINGS[:1] if blame.wait is Party.CHECKPOINT else _SETTINGS[1:]
+    small = [name for name in names if 0 < (amount(blame.seen.settings.get(name)) or 0) <= SMALL_BYTES]
+    if not (strain and small and strain.mean_bytes <= SMALL_BYTES and strain.adjacent_share > 0.5):
+        return None
+    evidence = [
+        blame.waited(
+            f"queued behind {units.plural(strain.requests, 'request')} of {units.size(strain.mean_bytes)}"
+        ),
+        f"{units.percent(strain.adjacent_share)} of them continued the one before, and could have been "
+        "joined to it.",
+    ]
+    return _claim(blame.case, blame.seen, small[0], evidence, {"bytes_per_request": strain.mean_bytes})
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    """Clients spend a good part of their time starting writeback."""
+    for seen in case.observed:
+        busy, calls = seen.stalls.busy, seen.calls
+        hinting, whole = float(calls.client_hinting_s[busy].sum()), client_seconds(seen)
+        if seen.stalls.usual and whole and hinting >= whole / 10 and amount(seen.settings.get(_SETTINGS[2])):
+            said = (
+                f"Clients spent {units.percent(min(hinting / whole, 1))} of their time in "
+                f"{units.plural(calls.client_hints[busy].sum(), 'call')} of sync_file_range."
+            )
+            claim = _claim(case, seen, _SETTINGS[2], [said], {"hinting_share": hinting / whole})
+            weight_s = hinting / whole * float(seen.ticks.seconds[busy].sum())
+            yield Chain(
+                claims=[claim], confidence="likely", weight_s=weight_s, periods=periods_of(seen, busy)
+            )
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    name = next(name for name in _SETTINGS if name in claim.figures)
+    larger = "2MB" if claim.figures[name] >= 256 << 10 else "256kB"
+    return (
+        f"Try {conditions.now(name)} at {larger}, and at 0, and give `ckpttrace report` both recordings. Let "
+        "each span several checkpoints: larger batches make fewer requests, but leave more for an fsync to "
+        "wait for."
+    )
+
+
+def _claim(case: Case, seen: Observed, name: str, evidence: list[str], figures: dict[str, float]) -> Claim:
+    own = amount(seen.settings[name]) or 0
+
+    def flushes_less(other: Observed) -> bool:
+        theirs = amount(other.settings.get(name))
+        return theirs is not None and (theirs == 0 or theirs > own)
+
+    compared = faster_run(case, seen, _SETTINGS, flushes_less)
+    verb = "costs" if compared else "may cost"
+    return Claim(
+        cause="flush-overhead",
+        summary=f"{name} = {seen.settings[name]} {verb} more than it saves here.",
+        evidence=[*evidence, *filter(None, [compared])],
+        figures=figures | {name: own},
+        at_most="likely" if compared else "possible",
+        depth=Depth.SMALL_FLUSHES,
+    )

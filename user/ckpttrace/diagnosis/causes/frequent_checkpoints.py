@@ -1,0 +1,138 @@
+"""max_wal_size or explicit requests start checkpoints long before the timer would."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
+
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, numbers
+from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.render import units
+
+# The defaults of checkpoint_warning and checkpoint_timeout.
+_WARNING_S, _TIMEOUT_S = 30, 300
+# A few in a row are what a bulk load or CREATE DATABASE causes on any server.
+_FEWEST_GAPS = {"wal": 2, "requested": 4}
+
+
+@dataclass(frozen=True)
+class _Series:
+    """Checkpoints that one thing started too soon after the one before, and by how many seconds after."""
+
+    started_by: str
+    checkpoints: list[Checkpoint]
+    gaps: list[float]
+
+
+def explain(blame: Blame) -> Claim | None:
+    return claim_on(blame.case, blame.checkpoints) if blame.behind(Party.CHECKPOINT) else None
+
+
+def claim_on(case: Case, checkpoints: list[Checkpoint]) -> Claim | None:
+    """The claim, if one of `checkpoints` came too soon."""
+    hit = set(numbers(checkpoints))
+    return next((_claim(case, each) for each in _series(case) if hit & set(numbers(each.checkpoints))), None)
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    found, log = _series(case), case.report.log
+    for each in found:
+        yield Chain(claims=[_claim(case, each)], confidence="likely", checkpoints=numbers(each.checkpoints))
+    if log and log.too_frequent and not found:
+        forced = [each for each in case.serving if _started_by(each) == "wal"]
+        yield Chain(
+            claims=[_claim(case, _Series("wal", forced, []))],
+            confidence="likely" if log.too_frequent >= _FEWEST_GAPS["wal"] else "possible",
+            checkpoints=numbers(forced),
+        )
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    if "requested" in claim.figures:
+        return (
+            "Find what asks for them, and ask less often: a CHECKPOINT in a script, a backup, or CREATE or "
+            "DROP DATABASE. log_statement shows it. Recovery after a crash then has more WAL to replay."
+        )
+    timeout, rate = conditions.amount("checkpoint_timeout"), claim.figures.get("wal_bytes_per_s")
+    enough = ""
+    if rate:
+        # A checkpoint starts once WAL reaches max_wal_size / (1 + checkpoint_completion_target).
+        gigabytes = -(-2 * rate * (timeout or _TIMEOUT_S) // (1 << 30))
+        cycle = units.duration(timeout or _TIMEOUT_S)
+        enough = (
+            f" At this rate, {gigabytes:.0f}GB lasts for a cycle of {cycle}, and the rate falls with fewer "
+            "page images."
+        )
+    return (
+        f"Raise {conditions.now('max_wal_size')} until {conditions.now('checkpoint_timeout')} starts "
+        f"them.{enough} It takes that much disk, and recovery after a crash takes longer."
+    )
+
+
+def _started_by(checkpoint: Checkpoint) -> str | None:
+    causes = set(checkpoint.causes)
+    if checkpoint.forced_by_recorder or checkpoint.kind != "checkpoint" or "time" in causes:
+        return None
+    return "wal" if "wal" in causes else "requested" if causes & {"force", "immediate", "wait"} else None
+
+
+def _series(case: Case) -> list[_Series]:
+    pairs = [
+        (after, after.start_s - before.start_s)
+        for before, after in pairwise(case.serving)
+        if before.start_s and after.start_s and after.number == before.number + 1
+        if "start-not-seen" not in before.partial
+    ]
+    timed = [gap for each, gap in pairs if each.causes == ["time"]]
+    known = [amount(seen.settings.get("checkpoint_timeout")) for seen in case.observed]
+    timeout = next(filter(None, known), None) or (min(timed) if timed else _TIMEOUT_S)
+    counts = Counter(_started_by(each) for each in case.serving)
+    found = []
+    for started_by, fewest in _FEWEST_GAPS.items():
+        usual = counts[started_by] > len(case.serving) / 2
+        # Most of them well ahead of the timer, or else enough of them at what the server calls too frequent.
+        limit = max(timeout / 2, 0) if usual else min(_WARNING_S, timeout / 2)
+        soon = [
+            (c, gap) for c, gap in pairs if _started_by(c) == started_by and gap < limit and c.buffers != 0
+        ]
+        if len(soon) >= max(fewest, counts[started_by] / 4 if usual else len(case.serving) / 10):
+            found.append(_Series(started_by, [each for each, _ in soon], [gap for _, gap in soon]))
+    return found
+
+
+def _claim(case: Case, series: _Series) -> Claim:
+    by_wal = series.started_by == "wal"
+    evidence, figures = [], {series.started_by: float(len(series.checkpoints))}
+    if series.gaps:
+        figures["interval_s"] = median(series.gaps)
+        evidence.append(
+            f"{len(series.gaps):,} of {len(case.serving):,} checkpoints were started by "
+            f"{'WAL volume' if by_wal else 'a request'}, typically {units.duration(figures['interval_s'])} "
+            "after the one before."
+        )
+    if case.report.log and (warned := case.report.log.too_frequent) and by_wal:
+        evidence.append(
+            f"The server logged {units.plural(warned, 'warning')} that they occur too frequently."
+        )
+    distances = [each.server.distance_bytes if each.server else None for each in series.checkpoints]
+    rates = [size / gap for size, gap in zip(distances, series.gaps, strict=False) if size and gap > 0]
+    rates = rates or [each.wal.bytes / each.seconds for each in case.report.recordings if each.seconds]
+    if rates and by_wal:
+        figures["wal_bytes_per_s"] = median(rates)
+        evidence.append(f"WAL grew by {units.size(figures['wal_bytes_per_s'])}/s.")
+    if images := next(filter(None, (seen.waits.page_images_per_transaction for seen in case.observed)), None):
+        figures["page_images_per_transaction"] = images
+        evidence.append(
+            f"Each makes pages be logged whole again: {units.factor(images)} images a transaction."
+        )
+    return Claim(
+        cause="frequent-checkpoints",
+        summary=f"{'max_wal_size' if by_wal else 'Requests'} forced one checkpoint soon after another.",
+        evidence=evidence,
+        figures=figures,
+        depth=Depth.FREQUENT,
+    )

@@ -1,0 +1,63 @@
+"""Asynchronous commit delays hint bits, so readers keep asking CLOG. It costs CPU, and no I/O."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ckpttrace.analysis.waits import Observed
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, periods_of
+from ckpttrace.diagnosis.second_run import faster_run
+from ckpttrace.render import units
+
+_SETTINGS = ("synchronous_commit", "wal_writer_delay", "wal_writer_flush_after")
+# A commit touches CLOG once, and each row that it changed a few times until it is hinted. pgbench's
+# transaction, with its hot rows, comes to about ten even when WAL is flushed promptly.
+_SOARING = 25
+_FEWEST_TPS = 100
+
+
+def explain(blame: Blame) -> None:
+    """It slows every second alike, and stalls none."""
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    for seen in case.observed:
+        lookups, busy = seen.waits.clog_lookups_per_transaction or 0, seen.stalls.busy
+        if (
+            seen.ticks.measure != "transactions"
+            or (seen.stalls.usual or 0) < _FEWEST_TPS
+            or lookups < _SOARING
+        ):
+            continue
+        transactions = float(np.nansum((seen.ticks.transactions * seen.ticks.seconds)[busy]))
+        per_flush = transactions / max(float(seen.calls.flushes[busy].sum()), 1)
+        # Sessions can set it for themselves. One flush serves at most one waiting commit of each client.
+        if per_flush <= 2 * max(float(np.nan_to_num(seen.ticks.active).max()), 1):
+            continue
+
+        def fewer(other: Observed, own: float = lookups) -> bool:
+            return (other.waits.clog_lookups_per_transaction or own) <= own / 2
+
+        compared = faster_run(case, seen, _SETTINGS, fewer)
+        claim = Claim(
+            cause="hint-bits",
+            summary="Commits are flushed late, so hint bits cannot be set and readers keep asking CLOG.",
+            evidence=[
+                f"A transaction made {units.count(lookups)} CLOG look-ups.",
+                f"Commits did not wait for WAL: one flush served {units.count(per_flush)} of them.",
+                *filter(None, [compared]),
+            ],
+            figures={"clog_lookups_per_transaction": lookups, "transactions_per_flush": per_flush},
+        )
+        yield Chain(
+            claims=[claim], confidence="likely" if compared else "possible", periods=periods_of(seen, busy)
+        )
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    return (
+        f"Lower {conditions.now('wal_writer_delay')} to 10ms and {conditions.now('wal_writer_flush_after')} "
+        "to 1MB or less, and give `ckpttrace report` both recordings. WAL is then flushed more often, which "
+        "costs I/O."
+    )

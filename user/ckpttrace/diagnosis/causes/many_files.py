@@ -1,0 +1,83 @@
+"""A sync phase that is long because of the number of its fsyncs."""
+
+from collections.abc import Iterator
+
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.diagnosis import syncs
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import (
+    NOTICEABLE_S,
+    Case,
+    Chain,
+    Claim,
+    Conditions,
+    span_of,
+    sync_period,
+    sync_seconds,
+)
+from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.render import units
+
+_THOUSANDS = 1000
+
+
+def explain(blame: Blame) -> Claim | None:
+    slowest = max(blame.checkpoints, key=sync_seconds, default=None)
+    if not (blame.behind(Party.FSYNC) and slowest and syncs.is_many_small(slowest)):
+        return None
+    return _claim(slowest, blame.waited("queued behind the writes and cache flushes of those fsyncs"))
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    unattended = {each.number for seen in case.observed for each in case.unattended(seen)}
+    for each in case.serving:
+        if each.source == "trace" and syncs.is_many_small(each):
+            long = sync_seconds(each) >= NOTICEABLE_S
+            if _kept_waiting(each) or (long and each.number in unattended):
+                yield Chain(
+                    claims=[_claim(each)],
+                    confidence="likely" if long else "possible",
+                    weight_s=sync_seconds(each),
+                    checkpoints=[each.number],
+                    periods=sync_period(each),
+                )
+    slow = [
+        (each, sync_seconds(each) - (each.longest_sync_s or 0))
+        for each in case.logged
+        if syncs.is_many_small(each) and (sync_seconds(each) >= NOTICEABLE_S or _kept_waiting(each))
+    ]
+    if slow:
+        yield from syncs.from_log(case, slow, _claim(max(slow, key=lambda pair: pair[1])[0]))
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    return (
+        "Change fewer tables and indexes between two checkpoints: use fewer, larger partitions, drop unused "
+        "indexes, and make scratch tables temporary. Each fsync costs a cache flush, so a disk whose cache "
+        f"is protected against power loss helps too. Raising {conditions.now('checkpoint_timeout')} makes "
+        "the fsyncs rarer, and recovery after a crash longer."
+    )
+
+
+def _kept_waiting(checkpoint: Checkpoint) -> bool:
+    """Whoever asked for it spent most of the wait on its files, even if no other client noticed."""
+    span = span_of(checkpoint)
+    whole = span[1] - span[0] if span else checkpoint.total_s or 0
+    thousands = (checkpoint.sync_files or 0) >= _THOUSANDS
+    return "wait" in checkpoint.causes and thousands and sync_seconds(checkpoint) > whole / 2
+
+
+def _claim(checkpoint: Checkpoint, *more: str) -> Claim:
+    evidence = [syncs.sync_sentence(checkpoint)]
+    if checkpoint.sync_files:
+        each = units.duration(sync_seconds(checkpoint) / checkpoint.sync_files)
+        pages = checkpoint.buffers and units.factor(checkpoint.buffers / checkpoint.sync_files)
+        evidence.append(f"That is {each} a file" + (f", for {pages} buffers in each." if pages else "."))
+    return Claim(
+        cause="many-files",
+        summary="The sync phase went to a great many small fsyncs, and not to one slow file.",
+        evidence=[*evidence, *more],
+        figures=syncs.sync_figures(checkpoint),
+        depth=Depth.MANY_FILES,
+    )

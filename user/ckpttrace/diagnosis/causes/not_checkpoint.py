@@ -1,0 +1,98 @@
+"""The stall is real, and something other than a checkpoint caused it.
+
+It takes a wait that says what. A stall without one, as when the host is short of CPU, gets no finding.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.analysis.waits.stalls import mean_events
+from ckpttrace.diagnosis.blame import Blame, is_not_storage
+from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions
+from ckpttrace.model.findings import Confidence
+from ckpttrace.render import units
+
+# Below this share of the usual progress, nothing is merely slow.
+_HALT = 0.05
+_LONG_HALT_S = 2 * NOTICEABLE_S
+
+
+def explain(blame: Blame) -> Claim | None:
+    seen = blame.seen
+    halted = blame.ticks & (seen.ticks.progress <= _HALT * (seen.stalls.usual or 0))
+    if blame.wait == "event":
+        return _event(blame, bool(halted.any()))
+    if blame.checkpoints or seen.quotas or (blame.strain and blame.strain.ceiling):
+        return None
+    warm = bool(np.any(seen.stalls.calm[: blame.holdup.ticks.start]))
+    if warm and blame.lost_s >= _LONG_HALT_S and (strain := blame.behind(Party.READS)):
+        said = blame.waited(f"queued behind {units.size(strain.bytes)} of the server's own reads")
+        return _claim("Reads from the disk stalled the clients, with no checkpoint running.", [said], "reads")
+    idle = blame.wait in ("unsent", Party.CACHE_FLUSH, Party.UNKNOWN) or (
+        blame.wait is Party.WAL and not blame.heavy
+    )
+    if idle and min(seen.ticks.seconds[halted].sum(), blame.held_s) >= _LONG_HALT_S:
+        said = blame.waited(f"hung, though {blame.disk} had no load to speak of")
+        return _claim("Storage stopped answering, with no checkpoint running.", [said], "storage")
+    return None
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    """With a log and a benchmark: the stalled seconds lie between the checkpoints."""
+    throughput, outside = case.report.throughput, case.benchmark_in("outside")
+    if case.observed or not (throughput and outside and case.logged and throughput.stalled_s):
+        return
+    seconds = outside.measured_s * (outside.stalled_percent or 0) / 100
+    brisk = (throughput.median_tps or 0) >= 10 * throughput.stall_tps
+    if brisk and seconds >= max(_LONG_HALT_S, 0.8 * throughput.stalled_s):
+        said = (
+            f"{units.duration(seconds)} of the {units.duration(throughput.stalled_s)} stalled lay outside "
+            "any."
+        )
+        claim = _claim("The benchmark stalled while no checkpoint was running.", [said], "outside")
+        yield Chain(claims=[claim], confidence="possible", lost_s=seconds)
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    steps = {
+        "lock": "Find the holder with log_lock_waits or pg_blocking_pids(), and shorten its transaction. "
+        "lock_timeout makes a waiter fail instead of holding up those behind it.",
+        "standby": "Look at the synchronous standby: its disk, its load and the network to it.",
+        "reads": "Find the query that reads so much, with pg_stat_statements or log_min_duration_statement.",
+        "storage": "Look at the kernel's log, and at snapshots, freezes and other tenants of the storage.",
+    }
+    step = next((text for kind, text in steps.items() if kind in claim.figures), None)
+    return (
+        f"Checkpoint settings will not help. {step or 'Record the next stall to see what clients wait for.'}"
+    )
+
+
+def _event(blame: Blame, halted: bool) -> Claim | None:
+    """A wait that is always there grows whenever its holder gets no CPU, so it must be new or total."""
+    seen = blame.seen
+    usual = mean_events(seen.ticks, seen.stalls.calm) if seen.stalls.calm.any() else {}
+    event, backends = next((name, n) for name, n in blame.events.items() if is_not_storage(name))
+    if not halted and usual.get(event, 0) > backends / 10:
+        return None
+    evidence = [
+        f"For {units.duration(blame.seconds)}, {units.factor(backends)} clients on average waited in "
+        f"{event}, against {units.factor(usual.get(event, 0))} otherwise. No slow write or flush accounts "
+        "for that."
+    ]
+    if idle := mean_events(seen.ticks, blame.ticks).get("idle in transaction", 0):
+        evidence.append(f"Meanwhile {units.factor(idle)} were idle in a transaction.")
+    if blame.checkpoints:
+        evidence.append(
+            f"{blame.checkpoints[0].kind.capitalize()} {blame.checkpoints[0].number} only ran at the same "
+            "time."
+        )
+    if event == "IPC:SyncRep":
+        return _claim("Clients waited for a synchronous standby, not for a checkpoint.", evidence, "standby")
+    return _claim(f"Clients waited for a lock ({event}), not for a checkpoint.", evidence, "lock")
+
+
+def _claim(summary: str, evidence: list[str], kind: str) -> Claim:
+    sure: Confidence = "proven" if kind in ("lock", "standby") else "likely"
+    return Claim(cause="not-checkpoint", summary=summary, evidence=evidence, figures={kind: 1}, at_most=sure)

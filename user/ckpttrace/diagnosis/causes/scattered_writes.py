@@ -1,0 +1,115 @@
+"""Small requests, few of which continue the one before, take up all of the disk's time."""
+
+from collections.abc import Iterator, Sequence
+
+from ckpttrace.analysis.order_traits import FEWEST_PAGES, backward_share
+from ckpttrace.analysis.waits.holdups import Victim
+from ckpttrace.analysis.waits.queues import Party
+from ckpttrace.analysis.waits.strain import SMALL_BYTES
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, span_of
+from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.model.findings import Period
+from ckpttrace.render import units
+from ckpttrace.sources.trace.facts import Disk
+
+_SUMMARY = "Small, scattered write requests took up all of the disk's time."
+# Flash serves a small write in far less, so there its size is not what saturates the disk.
+_COSTLY_REQUEST_S = 0.0005
+# Half of the steps go backwards in a random order, and none in a sorted one.
+_UNSORTED = 0.2
+
+
+def explain(blame: Blame) -> Claim | None:
+    strain = blame.behind(Party.CHECKPOINT, Party.FSYNC, Party.FLUSHER, Party.BACKENDS)
+    if not strain or not blame.victim or strain.requests < FEWEST_PAGES:
+        return None
+    each_s, unsorted = strain.device_s / strain.requests, _backward(blame.checkpoints)
+    costly = each_s >= _COSTLY_REQUEST_S or unsorted
+    if strain.mean_bytes > SMALL_BYTES / 2 or strain.adjacent_share > 0.5 or not costly:
+        return None
+    disks = blame.seen.disks[blame.victim]
+    limited = strain.ceiling and strain.ceiling.exact
+    seeks = not limited or all(disk.rotational and not disk.virtual for disk in disks)
+    evidence = [
+        blame.waited(f"queued behind {units.plural(strain.requests, 'data request')} on {blame.disk}"),
+        *_sizes(strain.mean_bytes, each_s, strain.adjacent_share, unsorted, disks),
+    ]
+    return Claim(
+        cause="scattered-writes",
+        summary=_SUMMARY,
+        evidence=evidence,
+        figures=_figures(strain.mean_bytes, each_s, unsorted),
+        depth=Depth.UNSORTED if unsorted else Depth.SEEKS if seeks else Depth.SMALL_REQUESTS,
+    )
+
+
+def notice(case: Case) -> Iterator[Chain]:
+    """With no client running: a checkpoint that the disk held back for seconds, a page or two at a time."""
+    for seen in case.observed:
+        for each in case.unattended(seen):
+            io, span, unsorted = each.io, span_of(each), _backward([each])
+            if not (span and io and io.requests and io.bytes_per_request and io.device_busy_s):
+                continue
+            busy_s, each_s = io.device_busy_s, io.device_busy_s / io.requests
+            saturated = busy_s >= max(3 * NOTICEABLE_S, 0.75 * (span[1] - span[0]))
+            small = io.bytes_per_request <= SMALL_BYTES / 4 and (io.adjacent_request_share or 0) <= 0.5
+            if saturated and small and (unsorted or each_s >= 2 * _COSTLY_REQUEST_S):
+                evidence = [
+                    f"The {io.requests:,} requests of {each.kind} {each.number} kept the disk busy for "
+                    f"{units.duration(busy_s)} of its {units.duration(span[1] - span[0])}.",
+                    *_sizes(
+                        io.bytes_per_request,
+                        each_s,
+                        io.adjacent_request_share,
+                        unsorted,
+                        seen.disks[Victim.WRITE],
+                    ),
+                ]
+                figures = _figures(io.bytes_per_request, each_s, unsorted)
+                yield Chain(
+                    claims=[
+                        Claim(cause="scattered-writes", summary=_SUMMARY, evidence=evidence, figures=figures)
+                    ],
+                    confidence="likely",
+                    weight_s=span[1] - span[0],
+                    checkpoints=[each.number],
+                    periods=[Period(start_s=span[0], seconds=span[1] - span[0])],
+                )
+
+
+def advise(conditions: Conditions, claim: Claim) -> str:
+    now = conditions.now
+    if conditions.settings.get("checkpoint_sort") == "off":
+        return f"Turn {now('checkpoint_sort')} on, as in a stock server. It costs a sort in memory."
+    return (
+        f"Raise {now('checkpoint_timeout')} and {now('max_wal_size')}: each checkpoint then finds more dirty "
+        "pages side by side and has longer to write them, and recovery after a crash takes longer. Keys that "
+        "grow in order dirty fewer index pages than random ones. Failing that, the load needs a disk that "
+        "takes more requests a second."
+    )
+
+
+def _backward(checkpoints: Sequence[Checkpoint]) -> float | None:
+    """The share of write calls that went backwards in their file, if the checkpoint was unsorted."""
+    orders = [each.io.call_order for each in checkpoints if each.io and each.io.pages >= FEWEST_PAGES]
+    return next((share for order in orders if (share := backward_share(order) or 0) >= _UNSORTED), None)
+
+
+def _sizes(
+    size: float, each_s: float, adjacent: float | None, backward: float | None, disks: Sequence[Disk]
+) -> list[str]:
+    said = [f"They averaged {units.size(size)} and {units.duration(each_s)} of the disk's time each."]
+    # On flash, RAID and virtual disks an address says nothing about time.
+    if adjacent is not None and all(d.rotational and not d.virtual and not d.raid for d in disks):
+        said.append(f"{units.percent(1 - adjacent)} of them made the disk seek.")
+    if backward:
+        said.append(f"The checkpoint was unsorted: {units.percent(backward)} of its writes went backwards.")
+    return said
+
+
+def _figures(size: float, each_s: float, backward: float | None) -> dict[str, float]:
+    return {"bytes_per_request": size, "seconds_per_request": each_s} | (
+        {"backward_share": backward} if backward else {}
+    )

@@ -1,0 +1,90 @@
+"""From chains of claims to one finding for each cause, in order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from ckpttrace.diagnosis.case import NOTICEABLE_S, Chain, Claim
+from ckpttrace.model.findings import Cause, Confidence, Finding, Period
+
+CONFIDENCES: list[Confidence] = ["possible", "likely", "proven"]
+# A stall of one second that left a trickle of progress still counts.
+_LEAST_LOST_S = 0.9 * NOTICEABLE_S
+
+_Links = list[tuple[Chain, Claim]]
+
+
+def rank(chains: Sequence[Chain], advise: Callable[[Chain, Claim], str]) -> list[Finding]:
+    """Roots by the seconds that they explain, then by confidence. Each is followed by its effects."""
+    lost = Counter[Cause]()
+    for chain in chains:
+        for claim in chain.claims:
+            lost[claim.cause] += chain.lost_s or 0  # type: ignore[assignment]
+    links: dict[Cause, _Links] = defaultdict(list)
+    for chain in sorted(chains, key=_weight, reverse=True):
+        if chain.lost_s is None or lost[chain.claims[-1].cause] >= _LEAST_LOST_S:
+            for claim in chain.claims:
+                links[claim.cause].append((chain, claim))
+    parents = {cause: _parent(own) for cause, own in links.items()}
+    findings = {cause: _finding(own, _root(cause, parents), advise) for cause, own in links.items()}
+
+    def standing(finding: Finding) -> tuple[float, int, float]:
+        weight = sum(chain.weight_s for chain, _ in links[finding.cause])
+        return -(finding.lost_s or 0), -CONFIDENCES.index(finding.confidence), -weight
+
+    ranked = []
+    for root in sorted((each for each in findings.values() if each.effect_of is None), key=standing):
+        effects = [each for each in findings.values() if each.effect_of == root.cause]
+        ranked += [root, *sorted(effects, key=lambda each: links[each.cause][0][1].depth)]
+    return ranked
+
+
+def _weight(chain: Chain) -> tuple[float, float]:
+    return chain.lost_s or 0, chain.weight_s
+
+
+def _parent(links: _Links) -> Cause:
+    """The root of the chains that weigh most. It may be the cause itself."""
+    weights: dict[Cause, float] = defaultdict(float)
+    for chain, _ in links:
+        weights[chain.claims[0].cause] += chain.lost_s or 0
+    return max(weights, key=weights.__getitem__)
+
+
+def _root(cause: Cause, parents: dict[Cause, Cause]) -> Cause | None:
+    """None for a root, and for causes that each lead to the other."""
+    at = cause
+    for _ in parents:
+        at = parents[at]
+    return at if parents[at] == at != cause else None
+
+
+def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Claim], str]) -> Finding:
+    """The heaviest claim gives the words. One made without a stall adds its own to those."""
+    chain, claim = links[0]
+    measured = [each.lost_s for each, _ in links if each.lost_s is not None]
+    others = [other for each, other in links if measured and each.lost_s is None][:1]
+    sure = min(chain.confidence, claim.at_most, key=CONFIDENCES.index)
+    return Finding(
+        cause=claim.cause,
+        confidence=sure,
+        summary=claim.summary,
+        lost_s=sum(measured) if measured else None,
+        effect_of=root,
+        checkpoints=sorted({number for each, _ in links for number in each.checkpoints}),
+        periods=_joined([p for each, _ in links if each.lost_s or not measured for p in each.periods]),
+        evidence=list(dict.fromkeys(line for each in (claim, *others) for line in each.evidence)),
+        figures={name: float(value) for each in (*others, claim) for name, value in each.figures.items()},
+        processes=list(dict.fromkeys(name for _, each in links for name in each.processes)),
+        advice=advise(chain, claim),
+    )
+
+
+def _joined(periods: list[Period]) -> list[Period]:
+    joined: list[Period] = []
+    for period in sorted(periods, key=lambda period: period.start_s):
+        if joined and period.start_s <= joined[-1].start_s + joined[-1].seconds + 1e-3:
+            first = joined.pop()
+            seconds = max(first.seconds, period.start_s + period.seconds - first.start_s)
+            period = Period(start_s=first.start_s, seconds=seconds)
+        joined.append(period)
+    return joined

@@ -1,0 +1,28 @@
+"""Some costs show only against a recording of the same load under other settings."""
+
+from collections.abc import Callable, Sequence
+
+from ckpttrace.analysis.waits import Observed
+from ckpttrace.analysis.waits.summary import mean
+from ckpttrace.diagnosis.case import Case
+from ckpttrace.render import units
+
+_FASTER = 1.1
+
+
+def faster_run(
+    case: Case, seen: Observed, names: Sequence[str], cured: Callable[[Observed], bool]
+) -> str | None:
+    """A sentence on a recording that differs in those settings alone, is `cured`, and made more progress."""
+    for other in case.observed:
+        changed = [name for name, value in seen.settings.items() if other.settings.get(name, value) != value]
+        alike = other.ticks.measure == seen.ticks.measure and changed and set(changed) <= set(names)
+        own, theirs = _pace(seen), _pace(other)
+        if alike and cured(other) and own and theirs >= _FASTER * own:
+            settings = units.listing([f"{name} = {other.settings[name]}" for name in changed])
+            return f"In the recording with {settings}, clients made {units.times(theirs / own)} the progress."
+    return None
+
+
+def _pace(seen: Observed) -> float:
+    return mean(seen.ticks.progress, seen.ticks.seconds * seen.stalls.busy) or 0

@@ -1,0 +1,72 @@
+"""What the figures of a sync phase say without a trace: the part that two causes share."""
+
+from collections.abc import Sequence
+
+from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, numbers, sync_period, sync_seconds
+from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.render import units
+
+_MANY = 300
+# A journal commit and a cache flush on a hard disk. An fsync that takes longer has data to wait for.
+_SMALL_FSYNC_S = 0.05
+_PLAINLY_SLOW_S = 3 * NOTICEABLE_S
+
+
+def is_many_small(checkpoint: Checkpoint) -> bool:
+    """Whether its sync phase went to the number of files, and not to any one of them."""
+    files = checkpoint.sync_files or (checkpoint.io.fsync_calls if checkpoint.io else 0)
+    seconds = sync_seconds(checkpoint)
+    rest = seconds - (checkpoint.longest_sync_s or 0)
+    return files >= _MANY and rest > seconds / 2 and rest / files <= _SMALL_FSYNC_S
+
+
+def sync_sentence(checkpoint: Checkpoint) -> str:
+    files = "" if checkpoint.sync_files is None else f" for {units.plural(checkpoint.sync_files, 'file')}"
+    longest = checkpoint.longest_sync_s
+    slowest = "" if longest is None else f", and the slowest file {units.duration(longest)}"
+    return (
+        f"The sync phase of {checkpoint.kind} {checkpoint.number} took "
+        f"{units.duration(sync_seconds(checkpoint))}{files}{slowest}."
+    )
+
+
+def sync_figures(checkpoint: Checkpoint) -> dict[str, float]:
+    figures = {
+        "sync_s": sync_seconds(checkpoint),
+        "sync_files": checkpoint.sync_files,
+        "longest_sync_s": checkpoint.longest_sync_s,
+    }
+    return {name: value for name, value in figures.items() if value is not None}
+
+
+def from_log(case: Case, slow: Sequence[tuple[Checkpoint, float]], claim: Claim) -> list[Chain]:
+    """A chain on logged sync phases, each with the seconds that the claim accounts for.
+
+    A benchmark that kept its pace through them clears them. So does being both mild and rare.
+    """
+    worst = max(seconds for _, seconds in slow)
+    if worst < _PLAINLY_SLOW_S and len(slow) < len(case.logged) / 10:
+        return []
+    lost_s, throughput, syncing = None, case.report.throughput, case.benchmark_in("sync")
+    if throughput and throughput.median_tps and syncing:
+        kept = (syncing.mean_tps or 0) / throughput.median_tps
+        if kept >= 0.75 and not syncing.stalled_percent:
+            return []
+        share = sum(seconds for _, seconds in slow) / sum(map(sync_seconds, case.logged))
+        lost_s = syncing.seconds * share * (1 - kept) if kept < 0.5 else None
+        claim.evidence.append(
+            f"The benchmark made {units.number(syncing.mean_tps)} tps in sync phases, "
+            f"against a median of {units.number(throughput.median_tps)} tps."
+        )
+    if len(slow) > 1:
+        claim.evidence.append(f"{len(slow):,} of {len(case.logged):,} in the log are like it.")
+    return [
+        Chain(
+            claims=[claim],
+            confidence="likely" if worst >= _PLAINLY_SLOW_S or lost_s else "possible",
+            lost_s=lost_s,
+            weight_s=sum(seconds for _, seconds in slow),
+            checkpoints=numbers([checkpoint for checkpoint, _ in slow]),
+            periods=[period for checkpoint, _ in slow for period in sync_period(checkpoint)],
+        )
+    ]

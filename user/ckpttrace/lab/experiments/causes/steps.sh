@@ -1,0 +1,24 @@
+# shellcheck shell=bash
+# The steps that the cause-* experiments share. Sizes change with $REPEAT, which is also the seed.
+
+sql() { psql -XqAt -v ON_ERROR_STOP=1 "$@"; }
+
+# sized N: 1, 1.25, 0.875 and 1.125 times N, in turn.
+sized() {
+	local eighths=(9 8 10 7)
+	echo $(($1 * eighths[REPEAT % 4] / 8))
+}
+
+# dirty PAGES [STEP]: change that many pages of `bulk`, or every STEPth of them.
+dirty() { sql -c "UPDATE bulk SET n = n + 1 WHERE id < $1 AND id % ${2:-1} = 0"; }
+
+# Starting a backup is the one way to ask for a checkpoint that is paced like a timed one.
+paced_checkpoint() { sql -c "SELECT pg_backup_start('lab', false)" >/dev/null; }
+
+# clients SECONDS [PGBENCH OPTION...]
+clients() {
+	local seconds=$1
+	shift
+	[ $# -gt 0 ] || set -- -f commit.sql
+	pgbench -n -M prepared -c 4 -T "$seconds" -P 1 --progress-timestamp --random-seed "$REPEAT" "$@"
+}

@@ -1,0 +1,73 @@
+"""Words around the findings, and for their absence."""
+
+from datetime import datetime, timedelta
+
+from ckpttrace.model.findings import Finding
+from ckpttrace.model.report import Report
+from ckpttrace.render import units
+
+_MOST_NAMED = 4
+
+
+def title(finding: Finding) -> str:
+    """Its confidence and its cost."""
+    cost = f", explains {units.duration(finding.lost_s)} of lost progress" if finding.lost_s else ""
+    return f"{finding.confidence}{cost}"
+
+
+def when(report: Report, finding: Finding) -> str:
+    """The checkpoints and the seconds affected."""
+    said = []
+    if finding.checkpoints:
+        noun = "checkpoint" if len(finding.checkpoints) == 1 else "checkpoints"
+        said.append(f"{noun} {_some([str(number) for number in finding.checkpoints])}")
+    if finding.periods:
+        said.append(
+            _some([f"{clock(report, p.start_s)} for {units.duration(p.seconds)}" for p in finding.periods])
+        )
+    return "; ".join(said)
+
+
+def clock(report: Report, epoch_s: float) -> str:
+    """The time of day, in the zone of the report's other times."""
+    known = [(each.start_s, each.start) for each in report.recordings]
+    known = known or [
+        (each.start_s, each.start) for each in report.checkpoints if each.start_s and each.start
+    ]
+    if not known:
+        return units.UNKNOWN
+    start_s, start = min(known, key=lambda pair: abs(pair[0] - epoch_s))
+    return f"{datetime.fromisoformat(start) + timedelta(seconds=epoch_s - start_s):%H:%M:%S}"
+
+
+def verdict(report: Report) -> list[str]:
+    """What it means that there is no finding, or what the findings leave over."""
+    judged = [each.waits for each in report.recordings if each.waits and each.waits.lost_s is not None]
+    lost = sum(waits.lost_s or 0 for waits in judged)
+    explained = sum(each.lost_s or 0 for each in report.findings if each.effect_of is None)
+    if lost - explained >= max(1, lost / 2):
+        left = units.duration(lost - explained)
+        return [
+            f"{f'Another {left}' if explained else f'No cause was found, but {left}'} of progress was lost "
+            "in stalls that no traced load or lock explains. A shortage of CPU looks like that, and so does "
+            "storage that is shared with other machines."
+        ]
+    if report.findings:
+        return []
+    if judged:
+        busy = units.duration(sum(waits.busy_s for waits in judged))
+        stalls = "lost under a second to stalls" if 0 < lost < 1 else "never stalled"
+        return [f"No finding: the server looks healthy. Clients were busy for {busy} and {stalls}."]
+    if report.recordings:
+        return [
+            "No finding: the server looks healthy, though too little client work was seen to test it for "
+            "stalls."
+        ]
+    if report.checkpoints:
+        return ["No finding: nothing in the log points to a problem. Only a recording can rule one out."]
+    return []
+
+
+def _some(items: list[str]) -> str:
+    rest = len(items) - _MOST_NAMED
+    return units.listing([*items[: _MOST_NAMED - 1], f"{rest + 1:,} more"] if rest > 0 else items)
