@@ -116,6 +116,14 @@ def test_output_in_a_trace_is_placed_by_its_promptest_line():
     assert bench.read_output("trace", []) is None
 
 
+def test_two_benchmarks_in_a_trace_give_no_figure_and_no_refusal():
+    pairs = zip(progress([9] * 12).splitlines(), progress([50] * 12).splitlines(), strict=True)
+    arrivals = [(EPOCH + n, line) for n, pair in enumerate(pairs) for line in pair]
+    found = measure_throughput(bench.merge([bench.read_output("trace", arrivals)], bench.Options()), [])
+    assert found.mean_tps is None
+    assert ["ran at once" in note for note in found.notes] == [True]
+
+
 def test_sysbench_in_text_and_csv():
     text = measure("".join(SYSBENCH.format(n, tps) for n, tps in enumerate(RATES, 1)))
     rows = (f"{n},2,{tps}.00,{3 * tps},{tps},{tps},{tps},7.50,0.00,0.00\n" for n, tps in enumerate(RATES, 1))

@@ -63,11 +63,8 @@ def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack, g
         trace = _open_trace(file, keep.enter_context(file.as_file()))
         found.traces.append(trace)
         lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
-        try:
-            if part := bench.read_output(file.name, lines):
-                found.benchmarks.append(part)
-        except Problem as problem:
-            found.warnings.append(f"Throughput is left out. {problem.message}.")
+        if part := bench.read_output(file.name, lines):
+            found.benchmarks.append(part)
         return True
     if file.is_binary:
         return False

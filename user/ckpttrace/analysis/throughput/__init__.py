@@ -81,6 +81,8 @@ def _with_total(throughput: Throughput, summary: Summary) -> Throughput:
 def _from_summary(base: Throughput, series: Series, summary: Summary) -> Throughput:
     if len(series.rows):
         note = "The log is too short to hold one whole interval."
+    elif series.summary is None:
+        return base
     else:
         note = "A summary cannot show stalls: run pgbench with -P 1, or sysbench with --report-interval=1."
     return replace(

@@ -37,7 +37,7 @@ def origin(t: Throughput) -> str:
 def headline(t: Throughput) -> list[str]:
     """The mean, the stalls, and the saw-tooth if there is one."""
     if t.mean_tps is None:
-        return ["The benchmark's output is too short to give a rate."]
+        return ["The benchmark's output gives no rate."]
     mean = f"Clients averaged {rate(t.mean_tps)} tps"
     limit = f"at or below {t.stall_tps:g} tps"
     if t.stalled_percent is None:

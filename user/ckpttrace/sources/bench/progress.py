@@ -77,6 +77,11 @@ def read_arrivals(name: str, lines: Sequence[tuple[float, str]]) -> list[Series]
     found = []
     for run in runs:
         run.from_start = True
+        if _interleaved(run.reports):
+            # The rest of the trace is still good, so this is no reason to refuse it.
+            note = f"{name}: the reports of several benchmarks that ran at once are mixed, and are left out."
+            found.append(Series(kind=run.reports[0].kind, names=(name,), rows=blank_rows(0), notes=(note,)))
+            continue
         series = _series(name, run).noting(*notes)
         if run.reports:
             # A pipe can only delay a line, so the promptest one is nearest to the true start.
