@@ -9,6 +9,7 @@ from ckpttrace.analysis.compare import compare
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.report import Report
 from ckpttrace.model.throughput import Throughput, ThroughputSeries
+from ckpttrace.model.waits import CallPart, SlowCall, Waits
 from ckpttrace.render.html.comparison import comparison_page
 from ckpttrace.render.html.report import report_page
 from ckpttrace.render.html.timelines import MOST_POINTS, timelines
@@ -88,6 +89,36 @@ def test_pointing_in_one_panel_reads_them_all(opened):
     area.hover(position={"x": area.bounding_box()["width"] * 17.8 / 30, "y": 20})
     expect(timeline.locator(".tools output")).to_contain_text("2026-01-01 00:00:17.")
     expect(timeline.locator(".caption", has_text="Throughput").locator("output")).to_have_text("0")
+
+
+def test_clicking_a_slow_fsync_shows_what_it_waited_for(opened):
+    parts = [CallPart(part="own-data", seconds=2.1), CallPart(part="cache-flush", seconds=0.7)]
+    call = SlowCall(
+        call="fsync",
+        role="checkpointer",
+        name=made.ODD_NAME,
+        start_s=START_S + 16,
+        seconds=2.8,
+        returned=True,
+        own_bytes=2**25,
+        parts=parts,
+    )
+    waits = Waits(
+        progress="wal-flushes", busy_s=0, usual_per_s=None, stalled_s=None, lost_s=None, slow_calls=[call]
+    )
+    page = opened(report_page(full_report(recordings=[recording(timeline=made.timeline(), waits=waits)])))
+    mark, area = page.locator(".mark").bounding_box(), page.locator(".u-over").first.bounding_box()
+    assert (mark["x"] - area["x"], mark["width"]) == pytest.approx(
+        (area["width"] * 16 / 30, area["width"] * 2.8 / 30), abs=2
+    )
+    page.locator(".mark").click()
+    popup = page.locator(".popup")
+    expect(popup.locator("h3")).to_contain_text(SHOWN_NAME)
+    expect(popup.locator("tr")).to_contain_text(["2.10 s75 %", "700 ms25 %"])
+    page.keyboard.press("Escape")
+    expect(popup).to_have_count(0)
+    page.locator("#slow-calls summary").click()
+    expect(page.locator("#slow-calls").get_by_text("2.10 s")).to_be_visible()
 
 
 def test_a_name_with_markup_stays_text(opened):

@@ -144,6 +144,12 @@ def test_pages_that_sync_file_range_left_behind_explain_the_sweeps():
     assert "sync_file_range" not in story(checkpoint(sweeps=1.9))
 
 
+def test_flushing_page_by_page_explains_small_sequential_requests():
+    single = with_io(checkpoint(requests=40_000), sequential_share=0.75)
+    assert "sent nearly each one off alone" in story(with_io(single, sync_file_range_calls=40_000))
+    assert "alone" not in story(single)
+
+
 def test_trust_names_each_disagreement():
     assert "none lost. Writes on sda equal /proc/diskstats. PostgreSQL's own figures agree." in said(
         REPORTS["sorted"]

@@ -32,7 +32,7 @@ GROUPS = {
         Measure("sync_s", "sync", duration),
         Measure("total_s", "total", duration),
         Measure("total_s_per_buffer", "total per buffer", duration),
-        Measure("longest_sync_s", "longest fsync", duration),
+        Measure("longest_sync_s", "longest fsync of all", duration),
     ],
     "Write calls": [
         Measure("backward_call_share", "going backwards", percent, share=True),

@@ -128,10 +128,7 @@ def _headline(pair: _Pair, brief: bool) -> str:
         "total_s": ("checkpoint time", lambda k: f"a checkpoint {pair.by(k, 'shorter', 'longer')}"),
         "sync_s": ("sync time", lambda k: f"a sync phase {pair.by(k, 'shorter', 'longer')}"),
         "mean_tps": ("throughput", lambda k: f"{pair.by(k, 'lower', 'higher')} throughput"),
-        "stalled_percent": (
-            "stalls",
-            lambda k: "{} of its time stalled against {}".format(*pair.both(k).split(" against ")),
-        ),
+        "stalled_percent": ("stalls", lambda k: pair.moved(k, "a stalled share that")),
     }
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
@@ -236,7 +233,7 @@ def _bottleneck(pair: _Pair) -> str:
         )
     index = 0 if pair.verdict("requests_per_buffer") == "lower" else 1
     busy, total = pair.values("device_busy_s")[index], pair.values("total_s")[index]
-    if not total:
+    if not total or not pair.differs("device_busy_s"):
         return ""
     name, share = (pair.old, pair.new)[index].name, min(busy / total, 1)
     limit = ", which makes the device the likely limit" if share >= _SATURATED else ""

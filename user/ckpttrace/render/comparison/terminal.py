@@ -67,7 +67,11 @@ def opening(comparison: Comparison) -> list[RenderableType]:
 
 def explanations(comparison: Comparison) -> list[list[RenderableType]]:
     """A walk down the layers for each variant that differs."""
-    return [[heading(s.title, s.cause), facts(s.layers)] for s in stories(comparison) if s.layers]
+    return [
+        [heading(story.title), *([note(story.cause)] if story.cause else []), facts(story.layers)]
+        for story in stories(comparison)
+        if story.layers
+    ]
 
 
 def settings(comparison: Comparison) -> list[RenderableType]:

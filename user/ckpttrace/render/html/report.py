@@ -12,6 +12,7 @@ from ckpttrace.render.html.charts import histogram
 from ckpttrace.render.html.page import render_page
 from ckpttrace.render.html.timelines import timelines
 from ckpttrace.render.prose import checkpoints as words
+from ckpttrace.render.prose.summary import host_name
 from ckpttrace.render.sections import detail, overview, whatif
 from ckpttrace.render.widgets import BLANK, heading, note, subheading
 
@@ -53,7 +54,7 @@ def report_page(report: Report, checkpoint: int | None = None) -> str:
 
 
 def _title(report: Report) -> str:
-    hosts = list(dict.fromkeys(recording.host for recording in report.recordings))
+    hosts = list(dict.fromkeys(filter(None, map(host_name, report.recordings))))
     return f"Checkpoints on {units.listing(hosts[:3])}" if hosts else "Checkpoint report"
 
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from ckpttrace.model.report import Report
 from ckpttrace.render.html.blocks import Block
 from ckpttrace.render.html.timelines import Mark
-from ckpttrace.render.prose.checkpoints import sync_time
-from ckpttrace.render.widgets import paragraph
+from ckpttrace.render.prose.findings import clock
+from ckpttrace.render.prose.waits import call_title
+from ckpttrace.render.sections.waits import call_parts
 
-_MOST = 30
+_MOST_OF_A_KIND = 10
 
 
 @dataclass(frozen=True)
@@ -19,13 +20,22 @@ class Entry:
 
 
 def slowest(report: Report) -> list[Entry]:
-    """Slowest first."""
-    syncs = [(c, s) for c in report.checkpoints for s in c.slowest_syncs if s.start_s is not None]
-    syncs.sort(key=lambda pair: -pair[1].seconds)
+    """The fsyncs and then the WAL flushes, slowest first. They overlap, so each has a row of marks."""
+    calls = [
+        call for recording in report.recordings if recording.waits for call in recording.waits.slow_calls
+    ]
+    calls.sort(key=lambda call: -call.seconds)
     return [
         Entry(
-            Mark(s.start_s or 0, s.seconds, f"fsync of {s.name}: {sync_time(s)}", f"slow-{index}"),
-            [paragraph(f"In {c.kind} {c.number}, on {s.path}.")],
+            Mark(
+                call.start_s,
+                call.seconds,
+                row,
+                f"{clock(report, call.start_s)} {call_title(call)}",
+                f"{kind}-{rank}",
+            ),
+            call_parts(call),
         )
-        for index, (c, s) in enumerate(syncs[:_MOST])
+        for row, kind in enumerate(("fsync", "wal-flush"))
+        for rank, call in enumerate([call for call in calls if call.call == kind][:_MOST_OF_A_KIND], 1)
     ]

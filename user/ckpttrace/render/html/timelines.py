@@ -32,6 +32,7 @@ class Mark:
 
     start_s: float
     seconds: float
+    row: int
     label: str
     target: str
 
@@ -115,6 +116,7 @@ def _timeline(
             {
                 "start": m.start_s - origin,
                 "seconds": m.seconds,
+                "row": m.row,
                 "label": printable(m.label),
                 "target": m.target,
             }

@@ -150,7 +150,11 @@ def _joining(io: CheckpointIo) -> list[str]:
             f"Neighbours were joined in the filesystem, {pages} pages to a bio, "
             f"which left little to merge ({merged})."
         ]
-    return [f"Few pages were joined: {pages} to a bio, with a merge rate of {merged}."]
+    said = [f"Few pages were joined: {pages} to a bio, with a merge rate of {merged}."]
+    neighbours = io.call_order and io.call_order.adjacent_share >= 0.5
+    if neighbours and io.sync_file_range_calls > io.pages / 1.5:
+        said.append("They had neighbours, but sync_file_range sent nearly each one off alone.")
+    return said
 
 
 def _distance(io: CheckpointIo, devices: Sequence[Device]) -> list[str]:

@@ -14,14 +14,18 @@ STUCK_S = 1.0
 _MOST_ALERTS_OF_A_KIND = 3
 
 
+def host_name(recording: Recording) -> str | None:
+    """A kernel that was never given a name calls itself (none)."""
+    return None if recording.host in ("", "(none)") else recording.host
+
+
 def system(recording: Recording) -> str:
     """The server and the machine."""
     version = (recording.server_version or "").split(" ")[0]
     server = f"PostgreSQL {version}" if version else "PostgreSQL"
     filesystems = f" ({listing(recording.filesystems)})" if recording.filesystems else ""
-    return (
-        f"{server} on {recording.host}, Linux {recording.kernel}, in {recording.data_directory}{filesystems}"
-    )
+    host = f" on {name}" if (name := host_name(recording)) else ""
+    return f"{server}{host}, Linux {recording.kernel}, in {recording.data_directory}{filesystems}"
 
 
 def device_traits(device: Device) -> list[str]:

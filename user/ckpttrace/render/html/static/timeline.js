@@ -131,7 +131,7 @@ class Timeline {
         scales: { y: { distr: panel.log ? 3 : 1, range } },
         axes: [this.timeAxis(last), axis({ size: AXIS_WIDTH, ...(panel.log ? logAxis(format) : { space: 20, values: labelled(format), ...binary }) })],
         series: [{}, ...series],
-        hooks: { drawClear: [(u) => this.shade(u, u.bbox.height, "1c", MOST_SHADED)], setCursor: [show] },
+        hooks: { drawClear: [(u) => this.shade(u, u.bbox.height, "16", MOST_SHADED)], setCursor: [show] },
       },
       [panel.x, ...panel.series.map(({ y }) => (panel.log ? y.map((value) => value || null) : y))],
     );
@@ -140,7 +140,7 @@ class Timeline {
   addPhases() {
     const { checkpoints, marks, range } = this.spec;
     const keys = [key(0, "write"), key(1, "sync"), key(6, "prepare, clean-up")];
-    if (marks.length) keys.push(element("span", "", "below: the slowest calls, to click"));
+    if (marks.length) keys.push(element("span", "", "below: the slowest fsyncs, then WAL flushes. Click one."));
     const buttons = [];
     const place = (u) => {
       for (const [button, start, seconds] of buttons) {
@@ -153,7 +153,7 @@ class Timeline {
     const chart = this.add(
       [element("b", "", "Checkpoints"), ...keys],
       {
-        height: marks.length ? 72 : 56,
+        height: marks.length ? 86 : 56,
         scales: { y: { range: [0, 1] } },
         axes: [this.timeAxis(true), axis({ size: AXIS_WIDTH, splits: () => [] })],
         series: [{}, {}],
@@ -174,7 +174,7 @@ class Timeline {
       if (tab) addButton("band", `Show checkpoint ${checkpoint.number}`, checkpoint.start, lengthOf(checkpoint), () => openTab(tab, true));
     }
     // The slowest come first, and must end up on top.
-    for (const mark of [...marks].reverse()) addButton("mark", mark.label, mark.start, mark.seconds, (button) => this.explain(mark, button));
+    for (const mark of [...marks].reverse()) addButton(`mark row${mark.row}`, mark.label, mark.start, mark.seconds, (button) => this.explain(mark, button));
   }
 
   inView() {
@@ -223,7 +223,7 @@ class Timeline {
     this.box.append(popup);
     const [at, frame] = [button, this.box].map((each) => each.getBoundingClientRect());
     const left = Math.min(Math.max(at.left - frame.left - 40, 0), frame.width - popup.offsetWidth);
-    Object.assign(popup.style, { left: `${left}px`, top: `${at.bottom - frame.top + 6}px` });
+    Object.assign(popup.style, { left: `${left}px`, top: `${button.parentElement.getBoundingClientRect().bottom - frame.top + 2}px` });
     button.ariaPressed = "true";
   }
 
