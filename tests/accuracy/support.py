@@ -51,9 +51,10 @@ def logged(log):
 
 def assert_as_logged(checkpoint, line):
     assert checkpoint["complete"]
-    assert (checkpoint["buffers"], checkpoint["sync_files"]) == (line["buffers"], line["sync_files"])
+    for key in ("buffers", "sync_files"):
+        assert checkpoint[key] == line[key], (key, checkpoint[key], line)
     for key in ("write_s", "sync_s", "total_s"):
-        assert abs(checkpoint[key] - line[key]) <= max(0.005, line[key] / 100), key
+        assert abs(checkpoint[key] - line[key]) <= max(0.005, line[key] / 100), (key, checkpoint[key], line)
 
 
 def disk_counts(before, after):

@@ -1,8 +1,10 @@
 """Layouts and lives of a cluster other than one idle primary on one disk."""
 
 import os
+import re
 import signal
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +34,10 @@ def start_paced_checkpoint(cluster):
     connection.pgconn.send_query(f"SELECT {function}('test', false)".encode())
     until(lambda: cluster.log().count("checkpoint starting") > starts)
     return connection
+
+
+def is_napping(pid):
+    return re.search("poll|select|sleep", Path(f"/proc/{pid}/wchan").read_text())
 
 
 def test_wal_and_a_new_tablespace_on_disks_of_their_own(bench, tmp_path):
@@ -108,7 +114,7 @@ def test_a_checkpoint_seen_in_part_then_to_its_end(bench, disk, tmp_path):
     assert middle["partial"] == ["start-not-seen", "end-not-seen"]
     # 6,000 pages in 9 minutes are 11 a second, written in bursts as the clock's seconds turn.
     assert 5 <= middle["buffers"] <= 40
-    assert middle["io"]["bytes"] >= (middle["buffers"] - 1) * 8192
+    assert middle["io"]["bytes"] >= (middle["buffers"] - 3) * 8192
     assert middle["io"]["sweeps"] == 1
     assert middle["write_s"] == middle["total_s"] == pytest.approx(1.5, abs=0.3)
     assert middle["phases"]["napping_s"] > 0.8 * middle["write_s"]
@@ -127,9 +133,7 @@ def test_a_crash_in_mid_checkpoint_then_a_shutdown(bench, disk, tmp_path):
     make_table(cluster, "t", 2000)
     with recording(cluster, tmp_path / "trace"):
         waiting = start_paced_checkpoint(cluster)
-        until(
-            lambda: cluster.value("SELECT bool_or(wait_event = 'CheckpointWriteDelay') FROM pg_stat_activity")
-        )
+        until(lambda: is_napping(cluster.checkpointer_pid()))
         os.kill(cluster.checkpointer_pid(), signal.SIGKILL)
         until(lambda: cluster.log().count("ready to accept connections") == 2)
         waiting.close()

@@ -49,7 +49,8 @@ void attach_phases(bool use_usdt)
 	        {"on_write_phase", "buffer__checkpoint__start",
 	         server.major >= 14 ? "CheckPointCLOG" : "CheckPointBuffers"},
 	        {"on_sync_phase", "buffer__checkpoint__sync__start", "ProcessSyncRequests"},
-	        {"on_cleanup_phase", "buffer__checkpoint__done", "CheckPointTwoPhase"},
+	        {"on_cleanup_phase", "buffer__checkpoint__done",
+	         server.major >= 14 ? "CheckPointTwoPhase" : "CheckPointReplicationOrigin"},
 	        /* What the checkpointer calls after every checkpoint, finished or not. */
 	        {"on_end", NULL, server.major >= 17 ? "smgrdestroyall" : "smgrcloseall"},
 	        /* archive_cleanup_command comes before that, and is no part of a restartpoint's total. */
