@@ -94,7 +94,10 @@ def _kernel(io: CheckpointIo, share: float) -> list[str]:
         if io.sweeps is None:
             return []
         if one_sweep:
-            return [f"The kernel made up for it, and sent them sorted, in {factor(io.sweeps)} sweeps."]
+            said = [f"The kernel made up for it, and sent them sorted, in {factor(io.sweeps)} sweeps."]
+            if io.dirty_density is not None and io.dirty_density < 1 - _MARGIN:
+                said.append(f"Gaps remained, as only {percent(io.dirty_density)} of the pages were dirty.")
+            return said
         thin = ""
         if io.window_density is not None and io.dirty_density and io.window_density < io.dirty_density / 2:
             thin = (

@@ -86,6 +86,8 @@ def _server(traced: list[Checkpoint]) -> list[Check]:
     found = []
     if agreeing:
         some = "" if len(agreeing) == len(traced) else f" for {len(agreeing)} of {len(traced)} checkpoints"
+        if some and not differing:
+            some += "; it has none for the rest"
         found.append(Check(f"PostgreSQL's own figures agree{some}.", True))
     found += [Check(_disagreement(checkpoint), False) for checkpoint in differing[:_MOST_DISAGREEMENTS]]
     if rest := differing[_MOST_DISAGREEMENTS:]:
