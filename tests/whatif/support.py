@@ -18,7 +18,7 @@ def column(values, count):
 def made_up(
     block, *, file=0, rank=None, tablespace=0, buffer=None, folio=PAGE, batch=0, requests=1, **limits
 ):
-    """One write each tick, with buffers in random order. Pages are sent by their batch, or else at the end."""
+    """One write each tick, with buffers in random order. Pages go with their batch, or at the end."""
     count = len(block)
     block, file, time = column(block, count), column(file, count), np.arange(count) * TICK
     hints = np.append(time[batch - 1 : -1 : batch], time[-1]) + 1 if batch else NONE
@@ -41,7 +41,10 @@ def made_up(
             bytes=column(PAGE, count),
         ),
         requests=Requests(
-            queued=column(0, requests), issued=column(0, requests), bytes=column(PAGE, requests)
+            queued=column(0, requests),
+            issued=column(0, requests),
+            done=column(0, requests),
+            bytes=column(PAGE, requests),
         ),
         hints=hints,
         passes=Spans(start=NONE, end=NONE),

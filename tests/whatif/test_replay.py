@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from ckpttrace.analysis.traced.order import sweeps
 from ckpttrace.analysis.whatif.flusher import Flusher, from_passes, sweep_windows
 from ckpttrace.analysis.whatif.replay import Layout, Replay
-from ckpttrace.analysis.whatif.windows import fixed
+from ckpttrace.analysis.whatif.windows import Batches, fixed
 from tests.whatif.support import PAGE, TICK, flushed_every, made_up
 
 places = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 24)), min_size=1, max_size=60, unique=True)
@@ -102,6 +102,24 @@ def test_a_page_joins_a_request_that_is_still_waiting(waiting, requests):
     replay = Replay(Layout(made_up([0, 1, 9, 2])), np.arange(4))
     windows = fixed(4, 1)
     assert replay.requests(replace(windows, waiting=windows.waiting + waiting)) == requests
+
+
+@pytest.mark.parametrize(
+    ("done", "expected"), [(0, [0, 0, 0, 1, 1, 1, 2, 2]), (1 << 40, [0, 0, 0, 3, 1, 1, 3, 3])]
+)
+def test_a_hint_skips_a_folio_that_is_still_being_written(done, expected):
+    recorded = made_up(np.arange(8), folio=4 * PAGE, batch=3)
+    batches = Batches(replace(recorded, requests=replace(recorded.requests, done=np.array([done]))))
+    assert batches.windows(batches.recorded_sizes, np.arange(8)).of_slot.tolist() == expected
+
+
+@pytest.mark.parametrize(("blocks", "requests"), [([2, 3, 4, 5], 1), ([0, 2, 3, 4], 3), ([3, 4, 6, 7, 8], 3)])
+def test_a_run_breaks_where_an_earlier_hint_took_its_first_folio(blocks, requests):
+    recorded, order = made_up(blocks, folio=4 * PAGE, batch=32), np.arange(len(blocks))
+    batches = Batches(recorded)
+    assert (
+        Replay(Layout(recorded), order).requests(batches.windows(batches.recorded_sizes, order)) == requests
+    )
 
 
 def test_only_the_flusher_joins_neighbours_of_different_files():

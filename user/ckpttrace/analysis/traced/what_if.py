@@ -61,7 +61,12 @@ def recorded(trace: Trace, events: Events) -> Recorded:
             page_bytes=events.page_bytes,
         ),
         extents=_extents(events),
-        requests=Requests(queued=requests.time - requests.queued, issued=requests.time, bytes=requests.bytes),
+        requests=Requests(
+            queued=requests.time - requests.queued,
+            issued=requests.time,
+            done=requests.end,
+            bytes=requests.bytes,
+        ),
         hints=events.hints.time,
         passes=Spans(start=passes.time, end=passes.end),
         limits=_limits(trace, events),

@@ -1,6 +1,7 @@
 """Replay a checkpoint's pages in file order and in buffer order. docs/what-if.md gives the method."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -102,7 +103,7 @@ def _recorded_cut(recorded: Recorded, batches: Batches) -> _Cut:
     if recorded.direct:
         return _always(fixed(len(recorded.pages.time), 1))
     if len(recorded.hints):
-        return _always(batches.as_recorded())
+        return partial(batches.windows, batches.recorded_sizes)
     return _swept(recorded, flusher.from_passes(recorded))
 
 
@@ -120,7 +121,9 @@ def _other_cuts(
             (
                 "checkpoint_flush_after",
                 size,
-                _always(batches.of(size)) if size else _swept(recorded, flusher.from_limits(recorded)),
+                partial(batches.windows, batches.sizes_of(size))
+                if size
+                else _swept(recorded, flusher.from_limits(recorded)),
             )
             for size in _FLUSH_AFTER
             if size != batch

@@ -83,8 +83,7 @@ def _earlier_in_folio(pages: Pages, order: Ints) -> Ints:
     """For each slot, the last one before it that wrote to the same folio, or -1."""
     earlier = np.full(len(order), -1)
     slots = np.flatnonzero(pages.folio_bytes[order] > pages.page_bytes)
-    page = order[slots]
-    folio = pages.file[page] << 32 | pages.block[page] & -(pages.folio_bytes[page] // pages.page_bytes)
+    folio = pages.folios(order[slots])
     by_folio = np.argsort(folio, kind="stable")
     again = np.flatnonzero(np.diff(folio[by_folio]) == 0)
     earlier[slots[by_folio[again + 1]]] = slots[by_folio[again]]

@@ -28,6 +28,10 @@ class Pages:
     folio_bytes: Ints
     page_bytes: int = 8192
 
+    def folios(self, pages: Ints) -> Ints:
+        """A number that these pages share if they share a folio."""
+        return self.file[pages] << 32 | self.block[pages] & -(self.folio_bytes[pages] // self.page_bytes)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Extents:
@@ -42,10 +46,11 @@ class Extents:
 
 @dataclass(frozen=True, kw_only=True)
 class Requests:
-    """The requests that really carried the pages. Each waited to be sent from `queued` to `issued`."""
+    """The requests that really carried the pages. Each waits from `queued` to `issued`."""
 
     queued: Ints
     issued: Ints
+    done: Ints
     bytes: Ints
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ckpttrace.analysis.whatif.inputs import Ints, Recorded
+from ckpttrace.analysis.whatif.inputs import Bools, Ints, Recorded
 from ckpttrace.analysis.whatif.windows import Windows
 from ckpttrace.model.whatif import Prediction
 
@@ -18,6 +18,7 @@ class Layout:
         self.page = extents.page[by_address]
         self.touches = address[:-1] + size[:-1] == address[1:]
         self.same_file = np.diff(self.pages.file[self.page]) == 0
+        self.folio_starts = np.flatnonzero(np.diff(self.pages.folios(self.page), prepend=-1))
         self.bytes_before = np.append(0, np.cumsum(size))
         self.bytes = int(self.bytes_before[-1])
         self.full_request_bytes = _full_request_bytes(recorded)
@@ -28,6 +29,16 @@ def _full_request_bytes(recorded: Recorded) -> int:
     sizes, least = recorded.requests.bytes, recorded.limits.request_bytes
     full = sizes[sizes >= least]
     return int(full.mean()) if len(full) else least
+
+
+def _ends_sent_early(folio_starts: Ints, window: Ints, joined: Bools, by_hint: int) -> Ints:
+    """A hint sends whole folios, so a run breaks after a folio that an earlier run of its batch took."""
+    ends = np.append(folio_starts[1:], len(window)) - 1
+    in_batch = window == np.repeat(window[ends], ends - folio_starts + 1)
+    closes_a_run = in_batch & np.append(~joined, False)
+    closes_a_run[ends] = False
+    early: Ints = ends[np.logical_or.reduceat(closes_a_run, folio_starts) & (window[ends] < by_hint)]
+    return early[early < len(joined)]
 
 
 class Replay:
@@ -51,14 +62,14 @@ class Replay:
         layout, window = self._layout, windows.of_slot[self._slot]
         together = window[1:] == window[:-1]
         joined = layout.touches & together & (layout.same_file | (window[1:] < windows.by_flusher))
+        if windows.by_hint and len(layout.folio_starts) < len(window):
+            joined[_ends_sent_early(layout.folio_starts, window, joined, windows.by_hint)] = False
         if windows.waiting.any():
             runs = np.bincount(window[np.append(True, ~joined)], minlength=len(windows.waiting))
             sent = np.cumsum(runs)
             seam = np.flatnonzero(layout.touches & ~joined)
-            first, second = (
-                np.minimum(window[seam], window[seam + 1]),
-                np.maximum(window[seam], window[seam + 1]),
-            )
+            left, right = window[seam], window[seam + 1]
+            first, second = np.minimum(left, right), np.maximum(left, right)
             sent_between = np.maximum(sent[second] - runs[second] - sent[first], 0)
             joined[seam[sent_between < windows.waiting[second]]] = True
         run_bytes = np.diff(layout.bytes_before[np.flatnonzero(np.concatenate(([True], ~joined, [True])))])
