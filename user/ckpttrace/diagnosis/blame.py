@@ -193,7 +193,8 @@ def _heavy(seen: Observed, victim: Victim, party: Party, strain: Strain, span: s
     if not calm.any():
         return True
     peak = max(work[near].max(), cost(strain.requests, strain.bytes) / seconds[span].sum())
-    if np.sum(work[calm] >= 2 / 3 * peak) >= 2:
+    # The mean, since whatever held a steady writer up also makes it catch up afterwards.
+    if np.sum(work[calm] >= 2 / 3 * work[near].mean()) >= 2 and strain.requests <= 2 * requests[near].sum():
         return False
     # A disk that seeks does less than usual under load, but it keeps completing the party's requests.
     steady = (

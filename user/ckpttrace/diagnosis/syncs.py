@@ -6,18 +6,38 @@ from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, numbers, 
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.render import units
 
+# A disk sends this much in about the time that an fsync costs anyway.
+SMALL_FILE_BYTES = 1 << 20
+
+_PAGE = 8192
 _MANY = 300
 # A journal commit and a cache flush on a hard disk. An fsync that takes longer has data to wait for.
 _SMALL_FSYNC_S = 0.05
 _PLAINLY_SLOW_S = 3 * NOTICEABLE_S
 
 
-def is_many_small(checkpoint: Checkpoint) -> bool:
-    """Whether its sync phase went to the number of files, and not to any one of them."""
-    files = checkpoint.sync_files or (checkpoint.io.fsync_calls if checkpoint.io else 0)
-    seconds = sync_seconds(checkpoint)
+def is_spread(checkpoint: Checkpoint) -> bool:
+    """Whether its sync phase went to hundreds of quick fsyncs, and not to any one of them."""
+    files, seconds = _files(checkpoint), sync_seconds(checkpoint)
     rest = seconds - (checkpoint.longest_sync_s or 0)
     return files >= _MANY and rest > seconds / 2 and rest / files <= _SMALL_FSYNC_S
+
+
+def bytes_per_file(checkpoint: Checkpoint) -> float:
+    """What each fsync had to send. A log gives only what was written, which is the most that it can be."""
+    io, size = checkpoint.io, (checkpoint.buffers or 0) * _PAGE
+    if io and io.backlog_at_sync_bytes is not None:
+        size = io.backlog_at_sync_bytes + (io.inherited_bytes or 0)
+    return size / max(_files(checkpoint), 1)
+
+
+def is_many_small(checkpoint: Checkpoint) -> bool:
+    """Whether the number of files made it long. With much to send in each, the bytes did."""
+    return is_spread(checkpoint) and bytes_per_file(checkpoint) <= SMALL_FILE_BYTES
+
+
+def _files(checkpoint: Checkpoint) -> int:
+    return checkpoint.sync_files or (checkpoint.io.fsync_calls if checkpoint.io else 0)
 
 
 def sync_sentence(checkpoint: Checkpoint) -> str:

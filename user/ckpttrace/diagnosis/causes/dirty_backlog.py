@@ -53,7 +53,7 @@ def notice(case: Case) -> Iterator[Chain]:
         worst, _ = max(slow, key=lambda pair: pair[1])
         claim = Claim(
             cause="dirty-backlog",
-            summary="An fsync waited for long, as it does when written pages pile up in the page cache.",
+            summary="The sync phase was long, as it is when written pages pile up in the page cache.",
             evidence=[syncs.sync_sentence(worst), *_overrun(case, worst)],
             figures=syncs.sync_figures(worst),
             at_most="possible" if syncs.is_many_small(worst) else "likely",

@@ -1,6 +1,7 @@
 """A sync phase that is long because of the number of its fsyncs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis import syncs
@@ -42,13 +43,17 @@ def notice(case: Case) -> Iterator[Chain]:
                     checkpoints=[each.number],
                     periods=sync_period(each),
                 )
+    # Some of what a log counts may have been sent before the sync phase, so it leaves room for doubt.
     slow = [
         (each, sync_seconds(each) - (each.longest_sync_s or 0))
         for each in case.logged
-        if syncs.is_many_small(each) and (sync_seconds(each) >= NOTICEABLE_S or _kept_waiting(each))
+        if syncs.is_spread(each) and syncs.bytes_per_file(each) <= 8 * syncs.SMALL_FILE_BYTES
+        if sync_seconds(each) >= NOTICEABLE_S or _kept_waiting(each)
     ]
     if slow:
-        yield from syncs.from_log(case, slow, _claim(max(slow, key=lambda pair: pair[1])[0]))
+        worst, _ = max(slow, key=lambda pair: pair[1])
+        claim = replace(_claim(worst), at_most="likely" if syncs.is_many_small(worst) else "possible")
+        yield from syncs.from_log(case, slow, claim)
 
 
 def advise(conditions: Conditions, claim: Claim) -> str:

@@ -16,6 +16,8 @@ _CREATING = "Commits waited while a new WAL segment was filled with zeros and sy
 _CLEANING = "Recycling or removing WAL segments at the end of a checkpoint took long."
 # A filesystem discards freed blocks after its next journal commit.
 _DISCARD_WITHIN_S = 30
+# Recycling a segment takes three small fsyncs. A thousand segments add up to seconds on any disk.
+_SLOW_SEGMENT_S = 0.02
 
 
 def explain(blame: Blame) -> Claim | None:
@@ -56,11 +58,10 @@ def notice(case: Case) -> Iterator[Chain]:
                 checkpoints=numbers(case.during(periods)),
                 periods=periods,
             )
-    # On a hard disk, recycling takes some 50 ms a segment without holding anyone up.
     slow = [
         each
         for each in case.logged
-        if _handled(each) and _rest_s(each) >= max(3 * NOTICEABLE_S, (each.total_s or 0) / 20)
+        if _handled(each) and _rest_s(each) >= max(3 * NOTICEABLE_S, _SLOW_SEGMENT_S * _handled(each))
     ]
     if slow:
         worst = max(slow, key=_rest_s)

@@ -1,0 +1,148 @@
+"""Verdicts on made-up servers, for what the lab cannot plant or cannot repeat on demand."""
+
+import re
+
+import pytest
+
+from ckpttrace.diagnosis.case import Claim, Conditions
+from ckpttrace.diagnosis.causes import CAUSES
+from ckpttrace.sources.trace import Trace
+from ckpttrace.sources.trace.blocks import make_json_block
+from ckpttrace.sources.trace.kinds import Kind, Lost, Op, Owner, Role
+from tests.diagnosis.support import (
+    FLUSHED,
+    HINTED,
+    JOURNAL,
+    KB,
+    MB,
+    NEIGHBOUR,
+    STRANGER,
+    TABLE,
+    Server,
+    findings,
+    roots,
+)
+from tests.trace.support import START, at
+
+IMMEDIATE = 0x4 | 0x8 | 0x20
+
+
+def paced(**options):
+    """A long write phase that takes a tenth of the disk."""
+    return Server(checkpoints=[(3, 15)], **options).send(3, 300, 256 * KB, HINTED, over_s=15)
+
+
+def burst(**options):
+    return Server(checkpoints=[(8, 4, 0.01, IMMEDIATE)], **options).send(8, 190, MB, HINTED)
+
+
+def named(trace, comm):
+    task = {"tid": STRANGER, "pid": STRANGER, "role": Role.NEIGHBOUR, "comm": comm}
+    return Trace([*trace.blocks, make_json_block(Kind.TASK, [(START, task)])])
+
+
+def test_a_long_paced_write_phase_is_healthy():
+    assert findings(paced().trace()) == []
+
+
+@pytest.mark.parametrize("factor", [30, 300, 3000])
+def test_a_checkpoint_is_not_blamed_for_a_disk_that_hiccups_under_its_usual_load(factor):
+    assert findings(paced(slow=[(9, 10.8, factor)]).trace()) == []
+
+
+def test_a_shortage_of_cpu_is_no_finding_though_clients_wait_for_each_other():
+    waits = [("Lock:transactionid", 3), (None, 1)]
+    pauses = [(second + 0.05, second + 0.85, waits) for second in range(8, 12)]
+    assert findings(paced(paused=pauses, usual_waits=[("Lock:transactionid", 2)]).trace()) == []
+
+
+@pytest.mark.parametrize("event", ["Lock:relation", "Lock:transactionid", "IPC:SyncRep"])
+def test_a_wait_that_only_coincides_with_a_checkpoint(event):
+    (found,) = findings(paced(paused=[(9, 12, [(event, 4)])]).trace())
+    assert (found.cause, found.confidence, found.checkpoints) == ("not-checkpoint", "proven", [1])
+    assert found.lost_s == pytest.approx(3, abs=0.05)
+    assert event in found.evidence[0]
+
+
+def test_row_locks_behind_a_slow_commit_are_the_commits_fault():
+    found = findings(burst(usual_waits=[("Lock:transactionid", 20)]).trace())
+    assert roots(found) == ["wal-contention"]
+
+
+def test_two_causes_are_ranked_by_the_seconds_that_they_lost():
+    found = findings(burst(seconds=30, paused=[(15, 21, [("Lock:relation", 4)])]).trace())
+    assert roots(found) == ["not-checkpoint", "wal-contention"]
+    assert [round(each.lost_s) for each in found[:2]] == [6, 4]
+
+
+def test_the_root_comes_before_its_effects():
+    found = findings(Server().send(8, 190, MB, FLUSHED).trace())
+    assert (found[0].cause, found[0].effect_of) == ("dirty-backlog", None)
+    assert {(each.cause, each.effect_of) for each in found[1:]} == {
+        ("wal-contention", "dirty-backlog"),
+        ("device-limit", "dirty-backlog"),
+    }
+
+
+def test_a_paced_checkpoint_that_saturates_the_disk_has_met_its_limit():
+    found = findings(Server(checkpoints=[(8, 5)]).send(8, 240, MB, HINTED, over_s=4.5).trace())
+    assert roots(found) == ["device-limit"]
+    assert found[0].figures["ceiling_bytes_per_s"] == pytest.approx(50 * MB, rel=0.05)
+
+
+@pytest.mark.parametrize("loss", [False, True])
+def test_nothing_is_proven_without_wait_events_or_with_lost_events(loss):
+    lost = [{"time": at(9), "duration": 1, "kind": Lost.REQUEST, "count": 5}] * loss
+    assert findings(burst().trace())[0].confidence == "proven"
+    found = findings(burst(sql=loss).trace(loss=lost))
+    assert (found[0].cause, found[0].confidence) == ("wal-contention", "likely")
+
+
+def test_a_neighbour_is_named_and_the_checkpoint_is_not_blamed():
+    found = findings(named(paced().send(8, 150, MB, NEIGHBOUR).trace(), "rsync"))
+    assert roots(found) == ["noisy-neighbour"]
+    assert found[0].processes == ["rsync"]
+    assert "rsync" in found[0].summary
+
+
+def test_a_neighbour_that_never_stops():
+    found = findings(named(Server().send(0, 850, MB, NEIGHBOUR, over_s=20).trace(), "fio"))
+    assert [(each.cause, each.lost_s, each.processes) for each in found] == [
+        ("noisy-neighbour", None, ["fio"])
+    ]
+
+
+def test_a_neighbour_that_does_no_harm():
+    assert findings(Server().send(0, 2000, 32 * KB, NEIGHBOUR, over_s=20).trace()) == []
+
+
+def test_a_neighbour_that_fills_the_shared_journal():
+    server = Server().send(8, 300, 512 * KB, JOURNAL, over_s=2.5).send(8, 200, 4 * KB, NEIGHBOUR, over_s=3)
+    assert roots(findings(server.trace())) == ["noisy-neighbour"]
+
+
+def test_a_scan_that_takes_the_disk_is_not_a_checkpoint():
+    reads = {"op": Op.READ, "owner": Owner.DATA, "file": TABLE, "role": Role.AUTOVACUUM}
+    found = findings(Server().send(8, 190, MB, reads).trace())
+    assert roots(found) in (["not-checkpoint"], ["device-limit"])
+
+
+def test_addresses_are_given_as_a_cause_only_on_a_disk_that_seeks():
+    def evidence(**disk):
+        server = Server(checkpoints=[(8, 5)], slow=[(8, 12, 15)]).send(8, 700, 8 * KB, HINTED, gap=999)
+        found = findings(server.trace(snapshot={"disks": [{"name": "sda", "rotational": True} | disk]}))
+        return " ".join(next(each for each in found if each.cause == "scattered-writes").evidence)
+
+    assert "seek" in evidence()
+    assert "seek" not in evidence(virtual=True) + evidence(raid=True) + evidence(rotational=False)
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("value", [None, "0", "off", "256kB"])
+def test_advice_never_touches_what_keeps_data_safe(cause, value):
+    names = ("checkpoint_flush_after", "wal_compression", "wal_recycle", "checkpoint_sort")
+    conditions = Conditions(dict.fromkeys(names, value) if value else {}, {})
+    claim = Claim(cause=cause, summary="", evidence=[], figures={"checkpoint_flush_after": 8192})
+    advice = CAUSES[cause].advise(conditions, claim)
+    assert advice.endswith(".")
+    assert not re.search(r"full_page_writes|synchronous_commit|barrier|fsync\W+(to )?off|unlogged", advice)
