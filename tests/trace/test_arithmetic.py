@@ -77,7 +77,18 @@ def test_two_disks_that_take_turns_are_both_sequential():
     [([0, 1, 2, 3], 1), ([3, 2, 1, 0], 1), ([0, 9], 1), ([5], 1), ([0, 99, 0, 99], 1.99), ([], None)],
 )
 def test_sweeps(offsets, expected):
-    assert order.sweeps(np.zeros(len(offsets), np.int64), ints(offsets), 1) == expected
+    zeros = np.zeros(len(offsets), np.int64)
+    assert order.sweeps(zeros, zeros, ints(offsets), 1) == expected
+
+
+@pytest.mark.parametrize("offsets", [[0, 50, 1, 51, 2, 52], [0, 1, 2, 3, 4, 5]], ids=["at-once", "in-turn"])
+def test_two_senders_that_share_one_pass_make_one_sweep(offsets):
+    assert order.sweeps(ints([0] * 6), ints([1, 9] * 3), ints(offsets), 1) == 1
+
+
+def test_two_senders_at_once_each_have_their_own_window():
+    rows = [(0, 1 + i % 2, offset * PAGE, 0, 9) for i, offset in enumerate([0, 50, 2, 52, 4, 54])]
+    assert order.window_density(table("file sender offset written sent", rows), PAGE) == 0.5
 
 
 @given(st.lists(st.integers(0, 10**12), min_size=1))

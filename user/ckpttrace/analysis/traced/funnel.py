@@ -162,10 +162,16 @@ def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> 
     issued = issued[np.lexsort((claims.address[issued], request, requests.disk[request]))]
     disk = requests.disk[events.claim_request[issued]]
 
-    sent = np.flatnonzero(claims.counted)
-    file, sent_at = events.write_file[claims.write], events.pieces.time[claims.piece]
-    sent = sent[np.lexsort((claims.offset[sent], sent_at[sent], file[sent]))]
-    pages = sent[opens_page[sent]]
+    units = Table(
+        {
+            "file": events.write_file[claims.write],
+            "sender": events.pieces.role[claims.piece],
+            "offset": claims.offset,
+            "written": writes.time[claims.write],
+            "sent": events.pieces.time[claims.piece],
+        }
+    )[claims.counted]
+    units = units[np.lexsort((units.offset, units.sent, units.file))]
     return replace(
         io,
         sequential_share=order.sequential_share(
@@ -173,14 +179,8 @@ def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> 
         ),
         adjacent_request_share=request_order.adjacent_share if request_order else None,
         device_adjacent_request_share=disks.adjacent_share,
-        sweeps=order.sweeps(file[sent], claims.offset[sent], claims.unit),
-        window_density=order.window_density(
-            file[pages],
-            claims.offset[pages],
-            writes.time[claims.write[pages]],
-            sent_at[pages],
-            events.page_bytes,
-        ),
+        sweeps=order.sweeps(units.file, units.sender, units.offset, claims.unit),
+        window_density=order.window_density(units[units.offset % events.page_bytes == 0], events.page_bytes),
         bio_order=order.order_on_disks(bios.disk, bios.sector * SECTOR, bios.bytes),
         request_order=request_order,
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from ckpttrace.analysis.traced.arrays import buckets, firsts, ratio, sums, total
 from ckpttrace.model.io import Order
-from ckpttrace.sources.trace.table import Bools, Ints
+from ckpttrace.sources.trace.table import Bools, Ints, Table
 
 
 def order_on_disks(disk: Ints, start: Ints, length: Ints) -> Order | None:
@@ -55,20 +55,34 @@ def spans(file: Ints, offset: Ints, length: Ints | int) -> tuple[Ints, Ints]:
     return low, np.maximum(high - low, 0)
 
 
-def sweeps(file: Ints, offset: Ints, unit: int) -> float | None:
-    """Units, grouped by file and in the order sent."""
-    span = spans(file, offset, unit)[1]
-    step = np.where(firsts(file), 0, offset - np.roll(offset, 1))
-    forward, backward = (sums(file, np.maximum(way * step, 0), len(span)) for way in (1, -1))
-    return ratio(total((np.maximum(forward, backward) + unit)[span > 0]), total(span))
+def sweeps(file: Ints, sender: Ints, offset: Ints, unit: int) -> float | None:
+    """Units, grouped by file and in the order sent.
 
-
-def window_density(file: Ints, offset: Ints, written: Ints, sent: Ints, page_bytes: int) -> float | None:
-    """Pages, grouped by file and in the order sent.
-
-    Two were in one window if the second lies ahead and was already dirty when the first was sent.
-    The density is the inverse of the mean step between such pages.
+    When two kinds of sender work on one file at once, each turn from one to the other would pass for
+    a sweep. So the file is also measured for each alone, and the shorter way counts.
     """
-    step = offset - np.roll(offset, 1)
-    same_window = ~firsts(file) & (step > 0) & (written <= np.roll(sent, 1))
+    span = spans(file, offset, unit)[1]
+
+    def travelled(rows: Ints, *keys: Ints) -> Ints:
+        step = np.where(firsts(*(key[rows] for key in keys)), 0, offset[rows] - np.roll(offset[rows], 1))
+        forward, backward = (sums(file[rows], np.maximum(way * step, 0), len(span)) for way in (1, -1))
+        return np.maximum(forward, backward) + unit
+
+    together, apart = travelled(np.arange(len(file)), file), travelled(_by(sender), file, sender)
+    return ratio(total(np.minimum(together, np.maximum(apart, span))[span > 0]), total(span))
+
+
+def window_density(pages: Table, page_bytes: int) -> float | None:
+    """`pages` has file, sender, offset, written and sent, grouped by file and in the order sent.
+
+    Two of one sender's were in one window if the second lies ahead and was already dirty when the
+    first was sent. The density is the inverse of the mean step between such pages.
+    """
+    pages = pages[_by(pages.sender)]
+    step = pages.offset - np.roll(pages.offset, 1)
+    same_window = ~firsts(pages.file, pages.sender) & (step > 0) & (pages.written <= np.roll(pages.sent, 1))
     return ratio(total(same_window) * page_bytes, total(step[same_window]))
+
+
+def _by(sender: Ints) -> Ints:
+    return np.argsort(sender, kind="stable")
