@@ -26,6 +26,7 @@ class TimelineSums:
         self._trace, self._start, self._end = trace, start, end
         self._steps = Steps.covering(start, end)
         self._checkpoints, self._backlog, self._wal = np.zeros((3, self._steps.count))
+        self._followed = True
         self._durations: dict[str, Counter[float]] = defaultdict(Counter)
 
     def add_checkpoint(self, events: Events) -> None:
@@ -39,6 +40,7 @@ class TimelineSums:
             changes.append(np.array([total(sent) - total(writes.bytes)]))
         level = self._steps.peak_level(np.concatenate(times), np.concatenate(changes))
         self._backlog = np.maximum(self._backlog, level)
+        self._followed &= events.has_disks
         for name, calls in (("write", writes), ("sync_file_range", events.hints), ("fsync", events.syncs)):
             self._count(f"checkpointer {name}", calls.duration[overlaps(calls, self._start, self._end)])
 
@@ -58,7 +60,7 @@ class TimelineSums:
             start_s=trace.epoch(steps.start),
             step_s=steps.length / SECOND,
             checkpoint_bytes=_whole(self._checkpoints),
-            backlog_bytes=_whole(self._backlog) if devices and not len(losses) else None,
+            backlog_bytes=_whole(self._backlog) if devices and self._followed and not len(losses) else None,
             wal_bytes=_whole(self._wal),
             wal_flush_mean_s=_seconds(steps.mean(flushes.time, flushes.duration)),
             wal_flush_max_s=_seconds(longest),

@@ -65,7 +65,7 @@ def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
     return found
 
 
-def _rates(comparison: Comparison) -> list[tuple[str, Chart]]:
+def _rates(comparison: Comparison) -> list[tuple[str, str, Chart]]:
     """Throughput over time, with the same two scales for all."""
     typical = [sheet.typical_run(comparison, variant) for variant in comparison.variants[:_MOST_DRAWN]]
     drawn = [
@@ -76,6 +76,7 @@ def _rates(comparison: Comparison) -> list[tuple[str, Chart]]:
     return [
         (
             sheet.run_name(comparison, run),
+            "tps" if s.min_tps == s.tps else "lowest tps in each step",
             from_plot(
                 Plot(s.start_s, s.min_tps, (s.start_s[0], s.start_s[0] + seconds), (0, top), join=True)
             ),
