@@ -55,9 +55,9 @@ def keep(source: Path, target: Path) -> None:
                 lines = [(time, json.loads(text)) for time, text in json_lines(block)]
                 lines = [(time, each | {"host": "lab"} if "host" in each else each) for time, each in lines]
                 if lines := [pair for pair in lines if pair[1].get("type") not in ("output", "command")]:
-                    file.write(make_json_block(block.kind, lines).raw())
+                    file.write(make_json_block(block.kind, lines).read())
             else:
-                file.write(block.raw())
+                file.write(block.read())
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckpttrace.render import units
+from ckpttrace import units
 
 SCALES = {"µs": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "days": 86400}
 SCALES |= {unit: 1024**power for power, unit in enumerate(["B", "kB", "MB", "GB", "TB", "PB"])}

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ckpttrace.capture.events import Status
-from ckpttrace.render.units import plural, size
 from ckpttrace.text import printable
+from ckpttrace.units import plural, size
 
 _ERASE = b"\r\x1b[K"
 # Without a terminal: a line this often, and on a change of state, but never in a flood.

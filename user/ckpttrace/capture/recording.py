@@ -15,7 +15,7 @@ from ckpttrace.capture.session import Session
 from ckpttrace.capture.signals import signals_to
 from ckpttrace.capture.sql.link import SqlOptions
 from ckpttrace.errors import Problem
-from ckpttrace.render.units import plural, size
+from ckpttrace.units import plural, size
 
 DEFAULT_OUTPUT = "ckpttrace.data"
 # The probes already record meanwhile. Only the announcement and the command wait.

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from rich import progress as bars
 
+from ckpttrace import units
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import experiment as experiments
 from ckpttrace.lab import places, signals, workspace
 from ckpttrace.lab.results import Results
 from ckpttrace.lab.runner import Progress, Runner
-from ckpttrace.render import units
 from ckpttrace.render.console import make_console
 from ckpttrace.text import printable
 

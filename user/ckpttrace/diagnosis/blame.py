@@ -15,6 +15,7 @@ from typing import Literal
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Held, Holdup, Victim
 from ckpttrace.analysis.waits.queues import Party
@@ -25,7 +26,6 @@ from ckpttrace.analysis.waits.ticks import RUNNING
 from ckpttrace.diagnosis.case import Case, periods_of
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.findings import Period
-from ckpttrace.render import units
 from ckpttrace.sources.trace.table import Bools
 
 # Not I/O of any party's: the kernel's sleep, a new WAL segment, an idle disk, and what only SQL shows.

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.case import Case
-from ckpttrace.render import units
 
 _FASTER = 1.1
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from ckpttrace import units
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, numbers, sync_period, sync_seconds
 from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.render import units
 
 # A disk sends this much in about the time that an fsync costs anyway.
 SMALL_FILE_BYTES = 1 << 20

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from ckpttrace.capture.accounts import Account, file_access_of
 from ckpttrace.errors import Problem
-from ckpttrace.render.units import size
+from ckpttrace.units import size
 
 # Only files named like this are ever removed, so renaming a trace keeps it.
 _OURS = re.compile(r"ckpttrace-[0-9]{8}T[0-9]{6}Z-[a-z-]+(?:\.[0-9]+)?\.data")

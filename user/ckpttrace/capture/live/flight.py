@@ -10,9 +10,9 @@ from queue import SimpleQueue
 from ckpttrace.capture.live.archive import Archive, Saved
 from ckpttrace.capture.live.tail import Tail, cost, remark_block
 from ckpttrace.model.live import Trigger
-from ckpttrace.render.units import size
 from ckpttrace.sources.trace.blocks import SETTLED, Block, make_json_block
 from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.units import size
 
 _SECOND = 1_000_000_000
 # However long its trigger lasts, a trace ends this long after the time it was first due to.

@@ -8,10 +8,11 @@ from rich.console import Console, RenderableType
 from rich.segment import Segment
 from rich.text import Text
 
+from ckpttrace import units
 from ckpttrace.capture.console import activity, clock
 from ckpttrace.capture.events import Status
 from ckpttrace.model.live import LiveCheckpoint, LiveView, Second
-from ckpttrace.render import units, widgets
+from ckpttrace.render import widgets
 from ckpttrace.render.plots import Bar, sparkline
 
 _OPERATIONS = {"wal_flush": "WAL flush", "cache_flush": "device cache flush"}

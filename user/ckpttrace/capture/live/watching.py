@@ -18,8 +18,8 @@ from ckpttrace.capture.signals import signals_to
 from ckpttrace.capture.sql.link import SqlOptions
 from ckpttrace.errors import Problem
 from ckpttrace.model.live import Thresholds, Trigger
-from ckpttrace.render.units import duration, listing, plural
 from ckpttrace.sources.trace.blocks import Block
+from ckpttrace.units import duration, listing, plural
 
 _LOSS_WARNING_EVERY_S = 600
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Victim
 from ckpttrace.analysis.waits.queues import Party
@@ -19,7 +20,6 @@ from ckpttrace.diagnosis.case import (
     ticks_in,
 )
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.render import units
 from ckpttrace.sources.trace.table import Bools
 
 # The kernel's flusher sends a page once it has been dirty for 30 s.

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.ledger import Load
 from ckpttrace.analysis.waits.queues import Party
@@ -14,7 +15,6 @@ from ckpttrace.analysis.waits.spans import Floats
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.render import units
 from ckpttrace.sources.trace.table import Bools
 
 # The quota is also charged for cache flushes and metadata, which are not counted here.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis import syncs
@@ -18,7 +19,6 @@ from ckpttrace.diagnosis.case import (
 )
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.render import units
 
 _SUMMARY = "Written pages piled up in the page cache and then went to the disk all at once."
 # Less than this is what checkpoint_flush_after leaves behind when it works.

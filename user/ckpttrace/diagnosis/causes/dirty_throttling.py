@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
@@ -16,7 +17,6 @@ from ckpttrace.diagnosis.case import (
     ticks_in,
 )
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.render import units
 
 
 def explain(blame: Blame) -> Claim | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.strain import SMALL_BYTES
@@ -9,7 +10,6 @@ from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, client_seconds, periods_of
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.diagnosis.second_run import faster_run
-from ckpttrace.render import units
 
 _SETTINGS = ("checkpoint_flush_after", "bgwriter_flush_after", "backend_flush_after")
 

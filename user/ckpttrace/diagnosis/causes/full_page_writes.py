@@ -6,6 +6,7 @@ from statistics import median
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Victim
 from ckpttrace.analysis.waits.queues import Party
@@ -16,7 +17,6 @@ from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, numbers, pe
 from ckpttrace.diagnosis.causes import frequent_checkpoints
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.render import units
 from ckpttrace.sources.trace.table import Bools
 
 _SUMMARY = "Full-page images made WAL surge after a checkpoint started, and throughput fell with it."

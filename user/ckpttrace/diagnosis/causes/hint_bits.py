@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, periods_of
 from ckpttrace.diagnosis.second_run import faster_run
-from ckpttrace.render import units
 
 _SETTINGS = ("synchronous_commit", "wal_writer_delay", "wal_writer_flush_after")
 # A commit touches CLOG once, and each row that it changed a few times until it is hinted. pgbench's

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ckpttrace import units
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis import syncs
 from ckpttrace.diagnosis.blame import Blame
@@ -18,7 +19,6 @@ from ckpttrace.diagnosis.case import (
 )
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.render import units
 
 _THOUSANDS = 1000
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.stalls import mean_events
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions
 from ckpttrace.model.findings import Confidence
-from ckpttrace.render import units
 
 # Below this share of the usual progress, nothing is merely slow.
 _HALT = 0.05

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from ckpttrace import units
 from ckpttrace.analysis.order_traits import FEWEST_PAGES, backward_share
 from ckpttrace.analysis.waits.holdups import Victim
 from ckpttrace.analysis.waits.queues import Party
@@ -11,7 +12,6 @@ from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Condition
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.findings import Period
-from ckpttrace.render import units
 from ckpttrace.sources.trace.facts import Disk
 
 _SUMMARY = "Small, scattered write requests took up all of the disk's time."

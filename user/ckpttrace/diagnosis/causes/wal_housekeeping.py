@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ckpttrace import units
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.findings import Period
-from ckpttrace.render import units
 
 _CREATING = "Commits waited while a new WAL segment was filled with zeros and synced."
 _CLEANING = "Recycling or removing WAL segments at the end of a checkpoint took long."

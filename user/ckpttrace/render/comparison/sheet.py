@@ -8,7 +8,7 @@ from ckpttrace.analysis.order_traits import FEWEST_PAGES
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.comparison import Change, Comparison, Figure, Run, Variant
 from ckpttrace.render.throughput_row import row_legend, throughput_row
-from ckpttrace.render.units import UNKNOWN, count, duration, factor, number, percent, size, times
+from ckpttrace.units import UNKNOWN, count, duration, factor, number, percent, size, times
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from ckpttrace.analysis.compare.figures import comparable
 from ckpttrace.analysis.order_traits import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP, seeks_cost_time
 from ckpttrace.model.comparison import Comparison, Contrast, Run
 from ckpttrace.render.comparison.sheet import MEASURES
-from ckpttrace.render.units import factor, listing, percent
+from ckpttrace.units import factor, listing, percent
 
 # With more contrasts than this, as in a sweep, each gets only its headline.
 _MOST_WALKS = 3

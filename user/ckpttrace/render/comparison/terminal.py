@@ -14,7 +14,6 @@ from ckpttrace.render.comparison.story import stories
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.plots import SideBySide
 from ckpttrace.render.sections.path import PICTURE_NOTE, position_plot
-from ckpttrace.render.units import plural
 from ckpttrace.render.widgets import (
     BLANK,
     Indented,
@@ -29,6 +28,7 @@ from ckpttrace.render.widgets import (
     warning,
 )
 from ckpttrace.text import printable
+from ckpttrace.units import plural
 
 _GAP = 2
 _PICTURE_HEIGHT = 6

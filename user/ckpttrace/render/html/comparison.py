@@ -1,8 +1,8 @@
 """The comparison as a page: the terminal's sections, with charts on common scales."""
 
+from ckpttrace import units
 from ckpttrace.model.comparison import Comparison
 from ckpttrace.model.io import Bucket
-from ckpttrace.render import units
 from ckpttrace.render.comparison import sheet, terminal
 from ckpttrace.render.html.blocks import Block, Figure
 from ckpttrace.render.html.charts import Chart, from_plot, histogram

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ckpttrace import units
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.report import Report
-from ckpttrace.render import terminal, units
+from ckpttrace.render import terminal
 from ckpttrace.render.html import slow_calls
 from ckpttrace.render.html.blocks import Block, Figure
 from ckpttrace.render.html.charts import histogram

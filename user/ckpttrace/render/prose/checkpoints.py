@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ckpttrace import units
 from ckpttrace.errors import UsageProblem
 from ckpttrace.model.checkpoint import Checkpoint, FileSync
-from ckpttrace.render import units
 
 # A shorter sync phase is not what anyone came to look at.
 SLOW_SYNC_S = 1.0

@@ -2,9 +2,9 @@
 
 from datetime import datetime, timedelta
 
+from ckpttrace import units
 from ckpttrace.model.findings import Finding
 from ckpttrace.model.report import Report
-from ckpttrace.render import units
 
 _MOST_NAMED = 4
 

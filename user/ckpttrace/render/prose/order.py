@@ -12,7 +12,7 @@ from ckpttrace.analysis.order_traits import (
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.io import CheckpointIo
 from ckpttrace.model.recording import Device
-from ckpttrace.render.units import count, factor, percent, plural, size
+from ckpttrace.units import count, factor, percent, plural, size
 
 # Two shares closer than this are told as the same.
 _MARGIN = 0.1

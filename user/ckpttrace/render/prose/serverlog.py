@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from ckpttrace import units
 from ckpttrace.analysis.logged.patterns import FEWEST_FOR_OUTLIERS, FEWEST_FOR_TREND
 from ckpttrace.model.report import Report
 from ckpttrace.model.serverlog import CauseName, LogMeasure, MeasureName, Outlier, ServerLog
-from ckpttrace.render import units
 from ckpttrace.render.prose.checkpoints import SLOW_SYNC_S
 
 CAUSES: dict[CauseName, str] = {

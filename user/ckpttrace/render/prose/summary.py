@@ -7,7 +7,7 @@ from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.recording import Device, OpenCall, Recording
 from ckpttrace.model.report import Report
 from ckpttrace.render.prose.checkpoints import counted_in_part, sync_time
-from ckpttrace.render.units import count, duration, listing, percent, plural, size
+from ckpttrace.units import count, duration, listing, percent, plural, size
 
 # Some call is always under way when a busy server's recording ends. One this old is news.
 STUCK_S = 1.0

@@ -1,7 +1,7 @@
 """Sentences about what the benchmark's clients saw."""
 
 from ckpttrace.model.throughput import Fold, Throughput
-from ckpttrace.render.units import count, duration, listing, number, percent
+from ckpttrace.units import count, duration, listing, number, percent
 
 _SOURCES = {
     "pgbench-transactions": "pgbench's transaction log",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.recording import Device
 from ckpttrace.model.report import Report
-from ckpttrace.render.units import count, duration, listing, percent, plural
+from ckpttrace.units import count, duration, listing, percent, plural
 
 _ENOUGH_ATTRIBUTED = 0.99
 _MOST_DISAGREEMENTS = 3

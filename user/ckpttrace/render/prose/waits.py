@@ -1,7 +1,7 @@
 """Words for the clients' progress and for the parts of a slow call."""
 
+from ckpttrace import units
 from ckpttrace.model.waits import CallPart, Progress, SlowCall
-from ckpttrace.render import units
 
 _PARTS = {
     "throttled": "dirty throttling",

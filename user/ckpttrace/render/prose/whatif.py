@@ -1,7 +1,7 @@
 """The what-if in words: always called a prediction, and always with its error."""
 
 from ckpttrace.model.whatif import Alternative, WhatIf
-from ckpttrace.render.units import count, factor, percent, plural, size
+from ckpttrace.units import count, factor, percent, plural, size
 
 # A smaller gain than this, or than the replay's own error, is not claimed.
 _LEAST_GAIN = 0.05

@@ -9,8 +9,8 @@ from ckpttrace.render.plots import Bar, group_style
 from ckpttrace.render.prose import checkpoints as words
 from ckpttrace.render.prose.order import explain_order
 from ckpttrace.render.sections import path, whatif
-from ckpttrace.render.units import count, duration, moment, percent, plural, size
 from ckpttrace.render.widgets import Cell, facts, heading, note, paragraph, spaced, table, text
+from ckpttrace.units import count, duration, moment, percent, plural, size
 
 MOST_FILES = 3
 MOST_RELATIONS = 6

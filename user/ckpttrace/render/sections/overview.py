@@ -2,9 +2,9 @@
 
 from rich.console import RenderableType
 
+from ckpttrace import units
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.report import Report
-from ckpttrace.render import units
 from ckpttrace.render.prose import checkpoints as words
 from ckpttrace.render.prose import summary
 from ckpttrace.render.widgets import Cell, heading, note, paragraph, spaced, table, text, warning

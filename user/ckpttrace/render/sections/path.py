@@ -8,8 +8,8 @@ from ckpttrace.model.io import CheckpointIo, Positions
 from ckpttrace.render.plots import Bar, Plot, SideBySide
 from ckpttrace.render.prose.checkpoints import at_least, total
 from ckpttrace.render.prose.summary import traffic_name
-from ckpttrace.render.units import count, duration, factor, listing, percent, size
 from ckpttrace.render.widgets import Cell, note, paragraph, subheading, table
+from ckpttrace.units import count, duration, factor, listing, percent, size
 
 PICTURE_NOTE = "Place in the files (up) over time. One rising line is one pass in file order."
 

@@ -6,8 +6,8 @@ from ckpttrace.model.io import Latency
 from ckpttrace.model.recording import Device, Recording
 from ckpttrace.model.report import Report
 from ckpttrace.render.prose import summary, trust
-from ckpttrace.render.units import count, duration, listing, percent, plural, size
 from ckpttrace.render.widgets import facts, heading, paragraph, spaced, table, warning
+from ckpttrace.units import count, duration, listing, percent, plural, size
 
 _NOT_TRACED = "unknown: not traced on this kernel"
 

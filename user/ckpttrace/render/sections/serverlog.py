@@ -2,9 +2,9 @@
 
 from rich.console import Group, RenderableType
 
+from ckpttrace import units
 from ckpttrace.model.report import Report
 from ckpttrace.model.serverlog import ServerLog
-from ckpttrace.render import units
 from ckpttrace.render.plots import sparkline
 from ckpttrace.render.prose import serverlog as words
 from ckpttrace.render.widgets import (

@@ -6,10 +6,10 @@ from statistics import fmean
 
 from rich.console import RenderableType
 
+from ckpttrace import units
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.report import Report
 from ckpttrace.model.throughput import Fold, PhaseThroughput, Throughput, ThroughputSeries
-from ckpttrace.render import units
 from ckpttrace.render.plots import Plot
 from ckpttrace.render.prose import throughput as words
 from ckpttrace.render.throughput_row import row_legend, throughput_row

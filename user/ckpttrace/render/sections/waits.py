@@ -2,9 +2,9 @@
 
 from rich.console import RenderableType
 
+from ckpttrace import units
 from ckpttrace.model.report import Report
 from ckpttrace.model.waits import SlowCall, Waits
-from ckpttrace.render import units
 from ckpttrace.render.plots import Bar
 from ckpttrace.render.prose import waits as words
 from ckpttrace.render.prose.findings import clock

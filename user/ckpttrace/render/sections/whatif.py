@@ -5,8 +5,8 @@ from rich.console import RenderableType
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.whatif import Prediction
 from ckpttrace.render.prose.whatif import alternative_name, explain_what_if
-from ckpttrace.render.units import count, factor, size
 from ckpttrace.render.widgets import BLANK, heading, paragraph, table
+from ckpttrace.units import count, factor, size
 
 
 def section(checkpoint: Checkpoint) -> list[RenderableType]:

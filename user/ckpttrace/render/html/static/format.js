@@ -1,4 +1,4 @@
-// Numbers as render/units.py writes them, and back again for sorting.
+// Numbers as units.py writes them, and back again for sorting.
 
 const SIZES = ["B", "kB", "MB", "GB", "TB", "PB"];
 const TIMES = { µs: 1e-6, ms: 1e-3, s: 1, min: 60, h: 3600, days: 86400 };
