@@ -6,6 +6,7 @@ import signal
 from contextlib import closing
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from tests.accuracy.support import (
@@ -163,3 +164,19 @@ def test_with_no_checkpoint_wal_is_still_reported(bench, disk, method, tmp_path)
     assert recorded["writeback"]["flusher"] is not None
     assert recorded["next_checkpoint_in_s"] == pytest.approx(3600, abs=120)
     assert "--force-checkpoint" in shown(tmp_path / "trace")
+
+
+def test_a_checkpoint_that_fails_ends_before_the_server_s_pause(bench, disk, tmp_path):
+    cluster = bench.cluster(disk, settings=QUIET)
+    make_table(cluster, "t", 50)
+    file = cluster.data_dir / cluster.value("SELECT pg_relation_filepath('t')")
+    with recording(cluster, tmp_path / "trace", "--no-sql"):
+        file.chmod(0)
+        with pytest.raises(psycopg.Error, match="checkpoint request failed"):
+            cluster.sql("CHECKPOINT")
+        file.chmod(0o600)
+        cluster.sql("CHECKPOINT")
+
+    failed, repeated = report(tmp_path / "trace")["checkpoints"]
+    assert (failed["partial"], failed["phases"]["napping_s"]) == (["abandoned"], 0)
+    assert_as_logged(repeated, logged(cluster.log())[-1])

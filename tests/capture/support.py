@@ -8,8 +8,11 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from ckpttrace.capture.accounts import account
 from ckpttrace.capture.cluster import cluster_at, find_cluster
@@ -24,12 +27,12 @@ UNDER_SUDO = {"SUDO_UID": str(NOBODY.uid), "SUDO_GID": str(NOBODY.gid), "SUDO_US
 CKPTTRACE = [sys.executable, "-m", "ckpttrace"]
 
 
-def until(condition, timeout_s=60):
+def until(condition, timeout_s=60, every_s=0.02):
     """The first true value of `condition`."""
     deadline = time.monotonic() + timeout_s
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(every_s)
     return value
 
 
@@ -82,12 +85,14 @@ class Linked:
 
 
 class Recording:
-    """`ckpttrace record` as a process. Entering waits for its `recording` line."""
+    """`ckpttrace record` as a process. Entering waits for the line that says it has begun."""
+
+    COMMAND, BEGUN = "record", "recording"
 
     def __init__(self, *arguments, env=None, prefix=(), stdout=subprocess.DEVNULL, cwd=None):
         self.lines = []
         self.process = subprocess.Popen(
-            [*prefix, *CKPTTRACE, "record", *map(str, arguments)],
+            [*prefix, *CKPTTRACE, self.COMMAND, *map(str, arguments)],
             stdin=subprocess.DEVNULL,
             stdout=stdout,
             stderr=subprocess.PIPE,
@@ -108,8 +113,8 @@ class Recording:
         return "".join(self.lines)
 
     def __enter__(self):
-        until(lambda: any(line.startswith("recording") for line in self.lines) or not self._reader.is_alive())
-        assert any(line.startswith("recording") for line in self.lines), self.said
+        until(lambda: any(line.startswith(self.BEGUN) for line in self.lines) or not self._reader.is_alive())
+        assert any(line.startswith(self.BEGUN) for line in self.lines), self.said
         return self
 
     def __exit__(self, *_):
@@ -127,6 +132,59 @@ class Recording:
         self._reader.join(10)
         assert "Traceback" not in self.said
         return code
+
+
+class Watching(Recording):
+    """`ckpttrace watch` as a process, with its metrics on a port that the kernel chooses."""
+
+    COMMAND, BEGUN = "watch", "metrics at"
+
+    def __init__(self, *arguments, listen="127.0.0.1:0", **options):
+        super().__init__(*arguments, "--listen", listen, **options)
+
+    @property
+    def address(self):
+        return re.search("http://(.*)/metrics", self.said)[1]
+
+    def scrape(self):
+        return fetch(f"http://{self.address}/metrics")
+
+    def metric(self, name, **labels):
+        """The sum of the matching series, or None if there is none."""
+        samples = (s for family in text_string_to_metric_families(self.scrape()) for s in family.samples)
+        found = [
+            s.value for s in samples if s.name == f"ckpttrace_{name}" and labels.items() <= s.labels.items()
+        ]
+        return sum(found) if found else None
+
+    def saved(self):
+        return [Path(path) for path in re.findall(r"^saved (\S+)", self.said, re.MULTILINE)]
+
+
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url, timeout=30) as answer:
+        return answer.read().decode()
+
+
+@contextmanager
+def frozen(disk):
+    """Writes to `disk` hang within the block. It thaws even if this process is killed."""
+    script = 'fsfreeze --freeze "$0" && echo && read -t 45; fsfreeze --unfreeze "$0"'
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["bash", "-c", script, disk.path], **pipes, start_new_session=True) as freezer:
+        assert freezer.stdout.readline()
+        yield
+
+
+@contextmanager
+def load(cluster, *options):
+    """pgbench in the background."""
+    command = cluster.command("pgbench", "-n", "-N", "-T600", *map(str, options), cluster.dsn())
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as pgbench:
+        try:
+            yield
+        finally:
+            pgbench.terminate()
 
 
 class Container:

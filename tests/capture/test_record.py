@@ -6,10 +6,10 @@ import subprocess
 import sys
 
 import pytest
-from ckpttrace.analysis.traced import measure
-from ckpttrace.sources.trace import Trace
 
+from ckpttrace.analysis.traced import measure
 from ckpttrace.capture.processes import alive, family
+from ckpttrace.sources.trace import Trace
 from tests.capture.support import CKPTTRACE, NOBODY, UNDER_SUDO, Recording, Terminal, child_running, until
 
 pytestmark = pytest.mark.live

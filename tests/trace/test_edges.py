@@ -6,7 +6,7 @@ from ckpttrace.analysis.traced import measure
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import outlines
 from ckpttrace.analysis.traced.settings import settings_at
-from ckpttrace.sources.trace.kinds import Call, Lost, Mark, Owner, Role
+from ckpttrace.sources.trace.kinds import Call, Lost, Mark, Op, Owner, Role
 from tests.trace.support import SNAPSHOT, at, made_up
 
 TID = 7
@@ -114,3 +114,33 @@ def test_settings_from_memory_read_as_show_gives_them():
     variables |= {"backend_flush_after": 0, "checkpoint_completion_target": 0.9}
     trace = made_up(snapshot={"server": SNAPSHOT["server"] | {"variables": variables}})
     assert list(settings_at(trace, trace.start).values()) == ["5min", "128MB", "1536MB", "on", "0", "0.9"]
+
+
+@pytest.mark.parametrize(
+    ("root_disks", "synced", "unowned_bytes", "unknown"),
+    [([0], True, 4096, True), ([], False, 0, True), ([0], True, 0, False), ([0], False, 4096, False)],
+    ids=["compressed", "no-block-device", "dropped-table", "fsync-off"],
+)
+def test_pages_that_cannot_be_followed_are_not_called_unsent(root_disks, synced, unowned_bytes, unknown):
+    calls = [call(3 + i / 100, Call.PWRITE, result=8192) | {"offset": i * 8192} for i in range(16)]
+    request = {
+        "time": at(6),
+        "duration": 1000,
+        "op": Op.WRITE,
+        "owner": Owner.UNKNOWN,
+        "bytes": unowned_bytes,
+    }
+    found = measure(
+        made_up(
+            snapshot={"roots": [{"path": "", "disks": root_disks}, SNAPSHOT["roots"][1]]},
+            files=FILES,
+            mark=WHOLE,
+            call=calls + [call(6, Call.FSYNC)] * synced,
+            request=[request],
+        )
+    )
+    (one,) = found.checkpoints
+    figures = (one.io.requests, one.io.unsent_bytes, one.relations[0].bytes)
+    assert figures == ((None, None, None) if unknown else (0, 16 * 8192, 0))
+    assert (found.recordings[0].timeline.backlog_bytes is None) == unknown
+    assert bool(found.quality.warnings) == unknown

@@ -94,6 +94,11 @@ void attach_checkpointer(bool use_usdt)
 	__u64 site;
 
 	detach_links(CHECKPOINTER_LINKS);
+	/* The first thing done after an error. The usual end comes only after a sleep of a second. */
+	at_function(CHECKPOINTER_LINKS, "on_end", pid, "LWLockReleaseAll");
+	/* From 18 it reports a shutdown checkpoint, then waits for the archiver and senders to finish. */
+	if (server.major >= 18)
+		at_function(CHECKPOINTER_LINKS, "on_end", pid, "SendPostmasterSignal");
 	naps = at_function(CHECKPOINTER_LINKS, "on_sleep", pid, "WaitLatch");
 	naps &= at_function(CHECKPOINTER_LINKS, "on_sleep", pid, "pg_usleep");
 	if (!naps && path_exists("/proc/%d", pid))

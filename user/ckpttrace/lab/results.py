@@ -13,6 +13,7 @@ import msgspec
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import trial
 from ckpttrace.lab.experiment import Experiment, Variant
+from ckpttrace.lab.recipe import Recipe
 
 INDEX = "lab.json"
 DEFAULT_PARENT = Path("ckpttrace-lab")
@@ -78,15 +79,14 @@ class Results:
     def _earlier_index(self) -> dict[str, Any]:
         try:
             index = json.loads((self.path / INDEX).read_bytes())
-            recipes = {run["name"]: run["recipe"] for run in index["runs"]}
+            recipes = {run["name"]: msgspec.convert(run["recipe"], Recipe) for run in index["runs"]}
             index["notes"] = list(index["notes"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, msgspec.ValidationError):
             raise UsageProblem(
                 f"{self.path} is not a lab's folder", "leave out --append to start one"
             ) from None
         for variant in self._experiment.variants:
-            recipe = json.loads(msgspec.json.encode(variant.recipe))
-            if recipes.get(variant.name, recipe) != recipe:
+            if recipes.get(variant.name, variant.recipe) != variant.recipe:
                 raise Problem(
                     f"the runs of {variant.name} in {self.path} were made in another way",
                     "use a new folder, and put the two side by side with `ckpttrace compare`",

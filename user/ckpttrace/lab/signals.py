@@ -10,13 +10,12 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextlib.contextmanager
 def stop_once() -> Iterator[None]:
-    """The first of the signals raises KeyboardInterrupt, and later ones are ignored."""
-    seen: list[int] = []
+    """The first of the signals raises KeyboardInterrupt. Later ones are ignored until the program has ended."""
 
-    def stop(number: int) -> None:
-        seen.append(number)
-        if len(seen) == 1:
-            raise KeyboardInterrupt
+    def stop(_: int) -> None:
+        for number in _STOPPING:
+            signal.signal(number, _ignore)
+        raise KeyboardInterrupt
 
     with _handled_by(stop):
         yield
@@ -41,8 +40,12 @@ def uninterrupted() -> Iterator[None]:
 @contextlib.contextmanager
 def _handled_by(handler: Callable[[int], object]) -> Iterator[None]:
     in_main = threading.current_thread() is threading.main_thread()  # no other is ever interrupted
+
+    def ours(number: int, _: object) -> None:
+        handler(number)
+
     before = {
-        number: signal.signal(number, lambda number, _: handler(number))
+        number: signal.signal(number, ours)
         for number in _STOPPING
         if in_main and signal.getsignal(number) != signal.SIG_IGN  # as under nohup
     }
@@ -50,4 +53,9 @@ def _handled_by(handler: Callable[[int], object]) -> Iterator[None]:
         yield
     finally:
         for number, earlier in before.items():
-            signal.signal(number, earlier)
+            if signal.getsignal(number) is ours:
+                signal.signal(number, earlier)
+
+
+def _ignore(*_: object) -> None:
+    """Unlike SIG_IGN, this is not inherited by the programs that clean up."""

@@ -11,7 +11,7 @@ TRIGGERS = ("slow-fsync", "slow-wal-flush", "stall", "signal")
 
 @dataclass(frozen=True, kw_only=True)
 class Second:
-    """What ended within one second. `transactions` are those that wrote, and need SQL."""
+    """What ended within one second. `transactions` need SQL."""
 
     checkpoint_bytes: int
     device_bytes: int | None

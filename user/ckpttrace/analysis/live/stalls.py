@@ -1,61 +1,45 @@
-"""Stalls, from the SQL samples as they arrive."""
+"""Stalls by the report's rule, judged as each SQL sample arrives."""
 
+import math
 from collections import deque
 from collections.abc import Mapping
-from statistics import median
 from typing import Any
 
 from ckpttrace.analysis.traced.arrays import SECOND
+from ckpttrace.analysis.waits.stalls import find_stalls
+from ckpttrace.analysis.waits.ticks import read_ticks
 
-# The usual progress is the median over this many busy seconds, and unknown before there are a few.
-_BASELINE, _ENOUGH = 300, 5
-# A backend in that state for half of the second.
-_SOMEONE = 0.5
+# The usual progress is that of this many seconds.
+_BASELINE = 300
 # Samples further apart than this had a lost connection between them.
 _LONGEST_STEP_S = 5
 
 
 class Stalls:
-    """A second is stalled if clients wait while both transactions and WAL are under half the usual.
-
-    Either alone would mislead: a bulk load finishes no transactions, and full-page images swell the WAL.
-    """
+    """`running_s` is the length of the present stall. `total_s` is unknown until waits have been seen."""
 
     def __init__(self) -> None:
         self.total_s: float | None = None
         self.running_s = 0.0
-        self._before: tuple[int, int, int] | None = None
-        self._busy: deque[tuple[float, float]] = deque(maxlen=_BASELINE)
+        self._samples: deque[Mapping[str, Any]] = deque(maxlen=_BASELINE)
+        self._judged_until = 0
 
     def add(self, sample: Mapping[str, Any]) -> float | None:
-        """Take an `sql` note. Returns the writing transactions a second since the last, if known."""
-        before, self._before = self._before, None
-        match sample:
-            case {"clock": int(clock), "completed_xid": int(xid), "wal_lsn": int(lsn)}:
-                self._before = clock, xid, lsn
-        steps = [b - a for a, b in zip(before, self._before, strict=True)] if before and self._before else []
-        if not steps or min(steps) < 0 or not 0 < steps[0] <= _LONGEST_STEP_S * SECOND:
-            self.running_s = 0.0
+        """Take an `sql` note. Returns the transactions a second since the last, if known."""
+        self._samples.append({**sample, "slru": None, "background": None})
+        ticks = read_ticks(self._samples)
+        if ticks is None or ticks.edges[-1] <= self._judged_until:
             return None
-        seconds = steps[0] / SECOND
-        rates = steps[1] / seconds, steps[2] / seconds
-        match sample:
-            case {"active": float(active) | int(active), "waiting": float(waiting) | int(waiting)}:
-                stalled = waiting >= _SOMEONE and self._is_slow(rates)
-                self.running_s = self.running_s + seconds if stalled else 0.0
-                self.total_s = (self.total_s or 0.0) + seconds * stalled
-                if active >= _SOMEONE or rates[0]:
-                    self._busy.append(rates)
-        return rates[0]
+        self._judged_until, seconds = int(ticks.edges[-1]), float(ticks.seconds[-1])
+        unbroken = seconds <= _LONGEST_STEP_S
+        stalled = unbroken and bool(find_stalls(ticks).stalled[-1])
+        self.running_s = self.running_s + seconds if stalled else 0.0
+        if not math.isnan(ticks.waiting[-1]):
+            self.total_s = (self.total_s or 0.0) + seconds * stalled
+        rate = float(ticks.transactions[-1])
+        return rate if unbroken and not math.isnan(rate) else None
 
     def expire(self, now: int) -> None:
         """When the samples have stopped, a stall is no longer known to go on."""
-        if self._before and now - self._before[0] > _LONGEST_STEP_S * SECOND:
+        if now - self._judged_until > _LONGEST_STEP_S * SECOND:
             self.running_s = 0.0
-
-    def _is_slow(self, rates: tuple[float, float]) -> bool:
-        if len(self._busy) < _ENOUGH:
-            return False
-        usual = [median(column) for column in zip(*self._busy, strict=True)]
-        slow = [rate < typical / 2 for rate, typical in zip(rates, usual, strict=True) if typical]
-        return bool(slow) and all(slow)

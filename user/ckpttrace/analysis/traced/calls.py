@@ -24,7 +24,7 @@ def is_hint(calls: Table) -> Bools:
 
 
 def is_sync(calls: Table) -> Bools:
-    return (calls.call == Call.FSYNC) | (calls.call == Call.FDATASYNC)
+    return np.asarray((calls.call == Call.FSYNC) | (calls.call == Call.FDATASYNC))
 
 
 def call_name(call: int) -> str:

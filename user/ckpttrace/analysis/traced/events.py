@@ -7,6 +7,7 @@ import numpy as np
 from ckpttrace.analysis.traced.arrays import positions, total
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
 from ckpttrace.analysis.traced.claims import Claims, claim
+from ckpttrace.analysis.traced.hidden import hidden_bytes
 from ckpttrace.analysis.traced.names import FileName, Names
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.sources.trace import Table, Trace
@@ -23,12 +24,14 @@ class Events:
     `files` are those written, in sorted order, and `write_file` indexes them for each write.
     `pieces` are anyone's writes of data files. `requests` carried the checkpoint's blocks, and
     `claim_request` indexes them for each claim, with -1 where the request was lost.
+    `has_disks` is false if there are none, or if `hidden` bytes could not be followed to them.
     """
 
     outline: Outline
     page_bytes: int
     lost: int
     has_disks: bool
+    hidden: int
     marks: Table
     calls: Table
     writes: Table
@@ -77,16 +80,20 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
     )
     by_serial = np.argsort(requests.serial)
     row = np.append(by_serial, -1)[positions(pieces.request, requests.serial[by_serial])]
+    syncs = calls[is_sync(calls) & ((calls.owner == Owner.DATA) | housekeeping)]
+    lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
+    hidden = hidden_bytes(trace, outline, writes, syncs, claims) if disks and not lost else 0
     return Events(
         outline=outline,
         page_bytes=page_bytes,
-        lost=total(trace.table(Kind.LOSS, start=start, end=end).count),
-        has_disks=bool(trace.snapshot_at(end).disks),
+        lost=lost,
+        has_disks=bool(disks) and not hidden,
+        hidden=hidden,
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (outline.tid or m.tid)),
         calls=calls,
         writes=writes,
         hints=calls[is_hint(calls)],
-        syncs=calls[is_sync(calls) & ((calls.owner == Owner.DATA) | housekeeping)],
+        syncs=syncs,
         files=[names[paged[i]] for i in ranked],
         write_file=write_file,
         pieces=pieces,

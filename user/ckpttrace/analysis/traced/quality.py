@@ -11,8 +11,13 @@ _NEEDED_FOR = {"jbd2_start_commit": "ext4", "jbd2_end_commit": "ext4", "xfs_log_
 _STOPS = {"max-size": "it reached --max-size", "low-space": "its disk was running out of space"}
 
 
-def measure_quality(trace: Trace, start: int, end: int, attributed_share: float | None) -> Quality:
-    """Losses are those from `start` to `end`. What was kept is counted over the whole trace."""
+def measure_quality(
+    trace: Trace, start: int, end: int, attributed_share: float | None, hidden: int
+) -> Quality:
+    """Losses are those from `start` to `end`. What was kept is counted over the whole trace.
+
+    `hidden` counts the checkpoints whose pages could not be followed to a disk.
+    """
     losses = trace.table(Kind.LOSS, start=start, end=end)
     lost: dict[str, int] = {}
     for kind in sorted(set(losses.kind.tolist())):
@@ -30,12 +35,17 @@ def measure_quality(trace: Trace, start: int, end: int, attributed_share: float 
         truncated=trace.truncated,
         missing_probes=[probe for probe in snapshot.missing if _NEEDED_FOR.get(probe) in filesystems],
         attributed_share=None if lost else attributed_share,
-        warnings=_warnings(trace),
+        warnings=_warnings(trace, hidden),
     )
 
 
-def _warnings(trace: Trace) -> list[str]:
+def _warnings(trace: Trace, hidden: int) -> list[str]:
     warnings = []
+    if hidden:
+        warnings.append(
+            f"Device figures are unknown for {hidden} checkpoint{'s' * (hidden > 1)}. Pages cannot be "
+            "followed through a filesystem that compresses or encrypts them, or has no block device."
+        )
     if trace.damage:
         warnings.append(f"{trace.name} was read up to its last whole block: {trace.damage}.")
     if trace.ending and trace.ending.reason in _STOPS:

@@ -126,8 +126,8 @@ def _notes(trace: Trace) -> list[str]:
     for root in snapshot.roots:
         if not root.disks:
             notes.append(
-                f"{root.path or 'The data directory'} is on {root.filesystem or 'a filesystem'} with no block "
-                "device, so its calls are traced but nothing below them."
+                f"{root.path or 'The data directory'} is on {root.filesystem or 'a filesystem'} with no "
+                "block device, so its calls are traced but nothing below them."
             )
     notes += [
         f"{disk.name} copies the pages that it is given, so I/O is measured there and not below it."

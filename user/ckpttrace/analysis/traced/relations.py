@@ -112,4 +112,6 @@ def positions(events: Events, ranked: list[Relation]) -> tuple[Positions | None,
     pages = np.flatnonzero(issued & claims.counted & (claims.offset % events.page_bytes == 0))
     pages = pages[np.argsort(events.claim_request[pages], kind="stable")]
     by_request = sample(claims.write[pages], events.requests.time[events.claim_request[pages]])
-    return sample(np.arange(len(writes)), writes.time), by_request if len(pages) else None
+    return sample(np.arange(len(writes)), writes.time), by_request if len(
+        pages
+    ) and events.has_disks else None

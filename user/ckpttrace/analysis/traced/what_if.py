@@ -29,6 +29,8 @@ def _obstacle(trace: Trace, events: Events) -> str | None:
         return "events were lost during this checkpoint"
     if not events.outline.complete:
         return "the checkpoint was not seen from start to end"
+    if events.hidden:
+        return "its pages could not be followed to a disk"
     if not events.has_disks:
         return "the data is not on a block device"
     roots = trace.snapshot_at(events.outline.end).roots

@@ -20,7 +20,7 @@ _SERIES: Sequence[tuple[str, Callable[[Second], float | None], Callable[[float],
     ("checkpoint writes", lambda second: second.checkpoint_bytes, lambda value: f"{units.size(value)}/s"),
     ("device writes", lambda second: second.device_bytes, lambda value: f"{units.size(value)}/s"),
     ("slowest WAL flush", lambda second: second.longest_wal_flush_s, units.duration),
-    ("write transactions", lambda second: second.transactions, lambda value: f"{units.count(value)}/s"),
+    ("transactions", lambda second: second.transactions, lambda value: f"{units.count(value)}/s"),
 )
 _LABEL, _VALUE = 19, 11
 _MAX_HANGING = 2

@@ -22,12 +22,12 @@ from ckpttrace.model.checkpoint import Checkpoint
 
 _SUMMARY = "Written pages piled up in the page cache and then went to the disk all at once."
 # Less than this is what checkpoint_flush_after leaves behind when it works.
-_LEAST_BACKLOG = 2 << 20
+_LEAST_BACKLOG, _FEWEST_REQUESTS = 2 << 20, 48
 
 
 def explain(blame: Blame) -> Claim | None:
     strain = blame.behind(Party.FSYNC, Party.FLUSHER)
-    if not strain or strain.bytes < _LEAST_BACKLOG:
+    if not strain or (strain.bytes < _LEAST_BACKLOG and strain.requests < _FEWEST_REQUESTS):
         return None
     slowest = max(blame.checkpoints, key=sync_seconds, default=None)
     by_fsync = blame.wait is Party.FSYNC

@@ -47,16 +47,17 @@ def verdict(report: Report) -> list[str]:
     explained = sum(each.lost_s or 0 for each in report.findings if each.effect_of is None)
     if lost - explained >= max(1, lost / 2):
         left = units.duration(lost - explained)
+        opening = f"Another {left}" if explained else f"No finding, though {left}"
         return [
-            f"{f'Another {left}' if explained else f'No cause was found, but {left}'} of progress was lost "
-            "in stalls that no traced load or lock explains. A shortage of CPU looks like that, and so does "
-            "storage that is shared with other machines."
+            f"{opening} of progress was lost in stalls with no unusual load on the disk and no lock to "
+            "blame. A shortage of CPU looks like that, and so does storage that is shared with other "
+            "machines."
         ]
     if report.findings:
         return []
     if judged:
         busy = units.duration(sum(waits.busy_s for waits in judged))
-        stalls = "lost under a second to stalls" if 0 < lost < 1 else "never stalled"
+        stalls = f"lost {units.duration(lost)} to stalls" if lost else "never stalled"
         return [f"No finding: the server looks healthy. Clients were busy for {busy} and {stalls}."]
     if report.recordings:
         return [

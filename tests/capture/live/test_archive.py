@@ -1,0 +1,76 @@
+"""The folder of saved traces."""
+
+import os
+import subprocess
+from contextlib import closing
+
+import pytest
+
+from ckpttrace.capture.accounts import caller
+from ckpttrace.capture.live.archive import Archive, Limits
+from ckpttrace.errors import Problem
+
+
+def opened(folder, keep=50, max_size=0, min_free=0):
+    return closing(Archive(str(folder), caller(), Limits(keep=keep, max_size=max_size, min_free=min_free)))
+
+
+def save(archive, when_s, size=10):
+    saved = archive.save("stall", when_s, [[b"x" * size]])
+    if saved.path:
+        os.utime(saved.path, (when_s, when_s))
+    return saved
+
+
+def seconds_kept(folder):
+    return sorted(int(path.stat().st_mtime) for path in folder.glob("ckpttrace-*-stall.data"))
+
+
+def test_the_oldest_go_by_number_and_other_files_stay(tmp_path):
+    (tmp_path / "ckpttrace-the-bad-night.data").write_text("renamed to keep it")
+    with opened(tmp_path, keep=2) as archive:
+        saved = [save(archive, second) for second in (1, 2, 3)]
+    assert saved[2].path == f"{tmp_path}/ckpttrace-19700101T000003Z-stall.data"
+    assert seconds_kept(tmp_path) == [2, 3]
+    assert (tmp_path / "ckpttrace-the-bad-night.data").exists()
+
+
+def test_the_oldest_go_by_size_but_never_the_one_just_saved(tmp_path):
+    with opened(tmp_path, max_size=25) as archive:
+        for second in (11, 12, 13):
+            save(archive, second)
+        assert seconds_kept(tmp_path) == [12, 13]
+        save(archive, 5, size=100)
+    assert seconds_kept(tmp_path) == [5]
+
+
+def test_two_in_one_second(tmp_path):
+    with opened(tmp_path) as archive:
+        assert save(archive, 1).path != save(archive, 1).path
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(("min_free", "said"), [(0, "free"), (512 << 10, "--min-free keeps 512 kB")])
+def test_a_full_disk_costs_no_earlier_trace(tmp_path, min_free, said):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path], check=True)
+    try:
+        with opened(tmp_path, keep=1, min_free=min_free) as archive:
+            save(archive, 1)
+            failed = save(archive, 2, size=(1 << 20) - min_free)
+            assert (failed.path, seconds_kept(tmp_path)) == (None, [1])
+            assert said in failed.error
+            cut = archive.save("stall", 3, [[b"lead-up"], [b"x" * (1 << 20)]])
+            assert cut.error
+            assert sorted(path.read_bytes() for path in tmp_path.iterdir()) == [b"lead-up", b"x" * 10]
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)
+
+
+def test_folders_that_are_refused(tmp_path):
+    (tmp_path / "file").touch()
+    for name, said in (("file", "Not a directory"), ("a/b", "No such file")):
+        with pytest.raises(Problem, match=f"cannot save traces in .*{said}"):
+            opened(tmp_path / name)
+    with opened(tmp_path), pytest.raises(Problem, match="another ckpttrace watch"):
+        opened(tmp_path)

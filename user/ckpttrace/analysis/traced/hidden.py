@@ -1,0 +1,48 @@
+"""Pages that went to storage by a way on which they cannot be followed."""
+
+import numpy as np
+
+from ckpttrace.analysis.traced.arrays import positions, total
+from ckpttrace.analysis.traced.claims import Claims
+from ckpttrace.analysis.traced.outline import Outline
+from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace.kinds import Kind, Op, Owner
+
+# Below this share of a checkpoint's bytes, the figures for the rest still describe it.
+_TOLERATED = 0.1
+# btrfs puts at most 128 kB into one block of 4 kB.
+_BEST_COMPRESSION = 32
+
+
+def hidden_bytes(trace: Trace, outline: Outline, writes: Table, syncs: Table, claims: Claims) -> int:
+    """0 unless so many are hidden that the checkpoint's device figures would mislead."""
+    tolerated = _TOLERATED * total(writes.bytes)
+    missing = writes.bytes - np.bincount(claims.write[claims.counted], minlength=len(writes)) * claims.unit
+    if total(missing) <= tolerated:
+        return 0
+    roots = trace.snapshot_at(outline.end).roots
+    bare = {index for index, root in enumerate(roots) if not root.disks}
+    files = [f for f in np.unique(writes.file).tolist() if f in trace.files and trace.files[f].root in bare]
+    diskless = np.isin(writes.file, files)
+    # A dropped table's pages are synced and in no bio too, but nothing is written in their place.
+    synced = np.unique(syncs.file[(syncs.returned == 1) & (syncs.result == 0)])
+    copied = total(missing[~diskless & (positions(writes.file, synced) >= 0)])
+    if copied and _unowned_bytes(trace, outline) * _BEST_COMPRESSION < copied:
+        copied = 0
+    hidden = total(missing[diskless]) + copied
+    return hidden if hidden > tolerated else 0
+
+
+def _unowned_bytes(trace: Trace, outline: Outline) -> int:
+    parts = trace.chunks(Kind.REQUEST, ["time", "op", "owner", "bytes"], outline.start, outline.end)
+    return sum(
+        total(
+            part.bytes[
+                (part.op == Op.WRITE)
+                & (part.owner == Owner.UNKNOWN)
+                & (part.time >= outline.start)
+                & (part.time <= outline.end)
+            ]
+        )
+        for part in parts
+    )
