@@ -123,6 +123,7 @@ enum span {
 	SPAN_THROTTLE = 2,
 	SPAN_COMMIT = 3,
 	SPAN_LOG_FORCE = 4,
+	SPAN_DIRTIED = 5, /* another program made a file dirty. amount: the file */
 };
 
 enum merge {

@@ -98,6 +98,28 @@ int on_throttle(__u64 *ctx)
 	return 0;
 }
 
+/* A flusher sends a neighbour's buffered writes, so this is the only sight of who made them. */
+SEC("tp_btf/writeback_dirty_inode_enqueue")
+int BPF_PROG(on_dirtied, struct inode *inode)
+{
+	int root = root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb));
+	struct span_event e = {.what = SPAN_DIRTIED, .root = root};
+	struct task_struct *current = current_task();
+	struct task_state *task;
+
+	if (root < 0 || (__u64)inode == scope.own_inode || BPF_CORE_READ(current, flags) & PF_KTHREAD ||
+	    (BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
+		return 0;
+	task = this_task();
+	if (!task || task->member)
+		return 0;
+	e.tid = current_tid();
+	e.time = bpf_ktime_get_ns();
+	e.amount = identify_file((__u64)inode);
+	emit(events, &e, EV_SPAN);
+	return 0;
+}
+
 /* The filesystems may be modules, whose tracepoints old kernels offer only without types. */
 
 static __always_inline int root_of_journal(struct bpf_raw_tracepoint_args *ctx)

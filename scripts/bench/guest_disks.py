@@ -27,7 +27,7 @@ MODELS = {
 
 
 def random_iops(disk: HardDisk) -> float:
-    """A mean seek, half a turn and the transfer. Between two random points, the mean root of the distance is 8/15."""
+    """A mean seek, half a turn and the transfer. The mean root of a random distance is 8/15."""
     stroke = SIZE_MB / 1024 / disk.capacity_gb
     seek_ms = disk.track_seek_ms + (disk.full_seek_ms - disk.track_seek_ms) * 8 / 15 * stroke**0.5
     return 1 / disk.slowdown / (seek_ms / 1000 + 30 / disk.rpm + 8 / 1024 / disk.megabytes_per_s)

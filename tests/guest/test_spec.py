@@ -10,8 +10,8 @@ def test_a_table_becomes_a_guest_that_describes_itself():
     guest = msgspec.convert({"cpus": 1, "disks": disks}, Guest)
     assert guest.disks == (Disk("data", model=HardDisk(cache_mb=0)),)
     assert guest.describe() == (
-        "Recorded in a QEMU guest with 1 emulated CPU and 2,048 MB of memory; its data disk is a model of a hard "
-        "disk (7,200 rpm, seeks of 0.8 to 16 ms, 150 MB/s, no write cache)."
+        "Recorded in a QEMU guest with 1 emulated CPU and 2,048 MB of memory; its data disk is a model of a "
+        "hard disk (7,200 rpm, seeks of 0.8 to 16 ms, 150 MB/s, no write cache)."
     )
     assert "300 requests and 2.5 MB" in CloudVolume(300, 2.5).describe()
 

@@ -10,7 +10,7 @@ _STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @contextlib.contextmanager
 def stop_once() -> Iterator[None]:
-    """The first of the signals raises KeyboardInterrupt. Later ones are ignored until the program has ended."""
+    """The first of the signals raises KeyboardInterrupt. Later ones are ignored from then on."""
 
     def stop(_: int) -> None:
         for number in _STOPPING:

@@ -6,7 +6,7 @@ from enum import Enum
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND
+from ckpttrace.analysis.traced.arrays import SECOND, positions
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.ledger import is_client
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Queue
@@ -19,6 +19,8 @@ from ckpttrace.sources.trace.table import Ints
 # The writes that a cache flush has to make durable, and the process that dirtied a file, come earlier.
 _LOOK_BACK = 2 * SECOND
 _DIRTIED_WITHIN = 40 * SECOND
+# A file that has no name yet has no owner either, so ids are compared without it.
+_OWNER_BITS = 3
 
 
 class Victim(Enum):
@@ -52,7 +54,7 @@ class Held:
 class Holdup:
     """Some consecutive ticks. `neighbours` are names of processes, the busiest first.
 
-    They are `exact` if they sent the requests themselves, and else they dirtied files on the disk.
+    They are `exact` if they sent the requests themselves, and else they dirtied the files.
     """
 
     ticks: slice
@@ -163,11 +165,17 @@ def _neighbours(context: Context, requests: Table, start: int, end: int) -> tupl
     if exact:
         tids, weights = theirs.tid[own], weights[own]
     else:
-        dirtied = context.spans(Span.DIRTIED, start - _DIRTIED_WITHIN, end)
-        tids, weights = dirtied.tid, dirtied.amount
+        tids = _dirtiers(context.spans(Span.DIRTIED, start - _DIRTIED_WITHIN, end), theirs)
     tids, which = np.unique(tids, return_inverse=True)
     by_name = Counter[str]()
     for tid, weight in zip(tids.tolist(), np.bincount(which, weights).tolist(), strict=True):
         if task := context.trace.tasks.get(tid):
             by_name[task.comm] += weight
-    return [name for name, weight in by_name.most_common(3) if weight >= by_name.total() / 10], exact
+    return [name for name, weight in by_name.most_common(3) if weight >= weights.sum() / 10], exact
+
+
+def _dirtiers(dirtied: Table, requests: Table) -> Ints:
+    """The task that last dirtied each request's file, or -1."""
+    latest = dirtied[np.argsort(-dirtied.time, kind="stable")]
+    files, first = np.unique(latest.amount >> _OWNER_BITS, return_index=True)
+    return np.append(latest.tid[first], -1)[positions(requests.file >> _OWNER_BITS, files)]

@@ -79,7 +79,7 @@ def _claim(holdup: Holdup, strain: Strain, waited: str) -> Claim:
         who = f"{names} sent {sent}."
     else:
         who = f"The kernel sent {sent} for files that are not the cluster's."
-        who += f" {names} had been writing to that filesystem." if names else " Their writer was not seen."
+        who += f" {names} had written to them." if names else " Their writer was not seen."
     return Claim(
         cause="noisy-neighbour",
         summary=f"Another program{f', {names},' if names else ''} took up the disk.",

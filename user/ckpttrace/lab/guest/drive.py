@@ -1,8 +1,8 @@
 """How long a hard disk takes. Standard library only: nbdkit's own Python imports this file.
 
 1. A track holds what passes under the head in one turn, so an address gives both a track and an angle.
-2. A seek takes `track_seek_s` plus a part that grows with the root of the distance. The head then waits for the
-   sector to come round. For a short step forward it can just let the gap pass under it.
+2. A seek takes `track_seek_s` plus a part that grows with the root of the distance. The head then waits
+   for the sector to come round. For a short step forward it can just let the gap pass under it.
 3. Requests are served in order of arrival; there is no command queueing.
 4. A write is done once it is in the cache. The arm empties the cache in ascending sweeps whenever it is free.
    A flush empties it and, as on SATA, holds up everything that arrives meanwhile.

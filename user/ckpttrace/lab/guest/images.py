@@ -46,8 +46,8 @@ def _make_ext4(disk: Disk, path: Path) -> None:
 def _fill_holes(contents: Path, path: Path) -> None:
     """Allocate the blocks of zeros that mke2fs skipped.
 
-    PostgreSQL fills a WAL segment with zeros so that a commit never allocates. With holes, every commit would also
-    commit the filesystem's journal.
+    PostgreSQL fills a WAL segment with zeros so that a commit never allocates. With holes, every commit
+    would also commit the filesystem's journal.
     """
     commands = []
     for file in contents.rglob("*"):

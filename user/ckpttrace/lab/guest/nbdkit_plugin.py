@@ -1,4 +1,4 @@
-"""An nbdkit plugin that serves an image at the pace of `drive.Drive`. nbdkit runs it; ckpttrace never imports it.
+"""An nbdkit plugin that serves an image at the pace of `drive.Drive`. Only nbdkit imports it.
 
 Data goes to the image at once and only the answer is held back, so the model cannot lose or reorder a write.
 """

@@ -60,8 +60,8 @@ def run_in_guest(
 ) -> Result:
     """Run `argv` as root in a fresh guest, in the folder `shared`, the only one whose changes reach the host.
 
-    `on_line` gets each line of output as it comes. A command that fails is a `Result`; a guest that fails, or is
-    still running after `timeout_s`, is a `Problem`.
+    `on_line` gets each line of output as it comes. A command that fails is a `Result`; a guest that fails,
+    or is still running after `timeout_s`, is a `Problem`.
     """
     shared = _shareable(Path(shared))
     kernel = check_host(guest)

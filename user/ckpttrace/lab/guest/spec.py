@@ -34,7 +34,8 @@ class CloudVolume(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="
         _positive(iops=self.iops, megabytes_per_s=self.megabytes_per_s)
 
     def describe(self) -> str:
-        return f"a model of a cloud volume, limited to {self.iops:,} requests and {self.megabytes_per_s:g} MB a second"
+        limits = f"{self.iops:,} requests and {self.megabytes_per_s:g} MB"
+        return f"a model of a cloud volume, limited to {limits} a second"
 
 
 class HardDisk(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="hard-disk"):
