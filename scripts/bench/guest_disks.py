@@ -2,8 +2,9 @@
 
 Run as `.venv/bin/python scripts/bench/guest_disks.py`. It exits with 1 if a figure is more than 15 % off.
 
-A request's way through the emulated guest, QEMU and nbdkit takes time that is no part of the model. It is measured
-first, on a disk that answers at once, and counted in the predictions for random requests sent one at a time.
+A request's way through the emulated guest, QEMU and nbdkit takes time that is no part of the model. It is
+measured first, on a disk that answers at once, and counted in the predictions for random requests sent one at
+a time.
 """
 
 import json
