@@ -13,6 +13,8 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import disks, workspace
 from ckpttrace.lab.cluster import Cluster, stock_bindir
 
+pytest_plugins = ["tests.matrix.outcomes"]
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
 )
