@@ -15,6 +15,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 .PHONY: all demo test lint clean
 
 include user/recorder/recorder.mk
+-include scripts/matrix.mk
 
 # The second make starts once the compilers are installed, also under -j.
 all:

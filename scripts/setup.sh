@@ -16,6 +16,8 @@ lab=(
 test=(
 	sysbench chromium
 	git clang-format shellcheck strace bpftrace tmux prometheus systemd
+	lvm2 mdadm cryptsetup-bin dmsetup fdisk
+	sudo pipx man-db bash-completion zsh
 )
 
 dry_run=false

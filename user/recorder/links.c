@@ -9,20 +9,43 @@
 static struct {
 	struct bpf_link *link;
 	enum link_group group;
+	const char *kind;
+	char name[64];
 	pthread_t closer;
 	bool closing;
 } links[96];
 
-bool keep_link(enum link_group group, struct bpf_link *link)
+bool keep_link(enum link_group group, const char *kind, const char *name, struct bpf_link *link)
 {
 	for (size_t i = 0; link && i < COUNT(links); i++) {
 		if (!links[i].link) {
 			links[i].link = link;
 			links[i].group = group;
+			links[i].kind = kind;
+			snprintf(links[i].name, sizeof(links[i].name), "%s", name);
 			break;
 		}
 	}
 	return link;
+}
+
+void print_links(FILE *out)
+{
+	static const char *const scopes[] = {
+	        [KERNEL_LINKS] = "kernel", [PHASE_LINKS] = "server", [CHECKPOINTER_LINKS] = "checkpointer"};
+	const char *comma = "";
+
+	putc('[', out);
+	for (size_t i = 0; i < COUNT(links); i++) {
+		if (!links[i].link)
+			continue;
+		fprintf(out, "%s{\"scope\":\"%s\"", comma, scopes[links[i].group]);
+		json_text(out, "kind", links[i].kind);
+		json_text(out, "name", links[i].name);
+		putc('}', out);
+		comma = ",";
+	}
+	putc(']', out);
 }
 
 static void *destroy(void *link)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdio.h>
 
 struct bpf_link;
 
@@ -13,6 +14,8 @@ enum link_group {
 	ALL_LINKS = 7,
 };
 
-/* False if the link is null, as it is when attaching failed. */
-bool keep_link(enum link_group group, struct bpf_link *link);
+/* False if the link is null, as it is when attaching failed. `kind` and `name` say what it is on. */
+bool keep_link(enum link_group group, const char *kind, const char *name, struct bpf_link *link);
+/* A JSON array of what is attached now. */
+void print_links(FILE *out);
 void detach_links(enum link_group groups);

@@ -67,13 +67,20 @@ static void send_progress(const char *event, __u64 now, const char *reason)
 	status_send(&line);
 }
 
+static void print_probes(FILE *out)
+{
+	fputs(",\"attached\":", out);
+	print_links(out);
+	fputs(",\"missing\":", out);
+	print_missing(out);
+}
+
 static void send_ready(bool shares_device)
 {
 	struct text line;
 	FILE *out = status_begin(&line, "ready");
 
-	fputs(",\"missing\":", out);
-	print_missing(out);
+	print_probes(out);
 	fputs(",\"devices\":", out);
 	print_disk_names(out);
 	json_flag(out, "shares_device", shares_device);
@@ -246,6 +253,21 @@ static void stop(const char *reason)
 	send_progress("stopped", end, reason);
 }
 
+/* Nothing is in scope, so the programs record nothing while they are attached. */
+static void try_kernel(void)
+{
+	struct text line;
+
+	probes_load(&options);
+	probes_attach_kernel();
+	try_uprobe();
+	print_probes(status_begin(&line, "tried"));
+	status_send(&line);
+	if (options.status_fd < 0)
+		fputs("this kernel takes the recorder's probes\n", stderr);
+	detach_links(ALL_LINKS);
+}
+
 int main(int argc, char **argv)
 {
 	bool shares_device;
@@ -255,6 +277,10 @@ int main(int argc, char **argv)
 	status_use(options.status_fd);
 	if (geteuid())
 		fail("run it with sudo", "tracing the kernel needs root");
+	if (options.try_kernel) {
+		try_kernel();
+		return 0;
+	}
 	catch_signals();
 	control->fd = options.control ? STDIN_FILENO : -1;
 	server_open(options.postmaster);

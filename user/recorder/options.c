@@ -18,6 +18,7 @@ static const char usage[] =
         "  --no-usdt           use uprobes on functions even if the server has USDT probes\n"
         "  --control           take commands on standard input, and stop when it ends\n"
         "  --status-fd FD      write status lines to this descriptor\n"
+        "  --try-kernel        only see whether the kernel takes the probes; needs no -p\n"
         "  --verbose           show libbpf's messages\n";
 
 static PRINTF(1) __attribute__((noreturn)) void misused(const char *format, ...)
@@ -81,6 +82,8 @@ struct options parse_options(int argc, char **argv)
 			o.no_usdt = true;
 		} else if (!strcmp(*at, "--control")) {
 			o.control = true;
+		} else if (!strcmp(*at, "--try-kernel")) {
+			o.try_kernel = true;
 		} else if (!strcmp(*at, "--verbose")) {
 			o.verbose = true;
 		} else if ((value = value_of("-o", &at))) {
@@ -97,7 +100,7 @@ struct options parse_options(int argc, char **argv)
 			misused("unknown option \"%s\"", *at);
 		}
 	}
-	if (!o.postmaster)
+	if (!o.postmaster && !o.try_kernel)
 		misused("-p is needed: the postmaster's pid, the first line of postmaster.pid");
 	if (o.ring_size & (o.ring_size - 1))
 		misused("--ring-size takes a power of two");

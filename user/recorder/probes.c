@@ -114,7 +114,8 @@ static void attach_syscall(struct bpf_program *program, const char *edge, const 
 
 	snprintf(name, sizeof(name), "sys_%s_%s", edge, call);
 	event = open_syscall_tracepoint(name);
-	if (event < 0 || !keep_link(KERNEL_LINKS, bpf_program__attach_perf_event(program, event)))
+	if (event < 0 ||
+	    !keep_link(KERNEL_LINKS, "syscall", name, bpf_program__attach_perf_event(program, event)))
 		fail("the kernel needs CONFIG_FTRACE_SYSCALLS, and tracefs must be mounted or mountable",
 		     "cannot attach to the tracepoint %s: %m", name);
 }
@@ -143,7 +144,8 @@ void probes_attach_kernel(void)
 	bpf_object__for_each_program(program, bpf->obj)
 	{
 		if (!tracepoint_of(program) || !bpf_program__autoload(program) ||
-		    keep_link(KERNEL_LINKS, bpf_program__attach(program)))
+		    keep_link(KERNEL_LINKS, "tracepoint", tracepoint_of(program),
+		              bpf_program__attach(program)))
 			continue;
 		if (is_essential(program))
 			fail(SEE_WHY, "cannot attach to the tracepoint %s: %m", tracepoint_of(program));

@@ -10,18 +10,22 @@
 
 #define MAX_SITES 4
 #define ALL_PROCESSES (-1)
+#define THIS_PROCESS 0
+#define UPROBES_NEED "the kernel needs CONFIG_UPROBE_EVENTS, and the recorder CAP_SYS_ADMIN"
 
 static const char *kind = "uprobes";
 
-static bool at_offset(enum link_group group, const char *program, int pid, __u64 offset)
+static bool at_offset(enum link_group group, const char *program, int pid, __u64 offset, const char *how,
+                      const char *name)
 {
-	return offset && keep_link(group, bpf_program__attach_uprobe(server_program(program), false, pid,
-	                                                             server.binary.path, offset));
+	return offset && keep_link(group, how, name,
+	                           bpf_program__attach_uprobe(server_program(program), false, pid,
+	                                                      server.binary.path, offset));
 }
 
 static bool at_function(enum link_group group, const char *program, int pid, const char *function)
 {
-	return at_offset(group, program, pid, function_offset(&server.binary, function));
+	return at_offset(group, program, pid, function_offset(&server.binary, function), "uprobe", function);
 }
 
 /* A plain uprobe where the note points: libbpf refuses some of the stock notes for their operands. */
@@ -32,7 +36,7 @@ static bool at_note(const char *program, const char *probe)
 	bool attached = false;
 
 	for (size_t i = 0; i < count; i++)
-		attached |= at_offset(PHASE_LINKS, program, ALL_PROCESSES, offsets[i]);
+		attached |= at_offset(PHASE_LINKS, program, ALL_PROCESSES, offsets[i], "usdt", probe);
 	return attached;
 }
 
@@ -69,8 +73,7 @@ void attach_phases(bool use_usdt)
 			fail("13 to 18 are known to work; `ckpttrace report` can still read its log",
 			     "this PostgreSQL does not export %s, which marks a phase", marks[i].function);
 		if (!at_function(PHASE_LINKS, marks[i].program, ALL_PROCESSES, marks[i].function))
-			fail("the kernel needs CONFIG_UPROBE_EVENTS, and the recorder CAP_SYS_ADMIN",
-			     "cannot put a uprobe on %s: %m", marks[i].function);
+			fail(UPROBES_NEED, "cannot put a uprobe on %s: %m", marks[i].function);
 	}
 }
 
@@ -106,7 +109,7 @@ void attach_checkpointer(bool use_usdt)
 	for (size_t i = 0; use_usdt && i < COUNT(extras); i++) {
 		if (!probe_offsets(&server.binary, extras[i].probe, &site, 1))
 			continue;
-		if (!keep_link(CHECKPOINTER_LINKS,
+		if (!keep_link(CHECKPOINTER_LINKS, "usdt", extras[i].probe,
 		               bpf_program__attach_usdt(server_program(extras[i].program), pid,
 		                                        server.binary.path, "postgresql", extras[i].probe,
 		                                        NULL)))
@@ -114,6 +117,18 @@ void attach_checkpointer(bool use_usdt)
 		else if (i)
 			kind = "patched";
 	}
+}
+
+void try_uprobe(void)
+{
+	extern const char __executable_start[];
+	size_t offset = (size_t)try_uprobe - (size_t)__executable_start;
+	struct bpf_link *link = bpf_program__attach_uprobe(server_program("on_end"), false, THIS_PROCESS,
+	                                                   "/proc/self/exe", offset);
+
+	if (!link)
+		fail(UPROBES_NEED, "cannot attach a uprobe: %m");
+	bpf_link__destroy(link);
 }
 
 const char *server_probe_kind(void)

@@ -8,5 +8,7 @@
 void attach_phases(bool use_usdt);
 /* Probes that would fire too often anywhere but in the checkpointer. */
 void attach_checkpointer(bool use_usdt);
+/* Fails unless the kernel takes a uprobe, which is tried on the recorder itself. */
+void try_uprobe(void);
 /* "patched", "usdt" or "uprobes": the best kind of probe in use. */
 const char *server_probe_kind(void);
