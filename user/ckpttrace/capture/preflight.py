@@ -1,39 +1,23 @@
 """What must hold before anything is started or created."""
 
 import os
-import shlex
 import shutil
-import sys
-from collections.abc import Sequence
 from pathlib import Path
 
+from ckpttrace.capture.sudo import NeedsRoot
 from ckpttrace.errors import Problem
 
 BTF = Path("/sys/kernel/btf/vmlinux")
 PACKAGED_RECORDER = Path(__file__).resolve().parent.parent / "bin" / "ckpttrace-recorder"
-# Debian's secure_path: what sudo searches, whatever the user's PATH is.
-_SUDO_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
-
-
-def sudo_command(argv: Sequence[str], variables: Sequence[str] = ()) -> str:
-    """The command line `argv` under sudo, which neither searches a virtualenv nor keeps `variables`."""
-    program = [os.path.abspath(argv[0])]
-    if os.path.basename(argv[0]) != "ckpttrace":
-        program = [sys.executable, "-m", "ckpttrace"]
-    elif os.path.dirname(program[0]) in _SUDO_PATH:
-        program = ["ckpttrace"]
-    keep = [f"--preserve-env={','.join(variables)}"] if variables else []
-    return shlex.join(["sudo", *keep, *program, *argv[1:]])
+# The build leaves this in the recorder's place, saying why it made none.
+_WHY_NO_RECORDER = PACKAGED_RECORDER.with_name("no-recorder.txt")
 
 
 def require_root() -> None:
-    """Refuse to go on without root, giving the command to paste."""
+    """Refuse to go on without root. A password is not asked for where recording cannot work anyway."""
     if os.geteuid() != 0:
-        variables = sorted(name for name in os.environ if name.startswith("PG"))
-        raise Problem(
-            "recording needs root, to load BPF programs into the kernel",
-            f"run: {sudo_command(sys.argv, variables)}",
-        )
+        find_recorder()
+        raise NeedsRoot("recording needs root, to load BPF programs into the kernel")
 
 
 def require_btf() -> None:
@@ -48,12 +32,18 @@ def require_btf() -> None:
 
 def find_recorder() -> str:
     """The recorder that came with the package, or else the one on PATH."""
-    if os.access(PACKAGED_RECORDER, os.X_OK):
+    if PACKAGED_RECORDER.exists():
         return str(PACKAGED_RECORDER)
     # A relative entry would have root run a program from wherever it happens to stand.
     path = os.pathsep.join(entry for entry in os.get_exec_path() if os.path.isabs(entry))
     if found := shutil.which(PACKAGED_RECORDER.name, path=path):
         return found
+    if _WHY_NO_RECORDER.exists():
+        raise Problem(
+            f"this ckpttrace can read but not record, since {_WHY_NO_RECORDER.read_text().strip()}",
+            "install the .deb or a platform wheel, or build again where `scripts/setup.sh build` has run, "
+            "with `pip install --force-reinstall --no-cache-dir`",
+        )
     raise Problem(
         f"{PACKAGED_RECORDER.name} is neither in {PACKAGED_RECORDER.parent} nor on PATH",
         "build it by running `make` in the source directory",

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 
 from ckpttrace import __version__
+from ckpttrace.capture.sudo import NeedsRoot, run_again
 from ckpttrace.errors import Problem
 from ckpttrace.text import printable_lines
 
@@ -20,12 +21,13 @@ COMMANDS = {
     "compare": "put two or more runs side by side",
     "export": "write a trace for Perfetto, as Parquet or CSV, or without its names",
     "query": "run SQL over the events of traces",
+    "doctor": "say what this host and server support, and how to fix each gap",
     "lab": "run an experiment on throwaway clusters (needs root)",
 }
 
 
-def build_parser(chosen: str | None) -> argparse.ArgumentParser:
-    """The command line, with the options of the `chosen` command filled in."""
+def build_parser(*chosen: str) -> argparse.ArgumentParser:
+    """The command line, with the options of the `chosen` commands filled in."""
     parser = argparse.ArgumentParser(
         prog="ckpttrace",
         description="Trace PostgreSQL checkpoints from shared buffers to the device.",
@@ -36,7 +38,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="subcommand", metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name == chosen:
+        if name in chosen:
             module = importlib.import_module(f"ckpttrace.cli.{name}")
             module.configure(command)
             command.set_defaults(run=module.run)
@@ -45,12 +47,17 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # Root's caches in a user's virtualenv or checkout would be files that its owner cannot remove.
+    sys.dont_write_bytecode |= os.stat(__file__).st_uid != os.geteuid()
     try:
-        args = build_parser(words[0] if words else None).parse_args(words)
+        args = build_parser(*words[:1]).parse_args(words)
         code: int = args.run(args)
         sys.stdout.flush()
         return code
     except Problem as problem:
+        # Only the process's own command line can be run again.
+        if isinstance(problem, NeedsRoot) and argv is None:
+            problem = run_again(problem)
         _complain(problem.message, problem.hint)
         return problem.exit_code
     except BrokenPipeError:

@@ -1,0 +1,67 @@
+"""Find out whether a recording would work here, by making one. docs/doctor.md lists the checks."""
+
+import os
+from typing import get_args
+
+from ckpttrace import __version__
+from ckpttrace.capture.cluster import Cluster
+from ckpttrace.capture.doctor import host, server, sql, storage, trial
+from ckpttrace.capture.doctor.attempts import Probes, Trial, try_kernel, try_recording
+from ckpttrace.capture.doctor.checks import failure
+from ckpttrace.capture.recorder import RecorderOptions
+from ckpttrace.capture.sql.link import SqlOptions
+from ckpttrace.capture.sudo import sudo_hint
+from ckpttrace.errors import Problem
+from ckpttrace.model.doctor import Area, Check, Examination
+
+
+def examine(
+    directory: str | None, pid: int | None, options: RecorderOptions, sql_options: SqlOptions | None
+) -> Examination:
+    """Try as much as this user may. `directory` and `pid` choose the cluster, as they do for `record`."""
+    checks = [host.recorder()]
+    cluster, search = server.find(directory, pid)
+    checks += search
+    probes: Probes | None = None
+    recorded: Trial | None = None
+    if os.geteuid() == 0 and checks[0].status == "ok":
+        probes, recorded, tried = _attempt(cluster, options)
+        checks += tried
+    else:
+        checks += host.inspected_kernel()
+    if os.geteuid() != 0:
+        text = "No probe was attached and nothing was recorded, since that needs root."
+        checks.append(Check(area="trial", name="recording", status="unknown", text=text, fix=sudo_hint()))
+    if cluster:
+        checks += server.describe(cluster, recorded)
+        checks += storage.describe(cluster, recorded)
+        checks += sql.try_connection(cluster, sql_options)
+    failed = any(check.status == "failed" for check in checks)
+    return Examination(
+        version=__version__,
+        kernel=os.uname().release,
+        machine=os.uname().machine,
+        can_record=True if recorded else False if failed else None,
+        checks=sorted(checks, key=lambda check: get_args(Area).index(check.area)),
+        attached=probes.attached if probes else None,
+    )
+
+
+def _attempt(
+    cluster: Cluster | None, options: RecorderOptions
+) -> tuple[Probes | None, Trial | None, list[Check]]:
+    """The kernel alone comes first, so that a failure is laid at the right door."""
+    try:
+        probes = try_kernel(options)
+    except Problem as problem:
+        reasons = [check for check in host.inspected_kernel() if check.status == "failed"]
+        return None, None, [failure("kernel", "probes", problem), *reasons]
+    checks, recorded = [host.accepted(probes)], None
+    if cluster:
+        try:
+            recorded = try_recording(cluster, options)
+            probes = recorded.probes
+            checks += trial.describe(recorded)
+        except Problem as problem:
+            checks.append(failure("trial", "recording", problem))
+    return probes, recorded, checks + trial.missing_probes(probes, recorded)

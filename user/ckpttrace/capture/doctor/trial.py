@@ -1,0 +1,76 @@
+"""Checks of what the trial recording saw, and of the probes that it lacked."""
+
+from collections import defaultdict
+
+from ckpttrace.capture.doctor.attempts import TRIAL_S, Probes, Trial
+from ckpttrace.model.doctor import Check
+from ckpttrace.model.recording import Device
+from ckpttrace.units import listing, plural
+
+_NEWER = "boot a newer kernel"
+_MODULE_TYPES = "boot a kernel built with CONFIG_DEBUG_INFO_BTF_MODULES=y, which came in Linux 5.11"
+# By the start of a probe's name: what is lost without it, and the remedy.
+_COSTS: dict[tuple[str, ...], tuple[str, str]] = {
+    ("jbd2_",): ("ext4's journal commits are unknown", _MODULE_TYPES),
+    ("xfs_",): ("xfs's log forces are unknown", _MODULE_TYPES),
+    ("block_rq_merge",): ("merges of one request with another are unknown", _NEWER),
+    ("writeback_dirty_inode",): ("a neighbour that writes through the page cache is not named", _NEWER),
+    ("writeback_",): ("the flusher's passes and their reasons are unknown", _NEWER),
+    ("balance_dirty_pages",): ("the throttling of writers is unknown", _NEWER),
+    ("naps",): ("the checkpointer's sleeps are unknown", "use a server binary that exports WaitLatch"),
+    ("disks beyond", "tablespaces beyond"): ("their I/O is not traced", "there is none: the limit is fixed"),
+}
+_OTHER = ("what they measure is unknown", "--verbose shows why they could not be attached")
+# These exist only while their module is loaded, and matter only to a cluster on that filesystem.
+_OF_A_FILESYSTEM = ("jbd2_", "xfs_")
+
+
+def describe(recorded: Trial) -> list[Check]:
+    quality = recorded.report.quality
+    text = f"It recorded for {TRIAL_S} s and read the trace back: {plural(quality.events, 'event')}"
+    if quality.lost_events:
+        text += f", and {plural(quality.lost_events, 'event')} lost."
+        fix = "give a larger --ring-size, such as 64M"
+        checks = [Check(area="trial", name="recording", status="gap", text=text, fix=fix)]
+    else:
+        checks = [Check(area="trial", name="recording", status="ok", text=f"{text}, none lost.")]
+    # Agreeing on nothing proves nothing.
+    busy = [one for one in recorded.report.devices if one.diskstats and one.diskstats.write_requests]
+    checks += [_agreement(device) for device in busy if device.agreement]
+    if not quality.kept_by_kind.get("call"):
+        text = "The server wrote nothing meanwhile, so its probes were not seen to fire."
+        fix = "to follow a whole checkpoint, at full speed: sudo ckpttrace record --force-checkpoint"
+        checks.append(Check(area="trial", name="calls", status="unknown", text=text, fix=fix))
+    else:
+        text = f"It saw {plural(quality.kept_by_kind['call'], 'write or sync call')} on the cluster's files."
+        checks.append(Check(area="trial", name="calls", status="ok", text=text))
+    return checks
+
+
+def missing_probes(probes: Probes, recorded: Trial | None) -> list[Check]:
+    if recorded:
+        missing = recorded.report.quality.missing_probes
+    else:
+        missing = [name for name in probes.missing if not name.startswith(_OF_A_FILESYSTEM)]
+    groups = defaultdict(list)
+    for name in missing:
+        groups[next((cost for start, cost in _COSTS.items() if name.startswith(start)), _OTHER)].append(name)
+    return [
+        Check(
+            area="kernel",
+            name="missing",
+            status="gap",
+            text=f"No probe on {listing(names)}: {lost}.",
+            fix=fix,
+        )
+        for (lost, fix), names in groups.items()
+    ]
+
+
+def _agreement(device: Device) -> Check:
+    text = f"Its {plural(device.write_requests, 'write')} on {device.name}"
+    if device.agreement == "differs":
+        fix = "record for longer; if the report's Trust section says the same, distrust that disk's figures"
+        text += " and /proc/diskstats disagree."
+        return Check(area="trial", name="diskstats", status="gap", text=text, fix=fix)
+    return Check(area="trial", name="diskstats", status="ok", text=f"{text} and /proc/diskstats agree.")
