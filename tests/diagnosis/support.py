@@ -1,6 +1,6 @@
 """A made-up server: four clients that commit, on one disk that serves its requests in order."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ckpttrace.analysis.traced import measure
 from ckpttrace.analysis.waits import observe
@@ -131,6 +131,12 @@ class Server:
 def findings(*traces):
     reports = [measure(trace) for trace in traces]
     return diagnose(reports[0], [observe(trace) for trace in traces])
+
+
+def reported(trace):
+    report, seen = measure(trace), observe(trace)
+    recordings = [replace(report.recordings[0], waits=seen.waits)]
+    return replace(report, recordings=recordings, findings=diagnose(report, [seen]))
 
 
 def roots(found):

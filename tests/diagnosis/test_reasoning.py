@@ -6,10 +6,13 @@ import pytest
 
 from ckpttrace.diagnosis.case import Claim, Conditions
 from ckpttrace.diagnosis.causes import CAUSES
+from ckpttrace.render.prose.findings import verdict
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.blocks import make_json_block
-from ckpttrace.sources.trace.kinds import Kind, Lost, Op, Owner, Role
+from ckpttrace.sources.trace.kinds import Call, Kind, Lost, Op, Owner, Role
 from tests.diagnosis.support import (
+    CHECKPOINTER,
+    FILES,
     FLUSHED,
     HINTED,
     JOURNAL,
@@ -19,10 +22,12 @@ from tests.diagnosis.support import (
     STRANGER,
     TABLE,
     Server,
+    call,
     findings,
+    reported,
     roots,
 )
-from tests.trace.support import START, at
+from tests.trace.support import START, at, made_up
 
 IMMEDIATE = 0x4 | 0x8 | 0x20
 
@@ -54,6 +59,24 @@ def test_a_shortage_of_cpu_is_no_finding_though_clients_wait_for_each_other():
     waits = [("Lock:transactionid", 3), (None, 1)]
     pauses = [(second + 0.05, second + 0.85, waits) for second in range(8, 12)]
     assert findings(paced(paused=pauses, usual_waits=[("Lock:transactionid", 2)]).trace()) == []
+
+
+@pytest.mark.parametrize(
+    ("trouble", "lead"),
+    [
+        ({"slow": [(9, 10.8, 300)]}, "Clients waited for storage"),
+        ({"paused": [(s + 0.05, s + 0.85, [(None, 3), ("LWLock:ProcArray", 1)]) for s in (8, 9)]}, "CPU"),
+    ],
+)
+def test_an_unexplained_stall_is_not_called_healthy_and_its_waits_give_a_lead(trouble, lead):
+    (said,) = verdict(reported(paced(**trouble).trace()))
+    assert "nothing traced explains" in said and lead in said
+
+
+def test_a_sync_that_hangs_on_an_idle_server_is_not_called_healthy():
+    hanging = call(3, 6, Call.FSYNC, TABLE, tid=CHECKPOINTER, role=Role.CHECKPOINTER)
+    (said,) = verdict(reported(made_up(9, files=FILES, pending=[hanging])))
+    assert said.startswith("No finding yet, but a sync had run for 6.0")
 
 
 @pytest.mark.parametrize("event", ["Lock:relation", "Lock:transactionid", "IPC:SyncRep"])

@@ -116,6 +116,16 @@ def test_output_in_a_trace_is_placed_by_its_promptest_line():
     assert bench.read_output("trace", []) is None
 
 
+def test_a_recorded_run_that_ended_before_its_first_report_keeps_its_summary():
+    lines = [
+        "transaction type: <builtin: simple update>",
+        "number of transactions actually processed: 200/200",
+        "tps = 454.252846 (without initial connection time)",
+    ]
+    (series,) = bench.read_output("trace", [(1.0, line) for line in lines]).series
+    assert (len(series.rows), series.summary.tps) == (0, 454.252846)
+
+
 def test_two_benchmarks_in_a_trace_give_no_figure_and_no_refusal():
     pairs = zip(progress([9] * 12).splitlines(), progress([50] * 12).splitlines(), strict=True)
     arrivals = [(EPOCH + n, line) for n, pair in enumerate(pairs) for line in pair]

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from ckpttrace import units
 from ckpttrace.model.findings import Finding
 from ckpttrace.model.report import Report
+from ckpttrace.model.waits import Waits
 
 _MOST_NAMED = 4
 
@@ -48,13 +49,15 @@ def verdict(report: Report) -> list[str]:
     if lost - explained >= max(1, lost / 2):
         left = units.duration(lost - explained)
         opening = f"Another {left}" if explained else f"No finding, though {left}"
-        return [
-            f"{opening} of progress was lost in stalls with no unusual load on the disk and no lock to "
-            "blame. A shortage of CPU looks like that, and so does storage that is shared with other "
-            "machines."
-        ]
+        return [f"{opening} of progress was lost in stalls that nothing traced explains. {_lead(judged)}"]
     if report.findings:
         return []
+    calls = [call for each in report.recordings if each.waits for call in each.waits.slow_calls]
+    if hanging := max((call.seconds for call in calls if not call.returned and call.seconds >= 1), default=0):
+        return [
+            f"No finding yet, but a sync had run for {units.duration(hanging)} when the recording ended. "
+            "Record until it returns."
+        ]
     if judged:
         busy = units.duration(sum(waits.busy_s for waits in judged))
         stalls = f"lost {units.duration(lost)} to stalls" if lost else "never stalled"
@@ -67,6 +70,21 @@ def verdict(report: Report) -> list[str]:
     if report.checkpoints:
         return ["No finding: nothing in the log points to a problem. Only a recording can rule one out."]
     return []
+
+
+def _lead(judged: list[Waits]) -> str:
+    """Where to look, going by what the clients waited for."""
+    waits = [(wait, stall.lost_s) for each in judged for stall in each.stalls for wait in stall.waits]
+    storage, running = (
+        sum(wait.backends * lost_s for wait, lost_s in waits if wait.event.startswith(events))
+        for events in (("IO:", "LWLock:WAL"), ("running",))
+    )
+    if storage > running:
+        return (
+            "Clients waited for storage, under no more load than in other seconds. A disk that is always "
+            "near its limit looks like that, and so does one that is shared with other machines."
+        )
+    return "A shortage of CPU looks like that, and so does storage that is shared with other machines."
 
 
 def _some(items: list[str]) -> str:

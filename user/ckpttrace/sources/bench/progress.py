@@ -226,7 +226,7 @@ def _interleaved(reports: list[printed.Progress]) -> bool:
     """One program reports once a second at most, and a line that was sent twice says the same twice."""
     distinct = {(report.time, report.tps) for report in reports}
     times = {time for time, _ in distinct}
-    return len(distinct) > 1.4 * min(len(times), max(times) - min(times) + 1) + 2
+    return bool(times) and len(distinct) > 1.4 * min(len(times), max(times) - min(times) + 1) + 2
 
 
 def _interval(ends: Floats, from_start: bool) -> float:

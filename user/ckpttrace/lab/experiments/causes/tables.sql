@@ -7,6 +7,8 @@ CREATE TABLE counters (id int PRIMARY KEY, n int) WITH (fillfactor = 10);
 INSERT INTO counters SELECT id, 0 FROM generate_series(0, 63) id;
 CREATE TABLE recent (id int PRIMARY KEY, n int, pad text) WITH (fillfactor = 10);
 INSERT INTO recent SELECT id, 0, repeat('x', 400) FROM generate_series(1, 100) id;
+-- Or each change would get its page pruned, and that later WAL record lets hint bits be set at once.
+ALTER TABLE recent SET (fillfactor = 100);
 CREATE UNLOGGED TABLE loaded (pad text) WITH (fillfactor = 10);
 VACUUM FREEZE ANALYZE;
 
