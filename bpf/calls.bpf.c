@@ -2,8 +2,12 @@
 /* The server's writes and syncs of its own files: one record for each, sent when it returns. */
 #include "shared.h"
 
-/* The recorder scans this for calls that are taking long. A collision only hides one until it returns. */
+/* The recorder scans this for calls that are taking long. */
 struct call_event running_calls[CALL_SLOTS];
+
+/* Processes that block together often have neighbouring ids, so a task's slots lie far apart. */
+#define SLOT_TRIES 8
+#define SLOT(tid, try) (&running_calls[((tid) + (try)*521) % CALL_SLOTS])
 
 /* Layouts that PostgreSQL has kept since 9.5. */
 #define BUFFER_DESC_SIZE 64
@@ -28,6 +32,48 @@ static __always_inline __s32 buffer_being_written(void)
 	return id >= 0 && descriptor == descriptors + (__u64)id * BUFFER_DESC_SIZE ? id : -1;
 }
 
+static __always_inline void take_slot(const struct call_event *call)
+{
+#pragma unroll
+	for (__u32 try = 0; try < SLOT_TRIES; try++) {
+		struct call_event *slot = SLOT(call->tid, try);
+
+		if (slot->call == CALL_NONE) {
+			*slot = *call;
+			return;
+		}
+	}
+	count_lost(EV_PENDING);
+}
+
+static __always_inline void close_call(struct call_event *call)
+{
+	call->call = CALL_NONE;
+#pragma unroll
+	for (__u32 try = 0; try < SLOT_TRIES; try++) {
+		struct call_event *slot = SLOT(call->tid, try);
+
+		if (slot->tid == call->tid && slot->call != CALL_NONE) {
+			/* Half written by its next user, the slot must not look like an old call. */
+			slot->time = 1ull << 62;
+			slot->call = CALL_NONE;
+			return;
+		}
+	}
+}
+
+/* The kernel skipped the program for its return. Left open, it would seem to hang for ever. */
+__noinline int drop_open_call(void)
+{
+	struct task_state *task = known_task();
+
+	if (task && task->call.call != CALL_NONE) {
+		count_lost(EV_CALL);
+		close_call(&task->call);
+	}
+	return 0;
+}
+
 static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 bytes, __u32 flags)
 {
 	struct task_state *task = server_task(EV_CALL);
@@ -39,7 +85,10 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	if (!task)
 		return 0;
 	call = &task->call;
-	call->call = CALL_NONE;
+	if (call->call != CALL_NONE)
+		drop_open_call();
+	if (task->phase == MARK_CLEANUP)
+		end_if_finished();
 	file = file_of_fd(fd);
 	inode = BPF_CORE_READ(file, f_inode);
 	if (root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb)) < 0)
@@ -66,8 +115,8 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	call->result = 0;
 	call->call = what;
 	call->time = bpf_ktime_get_ns();
-	running_calls[call->tid % CALL_SLOTS] = *call;
-	if (what >= CALL_FSYNC && task->checkpointing && call->owner == OWNER_DATA)
+	take_slot(call);
+	if (what >= CALL_FSYNC && task->phase && call->owner == OWNER_DATA)
 		emit(events, call, EV_PENDING);
 	return 0;
 }
@@ -114,7 +163,7 @@ SEC("tp")
 int exit_call(struct syscall_trace_exit *ctx)
 {
 	struct task_state *task = known_task();
-	struct call_event *call, *slot;
+	struct call_event *call;
 
 	if (!task || task->call.call == CALL_NONE)
 		return 0;
@@ -123,10 +172,44 @@ int exit_call(struct syscall_trace_exit *ctx)
 	call->result = ctx->ret;
 	if (call->call <= CALL_PWRITEV && call->result >= 0)
 		call->bytes = call->result;
-	slot = &running_calls[call->tid % CALL_SLOTS];
-	if (slot->tid == call->tid)
-		slot->call = CALL_NONE;
 	emit(events, call, EV_CALL);
-	call->call = CALL_NONE;
+	close_call(call);
+	return 0;
+}
+
+/*
+ * Never attached: the recorder runs it for a call that began before the programs were attached, and
+ * again with CALL_NONE if the process turns out to have moved on. The arguments are the call.
+ */
+SEC("raw_tp")
+int adopt_call(struct bpf_raw_tracepoint_args *ctx)
+{
+	union {
+		struct call_event call;
+		__u64 words[sizeof(struct call_event) / sizeof(__u64)];
+	} given;
+	struct task_state *task;
+
+#pragma unroll
+	for (__u32 i = 0; i < sizeof(given) / sizeof(__u64); i++)
+		given.words[i] = ctx->args[i];
+	add_task(given.call.tid);
+	task = bpf_map_lookup_elem(&tasks, &given.call.tid);
+	if (!task)
+		return 0;
+	if (given.call.call == CALL_NONE) {
+		if (task->call.flags & CALLFLAG_BEGAN_EARLIER)
+			task->call.call = CALL_NONE;
+#pragma unroll
+		for (__u32 try = 0; try < SLOT_TRIES; try++) {
+			struct call_event *slot = SLOT(given.call.tid, try);
+
+			if (slot->tid == given.call.tid && slot->flags & CALLFLAG_BEGAN_EARLIER)
+				slot->call = CALL_NONE;
+		}
+	} else if (task->call.call == CALL_NONE) {
+		task->call = given.call;
+		take_slot(&given.call);
+	}
 	return 0;
 }

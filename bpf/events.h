@@ -136,7 +136,7 @@ enum merge {
 
 struct mark_event {
 	__u8 kind, what;
-	__u16 pad;
+	__u16 sequence; /* counts the task's marks up to MARK_END, kept or not */
 	__u32 tid;
 	__u64 time;
 	__u64 cpu; /* the task's CPU time so far */
@@ -278,16 +278,15 @@ struct disk_totals {
 struct learned {
 	struct root root;
 	__u64 file;
-	__u32 tid, pad;
 };
 
 struct task_state {
 	__u32 epoch;
-	__u8 member, checkpointing, reason, pad;
-	__u32 direct_sent, pad2;
+	__u8 member, title, reason;
+	__u8 phase; /* the mark that opened the phase of its checkpoint, or 0 */
+	__u32 direct_sent, marks;
 	__u64 span_start;
 	__s64 pages_left;
-	__s64 closed_start_us;
 	struct call_event call;
 };
 

@@ -124,6 +124,17 @@ struct task_struct {
 	struct files_struct *files;
 };
 
+struct upid {
+	int nr;
+};
+struct pid {
+	struct upid numbers[1];
+};
+struct proc_inode {
+	struct pid *pid;
+	struct inode vfs_inode;
+};
+
 struct address_space {
 	struct inode *host;
 };

@@ -7,11 +7,15 @@
 
 #include <bpf/usdt.bpf.h>
 
-static __always_inline void emit_mark(enum mark what, __s64 a, __s64 b)
+/* CheckpointWriteDelay's sleep, in every version. */
+#define NAP_MS 100
+
+static __always_inline void emit_mark(struct task_state *task, enum mark what, __s64 a, __s64 b)
 {
 	struct task_struct *current = current_task();
 	struct mark_event e = {
 	        .what = what,
+	        .sequence = what <= MARK_END ? ++task->marks : task->marks,
 	        .tid = current_tid(),
 	        .time = bpf_ktime_get_ns(),
 	        .cpu = BPF_CORE_READ(current, se.sum_exec_runtime),
@@ -24,8 +28,10 @@ static __always_inline void emit_mark(enum mark what, __s64 a, __s64 b)
 
 static __always_inline int mark(enum mark what, __s64 a, __s64 b)
 {
-	if (server_task(EV_MARK))
-		emit_mark(what, a, b);
+	struct task_state *task = server_task(EV_MARK);
+
+	if (task && outline_has_room(EV_MARK))
+		emit_mark(task, what, a, b);
 	return 0;
 }
 
@@ -35,9 +41,23 @@ static __always_inline int enter_phase(enum mark what, __s64 a, __s64 b)
 	struct task_state *task = server_task(EV_MARK);
 
 	if (task) {
-		task->checkpointing = true;
-		emit_mark(what, a, b);
+		task->phase = what;
+		emit_mark(task, what, a, b);
 	}
+	return 0;
+}
+
+/* Never attached: the recorder runs it for a checkpoint that it finds under way. */
+SEC("raw_tp")
+int adopt_phase(struct bpf_raw_tracepoint_args *ctx)
+{
+	__u32 tid = ctx->args[0];
+	struct task_state *task;
+
+	add_task(tid);
+	task = bpf_map_lookup_elem(&tasks, &tid);
+	if (task && !task->phase)
+		task->phase = ctx->args[1];
 	return 0;
 }
 
@@ -72,40 +92,45 @@ int on_cleanup_phase(void *ctx)
 	return enter_phase(MARK_CLEANUP, 0, 0);
 }
 
-/*
- * Attached to everything that can follow a checkpoint, so the first to run closes it. Other
- * processes reach those places too, but CheckpointStats is private and theirs is all zeros.
- */
-static __always_inline int end_checkpoint(void)
+/* Reached from everything that can follow a checkpoint, so the first to run closes it. */
+static __always_inline int end_checkpoint(bool only_if_finished)
 {
-	struct task_state *task = server_task(EV_MARK);
+	struct task_state *task = known_task();
 	struct stats_event e = {};
 
-	if (!task)
+	if (!task || !task->phase)
 		return 0;
 	read_server(&e.stats, sizeof(e.stats), scope.stats_at);
-	if (!task->checkpointing && e.stats.start_us == task->closed_start_us)
+	if (only_if_finished && !e.stats.end_us)
 		return 0;
-	task->checkpointing = false;
-	task->closed_start_us = e.stats.start_us;
+	task->phase = 0;
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
-	emit_mark(MARK_END, e.stats.end_us != 0, 0);
+	emit_mark(task, MARK_END, e.stats.end_us != 0, 0);
 	emit(outline, &e, EV_STATS);
 	return 0;
+}
+
+/*
+ * For each call in the clean-up. The server stops its clock and then writes the log line, which may
+ * block. After a shutdown or a recovery, it also does other work before it reaches any probe.
+ */
+__noinline int end_if_finished(void)
+{
+	return end_checkpoint(true);
 }
 
 SEC("uprobe")
 int on_end(void *ctx)
 {
-	return end_checkpoint();
+	return end_checkpoint(false);
 }
 
-/* All that follows a shutdown checkpoint. The process's memory is still there to read. */
+/* The process's memory is still there to read. */
 SEC("tp")
 int enter_exit_group(void *ctx)
 {
-	return known_task() ? end_checkpoint() : 0;
+	return end_checkpoint(false);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -116,18 +141,27 @@ int on_exit(void *ctx)
 
 	if (!task)
 		return 0;
-	if (task->checkpointing)
-		emit_mark(MARK_END, 0, 0);
+	if (task->phase)
+		emit_mark(task, MARK_END, 0, 0);
+	drop_open_call();
 	bpf_map_delete_elem(&tasks, &tid);
 	return 0;
 }
 
 /* The rest are attached to the checkpointer's process alone. */
 
+/* With another timeout it is no nap, but a wait for someone's I/O on a buffer or for the next checkpoint. */
 SEC("uprobe")
-int on_sleep(void *ctx)
+int BPF_KPROBE(on_latch_wait, void *latch, int events_wanted, long timeout_ms)
 {
-	return mark(MARK_NAP, 0, 0);
+	return timeout_ms == NAP_MS ? mark(MARK_NAP, 0, 0) : 0;
+}
+
+/* Other sleeps are commit_delay's and those for a spinlock. */
+SEC("uprobe")
+int BPF_KPROBE(on_sleep, long microseconds)
+{
+	return microseconds == NAP_MS * 1000 ? mark(MARK_NAP, 0, 0) : 0;
 }
 
 SEC("usdt")

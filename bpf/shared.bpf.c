@@ -63,7 +63,7 @@ static __always_inline bool announce_file(struct inode *inode, __u64 file, int r
 	struct dentry *name = first_name(inode);
 	struct file_event *e;
 
-	if (!scope.recording)
+	if (!outline_has_room(EV_FILE))
 		return false;
 	e = bpf_ringbuf_reserve(&outline, sizeof(*e), 0);
 	if (!e) {
@@ -122,7 +122,23 @@ __noinline __u64 identify_file(__u64 address)
 	return found.file;
 }
 
-static const struct task_state new_task;
+__noinline int add_task(__u32 tid)
+{
+	static const struct task_state new_task;
+
+	return bpf_map_update_elem(&tasks, &tid, &new_task, BPF_NOEXIST);
+}
+
+static __always_inline enum title current_title(void)
+{
+	struct task_struct *current = current_task();
+	__u64 start[2];
+
+	if (!has_server_name())
+		return TITLE_NONE;
+	bpf_probe_read_user(start, sizeof(start), (char *)BPF_CORE_READ(current, mm, arg_start));
+	return start[0] == NAME_POSTGRES && (char)start[1] == ':' ? TITLE_SET : TITLE_AWAITED;
+}
 
 /*
  * A server process is one with the server's name whose working directory is the data directory.
@@ -132,21 +148,27 @@ __noinline int announce_task(void)
 {
 	struct task_struct *current = current_task();
 	__u32 tid = current_tid(), flags = BPF_CORE_READ(current, flags);
+	enum title title = current_title();
 	struct task_state *task;
 	struct task_event *e;
-	__u64 comm[2];
+	bool member;
 
 	if (flags & PF_EXITING) /* nothing would remove the entry */
 		return 0;
-	bpf_map_update_elem(&tasks, &tid, &new_task, BPF_NOEXIST);
-	task = bpf_map_lookup_elem(&tasks, &tid);
+	if (!known_task())
+		add_task(tid);
+	task = known_task();
 	if (!task)
 		return 0;
-	bpf_get_current_comm(comm, sizeof(comm));
-	task->member = comm[0] == scope.comm &&
-	               (__u64)BPF_CORE_READ(current, fs, pwd.dentry, d_inode) == scope.roots[ROOT_DATA].inode;
+	member = title != TITLE_NONE &&
+	         (__u64)BPF_CORE_READ(current, fs, pwd.dentry, d_inode) == scope.roots[ROOT_DATA].inode;
+	if (task->epoch == scope.epoch && task->title == title && task->member == member)
+		return 0;
+	task->member = member;
+	task->title = title;
+	task->epoch = 0;
 
-	if (!scope.recording)
+	if (!outline_has_room(EV_TASK))
 		return 0;
 	e = bpf_ringbuf_reserve(&outline, sizeof(*e), 0);
 	if (!e) {
@@ -183,7 +205,17 @@ int learn_file(struct bpf_raw_tracepoint_args *ctx)
 	learned.root.superblock = (__u64)superblock;
 	learned.root.bdi = (__u64)BPF_CORE_READ(superblock, s_bdi);
 	learned.root.dev = BPF_CORE_READ(superblock, s_dev);
-	learned.tid = current_tid();
 	learned.file = ctx->args[1] ? identify_file((__u64)inode) : 0;
 	return 0;
+}
+
+/* Run on a descriptor of /proc/PID. In a pid namespace, that is not the number which the programs see. */
+SEC("raw_tp")
+int learn_tid(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct file *file = file_of_fd(ctx->args[0]);
+	char *inode = (char *)BPF_CORE_READ(file, f_inode);
+	struct proc_inode *folder = (void *)(inode - bpf_core_field_offset(struct proc_inode, vfs_inode));
+
+	return BPF_CORE_READ(folder, pid, numbers[0].nr);
 }

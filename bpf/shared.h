@@ -5,9 +5,11 @@
 #include "events.h"
 #include "kernel.h"
 
+#define OUTLINE_RING_SIZE (2 << 20)
+
 struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, 2 << 20);
+	__uint(max_entries, OUTLINE_RING_SIZE);
 };
 struct task_map {
 	__uint(type, BPF_MAP_TYPE_HASH);
@@ -31,6 +33,20 @@ extern __u64 lost[EV_KINDS];
 int root_on_filesystem(__u64 superblock);
 __u64 identify_file(__u64 inode);
 int announce_task(void);
+int add_task(__u32 tid);
+int end_if_finished(void);
+int drop_open_call(void);
+
+/* A new server process has its parent's title at first, and may write to the log before it takes its own. */
+enum title {
+	TITLE_NONE, /* it does not have the server's name */
+	TITLE_AWAITED,
+	TITLE_SET,
+};
+
+/* As the first 8 bytes of a name. Packages up to 15 start the server under either. */
+#define NAME_POSTGRES 0x7365726774736f70ull
+#define NAME_POSTMASTER 0x7473616d74736f70ull
 
 static __always_inline void count_lost(__u8 kind)
 {
@@ -45,6 +61,15 @@ static __always_inline __u64 wakeup_flag(void *ring)
 	        bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4;
 
 	return filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+}
+
+/* The last quarter of the outline ring is kept for the borders of phases. */
+static __always_inline bool outline_has_room(__u8 kind_at_stake)
+{
+	if (bpf_ringbuf_query(&outline, BPF_RB_AVAIL_DATA) < OUTLINE_RING_SIZE / 4 * 3)
+		return true;
+	count_lost(kind_at_stake);
+	return false;
 }
 
 static __always_inline void emit_to(void *ring, void *event, __u64 size, __u8 kind)
@@ -79,22 +104,32 @@ static __always_inline struct task_state *this_task(void)
 {
 	struct task_state *task = known_task();
 
-	if (task && task->epoch == scope.epoch)
+	if (task && task->epoch == scope.epoch && task->title != TITLE_AWAITED)
 		return task;
 	announce_task();
 	return known_task();
 }
 
+static __always_inline bool has_server_name(void)
+{
+	__u64 comm[2];
+
+	bpf_get_current_comm(comm, sizeof(comm));
+	return comm[0] == scope.comm || comm[0] == NAME_POSTGRES || comm[0] == NAME_POSTMASTER;
+}
+
 /* As this_task, but null outside the cluster. Most tasks on a host leave at the first test. */
 static __always_inline struct task_state *server_task(__u8 kind_at_stake)
 {
-	__u64 comm[2];
 	struct task_state *task;
 
-	bpf_get_current_comm(comm, sizeof(comm));
-	if (comm[0] != scope.comm)
+	if (!has_server_name())
 		return NULL;
-	task = this_task();
+	task = known_task();
+	if (!task || task->epoch != scope.epoch || task->title != TITLE_SET) {
+		announce_task();
+		task = known_task();
+	}
 	if (!task)
 		count_lost(kind_at_stake);
 	return task && task->member ? task : NULL;

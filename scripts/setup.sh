@@ -16,6 +16,7 @@ lab=(
 test=(
 	sysbench chromium
 	git clang-format shellcheck strace bpftrace tmux prometheus systemd
+	patchelf libclang-rt-dev procps
 	lvm2 mdadm cryptsetup-bin dmsetup fdisk
 	sudo pipx man-db bash-completion zsh
 )

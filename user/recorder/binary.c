@@ -7,7 +7,11 @@
 #include <unistd.h>
 
 #define NT_STAPSDT 3
+/* Far beyond any real build's. They bound the time and memory that a file can cost. */
 #define MAX_SECTION (64 << 20)
+#define MAX_SECTIONS 4096
+#define MAX_SEGMENTS 256
+#define MAX_NOTES (1 << 20)
 
 static bool code_segment(const struct binary *binary, size_t index, GElf_Phdr *segment)
 {
@@ -19,7 +23,7 @@ static size_t segment_count(const struct binary *binary)
 {
 	size_t count;
 
-	return elf_getphdrnum(binary->elf, &count) || count > 256 ? 0 : count;
+	return elf_getphdrnum(binary->elf, &count) || count > MAX_SEGMENTS ? 0 : count;
 }
 
 static __u64 code_offset(const struct binary *binary, __u64 address)
@@ -32,23 +36,37 @@ static __u64 code_offset(const struct binary *binary, __u64 address)
 	return 0;
 }
 
+static Elf_Data *contents(Elf_Scn *section, GElf_Shdr *header)
+{
+	Elf_Data *data;
+
+	if (!section || !gelf_getshdr(section, header) || header->sh_size > MAX_SECTION ||
+	    header->sh_flags & SHF_COMPRESSED)
+		return NULL;
+	data = elf_getdata(section, NULL);
+	return data && data->d_buf ? data : NULL;
+}
+
+/* Not elf_strptr, which reads a table of any size, inflates it, and may search all of it at each call. */
+static bool string_is(const Elf_Data *strings, size_t at, const char *wanted)
+{
+	size_t size = strlen(wanted) + 1;
+
+	return strings && at < strings->d_size && size <= strings->d_size - at &&
+	       !memcmp((char *)strings->d_buf + at, wanted, size);
+}
+
 static Elf_Data *section_named(const struct binary *binary, const char *name, GElf_Shdr *header)
 {
-	size_t names;
+	Elf_Data *names;
+	size_t index;
 
-	if (elf_getshdrstrndx(binary->elf, &names))
+	if (elf_getshdrstrndx(binary->elf, &index))
 		return NULL;
-	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));) {
-		const char *found = gelf_getshdr(section, header)
-		                            ? elf_strptr(binary->elf, names, header->sh_name)
-		                            : NULL;
-
-		if (found && !strcmp(found, name) && header->sh_size <= MAX_SECTION) {
-			Elf_Data *data = elf_getdata(section, NULL);
-
-			return data && data->d_buf ? data : NULL;
-		}
-	}
+	names = contents(elf_getscn(binary->elf, index), header);
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(binary->elf, section));)
+		if (gelf_getshdr(section, header) && string_is(names, header->sh_name, name))
+			return contents(section, header);
 	return NULL;
 }
 
@@ -56,17 +74,13 @@ static __u64 symbol_address(const struct binary *binary, const char *name, int t
 {
 	GElf_Shdr header;
 	Elf_Data *symbols = section_named(binary, ".dynsym", &header);
+	Elf_Data *names = symbols ? contents(elf_getscn(binary->elf, header.sh_link), &header) : NULL;
 	GElf_Sym symbol;
 
-	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
-		const char *found;
-
-		if (GELF_ST_TYPE(symbol.st_info) != type || symbol.st_shndx == SHN_UNDEF)
-			continue;
-		found = elf_strptr(binary->elf, header.sh_link, symbol.st_name);
-		if (found && !strcmp(found, name))
+	for (int i = 0; names && gelf_getsym(symbols, i, &symbol); i++)
+		if (GELF_ST_TYPE(symbol.st_info) == type && symbol.st_shndx != SHN_UNDEF &&
+		    string_is(names, symbol.st_name, name))
 			return symbol.st_value;
-	}
 	return 0;
 }
 
@@ -93,6 +107,17 @@ static void find_version(struct binary *binary)
 	}
 }
 
+/* Before libelf sees it, which makes room for as many sections as the file claims. */
+static bool has_plain_header(int fd)
+{
+	Elf64_Ehdr header;
+
+	return pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
+	       !memcmp(header.e_ident, ELFMAG, SELFMAG) && header.e_ident[EI_CLASS] == ELFCLASS64 &&
+	       header.e_ident[EI_DATA] == ELFDATA2LSB && header.e_shnum && header.e_shnum <= MAX_SECTIONS &&
+	       header.e_phnum <= MAX_SEGMENTS;
+}
+
 bool binary_open(struct binary *binary, int fd)
 {
 	GElf_Phdr segment;
@@ -101,8 +126,8 @@ bool binary_open(struct binary *binary, int fd)
 	snprintf(binary->path, sizeof(binary->path), "/proc/self/fd/%d", fd);
 	elf_version(EV_CURRENT);
 	/* Read, not mapped: a file that shrinks under a mapping raises SIGBUS. */
-	binary->elf = elf_begin(fd, ELF_C_READ, NULL);
-	if (!binary->elf || elf_kind(binary->elf) != ELF_K_ELF || gelf_getclass(binary->elf) != ELFCLASS64) {
+	binary->elf = has_plain_header(fd) ? elf_begin(fd, ELF_C_READ, NULL) : NULL;
+	if (!binary->elf || elf_kind(binary->elf) != ELF_K_ELF) {
 		binary_close(binary);
 		return false;
 	}
@@ -134,27 +159,47 @@ __s64 variable_distance(const struct binary *binary, const char *name)
 	return address ? address - binary->code_start : 0;
 }
 
+/* A breakpoint in the middle of an instruction would crash the server. */
+static bool is_nop(const struct binary *binary, __u64 offset)
+{
+#ifdef __aarch64__
+	static const __u8 nop[] = {0x1f, 0x20, 0x03, 0xd5};
+#else
+	static const __u8 nop[] = {0x90};
+#endif
+	__u8 found[sizeof(nop)];
+
+	return offset && pread(binary->fd, found, sizeof(found), offset) == sizeof(found) &&
+	       !memcmp(found, nop, sizeof(nop));
+}
+
 size_t probe_offsets(const struct binary *binary, const char *name, __u64 *offsets, size_t room)
 {
-	/* A note holds three addresses, then the provider, the name and the arguments. */
-	const size_t addresses = 3 * sizeof(__u64);
+	/* Then come the provider, the name and the arguments. */
+	struct {
+		__u64 site, base, semaphore;
+	} addresses;
 	size_t at = 0, name_at, description_at, count = 0;
 	GElf_Shdr header;
+	__u64 base = section_named(binary, ".stapsdt.base", &header) ? header.sh_addr : 0;
 	Elf_Data *notes = section_named(binary, ".note.stapsdt", &header);
 	GElf_Nhdr note;
 	char wanted[96];
 	size_t length = snprintf(wanted, sizeof(wanted), "postgresql%c%s", 0, name) + 1;
 
-	while (notes && count < room && (at = gelf_getnote(notes, at, &note, &name_at, &description_at))) {
+	if (!notes || notes->d_size > MAX_NOTES || length > sizeof(wanted))
+		return 0;
+	while (count < room && (at = gelf_getnote(notes, at, &note, &name_at, &description_at))) {
 		const char *description = (char *)notes->d_buf + description_at;
-		__u64 address;
 
-		if (note.n_type != NT_STAPSDT || note.n_descsz < addresses + length ||
-		    memcmp(description + addresses, wanted, length))
+		if (note.n_type != NT_STAPSDT || note.n_descsz < sizeof(addresses) + length ||
+		    memcmp(description + sizeof(addresses), wanted, length))
 			continue;
-		memcpy(&address, description, sizeof(address));
-		if ((offsets[count] = code_offset(binary, address)))
-			count++;
+		memcpy(&addresses, description, sizeof(addresses));
+		/* A tool that moves the code after linking leaves the notes, and the base shows by how much.
+		 */
+		offsets[count] = code_offset(binary, addresses.site + (base ? base - addresses.base : 0));
+		count += is_nop(binary, offsets[count]);
 	}
 	return count;
 }

@@ -17,7 +17,7 @@ struct binary {
 	__u64 code_start;
 };
 
-/* Takes over the descriptor. False if it is no 64-bit ELF file. */
+/* Takes over the descriptor. False unless it is a 64-bit ELF file with a sane number of sections. */
 bool binary_open(struct binary *binary, int fd);
 void binary_close(struct binary *binary);
 

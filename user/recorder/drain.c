@@ -25,7 +25,7 @@ static struct ring_buffer *events, *outline;
 static int waker, budget;
 static pthread_t thread;
 static atomic_bool repeating;
-static _Atomic __u64 end;
+static _Atomic __u64 end, missed_since;
 static __u64 losses_seen[EV_KINDS], losses_checked, requests_trusted_from;
 
 /* A task is announced before its first event, but in the other ring. */
@@ -108,8 +108,10 @@ static int on_event(void *unused, void *data, size_t size)
 
 static void note_losses(void)
 {
-	__u64 before = now_ns();
+	__u64 before = now_ns(), since = atomic_exchange(&missed_since, 0);
 
+	if (since)
+		add_loss(EV_MARK, 1, since, before);
 	for (int kind = 0; kind < EV_KINDS; kind++) {
 		__u64 count = kernel_losses(kind);
 
@@ -195,12 +197,16 @@ static struct ring_buffer *open_ring(int fd, ring_buffer_sample_fn handle)
 	return ring;
 }
 
-void drain_start(void)
+void drain_open(void)
 {
 	waker = epoll_create1(EPOLL_CLOEXEC);
 	events = open_ring(events_ring_fd(), on_event);
 	outline = open_ring(outline_ring_fd(), on_outline);
-	losses_checked = now_ns();
+}
+
+void drain_start(__u64 began)
+{
+	losses_checked = began;
 	if (pthread_create(&thread, NULL, drain, NULL))
 		fail("free some memory and record again", "cannot start the thread that reads events");
 }
@@ -208,6 +214,11 @@ void drain_start(void)
 void drain_repeat_names(void)
 {
 	repeating = true;
+}
+
+void drain_missed_mark(__u64 since)
+{
+	missed_since = since;
 }
 
 void drain_finish(__u64 time)

@@ -4,7 +4,10 @@
 
 #include "util.h"
 
-void drain_start(void);
+void drain_open(void);
+void drain_start(__u64 began);
+/* Counts as lost a checkpoint that began while no probe was there to see it. */
+void drain_missed_mark(__u64 since);
 /* Call after each snapshot. */
 void drain_repeat_names(void);
 /* Call once the programs have stopped recording, at `end`. Stores all that is left. */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Start, keep time and stop. One thread drains the rings, one writes, and this one does what may block. */
-#include <fcntl.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -9,6 +8,7 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "adopt.h"
 #include "control.h"
 #include "drain.h"
 #include "facts.h"
@@ -25,6 +25,7 @@
 #define TICK (250 * MS)
 #define SNAPSHOT_EVERY (10 * SECOND)
 #define LINGER (5 * SECOND)
+#define CLOCK_STEP (5 * MS)
 
 static struct options options;
 static struct pollfd inputs[2] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}};
@@ -90,50 +91,32 @@ static void send_ready(bool shares_device)
 		fprintf(stderr, "recording PostgreSQL %d; Ctrl-C stops\n", server.major);
 }
 
-/* An fsync that already hangs is the very thing that people start a recording for. Returns its file, or -1.
- */
-static int adopt_running_sync(struct call_event *call)
+/* The programs read the host's clock, so no event would fall within the recording. */
+static void refuse_shifted_clock(void)
 {
-	struct learned learned;
-	char path[64];
-	int theirs, file;
+	long long seconds, nanoseconds;
+	char offsets[256];
 
-	*call = (struct call_event){.call = running_sync(&theirs), .tid = server.checkpointer, .buffer = -1};
-	if (!call->call)
-		return -1;
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", server.checkpointer, theirs);
-	file = open(path, O_PATH | O_CLOEXEC);
-	if (file < 0)
-		return -1;
-	learned = learn_file(file, true);
-	call->file = learned.file;
-	call->owner = FILE_OWNER(learned.file);
-	call->flags = CALLFLAG_BEGAN_EARLIER;
-	call->time = now_ns();
-	/* In a pid namespace, the number by which the kernel knows the checkpointer is not to be had. */
-	if (learned.tid == (__u32)gettid() && (call->owner == OWNER_DATA || call->owner == OWNER_WAL))
-		adopt_call(call);
-	return file;
+	if (read_text(offsets, sizeof(offsets), "/proc/self/timens_offsets") &&
+	    sscanf(offsets, "%*s %lld %lld", &seconds, &nanoseconds) == 2 && (seconds || nanoseconds))
+		fail("record on the host, which can trace a server in any namespace",
+		     "this is a time namespace whose monotonic clock is %lld s away from the kernel's",
+		     seconds);
 }
 
 static void attach(void)
 {
-	struct call_event adopted;
-	int file, unused;
-
 	memcpy((void *)&scope->comm, server.comm, sizeof(scope->comm));
 	scope->epoch = 1;
 	server_follow();
-	file = adopt_running_sync(&adopted);
 	probes_attach_kernel();
 	attach_phases(!options.no_usdt);
 	if (server.checkpointer)
 		attach_checkpointer(!options.no_usdt);
-	if (file >= 0 && !running_sync(&unused))
-		disown_call(&adopted);
+	adopt_running_work();
 	malloc_trim(0);
 	writer_start();
-	drain_start();
+	drain_open();
 
 	/* The disks' counters are read on both sides of each switch, which bounds what is in doubt. */
 	struct sample before, after;
@@ -145,32 +128,46 @@ static void attach(void)
 	scope->recording = true;
 	take_sample(&after, "start");
 	phase = running_phase(&phase_began);
-	progress_found(phase, server.recovering, phase_began);
+	if (phase)
+		progress_found(phase, in_restartpoint(), phase_began, kernel_tid(server.checkpointer));
 	put_snapshot(began, began);
 	put_sample(&before);
 	put_sample(&after);
-	if (file >= 0) {
-		learn_file(file, true);
-		close(file);
-	}
+	/* Only now, since names are waiting, and a trace opens with its snapshot. */
+	drain_start(began);
 }
 
 static void follow_server(void)
 {
 	enum server_change change = server_follow();
 
-	if (change == NEW_BINARY)
+	if (change == NEW_BINARY) {
 		attach_phases(!options.no_usdt);
-	if (change != SAME_CHECKPOINTER)
+		server_follow();
+		/* It ran with no probes until now. */
+		if (has_checkpointed())
+			drain_missed_mark(now_ns() - (clock_ns(CLOCK_BOOTTIME) - server.born_ns));
+	}
+	if (change != SAME_CHECKPOINTER && server.checkpointer)
 		attach_checkpointer(!options.no_usdt);
+}
+
+static bool wall_clock_moved(void)
+{
+	static __s64 known;
+	__s64 before = known;
+
+	known = clock_ns(CLOCK_REALTIME) - now_ns();
+	return before && llabs(known - before) > (__s64)CLOCK_STEP;
 }
 
 static void each_second(__u64 now)
 {
 	static __u64 snapshot_at;
+	bool stepped = wall_clock_moved();
 	struct sample sample;
 
-	if (storage_scan() || now - (snapshot_at ?: began) >= SNAPSHOT_EVERY - TICK) {
+	if (storage_scan() || stepped || now - (snapshot_at ?: began) >= SNAPSHOT_EVERY - TICK) {
 		put_snapshot(snapshot_at = now, began);
 		drain_repeat_names();
 		scope->epoch++;
@@ -200,6 +197,7 @@ static const char *record(void)
 	__u64 end = options.duration_ns ? began + options.duration_ns : ~0ull, tick = began + TICK;
 	__u64 second = began + SECOND;
 
+	wall_clock_moved();
 	for (;;) {
 		bool signalled = wait_until(tick < end ? tick : end);
 		__u64 now = now_ns();
@@ -281,6 +279,7 @@ int main(int argc, char **argv)
 		try_kernel();
 		return 0;
 	}
+	refuse_shifted_clock();
 	catch_signals();
 	control->fd = options.control ? STDIN_FILENO : -1;
 	server_open(options.postmaster);

@@ -176,22 +176,6 @@ struct learned learn_file(int fd, bool identify)
 	return bpf->bss->learned;
 }
 
-void adopt_call(const struct call_event *call)
-{
-	struct task_state task = {.member = true, .checkpointing = true, .call = *call};
-
-	if (!bpf_map_update_elem(bpf_map__fd(bpf->maps.tasks), &call->tid, &task, BPF_NOEXIST))
-		bpf->bss->running_calls[call->tid % CALL_SLOTS] = *call;
-}
-
-void disown_call(const struct call_event *call)
-{
-	struct call_event *slot = &bpf->bss->running_calls[call->tid % CALL_SLOTS];
-
-	if (slot->time == call->time)
-		slot->call = CALL_NONE;
-}
-
 int events_ring_fd(void)
 {
 	return bpf_map__fd(bpf->maps.events);

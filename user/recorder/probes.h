@@ -18,12 +18,8 @@ struct bpf_program *server_program(const char *name);
 void probe_missing(const char *name);
 void print_missing(FILE *out);
 
-/* With `identify`, also gives the file's id, and announces its name if the recording is on. */
+/* With `identify`, also gives the file's id, and announces its name. */
 struct learned learn_file(int fd, bool identify);
-/* Tells the programs of a call that began before they did. Call it before they are attached. */
-void adopt_call(const struct call_event *call);
-/* It turned out to have returned already. */
-void disown_call(const struct call_event *call);
 
 int events_ring_fd(void);
 int outline_ring_fd(void);

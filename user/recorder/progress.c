@@ -5,22 +5,27 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct progress now = {.flags = -1, .written = -1, .to_write = -1};
-static bool marked, wrote;
+static bool wrote;
+static __u16 sequence;
 
-void progress_found(enum mark phase, bool restartpoint, __u64 phase_began)
+void progress_found(enum mark phase, bool restartpoint, __u64 phase_began, __u32 tid)
 {
 	pthread_mutex_lock(&lock);
-	if (!marked) {
-		now.phase = phase;
-		now.restartpoint = restartpoint;
-		now.phase_began = phase_began;
-	}
+	now.phase = phase;
+	now.restartpoint = restartpoint;
+	now.phase_began = phase_began;
+	now.tid = tid;
 	pthread_mutex_unlock(&lock);
 }
 
 void progress_mark(const struct mark_event *mark)
 {
 	pthread_mutex_lock(&lock);
+	/* After a gap, the start that was seen may be another checkpoint's. */
+	if (mark->what <= MARK_END) {
+		now.start_seen &= mark->sequence == (__u16)(sequence + 1);
+		sequence = mark->sequence;
+	}
 	if (mark->what == MARK_START) {
 		now = (struct progress){.start_seen = true,
 		                        .restartpoint = mark->b,
@@ -46,7 +51,6 @@ void progress_mark(const struct mark_event *mark)
 		                        .written = -1,
 		                        .to_write = -1,
 		                        .whole = now.whole + (now.start_seen && wrote && mark->a)};
-	marked |= mark->what <= MARK_END;
 	pthread_mutex_unlock(&lock);
 }
 

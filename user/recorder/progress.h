@@ -14,8 +14,8 @@ struct progress {
 	__u64 whole; /* checkpoints seen from start to end */
 };
 
-/* A checkpoint was found under way. Marks that came meanwhile know better. */
-void progress_found(enum mark phase, bool restartpoint, __u64 phase_began);
+/* A checkpoint was found under way. Call it before any mark is taken. */
+void progress_found(enum mark phase, bool restartpoint, __u64 phase_began, __u32 tid);
 void progress_mark(const struct mark_event *mark);
 void progress_call(const struct call_event *call);
 struct progress progress_now(void);

@@ -53,7 +53,7 @@ static const struct column stats[] = {
 
 #define ROW struct mark_event
 static const struct column mark[] = {
-	COLUMN(time), COLUMN(what), COLUMN(tid), COLUMN(cpu), COLUMN(a), COLUMN(b), {},
+	COLUMN(time), COLUMN(what), COLUMN(tid), COLUMN(cpu), COLUMN(a), COLUMN(b), COLUMN(sequence), {},
 };
 #undef ROW
 /* clang-format on */

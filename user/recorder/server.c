@@ -6,36 +6,20 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "process.h"
 #include "roles.h"
 #include "status.h"
 
 #define POSTGRES_EPOCH_US 946684800000000ll
+#define NAP_MS 100
 #define FIND_PID "the postmaster's pid is the first line of postmaster.pid in the data directory"
 
 struct server server = {.memory = -1};
 static __s64 stats_at, timeout_at;
-
-static int open_of(int pid, const char *name, int flags)
-{
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
-	return open(path, flags | O_CLOEXEC);
-}
-
-static bool same_file(int fd, int pid, const char *link)
-{
-	struct stat ours, theirs;
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, link);
-	return !fstat(fd, &ours) && !stat(path, &theirs) && ours.st_dev == theirs.st_dev &&
-	       ours.st_ino == theirs.st_ino;
-}
+static int startup;
 
 static bool load_binary(int pid)
 {
@@ -71,53 +55,54 @@ void server_open(int pid)
 		fail("run it as root, with sudo", "cannot look into process %d: %m", pid);
 	read_text(server.comm, sizeof(server.comm), "/proc/%d/comm", pid);
 	server.major = read_number("/proc/%d/cwd/PG_VERSION", pid);
-	if (server.major < 0 || !load_binary(pid))
+	if (server.major < 0)
 		fail(FIND_PID, "process %d is not a PostgreSQL server", pid);
+	if (!load_binary(pid))
+		fail(FIND_PID
+		     ", and its program must keep its section headers and dynamic symbols, as `strip` does",
+		     "process %d is not a PostgreSQL server that can be traced: its program does not export "
+		     "CreateCheckPoint",
+		     pid);
 	if (server.major < 13)
 		fail("`ckpttrace report` can still read its log",
 		     "PostgreSQL %d is too old to trace: 13 is the oldest", server.major);
 }
 
-static enum role role_of_process(int pid)
+/* The name is tested first: looking into every process's directory could hang on a dead NFS mount. */
+static bool is_member(int pid)
 {
-	char comm[16], title[128];
+	char comm[sizeof(server.comm) + 1];
 
-	if (!read_text(comm, sizeof(comm), "/proc/%d/comm", pid) || strcmp(comm, server.comm) ||
-	    !same_file(server.directory, pid, "cwd"))
-		return ROLE_UNKNOWN;
-	read_text(title, sizeof(title), "/proc/%d/cmdline", pid);
-	return role_of_title(title);
+	return read_text(comm, sizeof(comm), "/proc/%d/comm", pid) &&
+	       (!strncmp(comm, server.comm, sizeof(server.comm)) || !strcmp(comm, "postgres") ||
+	        !strcmp(comm, "postmaster")) &&
+	       same_file(server.directory, pid, "cwd");
 }
 
-static int find_checkpointer(void)
+void for_each_server_process(void (*visit)(int pid, const char *title))
 {
 	DIR *processes = opendir("/proc");
 	struct dirent *entry;
-	int found = 0;
+	char title[128];
 
-	server.recovering = false;
 	while (processes && (entry = readdir(processes))) {
 		int pid = atoi(entry->d_name);
-		enum role role = pid > 0 ? role_of_process(pid) : ROLE_UNKNOWN;
 
-		if (role == ROLE_CHECKPOINTER)
-			found = pid;
-		server.recovering |= role == ROLE_STARTUP;
+		if (pid > 0 && is_member(pid) && read_text(title, sizeof(title), "/proc/%d/cmdline", pid))
+			visit(pid, title);
 	}
 	if (processes)
 		closedir(processes);
-	return found;
 }
 
-/* Counted from 1, as proc(5) does. */
-static __u64 stat_field(int pid, int field)
+static void note_role(int pid, const char *title)
 {
-	char text[1024];
-	const char *at = read_text(text, sizeof(text), "/proc/%d/stat", pid) ? strrchr(text, ')') : NULL;
+	enum role role = role_of_title(title);
 
-	for (int i = 2; at && i < field; i++)
-		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) : 0;
+	if (role == ROLE_CHECKPOINTER)
+		server.checkpointer = pid;
+	if (role == ROLE_STARTUP)
+		startup = pid;
 }
 
 static bool read_at(__s64 distance, void *to, size_t size)
@@ -126,8 +111,21 @@ static bool read_at(__s64 distance, void *to, size_t size)
 	       pread(server.memory, to, size, server.code_start + distance) == (ssize_t)size;
 }
 
+/* A restarted container has a new root. The number stays, since others use it. */
+static void follow_root(int pid)
+{
+	int root = open_of(pid, "root", O_PATH | O_DIRECTORY);
+
+	if (root >= 0) {
+		dup3(root, server.root, O_CLOEXEC);
+		close(root);
+	}
+}
+
 enum server_change server_follow(void)
 {
+	__u64 born_before = server.born_ns;
+	int known = server.checkpointer, witness;
 	char byte;
 
 	/* The descriptor belongs to one address space, so unlike a pid it cannot come to mean another. */
@@ -136,16 +134,25 @@ enum server_change server_follow(void)
 	if (server.memory >= 0)
 		close(server.memory);
 	server.memory = -1;
-	server.checkpointer = find_checkpointer();
-	if (!server.checkpointer)
+	server.checkpointer = startup = 0;
+	for_each_server_process(note_role);
+	/* Up to 14, recovery from a crash runs with no checkpointer, and makes a checkpoint of its own. */
+	witness = server.checkpointer ?: startup;
+	if (!witness)
 		return SAME_CHECKPOINTER;
-	server.memory = open_of(server.checkpointer, "mem", O_RDONLY);
-	server.postmaster = stat_field(server.checkpointer, 4);
-	server.born_ns = stat_field(server.checkpointer, 22) * (SECOND / sysconf(_SC_CLK_TCK));
-	server.code_start = stat_field(server.checkpointer, 26);
-	if (!same_file(server.binary.fd, server.checkpointer, "exe") && load_binary(server.checkpointer))
+	if (server.checkpointer) {
+		server.memory = open_of(witness, "mem", O_RDONLY);
+		server.postmaster = stat_field(witness, 4);
+		server.born_ns = stat_field(witness, 22) * (SECOND / sysconf(_SC_CLK_TCK));
+		server.code_start = stat_field(witness, 26);
+		follow_root(witness);
+	}
+	if (!same_file(server.binary.fd, witness, "exe") && load_binary(witness))
 		return NEW_BINARY;
-	return NEW_CHECKPOINTER;
+	/* A host can forbid even root to read a process's memory, and then this is reached each time. */
+	return !server.checkpointer || (server.checkpointer == known && server.born_ns == born_before)
+	               ? SAME_CHECKPOINTER
+	               : NEW_CHECKPOINTER;
 }
 
 bool read_variable(const char *name, void *to, size_t size)
@@ -162,12 +169,30 @@ static __u64 ns_since(__s64 server_time_us)
 	return since < 0 ? 0 : since > uptime ? uptime : since;
 }
 
+/* Inside a checkpoint it waits on its latch only for a nap, or with no timeout. */
+static bool is_idle(void)
+{
+	struct system_call call;
+	bool waits;
+
+	if (!blocked_in(server.checkpointer, &call))
+		return false;
+	waits = call.number == SYS_epoll_pwait;
+#ifdef SYS_epoll_wait
+	waits |= call.number == SYS_epoll_wait;
+#endif
+	return waits && (int)call.arguments[3] > NAP_MS;
+}
+
 enum mark running_phase(__u64 *began)
 {
 	struct server_stats stats;
 
 	/* A skipped checkpoint leaves a start and nothing else, as one does that is still preparing. */
 	if (!read_at(stats_at, &stats, sizeof(stats)) || !stats.write_us || stats.end_us)
+		return 0;
+	/* One that failed leaves all but the end, until the next begins. */
+	if (is_idle())
 		return 0;
 	*began = now_ns() - ns_since(stats.sync_end_us ?: stats.sync_us ?: stats.write_us);
 	return stats.sync_end_us ? MARK_CLEANUP : stats.sync_us ? MARK_SYNC : MARK_WRITE;
@@ -187,15 +212,20 @@ long long next_due_ns(void)
 	return left >= 0 ? left : left > -2 * (long long)SECOND ? 0 : -1;
 }
 
-enum call running_sync(int *fd)
+bool in_restartpoint(void)
 {
-	char text[256];
-	unsigned int argument;
-	int number;
+	char title[256];
 
-	if (!server.checkpointer || !read_text(text, sizeof(text), "/proc/%d/syscall", server.checkpointer) ||
-	    sscanf(text, "%d %x", &number, &argument) != 2)
-		return CALL_NONE;
-	*fd = argument;
-	return number == SYS_fsync ? CALL_FSYNC : number == SYS_fdatasync ? CALL_FDATASYNC : CALL_NONE;
+	/* The startup process outlives recovery's last checkpoint, and is gone before a shutdown's. */
+	read_text(title, sizeof(title), "/proc/%d/cmdline", server.checkpointer);
+	if (strstr(title, "checkpointer performing "))
+		return strstr(title, " restartpoint");
+	return startup && is_member(startup);
+}
+
+bool has_checkpointed(void)
+{
+	struct server_stats stats;
+
+	return read_at(stats_at, &stats, sizeof(stats)) && stats.start_us;
 }

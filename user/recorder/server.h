@@ -16,8 +16,8 @@ struct server {
 	struct binary binary;
 	int checkpointer; /* 0 while there is none */
 	int memory;
-	__u64 code_start, born_ns;
-	bool recovering;
+	__u64 code_start;
+	__u64 born_ns; /* the checkpointer's, on CLOCK_BOOTTIME */
 };
 
 extern struct server server;
@@ -32,11 +32,14 @@ enum server_change {
 };
 /* Looks for the checkpointer if the known one has gone. */
 enum server_change server_follow(void);
+void for_each_server_process(void (*visit)(int pid, const char *title));
 
 bool read_variable(const char *name, void *to, size_t size);
 /* The mark that opened the running checkpoint's phase, and when; 0 if none is running. */
 enum mark running_phase(__u64 *began);
 /* Nanoseconds until the next timed checkpoint, or -1. */
 long long next_due_ns(void);
-/* If the checkpointer is inside fsync or fdatasync, which one, and the descriptor. */
-enum call running_sync(int *fd);
+/* Whether a running checkpoint would be a restartpoint. */
+bool in_restartpoint(void);
+/* Whether this checkpointer has begun any. */
+bool has_checkpointed(void);

@@ -84,7 +84,8 @@ def _cost(batch: Mapping[Kind, Table]) -> int:
 def ended_and_running(trace: HeldTrace) -> tuple[list[Outline], Outline | None]:
     every = outlines(trace)
     ended = [outline for outline in every if outline.end_seen or outline.abandoned]
-    running = every[-1] if len(every) > len(ended) else None
+    last = every[-1] if every else None
+    running = last if last and not (last.end_seen or last.abandoned or last.cut) else None
     # A snapshot can be taken just before the recorder hears of an end that the trace no longer reaches.
     return ended, running if running and (running.marked or trace.snapshots[-1].checkpoint) else None
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ckpttrace.analysis.traced.arrays import firsts, total
 from ckpttrace.sources.trace import Table, Trace, overlaps
-from ckpttrace.sources.trace.kinds import Call, CallFlag, Kind, Lost, Owner
+from ckpttrace.sources.trace.kinds import Call, CallFlag, Kind, Lost, Owner, Role
 from ckpttrace.sources.trace.table import Bools, Ints
 
 # Pending rows are stored once a second, so a truncated trace has one for any call that hung at its end.
@@ -78,6 +78,8 @@ def wal_calls(
         calls, fresh = calls[order], order >= len(carried)
         # Without wal_init_zero, a new segment gets its size from a write of one byte.
         records = (calls.call == Call.PWRITE) & (calls.result > 1)
+        # From 17 the summarizer keeps its own files in pg_wal.
+        records &= calls.role != Role.AUXILIARY
         writes += total(records & fresh)
         written += total(calls.result[records & fresh])
         if on_writes:

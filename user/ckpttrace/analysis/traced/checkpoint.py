@@ -61,7 +61,7 @@ def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, 
         what_if=what_if(trace, events),
         server=witness.server_figures(trace, outline),
     )
-    return replace(checkpoint, agrees_with_server=witness.agrees(checkpoint))
+    return replace(checkpoint, agrees_with_server=witness.agrees(trace, outline, checkpoint))
 
 
 def _buffers(trace: Trace, events: Events) -> int | None:

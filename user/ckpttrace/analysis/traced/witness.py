@@ -20,12 +20,17 @@ def server_figures(trace: Trace, outline: Outline) -> ServerFigures | None:
     stats = {name: int(column[-1]) for name, column in rows.columns.items()}
     counts = [stats[f"count{index}"] for index in range(5)]
     slru = counts.pop(0) if trace.snapshot_at(outline.end).server.major >= 18 else None
+
+    def seconds(start: str, end: str) -> float:
+        """Never below 0, as in the log: the server reads the wall clock, which can be set back."""
+        return max(stats[f"{end}_us"] - stats[f"{start}_us"], 0) / 1e6
+
     return ServerFigures(
         buffers=stats["buffers"],
         slru_buffers=slru,
-        write_s=(stats["sync_us"] - stats["write_us"]) / 1e6,
-        sync_s=(stats["sync_end_us"] - stats["sync_us"]) / 1e6,
-        total_s=(stats["end_us"] - stats["start_us"]) / 1e6,
+        write_s=seconds("write", "sync"),
+        sync_s=seconds("sync", "sync_end"),
+        total_s=seconds("start", "end"),
         sync_files=counts[3],
         longest_sync_s=stats["longest_us"] / 1e6,
         wal_added=counts[0],
@@ -34,13 +39,22 @@ def server_figures(trace: Trace, outline: Outline) -> ServerFigures | None:
     )
 
 
-def agrees(ours: Checkpoint) -> bool | None:
-    """None unless both saw all of it."""
+def agrees(trace: Trace, outline: Outline, ours: Checkpoint) -> bool | None:
+    """None unless both saw all of it. The server's times may be out by any step of the wall clock."""
     theirs = ours.server
     if theirs is None or not ours.complete:
         return None
+    step_s = _clock_step_s(trace, outline)
     times = [(ours.write_s, theirs.write_s), (ours.sync_s, theirs.sync_s), (ours.total_s, theirs.total_s)]
     return (ours.buffers, ours.sync_files) == (theirs.buffers, theirs.sync_files) and all(
-        a is not None and b is not None and abs(a - b) <= max(_CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE * b)
+        a is not None and abs(a - b) <= step_s + max(_CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE * b)
         for a, b in times
     )
+
+
+def _clock_step_s(trace: Trace, outline: Outline) -> float:
+    """How far the wall clock moved between the snapshots on either side of the checkpoint."""
+    first = trace.snapshot_at(outline.start).time
+    last = next((s.time for s in trace.snapshots if s.time >= outline.end), trace.end)
+    offsets = [s.wall_ns - s.time for s in trace.snapshots if first <= s.time <= last]
+    return (max(offsets, default=0) - min(offsets, default=0)) / 1e9

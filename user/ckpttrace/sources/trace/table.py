@@ -26,7 +26,7 @@ COLUMNS: Mapping[int, Sequence[str]] = {
         Kind.LOSS: "time duration kind count",
         Kind.STATS: "time tid start_us write_us sync_us sync_end_us end_us buffers count0 count1 count2 "
         "count3 count4 longest_us sync_sum_us",
-        Kind.MARK: "time what tid cpu a b",
+        Kind.MARK: "time what tid cpu a b sequence",
     }.items()
 }
 # These are held as int16 to save memory, so widen them before multiplying. The rest are int64.
@@ -35,7 +35,7 @@ _SMALL = frozenset(
     | {"bios", "back_merges", "front_merges", "request_merges", "splits", "requeues", "folio_shift"}
 )
 # 0 means unknown in these, so a block may leave them out.
-_OPTIONAL = frozenset({"folio_shift"})
+_OPTIONAL = frozenset({"folio_shift", "sequence"})
 _COLUMN_HEADER = struct.Struct("<16sBBB5xqq")
 
 

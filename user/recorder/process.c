@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+#include "process.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+int open_of(int pid, const char *name, int flags)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, name);
+	return open(path, flags | O_CLOEXEC);
+}
+
+bool same_file(int fd, int pid, const char *link)
+{
+	struct stat ours, theirs;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, link);
+	return !fstat(fd, &ours) && !stat(path, &theirs) && ours.st_dev == theirs.st_dev &&
+	       ours.st_ino == theirs.st_ino;
+}
+
+__u64 stat_field(int pid, int field)
+{
+	char text[1024];
+	const char *at = read_text(text, sizeof(text), "/proc/%d/stat", pid) ? strrchr(text, ')') : NULL;
+
+	for (int i = 2; at && i < field; i++)
+		at = strchr(at + 1, ' ');
+	return at ? strtoull(at, NULL, 10) : 0;
+}
+
+bool blocked_in(int pid, struct system_call *call)
+{
+	__u64 *to = call->arguments;
+	char text[256];
+
+	return read_text(text, sizeof(text), "/proc/%d/syscall", pid) &&
+	       sscanf(text, "%d %llx %llx %llx %llx", &call->number, to, to + 1, to + 2, to + 3) == 5;
+}
+
+long long switches(int pid)
+{
+	char text[16384];
+
+	read_text(text, sizeof(text), "/proc/%d/status", pid);
+	return number_after(text, "\nvoluntary_ctxt_switches:") +
+	       number_after(text, "\nnonvoluntary_ctxt_switches:");
+}
