@@ -14,7 +14,7 @@ lab=(
 	build-essential bison flex perl systemtap-sdt-dev patch bzip2 binutils debian-archive-keyring
 )
 test=(
-	sysbench chromium
+	sysbench chromium python3-bpfcc linux-headers-amd64
 	git clang-format shellcheck strace bpftrace tmux prometheus systemd
 	patchelf libclang-rt-dev procps
 	lvm2 mdadm cryptsetup-bin dmsetup fdisk

@@ -22,6 +22,8 @@ settings.load_profile("seeded")
 # Under sudo, its caches would be files of root's in the checkout.
 _hypothesis_home = tempfile.TemporaryDirectory(prefix="ckpttrace-hypothesis-")
 configuration.set_hypothesis_home_dir(_hypothesis_home.name)
+# Reports would take the width of whatever terminal the tests run in.
+os.environ.pop("COLUMNS", None)
 
 
 def why_not_live():

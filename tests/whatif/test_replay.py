@@ -39,12 +39,13 @@ def test_requests_and_sweeps_are_those_of_sorting_each_window(pages, window, lon
             sent.append(page)
     by_file = np.array(sorted(sent, key=lambda page: page[0]))
 
+    one_sender = np.zeros(len(sent), np.int64)
     layout = Layout(made_up(block, file=file, request_bytes=longest * PAGE))
     predicted = Replay(layout, np.array(order)).predict(fixed(len(pages), window))
 
     assert predicted.requests == requests
     assert predicted.bytes_per_request == len(pages) * PAGE / requests
-    assert predicted.sweeps == pytest.approx(sweeps(by_file[:, 0], by_file[:, 1] * PAGE, PAGE))
+    assert predicted.sweeps == pytest.approx(sweeps(by_file[:, 0], one_sender, by_file[:, 1] * PAGE, PAGE))
 
 
 @given(places, st.integers(1, 12), st.sampled_from([1, 2, 8]))

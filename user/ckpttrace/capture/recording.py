@@ -20,6 +20,8 @@ from ckpttrace.units import plural, size
 DEFAULT_OUTPUT = "ckpttrace.data"
 # The probes already record meanwhile. Only the announcement and the command wait.
 _FIRST_FACTS_S = 3.0
+# A benchmark can afford to wait, and its first seconds would have no samples otherwise.
+_BEFORE_COMMAND_S = 20.0
 _LIMITS = {
     "max-size": "the trace reached its size limit; raise it with --max-size",
     "low-space": "the trace's filesystem is nearly full; write elsewhere with -o FILE",
@@ -132,7 +134,8 @@ class _Run:
         while not (attached and (sql or time.monotonic() >= deadline)):
             match event := self.session.next_event(0.1):
                 case ev.Attached():
-                    attached, deadline = event, time.monotonic() + _FIRST_FACTS_S
+                    patience = _BEFORE_COMMAND_S if self.plan.command else _FIRST_FACTS_S
+                    attached, deadline = event, time.monotonic() + patience
                 case ev.SqlStarted():
                     sql = event
                     if self.plan.force and sql.no_checkpoint:
