@@ -1,8 +1,11 @@
-# make         build; the command is then .venv/bin/ckpttrace
-# make demo    record and explain the checkpoints of a throwaway server
-# make test    run every test, the live ones included
-# make lint    run the linters and the type checker
-# make clean   remove what was built, but no recordings
+# make           build; the command is then .venv/bin/ckpttrace
+# make demo      record and explain the checkpoints of a throwaway server
+# make test      run every test, the live ones included
+# make lint      run the linters and the type checker
+# make wheel     build a wheel with the recorder inside, into dist/
+# make deb       build a Debian package, into dist/
+# make install   install under PREFIX, by default /usr/local; `make uninstall` removes it
+# make clean     remove what was built, but no recordings
 #
 # Each installs the Debian packages that it lacks, saying so first, and uses sudo only where it needs root.
 
@@ -15,6 +18,7 @@ AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 .PHONY: all demo test lint clean
 
 include user/recorder/recorder.mk
+include scripts/packaging/packaging.mk
 -include scripts/matrix.mk
 
 # The second make starts once the compilers are installed, also under -j.
@@ -54,5 +58,5 @@ lint:
 	shellcheck .ci/run $$(find scripts tests user -name '*.sh')
 
 clean:
-	rm -rf build .venv user/ckpttrace/bin user/*.egg-info .*_cache .hypothesis
+	rm -rf build dist .venv user/ckpttrace/bin user/*.egg-info .*_cache .hypothesis
 	find scripts tests user -name __pycache__ -prune -exec rm -rf {} +

@@ -146,6 +146,15 @@ def test_a_tablespace_in_memory_and_a_role_that_does_not_exist(server, bench):
     assert {"server.version", "sql.connection", "kernel.btf"} <= owner.having("ok")
 
 
+def test_a_standby_on_a_filesystem_that_compresses(bench):
+    disk = bench.disk("btrfs")
+    subprocess.run(["mount", "-o", "remount,compress=lzo", disk.path], check=True)
+    found = Examined("-p", bench.standby(bench.cluster(), disk).pid)
+    assert found.having("gap") == {"storage.filesystem"}
+    assert f"btrfs on {disk.device}, traced at {disk.name}. It compresses" in found["storage.filesystem"]
+    assert "is a standby" in found["sql.connection"]
+
+
 def test_another_user_is_told_that_the_server_is_unknown_not_absent(server):
     for choice in (["-p", server.pid], ["-D", server.data_dir], []):
         found = Examined(*choice, prefix=as_user(4242, 4242))
