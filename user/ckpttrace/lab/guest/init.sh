@@ -33,19 +33,30 @@ assemble_root() {
 	exec switch_root /new /run/guest/bin/sh /run/guest/init inside
 }
 
+find_disk() { # PCI-ADDRESS; sets block and node
+	local at=/sys/bus/pci/devices/$1
+	for block in "$at"/virtio*/block/* "$at"/virtio*/host*/target*/*/block/* "$at"/nvme/*/nvme*; do
+		node=/dev/${block##*/}
+		case $node in # a path of a multipath namespace has no node of its own
+		/dev/nvme*c*n*) node=${node%c*}n${node##*n} ;;
+		esac
+		[ ! -b "$node" ] || return 0
+	done
+	return 1
+}
+
 disk() { # NAME PCI-ADDRESS SCHEDULER ROTATIONAL [FILESYSTEM MOUNT-POINT]
-	local block tries=0
+	local block node tries=0
 	# NVMe and SCSI disks appear some time after their driver has loaded.
-	until block=$(find "/sys/bus/pci/devices/$2/" -maxdepth 7 -name queue) && [ -n "$block" ] &&
-		block=${block%/queue} && [ -b "/dev/${block##*/}" ] && echo "$3" >"$block/queue/scheduler"; do
+	until find_disk "$2" && echo "$3" >"$block/queue/scheduler"; do
 		[ $((tries += 1)) -lt 100 ] || { echo "guest: disk $1 did not appear"; exit 1; }
 		sleep 0.1
 	done
 	echo "$4" >"$block/queue/rotational"
-	ln -s "/dev/${block##*/}" "/dev/disk/by-name/$1"
+	ln -s "$node" "/dev/disk/by-name/$1"
 	if [ $# -gt 4 ]; then
 		mkdir -p "$6"
-		mount -t "$5" -o noatime "/dev/${block##*/}" "$6"
+		mount -t "$5" -o noatime "$node" "$6"
 	fi
 }
 

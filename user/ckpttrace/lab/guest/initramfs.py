@@ -15,9 +15,14 @@ from ckpttrace.lab.guest.kernels import Kernel
 from ckpttrace.lab.guest.qemu import disk_slot
 from ckpttrace.lab.guest.spec import Guest, HardDisk
 
-APPLETS = "cat cp env find insmod ip ln mkdir mkfifo mount poweroff sh sleep switch_root sysctl"
+APPLETS = "cat cp env insmod ip ln mkdir mkfifo mount poweroff readlink sh sleep switch_root sysctl"
 ROOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
-BUS_MODULES = {"virtio": ("virtio_blk",), "nvme": ("nvme",), "scsi": ("virtio_scsi", "sd_mod")}
+BUS_MODULES = {
+    "virtio": ("virtio_blk",),
+    "nvme": ("nvme",),
+    "nvme-multipath": ("nvme",),
+    "scsi": ("virtio_scsi", "sd_mod"),
+}
 SCHEDULER_MODULES = {"bfq": "bfq", "kyber": "kyber_iosched"}
 ENVIRONMENT = {
     "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
@@ -48,9 +53,7 @@ def job_script(
     for index, disk in enumerate(guest.disks):
         rotational = str(int(isinstance(disk.model, HardDisk)))
         mount = [disk.filesystem, str(disk.mount_point)] if disk.filesystem else []
-        prepare.append(
-            ["disk", disk.name, f"0000:00:{disk_slot(index)}.0", disk.scheduler, rotational, *mount]
-        )
+        prepare.append(["disk", disk.name, f"0000:00:{disk_slot(index)}", disk.scheduler, rotational, *mount])
     variables = [f"{key}={value}" for key, value in {**ENVIRONMENT, **env}.items()]
     job = [["cd", str(shared)], ["exec", "/usr/bin/env", "-i", *variables, *argv]]
     return "".join(

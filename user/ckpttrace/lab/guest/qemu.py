@@ -20,8 +20,8 @@ KERNEL_ARGUMENTS = (
 
 
 def disk_slot(index: int) -> str:
-    """Each disk has a PCI slot to itself, by which the guest finds it on any bus."""
-    return f"{0x10 + index:02x}"
+    """Each disk has a PCI function to itself, by which the guest finds it on any bus."""
+    return f"{0x10 + index // 8:02x}.{index % 8}"
 
 
 def qemu_command(
@@ -103,8 +103,15 @@ def _drive(disk: Disk, backing: Path) -> str:
 def _devices(disk: Disk, index: int) -> list[str]:
     model = disk.model
     write_through = isinstance(model, CloudVolume) or (isinstance(model, HardDisk) and not model.cache_mb)
-    drive = f"drive=disk{index},write-cache={'off' if write_through else 'on'},serial={disk.name}"
-    slot = f"addr={disk_slot(index)}"
+    medium = f"drive=disk{index},write-cache={'off' if write_through else 'on'}"
+    drive = f"{medium},serial={disk.name}"
+    slot = f"addr={disk_slot(index)},multifunction=on"
+    if disk.bus == "nvme-multipath":
+        return [
+            *("-device", f"nvme-subsys,id=subsystem{index},nqn={disk.name}"),
+            *("-device", f"nvme,id=nvme{index},{slot},serial={disk.name},subsys=subsystem{index}"),
+            *("-device", f"nvme-ns,bus=nvme{index},{medium}"),
+        ]
     if disk.bus == "nvme":
         return ["-device", f"nvme,{slot},{drive}"]
     if disk.bus == "scsi":

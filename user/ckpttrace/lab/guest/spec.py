@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 MB = 1 << 20
-MAX_DISKS = 12  # one PCI slot each
+MAX_DISKS = 64  # as many as the recorder traces
 
 
 def _positive(**values: float) -> None:
@@ -79,7 +79,7 @@ class Disk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     size_mb: int = 2048
     model: DiskModel = Plain()
-    bus: Literal["virtio", "nvme", "scsi"] = "virtio"
+    bus: Literal["virtio", "nvme", "nvme-multipath", "scsi"] = "virtio"
     filesystem: Literal["ext4"] | None = "ext4"
     contents: Path | None = None  # a host folder, copied into the image before the guest starts
     scheduler: Literal["mq-deadline", "none", "bfq", "kyber"] = "mq-deadline"
