@@ -60,6 +60,7 @@ class Server:
     """A request takes 0.2 ms and its bytes at 50 MB/s. Each commit is followed by 4 ms of work.
 
     `slow` has (from, to, factor) for the disk, and `paused` (from, to, waits) for the clients.
+    `image_share` is how much of the WAL in `load` is page images.
     """
 
     seconds: int = 20
@@ -69,7 +70,9 @@ class Server:
     checkpoints: list = field(default_factory=list)
     settings: dict = field(default_factory=dict)
     usual_waits: tuple = ()
+    image_share: float | None = None
     load: list = field(default_factory=list)
+    calls: list = field(default_factory=list)
 
     def send(self, start_s, count, size, sender, over_s=0.0, gap=0):
         """`count` requests, spread over `over_s`, with `gap` sectors between them."""
@@ -79,14 +82,8 @@ class Server:
         return self
 
     def trace(self, **more):
-        load, requests, calls, commits, free, now = (
-            sorted(self.load, key=lambda pair: pair[0]),
-            [],
-            [],
-            [],
-            0,
-            0,
-        )
+        load, calls = sorted(self.load, key=lambda pair: pair[0]), list(self.calls)
+        requests, commits, free, now = [], [], 0, 0
 
         def serve(when, columns):
             nonlocal free
@@ -125,7 +122,10 @@ class Server:
             *paused,
         ]
         waits += [(event, n * going) for event, n in self.usual_waits]
-        return note(second, 4 * sum(end <= second for _, end in commits), [w for w in waits if w[1] > 0])
+        made = note(second, 4 * sum(end <= second for _, end in commits), [w for w in waits if w[1] > 0])
+        extra = sum(each["bytes"] for when, each in self.load if when < second and each["owner"] == Owner.WAL)
+        images = None if self.image_share is None else int(extra * self.image_share / (8 * KB))
+        return made | {"wal_lsn": made["wal_lsn"] + extra, "counters": {"wal_fpi": images}}
 
 
 def findings(*traces):

@@ -21,6 +21,7 @@ from tests.diagnosis.support import (
     NEIGHBOUR,
     STRANGER,
     TABLE,
+    WAL,
     Server,
     call,
     findings,
@@ -148,6 +149,19 @@ def test_a_scan_that_takes_the_disk_is_not_a_checkpoint():
     reads = {"op": Op.READ, "owner": Owner.DATA, "file": TABLE, "role": Role.AUTOVACUUM}
     found = findings(Server().send(8, 190, MB, reads).trace())
     assert roots(found) in (["not-checkpoint"], ["device-limit"])
+
+
+@pytest.mark.parametrize(("image_share", "cause"), [(0, "not-checkpoint"), (1, "full-page-writes")])
+def test_a_burst_of_wal_is_the_checkpoint_s_only_if_it_is_page_images(image_share, cause):
+    wal = {"owner": Owner.WAL, "file": WAL, "role": Role.BACKEND, "call": Call.FDATASYNC}
+    server = Server(checkpoints=[(7.9, 10)], image_share=image_share).send(8, 190, MB, wal, over_s=3.5)
+    assert roots(findings(server.trace())) == [cause]
+
+
+@pytest.mark.parametrize(("buffer", "cause"), [(7, "backend-writes"), (-1, "dirty-backlog")])
+def test_clients_that_extend_a_table_are_not_short_of_buffers(buffer, cause):
+    writes = [call(1 + n / 100, 1e-5, Call.PWRITE, TABLE, result=MB, buffer=buffer) for n in range(190)]
+    assert roots(findings(Server(calls=writes).send(8, 190, MB, FLUSHED).trace())) == [cause]
 
 
 def test_addresses_are_given_as_a_cause_only_on_a_disk_that_seeks():

@@ -46,6 +46,7 @@ class Calls:
     clients_s: Floats
     evictions: Floats
     evicting_s: Floats
+    evicted_bytes: Floats
     client_hints: Floats
     client_hinting_s: Floats
     client_filling_s: Floats
@@ -139,6 +140,7 @@ def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
         "clients_s": seconds(client),
         "evictions": totals_between(edges, calls.time[evictions]),
         "evicting_s": seconds(evictions | _forced(calls, evictions)),
+        "evicted_bytes": written(evictions),
         "client_hints": totals_between(edges, calls.time[hints]),
         "client_hinting_s": seconds(hints),
         "client_filling_s": seconds(filling & ~checkpointer),

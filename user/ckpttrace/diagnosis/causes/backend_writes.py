@@ -26,7 +26,6 @@ from ckpttrace.sources.trace.table import Bools
 _FLUSHER_WITHIN_S = 35
 # A bulk load writes its own pages by design, through a small ring of buffers.
 _FEWEST_TPS = 20
-_PAGE = 8192
 
 
 def explain(blame: Blame) -> Claim | None:
@@ -53,7 +52,9 @@ def notice(case: Case) -> Iterator[Chain]:
         evictions, whole = float(calls.evictions[busy].sum()), float(seconds[busy].sum())
         share = float(calls.evicting_s[busy].sum()) / (client_seconds(seen) or np.inf)
         # The clients write out as much as all of shared_buffers every second.
-        thrashing = evictions * _PAGE / whole >= (amount(seen.settings.get("shared_buffers")) or np.inf)
+        thrashing = calls.evicted_bytes[busy].sum() / whole >= (
+            amount(seen.settings.get("shared_buffers")) or np.inf
+        )
         most = transactions >= _FEWEST_TPS * whole and _client_share(seen, busy) >= 0.5
         if most and evictions >= transactions / 2 and (share >= 0.1 or thrashing):
             said = (
@@ -89,16 +90,14 @@ def advise(conditions: Conditions, claim: Claim) -> str:
 
 
 def _client_share(seen: Observed, ticks: Bools) -> float:
+    """Of evictions alone. Clients always extend tables themselves, and no setting takes that off them."""
     calls = seen.calls
-    own, others = (
-        calls.client_bytes[ticks].sum(),
-        (calls.checkpointer_bytes + calls.background_bytes)[ticks].sum(),
-    )
-    return float(own / (own + others)) if own else 0.0
+    whole = float((calls.client_bytes + calls.checkpointer_bytes + calls.background_bytes)[ticks].sum())
+    return float(calls.evicted_bytes[ticks].sum()) / whole if whole else 0.0
 
 
 def _claim(seen: Observed, ticks: Bools, said: str) -> Claim:
-    written, share = float(seen.calls.client_bytes[ticks].sum()), _client_share(seen, ticks)
+    written, share = float(seen.calls.evicted_bytes[ticks].sum()), _client_share(seen, ticks)
     return Claim(
         cause="backend-writes",
         summary="Clients had to write data pages themselves.",

@@ -8,8 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
+from ckpttrace.analysis.waits.holdups import Victim
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.stalls import mean_events
+from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions
 from ckpttrace.model.findings import Confidence
@@ -17,6 +19,9 @@ from ckpttrace.model.findings import Confidence
 # Below this share of the usual progress, nothing is merely slow.
 _HALT = 0.05
 _LONG_HALT_S = 2 * NOTICEABLE_S
+# Times the usual rate of WAL.
+_BURST = 4
+_PAGE = 8192
 
 
 def explain(blame: Blame) -> Claim | None:
@@ -24,6 +29,8 @@ def explain(blame: Blame) -> Claim | None:
     halted = blame.ticks & (seen.ticks.progress <= _HALT * (seen.stalls.usual or 0))
     if blame.wait == "event":
         return _event(blame, bool(halted.any()))
+    if burst := _wal_burst(blame):
+        return burst
     if blame.checkpoints or seen.quotas or (blame.strain and blame.strain.ceiling):
         return None
     warm = bool(np.any(seen.stalls.calm[: blame.holdup.ticks.start]))
@@ -61,12 +68,36 @@ def advise(conditions: Conditions, claim: Claim) -> str:
         "lock_timeout makes a waiter fail instead of holding up those behind it.",
         "standby": "Look at the synchronous standby: its disk, its load and the network to it.",
         "reads": "Find the query that reads so much, with pg_stat_statements or log_min_duration_statement.",
+        "wal": "Find what writes so much WAL at once, with pg_stat_statements or pg_waldump --stats: a bulk "
+        "change, or the segment switch of a backup or of archive_timeout. Smaller batches take longer.",
         "storage": "Look at the kernel's log, and at snapshots, freezes and other tenants of the storage.",
     }
     step = next((text for kind, text in steps.items() if kind in claim.figures), None)
     return (
         f"Checkpoint settings will not help. {step or 'Record the next stall to see what clients wait for.'}"
     )
+
+
+def _wal_burst(blame: Blame) -> Claim | None:
+    """Commits queued behind far more WAL than usual, too little of which can have been page images."""
+    seen, ticks, strain = blame.seen, blame.seen.ticks, blame.behind(Party.WAL)
+    usual = mean(ticks.wal_bytes, ticks.seconds * seen.stalls.calm)
+    if not strain or blame.victim is not Victim.COMMIT or usual is None:
+        return None
+    # WAL is made before it is flushed, and the server publishes its count of images late.
+    near = np.convolve(blame.ticks, np.ones(5))[2:-2] > 0
+    made, images = (
+        float((rate * ticks.seconds)[near].sum()) for rate in (ticks.wal_bytes, ticks.page_images)
+    )
+    extra = made - usual * float(ticks.seconds[near].sum())
+    if not (min(extra, strain.bytes) >= _BURST * usual * blame.seconds and images * _PAGE < extra / 2):
+        return None
+    evidence = [
+        blame.waited(f"were busy with {units.size(strain.bytes)} of WAL"),
+        f"The server usually writes {units.size(usual)}/s of it. Page images were at most "
+        f"{units.percent(images * _PAGE / extra)} of the excess.",
+    ]
+    return _claim("A burst of WAL that no checkpoint caused held up the commits.", evidence, "wal")
 
 
 def _event(blame: Blame, halted: bool) -> Claim | None:

@@ -81,8 +81,8 @@ def _lead(judged: list[Waits]) -> str:
     )
     if storage > running:
         return (
-            "Clients waited for storage, under no more load than in other seconds. A disk that is always "
-            "near its limit looks like that, and so does one that is shared with other machines."
+            "Clients waited for storage: see the slowest calls. A disk that is always near its limit looks "
+            "like that, and so does one that is shared with other machines."
         )
     return "A shortage of CPU looks like that, and so does storage that is shared with other machines."
 

@@ -1,3 +1,3 @@
 -- A client that adds pages to a table, and then thinks for a moment.
 INSERT INTO loaded SELECT repeat('x', 400) FROM generate_series(1, :pages);
-\sleep 30 ms
+\sleep 80 ms

@@ -12,7 +12,8 @@ sized() {
 # dirty PAGES [STEP]: change that many pages of `bulk`, or every STEPth of them.
 dirty() { sql -c "UPDATE bulk SET n = n + 1 WHERE id < $1 AND id % ${2:-1} = 0"; }
 
-# Starting a backup is the one way to ask for a checkpoint that is paced like a timed one.
+# Starting a backup is the one way to ask for a checkpoint that is paced like a timed one. It also pads
+# the WAL segment to its end, which on a slow disk is a stall of its own unless segments are small.
 paced_checkpoint() { sql -c "SELECT pg_backup_start('lab', false)" >/dev/null; }
 
 # clients SECONDS [PGBENCH OPTION...]
