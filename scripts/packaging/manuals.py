@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import shtab
-from argparse_manpage.manpage import Manpage  # type: ignore[import-untyped]
+from argparse_manpage.manpage import Manpage
 
 from ckpttrace import __version__
 from ckpttrace.cli.main import COMMANDS, build_parser
@@ -30,7 +30,7 @@ def man_page() -> str:
     for command in _commands(parser):
         command.description = None  # the same words as its line in the list, which the page shows too
     facts = {"project_name": "ckpttrace", "version": __version__, "manual_title": "User Commands"}
-    page = Manpage(parser, format="single-commands-section", _data=facts)
+    page = Manpage(parser, format="single-commands-section", _data=facts)  # type: ignore[no-untyped-call]
     title, body = str(page).split("\n", 1)
     # No hyphenation, which would break options in two.
     return f"{title}\n.nh\n.ad l\n{body}\n{Path(__file__).with_name('closing.man').read_text()}"
@@ -41,7 +41,7 @@ def completion(shell: str) -> str:
     for command in _commands(parser):
         for action in command._actions:
             if action.metavar in _FILES | _DIRECTORIES:
-                action.complete = shtab.FILE if action.metavar in _FILES else shtab.DIRECTORY
+                vars(action)["complete"] = shtab.FILE if action.metavar in _FILES else shtab.DIRECTORY
     return shtab.complete(parser, shell)
 
 

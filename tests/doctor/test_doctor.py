@@ -94,10 +94,9 @@ def test_the_probes_listed_are_as_many_as_the_kernel_holds_for_a_recording(serve
     with subprocess.Popen(command, **pipes) as recorder:
         assert recorder.stderr.readline().startswith(b"recording")
         kinds = [path.readlink().name for path in Path(f"/proc/{recorder.pid}/fd").glob("[0-9]*")]
-    tracepoints = sum(probe["kind"] == "tracepoint" for probe in found.attached)
-    # All but the typed tracepoints are perf events, which have a link too from Linux 5.15.
-    assert kinds.count("anon_inode:[perf_event]") == len(found.attached) - tracepoints
-    assert sum("bpf" in kind and "link" in kind for kind in kinds) in (len(found.attached), tracepoints)
+    links = sum("bpf" in kind and "link" in kind for kind in kinds)
+    # Before Linux 5.15, a probe on a perf event has no link.
+    assert len(found.attached) in (links, links + kinds.count("anon_inode:[perf_event]"))
 
 
 def test_each_gap_is_named_and_its_fix_closes_it(bench):

@@ -70,7 +70,7 @@ class Recorder:
             )
         except OSError as error:
             os.close(status)
-            raise Problem(f"cannot run {program}: {error.strerror}", "build it again with `make`") from None
+            raise Problem(f"cannot run {program}: {error.strerror}", "run `ckpttrace doctor`") from None
         finally:
             os.close(theirs)
         self._listener = threading.Thread(target=self._keep_complaints, daemon=True)

@@ -7,20 +7,19 @@ from ckpttrace.model.doctor import Check
 from ckpttrace.model.recording import Device
 from ckpttrace.units import listing, plural
 
-_NEWER = "boot a newer kernel"
-_MODULE_TYPES = "boot a kernel built with CONFIG_DEBUG_INFO_BTF_MODULES=y, which came in Linux 5.11"
+_NEWER = "boot a newer kernel, or the distribution's own"
 # By the start of a probe's name: what is lost without it, and the remedy.
 _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
-    ("jbd2_",): ("ext4's journal commits are unknown", _MODULE_TYPES),
-    ("xfs_",): ("xfs's log forces are unknown", _MODULE_TYPES),
+    ("jbd2_",): ("ext4's journal commits are unknown", _NEWER),
+    ("xfs_",): ("xfs's log forces are unknown", _NEWER),
     ("block_rq_merge",): ("merges of one request with another are unknown", _NEWER),
-    ("writeback_dirty_inode",): ("a neighbour that writes through the page cache is not named", _NEWER),
-    ("writeback_",): ("the flusher's passes and their reasons are unknown", _NEWER),
+    ("writeback_dirty_inode",): ("a neighbour's buffered writes have no name", _NEWER),
+    ("writeback_",): ("the flusher's passes are unknown", _NEWER),
     ("balance_dirty_pages",): ("the throttling of writers is unknown", _NEWER),
     ("naps",): ("the checkpointer's sleeps are unknown", "use a server binary that exports WaitLatch"),
     ("disks beyond", "tablespaces beyond"): ("their I/O is not traced", "there is none: the limit is fixed"),
 }
-_OTHER = ("what they measure is unknown", "--verbose shows why they could not be attached")
+_OTHER = ("what is measured there is unknown", "--verbose shows what the kernel answered")
 # These exist only while their module is loaded, and matter only to a cluster on that filesystem.
 _OF_A_FILESYSTEM = ("jbd2_", "xfs_")
 
