@@ -38,6 +38,12 @@ def children(pid):
     return [int(word) for word in listing.stdout.split()]
 
 
+def blocked_call(pid):
+    """The name of the call in which the process sleeps, by the kernel's own account."""
+    numbers = {"18": "pwrite64", "74": "fsync", "75": "fdatasync", "232": "epoll_wait"}  # x86-64
+    return numbers.get(Path(f"/proc/{pid}/syscall").read_text().split()[0])
+
+
 def measured(path):
     return measure(Trace.open(path))
 

@@ -65,8 +65,7 @@ static int on_outline(void *unused, void *data, size_t size)
 
 static void store_call(enum block_kind kind, struct call_event call)
 {
-	/* Only the checkpointer's call is adopted, and while that hangs it cannot announce itself. */
-	call.role = call.flags & CALLFLAG_BEGAN_EARLIER ? ROLE_CHECKPOINTER : role(call.tid);
+	call.role = role(call.tid);
 	if (kind == BLOCK_CALL)
 		progress_call(&call);
 	add_row(kind, &call, call.time, call.time + call.duration);
