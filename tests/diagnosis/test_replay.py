@@ -72,9 +72,9 @@ def test_the_slow_fsync_of_a_backlog_waited_for_its_own_data():
 
 
 def test_the_limits_that_were_set_are_the_ones_found():
-    assert report("device-limit").findings[0].figures["quota_per_s"] == 400
+    assert report("device-limit").findings[0].figures["quota_per_s"] == 200
     ceiling = next(each for each in report("flush-overhead").findings if each.cause == "device-limit")
-    assert ceiling.figures["ceiling_requests_per_s"] == pytest.approx(400, rel=0.03)
+    assert ceiling.figures["ceiling_requests_per_s"] == pytest.approx(120, rel=0.03)
 
 
 def test_the_neighbour_is_named_unless_the_report_is_anonymous():
