@@ -4,68 +4,29 @@
  * give its file and offset, whoever sends it. The recorder joins bios to requests by sector.
  */
 #include "block.h"
+#include "origins.h"
+#include "pages.h"
 
-#define MAX_VECS 256
 #define JBD2_COMM 0x3264626a /* "jbd2" */
 
-struct vec {
-	__u64 page;
-	__u32 len, offset;
-};
-
-static __always_inline struct vec read_vec(struct bio_vec *vecs, __u32 index)
+static __always_inline bool is_kernel_thread(void)
 {
-	struct bio_vec *vec = (void *)((char *)vecs + index * bpf_core_type_size(struct bio_vec));
-	struct vec out = {(__u64)BPF_CORE_READ(vec, bv_page), BPF_CORE_READ(vec, bv_len),
-	                  BPF_CORE_READ(vec, bv_offset)};
+	struct task_struct *current = current_task();
 
-	return out;
+	return BPF_CORE_READ(current, flags) & PF_KTHREAD;
 }
 
-/* A vector's offset can reach past its first page, into another folio. */
-static __always_inline struct page *page_at(__u64 page, __u32 offset)
+/* It shares another's vectors, and does not know how many there are. */
+static __always_inline bool is_clone(struct bio *bio)
 {
-	return (struct page *)(page + (offset >> kernel.page_shift) * bpf_core_type_size(struct page));
-}
-
-/* The file offset of the byte that lies `offset` past the start of `first`. */
-__noinline __u64 file_offset(__u64 first, __u32 offset)
-{
-	struct page *page = page_at(first, offset), *head = head_page(page);
-	__u64 index = head_index(head) + ((__u64)page - (__u64)head) / bpf_core_type_size(struct page);
-
-	return index << kernel.page_shift | (offset & ((1u << kernel.page_shift) - 1));
-}
-
-/* The kernel counts a whole folio as dirty, however little of it is. */
-__noinline int folio_shift(__u64 first, __u32 offset)
-{
-	return kernel.page_shift + head_order(head_page(page_at(first, offset)));
-}
-
-static __always_inline struct inode *inode_of(struct vec vec)
-{
-	struct page *head = head_page(page_at(vec.page, vec.offset));
-	struct address_space *mapping = BPF_CORE_READ(head, mapping);
-
-	/* The low bits mark anonymous and movable memory. */
-	return mapping && !((__u64)mapping & 3) ? BPF_CORE_READ(mapping, host) : NULL;
-}
-
-__noinline int is_cluster_device(__u32 dev)
-{
-	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++)
-		if (scope.roots[i].dev == dev)
-			return 1;
-	return 0;
+	return !bio->bi_vcnt;
 }
 
 /* Sets the owner, and for the cluster's files the id. True if the pages are that file's own. */
-static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, struct vec first,
+static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, struct place place,
                                        struct task_state *task)
 {
 	__u32 log = REQ_FLAG(META) | REQ_FLAG(SYNC) | REQ_FLAG(IDLE), comm[4], mode;
-	struct task_struct *current = current_task();
 	struct inode *inode;
 	__u64 root;
 
@@ -75,17 +36,7 @@ static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, str
 		        (bio->bi_opf & log) == log || comm[0] == JBD2_COMM ? OWNER_JOURNAL : OWNER_METADATA;
 		return false;
 	}
-	/* Direct I/O sends the caller's memory, which says nothing of the file. The open call does. */
-	if (e->op == OP_WRITE && task && task->call.call && task->call.flags & CALLFLAG_DIRECT) {
-		if (task->direct_sent == task->call.bytes) /* a mirror sends it all again */
-			task->direct_sent = 0;
-		e->owner = task->call.owner;
-		e->file = task->call.file;
-		e->offset = task->call.offset + task->direct_sent;
-		task->direct_sent += e->bytes;
-		return false;
-	}
-	inode = inode_of(first);
+	inode = inode_of(vec_at(place));
 	if (inode && (__u64)inode == scope.own_inode) {
 		e->owner = OWNER_RECORDER;
 		return false;
@@ -101,74 +52,62 @@ static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, str
 		e->owner = FILE_OWNER(e->file);
 		return true;
 	}
+	/* Only now, since a filesystem may serve a direct write from its cache after all. */
+	if (e->op == OP_WRITE && find_direct(e, place))
+		return false;
 	if (comm[0] == JBD2_COMM)
 		e->owner = OWNER_JOURNAL;
 	else if (inode &&
-	         (root < MAX_ROOTS || (mode == S_IFBLK && is_cluster_device(BPF_CORE_READ(inode, i_rdev)))))
+	         (root < MAX_ROOTS || (mode == S_IFBLK && root_on_device(BPF_CORE_READ(inode, i_rdev)) >= 0)))
 		e->owner = OWNER_METADATA;
 	else if (task && task->member)
 		e->owner = e->op == OP_READ ? OWNER_DATA : OWNER_UNKNOWN;
-	else if (inode || !(BPF_CORE_READ(current, flags) & PF_KTHREAD))
+	else if (inode || !is_kernel_thread())
 		e->owner = OWNER_NEIGHBOUR;
 	return false;
 }
 
-/*
- * ext4 extends a bio while the disk blocks are consecutive, so the file offset can jump inside it.
- * Offsets only rise, so if the last byte is where it should be, there was no jump.
- */
-static __always_inline bool is_one_extent(struct bio_event *e, struct bio *bio, struct bio_vec *vecs)
+/* Offsets only rise, so if the last byte is where it should be, there was no jump. */
+static __always_inline bool is_one_extent(struct bio_event *e, struct bio *bio, struct place place)
 {
 	struct vec last;
 
-	if (!bio->bi_vcnt) /* a clone does not know its last vector */
+	if (is_clone(bio))
 		return false;
-	last = read_vec(vecs, bio->bi_vcnt - 1);
+	last = read_vec(place.vecs, bio->bi_vcnt - 1);
 	return file_offset(last.page, last.offset + last.len - 1) == e->offset + e->bytes - 1;
 }
 
-/* Sends every extent but the last, which is left in `e`. */
-static __always_inline void emit_extents(struct bio_event *e, struct bio_vec *vecs, __u32 index,
-                                         __u32 first_len)
+static __always_inline void emit_data(struct bio_event *e, struct bio *bio, struct place place, __u32 walker)
 {
-	__u32 left = e->bytes - first_len;
+	struct vec first = vec_at(place);
+	struct walk *walk;
 
-	e->bytes = first_len;
-	for (__u32 i = 1; i < MAX_VECS && left; i++) {
-		struct vec vec = read_vec(vecs, index + i);
-		__u64 offset = file_offset(vec.page, vec.offset);
-		__u32 len = vec.len < left ? vec.len : left;
-
-		if (offset != e->offset + e->bytes) {
-			emit(events, e, EV_BIO);
-			e->continued = true;
-			e->sector += e->bytes >> 9;
-			e->offset = offset;
-			e->bytes = 0;
-		}
-		e->bytes += len;
-		left -= len;
+	e->offset = file_offset(first.page, first.offset);
+	if (is_one_extent(e, bio, place)) {
+		e->folio_shift = folio_shift(first.page, first.offset);
+		emit(events, e, EV_BIO);
+	} else if ((walk = bpf_map_lookup_elem(&walks, &walker))) {
+		*walk = (struct walk){*e, place, e->bytes};
+		walk->extent.bytes = 0;
+		emit_extents(walker);
 	}
-	e->bytes += left;
 }
 
-SEC("tp_btf/block_bio_queue")
-int on_queue(__u64 *ctx)
+static __always_inline void queued(struct bio *bio, __u64 disk, __u32 walker)
 {
-	struct bio *bio = BIO_ARG(ctx);
-	__u64 disk = find_disk(bio_disk_number(bio));
-	struct bio_event e = {};
+	struct bio_event e = {.bytes = bio->bi_iter.bi_size};
 	struct task_state *task;
 
+	barrier_var(disk);
 	if (disk >= MAX_DISKS)
-		return 0;
-	e.bytes = bio->bi_iter.bi_size;
+		return;
 	e.sector = e.bytes ? bio->bi_iter.bi_sector : 0;
 	if (scope.disks[disk].bio_based)
 		take_off(bio, disk, bio->bi_opf, e.sector, e.bytes);
 	e.op = op_of(bio->bi_opf, e.bytes);
 	if ((!e.bytes && e.op != OP_EMPTY_FLUSH) || e.op == OP_OTHER || !scope.recording)
-		return 0;
+		return;
 
 	e.time = bpf_ktime_get_ns();
 	e.disk = disk;
@@ -180,20 +119,51 @@ int on_queue(__u64 *ctx)
 		e.reason = task->reason;
 	}
 	if (e.op == OP_READ || e.op == OP_WRITE) {
-		struct bio_vec *vecs = BPF_CORE_READ(bio, bi_io_vec);
-		__u32 index = bio->bi_iter.bi_idx, done = bio_bytes_into_vec(bio);
-		struct vec first = read_vec(vecs, index);
+		struct place place = place_of(bio);
+		bool cached_write = find_owner(&e, bio, place, task) && e.op == OP_WRITE;
 
-		first.offset += done;
-		first.len -= done;
-		if (find_owner(&e, bio, first, task) && e.owner == OWNER_DATA && e.op == OP_WRITE) {
-			e.offset = file_offset(first.page, first.offset);
-			e.folio_shift = folio_shift(first.page, first.offset);
-			if (first.len < e.bytes && !is_one_extent(&e, bio, vecs))
-				emit_extents(&e, vecs, index, first.len);
+		if (e.owner == OWNER_UNKNOWN && scope.disks[disk].takes_copies)
+			e.owner = OWNER_COPY;
+		if (cached_write && is_clone(bio) && is_kernel_thread())
+			find_sender(&e, place);
+		if (cached_write && e.owner == OWNER_DATA) {
+			emit_data(&e, bio, place, walker);
+			return;
 		}
 	}
 	emit(events, &e, EV_BIO);
+}
+
+SEC("tp_btf/block_bio_queue")
+int on_queue(__u64 *ctx)
+{
+	struct bio *bio = BIO_ARG(ctx, queue);
+	__u32 bytes = bio->bi_iter.bi_size, dev = bio_disk_number(bio), disk = find_disk(dev);
+
+	if (op_of(bio->bi_opf, bytes) == OP_WRITE && !(bio->bi_opf & REQ_FLAG(META))) {
+		struct task_state *task = known_task();
+
+		if (is_writing_directly(task))
+			note_direct(task, place_of(bio), bytes);
+		else if (disk == MAX_DISKS && root_on_device(dev) >= 0 && (task = this_task()))
+			note_sender(task, place_of(bio));
+	}
+	queued(bio, disk, WALKER_QUEUE);
+	return 0;
+}
+
+/*
+ * A bio is queued once only. Most stacking drivers send clones down, but NVMe multipath, and RAID 0
+ * in old kernels, point the same bio at the next device. This is then all that is seen of it there.
+ */
+SEC("tp_btf/block_bio_remap")
+int on_remap(__u64 *ctx)
+{
+	struct bio *bio = BIO_ARG(ctx, remap);
+	__u32 from = EITHER_ARG(ctx, kernel.queue_first.remap, 1, 2);
+
+	if (bio->bi_flags & kernel.was_queued && !awaits_partition_remap(bio, from))
+		queued(bio, find_disk(bio_disk_number(bio)), WALKER_REMAP);
 	return 0;
 }
 
@@ -201,7 +171,7 @@ int on_queue(__u64 *ctx)
 SEC("tp_btf/block_split")
 int on_split(__u64 *ctx)
 {
-	struct bio *bio = BIO_ARG(ctx);
+	struct bio *bio = BIO_ARG(ctx, split);
 	__u64 disk = find_disk(bio_disk_number(bio));
 	struct reshape_event e = {
 	        .op = op_of(bio->bi_opf, 1),

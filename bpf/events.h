@@ -84,6 +84,7 @@ enum owner {
 	OWNER_METADATA = 4,
 	OWNER_NEIGHBOUR = 5,
 	OWNER_RECORDER = 6,
+	OWNER_COPY = 7, /* sent down by a device such as dm-crypt, and already counted there */
 };
 
 /* Why a flusher ran. The kernel's own numbers move between releases. */
@@ -227,8 +228,12 @@ struct task_event {
 
 /* Set by the recorder from the kernel's BTF, before loading. */
 struct kernel_facts {
-	__u8 bio_after_queue; /* block tracepoints once passed the request queue first */
-	__u8 request_after_queue;
+	/* Block tracepoints once passed the request queue first. Each group dropped it in a commit of its
+	 * own. */
+	struct {
+		__u8 queue, split, remap, request;
+	} queue_first;
+	__u16 was_queued;      /* the bio flag BIO_TRACE_COMPLETION */
 	__u8 pause_is_seventh; /* balance_dirty_pages went from 12 arguments to 8 */
 	__u8 page_shift;
 	__u32 jiffy_ns;
@@ -252,7 +257,8 @@ struct root {
 
 struct disk {
 	__u32 dev;
-	__u32 bio_based; /* it has no requests, so each bio stands for one */
+	__u16 bio_based;    /* it has no requests, so each bio stands for one */
+	__u16 takes_copies; /* it lies below a traced device that copies pages */
 };
 
 /* What to trace. The recorder may append roots and disks while the programs run. */
@@ -286,6 +292,9 @@ struct task_state {
 	__u8 phase; /* the mark that opened the phase of its checkpoint, or 0 */
 	__u32 direct_sent, marks;
 	__u64 span_start;
+	/* The last XFS log force, until its echo has come: its sequence, and a stamp of the filesystem and
+	 * moment. */
+	__u64 force_sequence, force_stamp;
 	__s64 pages_left;
 	struct call_event call;
 };

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <linux/bpf.h>
+#include <linux/magic.h>
 #include <linux/types.h>
 #include <stdbool.h>
 
@@ -28,6 +29,8 @@
 #else
 #define O_DIRECT 040000
 #endif
+
+#define BLOCK_EXT_MAJOR 259
 
 #define REQ_OP_MASK 0xff
 #define REQ_OP_READ 0
@@ -70,6 +73,7 @@ struct qstr {
 };
 struct super_block {
 	__u32 s_dev;
+	unsigned long s_magic;
 	struct backing_dev_info *s_bdi;
 };
 struct inode {
@@ -79,6 +83,7 @@ struct inode {
 	__u32 i_rdev;
 	__u32 i_generation;
 	struct hlist_head i_dentry;
+	void *i_private;
 };
 struct dentry {
 	struct dentry *d_parent;
@@ -119,6 +124,7 @@ struct sched_entity {
 struct task_struct {
 	unsigned int flags;
 	struct sched_entity se;
+	unsigned long nvcsw;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct files_struct *files;
@@ -151,12 +157,30 @@ struct folio {
 	unsigned char _folio_order;
 };
 
+struct kernfs_node {
+	void *priv;
+};
+struct kobject {
+	const char *name;
+};
+struct device {
+	struct kobject kobj;
+};
+struct hd_struct {
+	struct device __dev;
+};
+struct gendisk___holding_part0 {
+	struct hd_struct part0;
+};
 struct gendisk {
 	int major;
 	int first_minor;
 };
 struct block_device {
 	struct gendisk *bd_disk;
+	__u32 bd_dev;
+	__u64 bd_start_sect;
+	struct device bd_device;
 };
 struct bio_vec {
 	struct page *bv_page;
@@ -173,7 +197,9 @@ struct bvec_iter {
 struct bio {
 	struct block_device *bi_bdev;
 	struct gendisk *bi_disk;
+	__u8 bi_partno;
 	unsigned int bi_opf;
+	unsigned short bi_flags;
 	__u8 bi_status;
 	struct bvec_iter bi_iter;
 	unsigned short bi_vcnt;
@@ -200,14 +226,11 @@ struct wb_writeback_work {
 	long nr_pages;
 	enum wb_reason reason;
 };
-struct journal_s {
-	void *j_private;
-};
-struct xfs_mount {
-	struct super_block *m_super;
-};
 
 /* Some kernels give classic tracepoints a longer common header, which moves what follows. */
+struct trace_entry {
+	unsigned short type;
+};
 struct syscall_trace_enter {
 	unsigned long args[0];
 };
@@ -235,8 +258,8 @@ extern const volatile struct kernel_facts kernel;
 		}                                                                                            \
 		chosen;                                                                                      \
 	})
-#define BIO_ARG(ctx) ((struct bio *)EITHER_ARG(ctx, kernel.bio_after_queue, 0, 1))
-#define REQUEST_ARG(ctx) ((struct request *)EITHER_ARG(ctx, kernel.request_after_queue, 0, 1))
+#define BIO_ARG(ctx, group) ((struct bio *)EITHER_ARG(ctx, kernel.queue_first.group, 0, 1))
+#define REQUEST_ARG(ctx) ((struct request *)EITHER_ARG(ctx, kernel.queue_first.request, 0, 1))
 
 static __always_inline __u32 disk_number(struct gendisk *disk)
 {
@@ -256,6 +279,30 @@ static __always_inline __u32 request_disk_number(struct request *rq)
 	if (bpf_core_field_exists(rq->rq_disk))
 		return disk_number(rq->rq_disk);
 	return disk_number(rq->q->disk);
+}
+
+/* The disk that a folder of /sys/block stands for. */
+static __always_inline struct gendisk *disk_of_folder(struct inode *folder)
+{
+	struct kernfs_node *node = BPF_CORE_READ(folder, i_private);
+	char *device = (char *)BPF_CORE_READ(node, priv) - bpf_core_field_offset(struct device, kobj);
+	struct block_device *whole;
+
+	if (bpf_core_type_exists(struct hd_struct))
+		return (struct gendisk *)(device - bpf_core_field_offset(struct hd_struct, __dev) -
+		                          bpf_core_field_offset(struct gendisk___holding_part0, part0));
+	whole = (struct block_device *)(device - bpf_core_field_offset(struct block_device, bd_device));
+	return BPF_CORE_READ(whole, bd_disk);
+}
+
+/* A bio that is sent to a partition is remapped once more, from that to the disk, unless it is empty. */
+static __always_inline bool awaits_partition_remap(struct bio *bio, __u32 from)
+{
+	if (!bio->bi_iter.bi_size)
+		return false;
+	if (bpf_core_field_exists(bio->bi_bdev))
+		return bio->bi_bdev->bd_start_sect && bio->bi_bdev->bd_dev != from;
+	return bio->bi_partno && from >> 20 != bio_disk_number(bio) >> 20 && from >> 20 != BLOCK_EXT_MAJOR;
 }
 
 static __always_inline __u32 bio_bytes_into_vec(struct bio *bio)

@@ -50,8 +50,7 @@ int on_issue(__u64 *ctx)
 		earlier->time = bpf_ktime_get_ns();
 		return 0;
 	}
-	/* The kernel can skip a program, most of all in an interrupt. A request that is reused has completed.
-	 */
+	/* The kernel can skip a program, most of all in an interrupt. A reused request has completed. */
 	if (earlier && earlier->time >= scope.began) {
 		earlier->flags |= IOFLAG_END_UNSEEN;
 		land(earlier, false);
@@ -67,6 +66,16 @@ int is_idle(struct bpf_raw_tracepoint_args *ctx)
 	struct request *rq = (struct request *)ctx->args[0];
 
 	return BPF_CORE_READ(rq, state) == MQ_RQ_IDLE;
+}
+
+/* Never attached: the number of a disk that sysfs shows without one, from a descriptor of its folder. */
+SEC("raw_tp")
+int learn_disk(struct bpf_raw_tracepoint_args *ctx)
+{
+	struct file *folder = file_of_fd(ctx->args[0]);
+	struct gendisk *disk = disk_of_folder(BPF_CORE_READ(folder, f_inode));
+
+	return BPF_CORE_READ(disk, major) << 20 | BPF_CORE_READ(disk, first_minor);
 }
 
 SEC("tp_btf/block_rq_requeue")
@@ -149,7 +158,7 @@ SEC("tp_btf/block_bio_backmerge")
 int on_back_merge(__u64 *ctx)
 {
 	/* The oldest form is (queue, request, bio). */
-	struct bio *bio = (struct bio *)EITHER_ARG(ctx, kernel.bio_after_queue, 0, 2);
+	struct bio *bio = (struct bio *)EITHER_ARG(ctx, kernel.queue_first.queue, 0, 2);
 
 	return merged(MERGE_BACK, bio_disk_number(bio), bio->bi_opf, bio->bi_iter.bi_sector);
 }
@@ -157,7 +166,7 @@ int on_back_merge(__u64 *ctx)
 SEC("tp_btf/block_bio_frontmerge")
 int on_front_merge(__u64 *ctx)
 {
-	struct bio *bio = (struct bio *)EITHER_ARG(ctx, kernel.bio_after_queue, 0, 2);
+	struct bio *bio = (struct bio *)EITHER_ARG(ctx, kernel.queue_first.queue, 0, 2);
 
 	return merged(MERGE_FRONT, bio_disk_number(bio), bio->bi_opf, bio->bi_iter.bi_sector);
 }

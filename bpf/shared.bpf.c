@@ -9,7 +9,7 @@ struct ring outline SEC(".maps");
 struct task_map tasks SEC(".maps");
 
 struct known_file {
-	__u64 file;
+	__u64 number, file;
 	__u32 epoch, pad;
 };
 
@@ -29,6 +29,14 @@ __noinline int root_on_filesystem(__u64 superblock)
 {
 	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++)
 		if (scope.roots[i].superblock == superblock)
+			return i;
+	return -1;
+}
+
+__noinline int root_on_device(__u32 dev)
+{
+	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++)
+		if (scope.roots[i].dev == dev)
 			return i;
 	return -1;
 }
@@ -96,27 +104,29 @@ __noinline __u64 identify_file(__u64 address)
 	struct dentry *name;
 	int root = -1, depth;
 
-	found.file = file_number(BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_ino),
-	                         BPF_CORE_READ(inode, i_generation));
+	found.number = file_number(BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_ino),
+	                           BPF_CORE_READ(inode, i_generation));
 	/* The address alone will not do: a freed inode's memory is soon another's. */
-	if (known && (known->file ^ found.file) >> FILE_OWNER_BITS)
+	if (known && known->number != found.number)
 		known = NULL;
 	if (known && known->epoch == found.epoch)
 		return known->file;
 
 	name = first_name(inode);
 	if (!name)
-		return known ? known->file : found.file | OWNER_UNKNOWN;
+		return known ? known->file : found.number | OWNER_UNKNOWN;
 	for (depth = 0; depth <= PATH_DEPTH; depth++) {
 		root = root_of_directory((__u64)BPF_CORE_READ(name, d_inode));
 		if (root >= 0)
 			break;
 		name = BPF_CORE_READ(name, d_parent);
 	}
+	/* btrfs subvolumes share a device, and repeat each other's inode numbers and generations. */
 	if (root < 0)
-		found.file |= OWNER_NEIGHBOUR;
+		found.file = found.number | OWNER_NEIGHBOUR;
 	else
-		found.file |= root == ROOT_WAL ? OWNER_WAL : OWNER_DATA;
+		found.file = (found.number ^ root << FILE_OWNER_BITS) |
+		             (root == ROOT_WAL ? OWNER_WAL : OWNER_DATA);
 	if (root < 0 || announce_file(inode, found.file, root, depth))
 		bpf_map_update_elem(&files, &address, &found, BPF_ANY);
 	return found.file;

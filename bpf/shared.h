@@ -31,6 +31,7 @@ extern __u64 lost[EV_KINDS];
  * only numbers, so kernel addresses are passed as such.
  */
 int root_on_filesystem(__u64 superblock);
+int root_on_device(__u32 dev);
 __u64 identify_file(__u64 inode);
 int announce_task(void);
 int add_task(__u32 tid);

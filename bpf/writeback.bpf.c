@@ -122,38 +122,65 @@ int BPF_PROG(on_dirtied, struct inode *inode)
 	return 0;
 }
 
-/* The filesystems may be modules, whose tracepoints old kernels offer only without types. */
+/*
+ * The filesystems may be modules, whose types old kernels do not describe. So these are classic
+ * tracepoints, each of whose records starts with the filesystem's device.
+ */
 
-static __always_inline int root_of_journal(struct bpf_raw_tracepoint_args *ctx)
+static __always_inline int root_of_record(char *record)
 {
-	struct journal_s *journal = (struct journal_s *)ctx->args[0];
+	__u32 dev = 0;
 
-	return root_on_filesystem((__u64)BPF_CORE_READ(journal, j_private));
+	bpf_probe_read_kernel(&dev, sizeof(dev), record + bpf_core_type_size(struct trace_entry));
+	return root_on_device(dev);
 }
 
-SEC("raw_tp/jbd2_start_commit")
-int on_commit_start(struct bpf_raw_tracepoint_args *ctx)
+SEC("tp/jbd2/jbd2_start_commit")
+int on_commit_start(char *record)
 {
-	open_span(root_of_journal(ctx));
+	open_span(root_of_record(record));
 	return 0;
 }
 
-SEC("raw_tp/jbd2_end_commit")
-int on_commit_done(struct bpf_raw_tracepoint_args *ctx)
+SEC("tp/jbd2/jbd2_end_commit")
+int on_commit_done(char *record)
 {
-	return close_span(SPAN_COMMIT, root_of_journal(ctx), 0);
+	return close_span(SPAN_COMMIT, root_of_record(record), 0);
 }
 
-SEC("raw_tp/xfs_log_force")
-int on_log_force(struct bpf_raw_tracepoint_args *ctx)
+/* With a common header of 8 bytes or of 12, the device and its padding end here. */
+#define SEQUENCE_AT 16
+
+/*
+ * Newer kernels fire the tracepoint twice for each force, with no sleep in between: first with the
+ * sequence asked for, or 0 for the latest, and then with the sequence itself.
+ */
+static __always_inline bool is_echo(struct task_state *task, int root, __u64 sequence)
 {
-	struct xfs_mount *mount = (struct xfs_mount *)ctx->args[0];
-	int root = root_on_filesystem((__u64)BPF_CORE_READ(mount, m_super));
+	struct task_struct *current = current_task();
+	__u64 stamp = (BPF_CORE_READ(current, nvcsw) + 1) * MAX_ROOTS + root;
+	bool echo = sequence && stamp == task->force_stamp &&
+	            (!task->force_sequence || task->force_sequence == sequence);
+
+	task->force_stamp = echo ? 0 : stamp;
+	task->force_sequence = sequence;
+	return echo;
+}
+
+SEC("tp/xfs/xfs_log_force")
+int on_log_force(char *record)
+{
+	int root = root_of_record(record);
 	struct span_event e = {.what = SPAN_LOG_FORCE, .root = root};
+	struct task_state *task;
+	__u64 sequence = 0;
 
 	if (root < 0)
 		return 0;
-	this_task();
+	bpf_probe_read_kernel(&sequence, sizeof(sequence), record + SEQUENCE_AT);
+	task = this_task();
+	if (task && is_echo(task, root, sequence))
+		return 0;
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
 	emit(events, &e, EV_SPAN);

@@ -1,19 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "disks.h"
 
-#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <linux/btrfs.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "probes.h"
 
 #define MAX_STACK 8
 
 struct search {
 	struct disk_found *disks;
 	size_t count, room;
-	bool raid;
+	bool past_copies;
 };
 
 /* The name of the whole disk that a sysfs link leads to, or to a partition of which. */
@@ -38,50 +42,74 @@ static bool copies_pages(const char *name)
 	       !strcmp(level, "raid6");
 }
 
-static void descend(struct search *search, const char *link, int depth);
-
-static int descend_into_each(struct search *search, const char *folder, int depth)
+/* The paths of an NVMe namespace are disks that sysfs shows without a number. */
+static __u32 number_of(const char *name)
 {
-	DIR *links = depth < MAX_STACK ? opendir(folder) : NULL;
-	struct dirent *entry;
-	char link[PATH_MAX];
-	int count = 0;
-
-	while (links && (entry = readdir(links))) {
-		if (entry->d_name[0] == '.')
-			continue;
-		snprintf(link, sizeof(link), "%s/%s", folder, entry->d_name);
-		descend(search, link, depth + 1);
-		count++;
-	}
-	if (links)
-		closedir(links);
-	return count;
-}
-
-static void descend(struct search *search, const char *link, int depth)
-{
-	struct disk_found disk = {};
 	unsigned int major, minor;
 	char text[96];
+	__u32 dev;
+	int folder;
+
+	read_text(text, sizeof(text), "/sys/block/%s/dev", name);
+	if (sscanf(text, "%u:%u", &major, &minor) == 2)
+		return major << 20 | minor;
+	snprintf(text, sizeof(text), "/sys/block/%s", name);
+	folder = open(text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (folder < 0)
+		return 0;
+	dev = learn_disk(folder);
+	close(folder);
+	return dev;
+}
+
+static void descend(struct search *search, const char *link, int depth, bool raid);
+
+static bool descend_into_each(struct search *search, const char *pattern, int depth, bool raid)
+{
+	glob_t links;
+
+	if (depth >= MAX_STACK || glob(pattern, 0, NULL, &links))
+		return false;
+	for (size_t i = 0; i < links.gl_pathc; i++)
+		descend(search, links.gl_pathv[i], depth + 1, raid);
+	globfree(&links);
+	return true;
+}
+
+static void descend(struct search *search, const char *link, int depth, bool raid)
+{
+	struct disk_found disk = {};
+	unsigned int subsystem, space;
+	char lower[96];
 
 	if (!whole_disk(link, disk.name))
 		return;
 	disk.bio_based = !path_exists("/sys/block/%s/mq", disk.name);
 	disk.copies = copies_pages(disk.name);
-	disk.raid = search->raid |= path_exists("/sys/block/%s/md", disk.name);
-	snprintf(text, sizeof(text), "/sys/block/%s/slaves", disk.name);
-	if (disk.bio_based && !disk.copies && descend_into_each(search, text, depth))
+	disk.raid = raid || path_exists("/sys/block/%s/md", disk.name);
+	if (sscanf(disk.name, "nvme%un%u", &subsystem, &space) == 2)
+		snprintf(lower, sizeof(lower), "/sys/block/nvme%uc*n%u", subsystem, space);
+	else
+		snprintf(lower, sizeof(lower), "/sys/block/%s/slaves/*", disk.name);
+	if (disk.bio_based && (!disk.copies || search->past_copies) &&
+	    descend_into_each(search, lower, depth, disk.raid))
 		return;
-	read_text(text, sizeof(text), "/sys/block/%s/dev", disk.name);
-	if (sscanf(text, "%u:%u", &major, &minor) != 2)
-		return;
-	disk.dev = major << 20 | minor;
+	disk.dev = number_of(disk.name);
 	for (size_t i = 0; i < search->count; i++)
 		if (search->disks[i].dev == disk.dev)
 			return;
-	if (search->count < search->room)
+	if (disk.dev && search->count < search->room)
 		search->disks[search->count++] = disk;
+}
+
+size_t disks_beneath(const struct disk_found *upper, struct disk_found *disks, size_t room)
+{
+	struct search search = {.disks = disks, .room = room, .past_copies = true};
+	char link[96];
+
+	snprintf(link, sizeof(link), "/sys/block/%s", upper->name);
+	descend(&search, link, 0, false);
+	return search.count;
 }
 
 size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, char bdi[static 128])
@@ -95,15 +123,15 @@ size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, cha
 		snprintf(path, sizeof(path), "/sys/dev/block/%u:%u", dev >> 20, dev & 0xfffff);
 		if (whole_disk(path, name))
 			snprintf(bdi, 128, "/sys/block/%s/bdi", name);
-		descend(&search, path, 0);
+		descend(&search, path, 0, false);
 	} else if (ioctl(fd, BTRFS_IOC_FS_INFO, &btrfs) == 0) {
 		end += sprintf(end, "/sys/fs/btrfs/");
 		for (int i = 0; i < BTRFS_FSID_SIZE; i++)
 			end += sprintf(end, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x",
 			               btrfs.fsid[i]);
 		snprintf(bdi, 128, "%s/bdi", path);
-		strcpy(end, "/devices");
-		descend_into_each(&search, path, 0);
+		strcpy(end, "/devices/*");
+		descend_into_each(&search, path, 0, false);
 	}
 	return search.count;
 }

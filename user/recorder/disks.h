@@ -18,5 +18,7 @@ struct disk_found {
  * returns how many. `bdi` gets the sysfs folder of the filesystem's writeback limits, or "".
  */
 size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, char bdi[static 128]);
+/* Stores the disks at the very bottom of a device, and returns how many. */
+size_t disks_beneath(const struct disk_found *upper, struct disk_found *disks, size_t room);
 /* Prints the members that describe a disk. */
 void describe_disk(FILE *out, const struct disk_found *disk);

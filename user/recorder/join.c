@@ -156,7 +156,7 @@ static void absorb(struct request_row *row, const struct waiting *w, __u64 *queu
 	if (!row->tid ||
 	    (bio->owner != row->owner && (bio->owner == OWNER_DATA || row->owner == OWNER_UNKNOWN))) {
 		row->owner = bio->owner;
-		row->file = bio->owner == OWNER_UNKNOWN ? 0 : bio->file;
+		row->file = bio->owner == OWNER_UNKNOWN || bio->owner == OWNER_COPY ? 0 : bio->file;
 		row->tid = bio->tid;
 		row->role = w->role;
 		row->call = bio->call;

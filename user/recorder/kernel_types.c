@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/mount.h>
 #include <linux/perf_event.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 
 static struct btf *btf;
 static int tracefs = -1;
+static bool whole_folios;
 
 /* Not counting the context pointer that every one starts with. -1 if there is no such tracepoint. */
 static int argument_count(const char *tracepoint)
@@ -29,6 +31,19 @@ static int argument_count(const char *tracepoint)
 	return btf_vlen(type) - 1;
 }
 
+/* CO-RE cannot find a constant whose enum has no name. 0 if there is no such flag. */
+static __u32 flag_named(const char *name)
+{
+	for (__u32 id = 1; id < btf__type_cnt(btf); id++) {
+		const struct btf_type *type = btf__type_by_id(btf, id);
+
+		for (int i = 0; btf_is_enum(type) && !type->name_off && i < btf_vlen(type); i++)
+			if (!strcmp(btf__name_by_offset(btf, btf_enum(type)[i].name_off), name))
+				return 1u << (btf_enum(type)[i].val & 31);
+	}
+	return 0;
+}
+
 struct kernel_facts kernel_open(void)
 {
 	struct timespec tick;
@@ -37,32 +52,36 @@ struct kernel_facts kernel_open(void)
 	if (!btf)
 		fail("boot a kernel built with CONFIG_DEBUG_INFO_BTF, as distributions' are from 5.10",
 		     "this kernel has no BTF: /sys/kernel/btf/vmlinux cannot be read");
+	/* It became iomap_folio_state as it learned which of a folio's blocks are dirty. */
+	whole_folios = btf__find_by_name_kind(btf, "iomap_page", BTF_KIND_STRUCT) >= 0;
 	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	return (struct kernel_facts){
-	        .bio_after_queue = argument_count("block_bio_queue") == 2,
-	        .request_after_queue = argument_count("block_rq_issue") == 2,
+	        .queue_first.queue = argument_count("block_bio_queue") == 2,
+	        .queue_first.split = argument_count("block_split") == 3,
+	        .queue_first.remap = argument_count("block_bio_remap") == 4,
+	        .queue_first.request = argument_count("block_rq_issue") == 2,
+	        .was_queued = flag_named("BIO_TRACE_COMPLETION"),
 	        .pause_is_seventh = argument_count("balance_dirty_pages") == 8,
 	        .page_shift = __builtin_ctzl(sysconf(_SC_PAGESIZE)),
 	        .jiffy_ns = tick.tv_nsec,
 	};
 }
 
-bool has_tracepoint(const char *name)
+bool writes_whole_folios(const char *filesystem)
 {
-	return argument_count(name) >= 0;
+	return whole_folios && filesystem && !strcmp(filesystem, "xfs");
 }
 
-bool has_struct(const char *module, const char *name)
+bool has_tracepoint(const char *name)
 {
-	struct btf *own;
-	bool found;
+	int count = argument_count(name);
 
-	if (btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT) >= 0)
-		return true;
-	own = path_exists("/sys/kernel/btf/%s", module) ? btf__load_module_btf(module, btf) : NULL;
-	found = own && btf__find_by_name_kind(own, name, BTF_KIND_STRUCT) >= 0;
-	btf__free(own);
-	return found;
+	/* Its arguments are plain numbers, so the verifier would not notice that they had moved. */
+	if (!strcmp(name, "balance_dirty_pages"))
+		return count == 8 || count == 12;
+	if (!strcmp(name, "block_bio_remap") && !flag_named("BIO_TRACE_COMPLETION"))
+		return false;
+	return count >= 0;
 }
 
 /* Where tracefs is not mounted, a mount that is attached nowhere and goes with its descriptor. */
@@ -81,14 +100,14 @@ static int open_tracefs(void)
 	return mount;
 }
 
-int open_syscall_tracepoint(const char *name)
+int open_classic_tracepoint(const char *name)
 {
 	struct perf_event_attr event = {.type = PERF_TYPE_TRACEPOINT, .size = sizeof(event)};
 	long long id;
 
 	if (tracefs < 0 && (tracefs = open_tracefs()) < 0)
 		return -1;
-	id = read_number("/proc/self/fd/%d/events/syscalls/%s/id", tracefs, name);
+	id = read_number("/proc/self/fd/%d/events/%s/id", tracefs, name);
 	if (id < 0)
 		return -1;
 	event.config = id;

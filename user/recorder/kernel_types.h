@@ -7,9 +7,10 @@
 
 /* Fails if the kernel has no BTF. */
 struct kernel_facts kernel_open(void);
+/* Whether one dirty page has the filesystem write all of a large folio. */
+bool writes_whole_folios(const char *filesystem);
+/* In a form that the programs can read. */
 bool has_tracepoint(const char *name);
-/* Whether the kernel, or that module if it is loaded, describes the struct. */
-bool has_struct(const char *module, const char *name);
-/* A perf event on a system call's tracepoint, such as "sys_enter_fsync", or -1 with errno set. */
-int open_syscall_tracepoint(const char *name);
+/* A perf event on a tracepoint such as "syscalls/sys_enter_fsync", or -1 with errno set. */
+int open_classic_tracepoint(const char *name);
 void kernel_close(void);

@@ -18,22 +18,41 @@
 volatile struct scope *scope;
 static struct probes_bpf *bpf;
 static bool verbose;
+static char last_blamed[64];
 static const char *missing[32];
 static _Atomic __u64 skipped;
 
-static int print_if_verbose(enum libbpf_print_level level, const char *format, va_list arguments)
+/* libbpf tells only in its warnings which program it could not load. */
+static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
 {
+	char start[128];
+	va_list copy;
+
+	if (level == LIBBPF_WARN) {
+		va_copy(copy, arguments);
+		vsnprintf(start, sizeof(start), format, copy);
+		va_end(copy);
+		sscanf(start, "libbpf: prog '%63[^']'", last_blamed);
+	}
 	return verbose && level != LIBBPF_DEBUG ? vfprintf(stderr, format, arguments) : 0;
+}
+
+static bool is_missing(const char *name)
+{
+	for (size_t i = 0; i < COUNT(missing) && missing[i]; i++)
+		if (!strcmp(missing[i], name))
+			return true;
+	return false;
 }
 
 void probe_missing(const char *name)
 {
-	for (size_t i = 0; i < COUNT(missing); i++) {
-		if (!missing[i])
-			missing[i] = name;
-		if (!strcmp(missing[i], name))
-			return;
-	}
+	size_t count = 0;
+
+	while (count < COUNT(missing) && missing[count])
+		count++;
+	if (count < COUNT(missing) && !is_missing(name))
+		missing[count] = strcpy(allocate(strlen(name) + 1), name);
 }
 
 void print_missing(FILE *out)
@@ -46,76 +65,103 @@ void print_missing(FILE *out)
 	putc(']', out);
 }
 
-/* The part of the section name after the slash, or null if it is attached in another way. */
+/* The end of the section name, or null if it is attached in another way. */
 static const char *tracepoint_of(const struct bpf_program *program)
 {
-	const char *slash = strchr(bpf_program__section_name(program), '/');
+	const char *slash = strrchr(bpf_program__section_name(program), '/');
 
 	return slash ? slash + 1 : NULL;
 }
 
-static bool is_filesystem_program(const struct bpf_program *program)
+static bool is_classic(const struct bpf_program *program)
 {
-	return bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT && tracepoint_of(program);
+	return bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT;
 }
 
-static bool is_essential(const struct bpf_program *program)
+/* Without one of these the report has a gap that it can name. Without any other, counts would be wrong. */
+static bool is_optional(const struct bpf_program *program)
 {
-	return program == bpf->progs.on_issue || program == bpf->progs.on_complete ||
-	       program == bpf->progs.on_queue || program == bpf->progs.on_exit;
+	return program && (program == bpf->progs.on_pass_start || program == bpf->progs.on_pass_done ||
+	                   program == bpf->progs.on_throttle || program == bpf->progs.on_dirtied ||
+	                   program == bpf->progs.on_commit_start || program == bpf->progs.on_commit_done ||
+	                   program == bpf->progs.on_log_force || program == bpf->progs.on_remap);
 }
 
 static void leave_out_what_is_missing(void)
 {
-	bool jbd2 = has_struct("jbd2", "journal_s"), xfs = has_struct("xfs", "xfs_mount");
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, bpf->obj)
 	{
-		const char *tracepoint = tracepoint_of(program);
-
-		if (!tracepoint || is_essential(program))
+		if (!is_optional(program))
 			continue;
-		if (program == bpf->progs.on_log_force ? xfs
-		    : is_filesystem_program(program)   ? jbd2
-		                                       : has_tracepoint(tracepoint))
-			continue;
-		bpf_program__set_autoload(program, false);
-		probe_missing(tracepoint);
+		if (!is_classic(program) && !has_tracepoint(tracepoint_of(program)))
+			probe_missing(tracepoint_of(program));
+		if (is_missing(tracepoint_of(program)))
+			bpf_program__set_autoload(program, false);
 	}
 }
 
-void probes_load(const struct options *options)
+/* False if the kernel refused an optional program, which is then noted as missing. */
+static bool try_to_load(const struct options *options, struct kernel_facts facts)
 {
 	size_t page = sysconf(_SC_PAGESIZE);
-	struct kernel_facts facts;
+	struct bpf_program *blamed;
+	int error;
 
-	verbose = options->verbose;
-	libbpf_set_print(print_if_verbose);
-	facts = kernel_open();
 	bpf = probes_bpf__open();
 	if (!bpf)
 		fail(SEE_WHY, "cannot open the BPF programs: %m");
 	bpf->rodata->kernel = facts;
 	bpf_map__set_max_entries(bpf->maps.events, options->ring_size < page ? page : options->ring_size);
 	leave_out_what_is_missing();
-	if (probes_bpf__load(bpf))
-		fail(errno == EPERM ? "run it as root, on the host or in a privileged container, without "
+	last_blamed[0] = 0;
+	if (!probes_bpf__load(bpf))
+		return true;
+	error = errno;
+	blamed = bpf_object__find_program_by_name(bpf->obj, last_blamed);
+	if (!is_optional(blamed) || is_missing(tracepoint_of(blamed)))
+		fail(error == EPERM ? "run it as root, on the host or in a privileged container, without "
 		                      "kernel lockdown"
 		                    : SEE_WHY,
-		     "the kernel refused the BPF programs: %m");
+		     "the kernel refused the BPF programs: %s", strerror(error));
+	probe_missing(tracepoint_of(blamed));
+	probes_bpf__destroy(bpf);
+	return false;
+}
+
+void probes_load(const struct options *options)
+{
+	struct kernel_facts facts;
+
+	verbose = options->verbose;
+	libbpf_set_print(on_libbpf_message);
+	facts = kernel_open();
+	while (!try_to_load(options, facts))
+		;
 	scope = &bpf->bss->scope;
+}
+
+static struct bpf_link *attach_classic(struct bpf_program *program, const char *path)
+{
+	int event = open_classic_tracepoint(path);
+
+	return event < 0 ? NULL : bpf_program__attach_perf_event(program, event);
+}
+
+static struct bpf_link *attach_tracepoint(struct bpf_program *program)
+{
+	if (is_classic(program))
+		return attach_classic(program, strchr(bpf_program__section_name(program), '/') + 1);
+	return bpf_program__attach(program);
 }
 
 static void attach_syscall(struct bpf_program *program, const char *edge, const char *call)
 {
-	char name[64];
-	int event;
+	char path[64], *name = path + strlen("syscalls/");
 
-	snprintf(name, sizeof(name), "sys_%s_%s", edge, call);
-	event = open_syscall_tracepoint(name);
-	if (event < 0 ||
-	    !keep_link(KERNEL_LINKS, "syscall", name, bpf_program__attach_perf_event(program, event)))
+	snprintf(path, sizeof(path), "syscalls/sys_%s_%s", edge, call);
+	if (!keep_link(KERNEL_LINKS, "syscall", name, attach_classic(program, path)))
 		fail("the kernel needs CONFIG_FTRACE_SYSCALLS, and tracefs must be mounted or mountable",
 		     "cannot attach to the tracepoint %s: %m", name);
 }
@@ -144,10 +190,9 @@ void probes_attach_kernel(void)
 	bpf_object__for_each_program(program, bpf->obj)
 	{
 		if (!tracepoint_of(program) || !bpf_program__autoload(program) ||
-		    keep_link(KERNEL_LINKS, "tracepoint", tracepoint_of(program),
-		              bpf_program__attach(program)))
+		    keep_link(KERNEL_LINKS, "tracepoint", tracepoint_of(program), attach_tracepoint(program)))
 			continue;
-		if (is_essential(program))
+		if (!is_optional(program))
 			fail(SEE_WHY, "cannot attach to the tracepoint %s: %m", tracepoint_of(program));
 		probe_missing(tracepoint_of(program));
 	}
@@ -168,6 +213,11 @@ static __u32 ask(struct bpf_program *program, __u64 first, __u64 second)
 		fail("Linux 5.10 is the oldest that can be traced",
 		     "the kernel would not run a BPF program: %m");
 	return run.retval;
+}
+
+__u32 learn_disk(int folder)
+{
+	return ask(bpf->progs.learn_disk, folder, 0);
 }
 
 struct learned learn_file(int fd, bool identify)

@@ -18,6 +18,8 @@ struct bpf_program *server_program(const char *name);
 void probe_missing(const char *name);
 void print_missing(FILE *out);
 
+/* The device number of a disk, given a descriptor of its folder in /sys/block. */
+__u32 learn_disk(int folder);
 /* With `identify`, also gives the file's id, and announces its name. */
 struct learned learn_file(int fd, bool identify);
 

@@ -4,13 +4,16 @@ CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 TRIPLE ?= $(shell $(CC) -dumpmachine)
 BPF_ARCH := $(if $(findstring aarch64,$(TRIPLE)),arm64,x86)
+# Debian keeps asm/ in the first for its own architecture, and in the second for cross-compiling.
+MULTIARCH := $(subst -pc-,-,$(subst -unknown-,-,$(TRIPLE)))
+SYSTEM_HEADERS := -idirafter /usr/include/$(MULTIARCH) -idirafter /usr/$(MULTIARCH)/include
 RECORDER_OUT ?= build
 RECORDER_CFLAGS ?= -O2 -g
 RECORDER_LDFLAGS ?= -static
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
 
 # The linker of libbpf 1.1 needs a map's definition before any use of it.
-BPF_SOURCES := $(patsubst %,bpf/%.bpf.c,shared requests bios calls postgres writeback)
+BPF_SOURCES := $(patsubst %,bpf/%.bpf.c,shared requests pages bios calls postgres writeback)
 BPF_HEADERS := $(wildcard bpf/*.h)
 BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=$(RECORDER_OUT)/bpf/%.o)
 SKELETON := $(RECORDER_OUT)/ckpttrace.skel.h
@@ -18,8 +21,10 @@ RECORDER_SOURCES := $(wildcard user/recorder/*.c)
 RECORDER_HEADERS := $(wildcard user/recorder/*.h)
 RECORDER_OBJECTS := $(RECORDER_SOURCES:user/recorder/%.c=$(RECORDER_OUT)/recorder/%.o)
 
-.PHONY: recorder lint-c
+.PHONY: recorder recorder-objects lint-c
 recorder: user/ckpttrace/bin/ckpttrace-recorder
+# All but the link, which for another architecture would need its libraries.
+recorder-objects: $(RECORDER_OBJECTS)
 
 # Renamed into place, since an older copy may be running.
 user/ckpttrace/bin/ckpttrace-recorder: $(RECORDER_OUT)/ckpttrace-recorder
@@ -30,7 +35,7 @@ $(RECORDER_OUT)/bpf/%.o: bpf/%.c $(BPF_HEADERS)
 	@mkdir -p $(@D)
 	@echo "  BPF   $<"
 	@$(CLANG) -target bpf -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(BPF_ARCH) \
-		-fdebug-prefix-map=$(CURDIR)=. -idirafter /usr/include/$(TRIPLE) -c $< -o $@
+		-fdebug-prefix-map=$(CURDIR)=. $(SYSTEM_HEADERS) -c $< -o $@
 
 $(SKELETON): $(BPF_OBJECTS)
 	@$(BPFTOOL) gen object $(RECORDER_OUT)/ckpttrace.bpf.o $^

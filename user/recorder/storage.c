@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "disks.h"
+#include "kernel_types.h"
 #include "probes.h"
 #include "server.h"
 #include "status.h"
@@ -81,10 +82,26 @@ static void add_disks(struct directory *directory, struct root *root, int fd)
 		if (index < scope->disk_count)
 			continue;
 		disks[index] = found[i];
-		scope->disks[index] = (struct disk){found[i].dev, found[i].bio_based};
+		scope->disks[index] = (struct disk){.dev = found[i].dev, .bio_based = found[i].bio_based};
 		__atomic_store_n(&scope->disk_count, index + 1, __ATOMIC_RELEASE);
 	}
 	root->upper = count == 1 && found[0].copies ? found[0].dev : 0;
+}
+
+static void mark_takers_of_copies(void)
+{
+	struct disk_found found[MAX_DISKS];
+
+	for (__u32 upper = 0; upper < scope->disk_count; upper++) {
+		size_t count = disks[upper].copies ? disks_beneath(&disks[upper], found, COUNT(found)) : 0;
+
+		for (size_t i = 0; i < count; i++) {
+			__u32 lower = disk_index(found[i].dev);
+
+			if (lower != upper && lower < scope->disk_count)
+				scope->disks[lower].takes_copies = true;
+		}
+	}
 }
 
 /* The descriptor stays open, so that the kernel's addresses keep their meaning. */
@@ -110,6 +127,7 @@ static bool add_root(const char *path, bool only_if_mounted)
 	snprintf(directories[index].path, sizeof(directories[index].path), "%s", path);
 	directories[index].filesystem = filesystem_of(fd);
 	add_disks(&directories[index], &root, fd);
+	mark_takers_of_copies();
 	scope->roots[index] = root;
 	__atomic_store_n(&scope->root_count, index + 1, __ATOMIC_RELEASE);
 	return true;
@@ -123,8 +141,7 @@ static bool add_tablespaces(void)
 	bool added = false;
 	DIR *links;
 
-	/* Listing the folder each time would update its access time, and so write to the disk being measured.
-	 */
+	/* Listing the folder each time would update its access time, a write to the disk being measured. */
 	if (fstatat(server.directory, "pg_tblspc", &status, 0) ||
 	    !memcmp(&status.st_mtim, &scanned, sizeof(scanned)))
 		return false;
@@ -197,6 +214,7 @@ static void print_root(FILE *out, __u32 index)
 	putc(']', out);
 	json_text(out, "path", directory->path);
 	json_text(out, "filesystem", directory->filesystem);
+	json_flag(out, "whole_folios", writes_whole_folios(directory->filesystem));
 	json_number(out, "dev", scope->roots[index].dev);
 	for (size_t i = 0; i < COUNT(limits); i++)
 		json_number(out, limits[i],

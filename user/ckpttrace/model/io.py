@@ -53,7 +53,7 @@ class Submitter:
 
 @dataclass(frozen=True, kw_only=True)
 class Traffic:
-    """Requests of one label: checkpoint, data, wal, journal, metadata, neighbour, recorder, unknown.
+    """Requests of one label: checkpoint, data, wal, journal, metadata, neighbour, recorder, copy, unknown.
 
     `data` is the cluster's files other than WAL, where no checkpoint is charged for them.
     """

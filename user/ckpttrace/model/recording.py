@@ -22,7 +22,8 @@ class DiskCounts:
 class Device:
     """One disk over the whole recording, counted as diskstats counts: an empty flush is a write.
 
-    `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges.
+    `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges, and
+    `bytes-only` on a device without requests, such as dm-crypt, where nothing else can be compared.
     """
 
     name: str
@@ -41,7 +42,7 @@ class Device:
     flush_latency: Latency
     errors: int
     diskstats: DiskCounts | None
-    agreement: Literal["exact", "within-edges", "differs"] | None
+    agreement: Literal["exact", "within-edges", "bytes-only", "differs"] | None
     raid: bool = False
 
 

@@ -28,15 +28,16 @@ def measure(trace: Trace, since_s: float | None = None, until_s: float | None = 
     devices, timeline = Devices(trace, start, end), TimelineSums(trace, start, end)
     every = outlines(trace)
     forced = _forced(trace, every)
-    checkpoints, hidden = [], 0
+    checkpoints, hidden, padded = [], 0, 0
     for index, outline in enumerate(every):
         if outline.end >= start and outline.start <= end:
             events = gather(trace, outline, names, page, unreturned)
             checkpoints.append(measure_checkpoint(trace, events, names, index + 1, index in forced))
             hidden += bool(events.hidden)
+            padded += events.padded
             devices.charge(events)
             timeline.add_checkpoint(events)
-    quality = measure_quality(trace, start, end, devices.attributed_share(), hidden)
+    quality = measure_quality(trace, start, end, devices.attributed_share(), hidden, padded)
     return Report(
         recordings=[measure_recording(trace, names, unreturned, start, end, timeline)],
         checkpoints=checkpoints,

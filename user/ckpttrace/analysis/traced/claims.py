@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECTOR, positions, spread
+from ckpttrace.analysis.traced.arrays import SECTOR, firsts, positions, spread
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.table import Bools, Ints
 
@@ -66,6 +66,31 @@ def claim(writes: Table, pieces: Table) -> Claims:
     counted = np.ones(len(hit), np.bool_)
     if len(found) > 2:
         counted[:] = False
-        counted[np.unique(hit, return_index=True)[1]] = True
+        earliest = np.lexsort((piece, hit))
+        counted[earliest[firsts(hit[earliest])]] = True
     address = pieces.sector[piece] * SECTOR + offset[hit] - pieces.offset[piece]
     return Claims(unit, write[hit], piece, offset[hit], address, counted)
+
+
+def unclaimed_bytes(pieces: Table, claims: Claims, group: Ints) -> Ints:
+    """For each piece, the bytes that no write has claimed, with each counted once in its group.
+
+    The pieces of a group are of one file, and those of group -1 are left out. A mirror sends everything
+    once for each leg, and its legs can be on one disk.
+    """
+    rows, held = np.flatnonzero(group >= 0), np.flatnonzero(group[claims.piece] >= 0)
+    # Lay the groups end to end. Then take the unions of what was sent and of what was claimed.
+    lengths = np.zeros(int(group.max(initial=0)) + 1, np.int64)
+    np.maximum.at(lengths, group[rows], pieces.offset[rows] + pieces.bytes[rows])
+    bases = np.cumsum(lengths) - lengths
+    starts = bases[group[rows]] + pieces.offset[rows]
+    order = np.argsort(starts, kind="stable")
+    rows, starts = rows[order], starts[order]
+    reach = np.maximum.accumulate(starts + pieces.bytes[rows])
+    starts[1:] = np.maximum(starts[1:], reach[:-1])
+    claimed = np.unique(bases[group[claims.piece[held]]] + claims.offset[held])
+    found = np.zeros(len(pieces), np.int64)
+    found[rows] = (
+        reach - starts - (np.searchsorted(claimed, reach) - np.searchsorted(claimed, starts)) * claims.unit
+    )
+    return found

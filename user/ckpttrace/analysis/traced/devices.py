@@ -19,19 +19,20 @@ _MERGES = ["back_merges", "front_merges", "request_merges"]
 # Fields of a disk's stat file, from 0.
 _WRITES, _WRITE_MERGES, _WRITE_SECTORS, _IN_FLIGHT, _FLUSHES = 4, 5, 6, 8, 15
 
-Agreement = Literal["exact", "within-edges", "differs"]
+Agreement = Literal["exact", "within-edges", "bytes-only", "differs"]
 
 
 @dataclass
 class _Seen:
     counts: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
     errors: int = 0
+    doubtful_bytes: int = 0
     tally: Tally = field(default_factory=Tally)
     durations: dict[Op, list[Ints]] = field(
         default_factory=lambda: {op: [np.zeros(0, np.int64)] for op in (Op.READ, Op.WRITE, Op.FLUSH)}
     )
 
-    def add(self, requests: Table) -> None:
+    def add(self, requests: Table, start: int) -> None:
         timed = is_timed(requests)
         for op, parts in self.durations.items():
             parts.append(requests.duration[timed & (requests.op == op)])
@@ -41,6 +42,8 @@ class _Seen:
         done = is_done(requests)
         flushes = total(done & (requests.op == Op.FLUSH))
         self.counts += (total(write & done), total(requests.bytes[write & done]), merges, flushes)
+        doubtful = ~done | (requests.time < start) | (requests.flags & IoFlag.PREFLUSH != 0)
+        self.doubtful_bytes += total(requests.bytes[write & doubtful])
         self.errors += total(requests.flags & IoFlag.ERROR != 0)
         self.tally.add(requests if done.all() else requests[done])
 
@@ -56,7 +59,7 @@ class Devices:
             inside = self._inside(part)
             for index, seen in enumerate(self._seen):
                 chosen = inside & (part.disk == index)
-                seen.add(part if chosen.all() else part[chosen])
+                seen.add(part if chosen.all() else part[chosen], start)
 
     def _inside(self, requests: Table) -> Bools:
         # A completion that was being counted as the recording stopped is stamped just after its end.
@@ -86,7 +89,7 @@ class Devices:
             counts = _counts(seen.counts.tolist())
             if lost_events and (totals := self._kernel_totals(index)):
                 counts = totals
-            diskstats, agreement = _check(counts, disk, index, edges)
+            diskstats, agreement = _check(counts, disk, index, edges, seen.doubtful_bytes)
             waits = {op: latency(np.concatenate(parts)) for op, parts in seen.durations.items()}
             found.append(
                 Device(
@@ -137,7 +140,7 @@ def _holds(snapshot: Snapshot, index: int) -> list[str]:
 
 
 def _check(
-    ours: DiskCounts, disk: Disk, index: int, edges: dict[str, Sample]
+    ours: DiskCounts, disk: Disk, index: int, edges: dict[str, Sample], doubtful_bytes: int
 ) -> tuple[DiskCounts | None, Agreement | None]:
     """The counters were read on both sides of each end, so ours must lie between the two differences."""
     rows = [
@@ -145,16 +148,24 @@ def _check(
         for edge in ("before-start", "start", "stop", "after-stop")
         if edge in edges and index < len(edges[edge].diskstats)
     ]
-    if len(rows) < 4 or min(map(len, rows)) <= _FLUSHES or disk.iostats == 0:
+    if len(rows) < 4 or min(map(len, rows)) <= _FLUSHES:
         return None, None
     read = [(row[_WRITES], row[_WRITE_SECTORS] * SECTOR, row[_WRITE_MERGES], row[_FLUSHES]) for row in rows]
     inner, outer = ([b - a for a, b in zip(read[i], read[-1 - i], strict=True)] for i in (1, 0))
-    for theirs in (inner, outer):
-        if list(astuple(ours)) == theirs:
-            return _counts(theirs), "exact"
+    # In old kernels a device without requests keeps its counters whatever the switch says.
+    if disk.iostats == 0 and not (disk.bio_based and any(outer)):
+        return None, None
     # A request that is in flight at an edge is counted by the two at different moments.
     flying = max(row[_IN_FLIGHT] for row in rows[:2]) + max(row[_IN_FLIGHT] for row in rows[2:])
     largest = (disk.max_sectors_kb or 1280) << 10
+    if disk.bio_based:
+        # Its driver counts each part of a bio that it splits, and may count a write with a flush twice.
+        allowed = flying * largest + doubtful_bytes
+        close = inner[1] - allowed <= ours.write_bytes <= outer[1] + allowed
+        return _counts(inner), "bytes-only" if close else "differs"
+    for theirs in (inner, outer):
+        if list(astuple(ours)) == theirs:
+            return _counts(theirs), "exact"
     slack = (flying, flying * largest, flying * largest // 4096, flying)
     within = all(
         low - allowed <= count <= high + allowed

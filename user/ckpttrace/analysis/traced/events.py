@@ -7,7 +7,7 @@ import numpy as np
 from ckpttrace.analysis.traced.arrays import positions, total
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
 from ckpttrace.analysis.traced.claims import Claims, claim
-from ckpttrace.analysis.traced.hidden import hidden_bytes
+from ckpttrace.analysis.traced.hidden import hidden_bytes, is_padded
 from ckpttrace.analysis.traced.names import FileName, Names
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.sources.trace import Table, Trace
@@ -25,6 +25,7 @@ class Events:
     `pieces` are anyone's writes of data files. `requests` carried the checkpoint's blocks, and
     `claim_request` indexes them for each claim, with -1 where the request was lost.
     `has_disks` is false if there are none, or if `hidden` bytes could not be followed to them.
+    `padded` says that the filesystem sent whole large folios, clean pages and all.
     """
 
     outline: Outline
@@ -32,6 +33,7 @@ class Events:
     lost: int
     has_disks: bool
     hidden: int
+    padded: bool = False
     marks: Table
     calls: Table
     writes: Table
@@ -89,6 +91,7 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
         lost=lost,
         has_disks=bool(disks) and not hidden,
         hidden=hidden,
+        padded=is_padded(trace, outline, pieces, claims, page_bytes),
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (outline.tid or m.tid)),
         calls=calls,
         writes=writes,

@@ -33,13 +33,25 @@ def hidden_bytes(trace: Trace, outline: Outline, writes: Table, syncs: Table, cl
     return hidden if hidden > tolerated else 0
 
 
+def is_padded(trace: Trace, outline: Outline, pieces: Table, claims: Claims, page_bytes: int) -> bool:
+    """Whether clean pages may have gone out with the dirty ones, and would pass for other processes'."""
+    roots = trace.snapshot_at(outline.end).roots
+    whole = {index for index, root in enumerate(roots) if root.whole_folios}
+    if not whole:
+        return False
+    beyond = pieces.bytes > np.bincount(claims.piece, minlength=len(pieces)) * claims.unit
+    large = pieces.folio_shift >= page_bytes.bit_length()
+    files = np.intersect1d(pieces.file[beyond], pieces.file[large]).tolist()
+    return any(file in trace.files and trace.files[file].root in whole for file in files)
+
+
 def _unowned_bytes(trace: Trace, outline: Outline) -> int:
     parts = trace.chunks(Kind.REQUEST, ["time", "op", "owner", "bytes"], outline.start, outline.end)
     return sum(
         total(
             part.bytes[
                 (part.op == Op.WRITE)
-                & (part.owner == Owner.UNKNOWN)
+                & ((part.owner == Owner.UNKNOWN) | (part.owner == Owner.COPY))
                 & (part.time >= outline.start)
                 & (part.time <= outline.end)
             ]

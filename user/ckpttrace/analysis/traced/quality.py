@@ -12,11 +12,12 @@ _STOPS = {"max-size": "it reached --max-size", "low-space": "its disk was runnin
 
 
 def measure_quality(
-    trace: Trace, start: int, end: int, attributed_share: float | None, hidden: int
+    trace: Trace, start: int, end: int, attributed_share: float | None, hidden: int, padded: int
 ) -> Quality:
     """Losses are those from `start` to `end`. What was kept is counted over the whole trace.
 
-    `hidden` counts the checkpoints whose pages could not be followed to a disk.
+    `hidden` counts the checkpoints whose pages could not be followed to a disk, and `padded` those for
+    which the filesystem wrote whole large folios.
     """
     losses = trace.table(Kind.LOSS, start=start, end=end)
     lost: dict[str, int] = {}
@@ -35,16 +36,21 @@ def measure_quality(
         truncated=trace.truncated,
         missing_probes=[probe for probe in snapshot.missing if _NEEDED_FOR.get(probe) in filesystems],
         attributed_share=None if lost else attributed_share,
-        warnings=_warnings(trace, hidden),
+        warnings=_warnings(trace, hidden, padded),
     )
 
 
-def _warnings(trace: Trace, hidden: int) -> list[str]:
+def _warnings(trace: Trace, hidden: int, padded: int) -> list[str]:
     warnings = []
     if hidden:
         warnings.append(
             f"Device figures are unknown for {hidden} checkpoint{'s' * (hidden > 1)}. Pages cannot be "
             "followed through a filesystem that compresses or encrypts them, or has no block device."
+        )
+    if padded:
+        warnings.append(
+            f"Inherited bytes are unknown for {padded} checkpoint{'s' * (padded > 1)}. In this kernel, xfs "
+            "writes a whole large folio for one dirty page, and the rest of it counts as other data."
         )
     if trace.damage:
         warnings.append(f"{trace.name} was read up to its last whole block: {trace.damage}.")

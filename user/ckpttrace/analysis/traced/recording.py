@@ -14,6 +14,7 @@ from ckpttrace.model.recording import FlusherPasses, OpenCall, Recording, RoleCa
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind, Owner, Reason, Role, Span
 from ckpttrace.sources.trace.table import Ints
+from ckpttrace.units import listing
 
 # A busy server is always inside some call. One is worth showing once it has lasted this long.
 _WORTH_SHOWING = 100_000_000
@@ -129,9 +130,15 @@ def _notes(trace: Trace) -> list[str]:
                 f"{root.path or 'The data directory'} is on {root.filesystem or 'a filesystem'} with no "
                 "block device, so its calls are traced but nothing below them."
             )
-    notes += [
-        f"{disk.name} copies the pages that it is given, so I/O is measured there and not below it."
-        for disk in snapshot.disks
-        if disk.copies
-    ]
+    copying = [disk.name for disk in snapshot.disks if disk.copies]
+    queueless = [disk.name for disk in snapshot.disks if disk.bio_based and not disk.copies]
+    for names, why in (
+        (copying, "pages are copied on their way down"),
+        (queueless, "there is no request queue"),
+    ):
+        if names:
+            notes.append(
+                f"I/O is measured at {listing(names)}, where {why}. Each bio counts as a request there, "
+                "and merges below are not seen."
+            )
     return list(dict.fromkeys(notes))

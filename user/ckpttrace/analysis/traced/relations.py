@@ -6,6 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from ckpttrace.analysis.traced.arrays import SECOND, sums, total
+from ckpttrace.analysis.traced.claims import unclaimed_bytes
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.order import spans
@@ -24,8 +25,9 @@ def inherited_bytes(events: Events) -> Ints | None:
     """For each piece, the bytes of others' that went out during the checkpoint's fsync of the file.
 
     Unknown if some of the checkpoint's own writes were not seen, since those would pass for others'.
+    So would the clean pages of a folio that is written whole.
     """
-    if events.lost or not events.has_disks or Mark.WRITE not in events.outline.marked:
+    if events.lost or events.padded or not events.has_disks or Mark.WRITE not in events.outline.marked:
         return None
     pieces, claims = events.pieces, events.claims
     syncs = events.syncs[events.during(Mark.SYNC, events.syncs)]
@@ -33,12 +35,7 @@ def inherited_bytes(events: Events) -> Ints | None:
         return np.zeros(len(pieces), np.int64)
     sync = np.searchsorted(syncs.time, pieces.time, side="right") - 1
     waited = (sync >= 0) & (pieces.time <= syncs.end[sync]) & (pieces.file == syncs.file[sync])
-    others = np.where(
-        waited, pieces.bytes - np.bincount(claims.piece, minlength=len(pieces)) * claims.unit, 0
-    )
-    # A mirror sends everything once for each leg.
-    copies = round(len(claims.counted) / max(total(claims.counted), 1))
-    return others // max(copies, 1)
+    return unclaimed_bytes(pieces, claims, np.where(waited, sync, -1))
 
 
 def relations(events: Events, names: Names, inherited: Ints | None) -> list[Relation]:

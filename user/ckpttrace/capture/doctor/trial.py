@@ -12,7 +12,7 @@ _NEWER = "boot a newer kernel, or the distribution's own"
 _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
     ("jbd2_",): ("ext4's journal commits are unknown", _NEWER),
     ("xfs_",): ("xfs's log forces are unknown", _NEWER),
-    ("block_rq_merge",): ("merges of one request with another are unknown", _NEWER),
+    ("block_bio_remap",): ("pages cannot be followed through NVMe multipath or md RAID 0", _NEWER),
     ("writeback_dirty_inode",): ("a neighbour's buffered writes have no name", _NEWER),
     ("writeback_",): ("the flusher's passes are unknown", _NEWER),
     ("balance_dirty_pages",): ("the throttling of writers is unknown", _NEWER),

@@ -57,6 +57,7 @@ def _diskstats(devices: list[Device]) -> list[Check]:
     for agreement, sentence, passed in (
         ("exact", "Writes on {} equal /proc/diskstats.", True),
         ("within-edges", "Writes on {} match /proc/diskstats, but for I/O in flight at the edges.", True),
+        ("bytes-only", "Bytes written on {} match /proc/diskstats. Requests cannot be compared there.", True),
         (None, "Writes on {} could not be checked against /proc/diskstats.", None),
     ):
         if names := list(dict.fromkeys(d.name for d in devices if d.agreement == agreement)):

@@ -35,6 +35,7 @@ class Root(Struct, kw_only=True):
 
     path: str
     filesystem: str | None = None
+    whole_folios: bool = False
     dev: int = 0
     disks: list[_Number] = field(default_factory=list)
     max_bytes: int | None = None

@@ -103,6 +103,7 @@ class Owner(_Words):
     METADATA = 4
     NEIGHBOUR = 5
     RECORDER = 6
+    COPY = 7
 
 
 class Reason(_Words):
