@@ -1,0 +1,68 @@
+"""Each machine runs once, when a test first asks for it.
+
+CKPTTRACE_TEST_KERNELS lists those to use, or is `all`. The others' tests are deselected.
+"""
+
+import os
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from ckpttrace.lab import workspace
+from ckpttrace.lab.cluster import stock_bindir
+from tests.matrix import machine as machines
+from tests.matrix.results import Session
+from tests.versions import builds
+
+# The oldest kernel differs the most from the machines that tests are run on.
+USUAL = f"5.10 {machines.HOST}"
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = (os.environ.get("CKPTTRACE_TEST_KERNELS") or USUAL).replace(",", " ").split()
+    if wanted == ["all"]:
+        return
+    if unknown := set(wanted) - set(machines.MACHINES):
+        raise pytest.UsageError(
+            f"no kernel {min(unknown)}: choose from {', '.join(machines.MACHINES)}, or all"
+        )
+
+    def is_wanted(item):
+        chosen = item.callspec.params.get("machine") if hasattr(item, "callspec") else None
+        return item.path.parent != Path(__file__).parent or chosen in (None, *wanted)
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session")
+def _run_once(_swept):
+    # Data files can be opened for direct I/O from PostgreSQL 16 on.
+    bindirs = {"buffered": stock_bindir(), "direct": builds.bindir("debian-17")}
+    with workspace.workspace() as scratch:
+        machines.make_clusters(scratch / "clusters", bindirs)
+
+        @cache
+        def run_once(machine):
+            folder = scratch / machine
+            folder.mkdir()
+            folder.chmod(0o755)
+            try:
+                release = machines.run(machine, scratch / "clusters", bindirs, folder)
+                sessions = {name: Session(machine, folder, name) for name in bindirs}
+            except Exception as error:
+                return error
+            return SimpleNamespace(release=release, **sessions)
+
+        yield run_once
+
+
+@pytest.fixture
+def run(machine, _run_once):
+    """`release`, and the sessions `buffered` and `direct`."""
+    outcome = _run_once(machine)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome

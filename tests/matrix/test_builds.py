@@ -1,0 +1,51 @@
+"""The recorder where a kernel or a CPU is not the one it was built on."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ckpttrace.capture.preflight import PACKAGED_RECORDER
+
+TOP = Path(__file__).parents[2]
+ARM64_HEADERS = Path("/usr/aarch64-linux-gnu/include")
+ELF_MACHINE_AT, AARCH64, BPF = 18, 183, 247
+
+
+@pytest.mark.live
+@pytest.mark.skipif(not ARM64_HEADERS.exists(), reason="needs libc6-dev-arm64-cross")
+@pytest.mark.supports("Other architectures", "arm64: the BPF programs and the recorder compile")
+def test_it_compiles_for_arm64(tmp_path):
+    make = ["make", "-sC", TOP, "-j2", "recorder-objects", f"RECORDER_OUT={tmp_path}", "RECORDER_CFLAGS=-O1"]
+    subprocess.run([*make, "CC=clang --target=aarch64-linux-gnu"], check=True)
+    for folder, sources, machine in (("recorder", "user/recorder", AARCH64), ("bpf", "bpf", BPF)):
+        built = [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).glob("*.o")]
+        assert built == [machine] * len(list((TOP / sources).glob("*.c")))
+
+
+def tried_with(tmp_path, tracepoint, other):
+    """Try a copy of the recorder in which one program asks for another tracepoint."""
+    assert len(tracepoint) == len(other)
+    copy = Path(shutil.copy(PACKAGED_RECORDER, tmp_path))
+    copy.write_bytes(
+        PACKAGED_RECORDER.read_bytes().replace(f"/{tracepoint}\0".encode(), f"/{other}\0".encode())
+    )
+    done = subprocess.run([copy, "--try-kernel", "--status-fd", "1"], capture_output=True, text=True)
+    return json.loads(done.stdout)
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("other", ["no_such_a_thing", "block_bio_queue"], ids=["absent", "refused"])
+def test_an_optional_probe_that_does_not_fit_is_named(tmp_path, other):
+    tried = tried_with(tmp_path, "writeback_start", other)
+    assert other in tried["missing"]
+    assert "block_rq_issue" in {probe["name"] for probe in tried["attached"]}
+
+
+@pytest.mark.live
+def test_without_a_probe_that_the_counts_need_there_is_no_recording(tmp_path):
+    tried = tried_with(tmp_path, "block_rq_merge", "no_such_thing_")
+    assert tried["event"] == "error"
+    assert "refused the BPF programs" in tried["message"]

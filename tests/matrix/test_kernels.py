@@ -1,0 +1,102 @@
+"""On each kernel, every probe attaches and agrees with a second source."""
+
+import pytest
+
+from ckpttrace.sources.trace.kinds import Kind, Span
+from tests.matrix.machine import HOST, MACHINES, stacks_on
+from tests.matrix.results import written
+from tests.matrix.workload import PAGE
+
+pytestmark = [pytest.mark.live, pytest.mark.timeout(1500)]
+GUESTS = [machine for machine in MACHINES if machine != HOST]
+
+
+def on(row, machines=MACHINES):
+    marks = {machine: pytest.mark.supports("Kernels", row, column=machine) for machine in machines}
+    return pytest.mark.parametrize("machine", [pytest.param(m, marks=mark) for m, mark in marks.items()])
+
+
+@on("Every probe attaches, and nothing is lost")
+def test_nothing_is_missing(machine, run, record_property):
+    record_property("tested", run.release)
+    quality = run.buffered.report["quality"]
+    assert (quality["missing_probes"], quality["lost_events"], quality["truncated"]) == ([], 0, False)
+    assert run.buffered.trace.snapshots[-1].missing == []
+    assert quality["attributed_share"] > 0.98
+
+
+@on("Checkpoints are those in the server's log")
+def test_checkpoints(machine, run):
+    for session in (run.buffered, run.direct):
+        for (round_, checkpoint), line in zip(session.of(), session.log, strict=True):
+            assert checkpoint["complete"]
+            assert checkpoint["buffers"] == line["buffers"] >= round_.pages * len(round_.stacks)
+            assert checkpoint["sync_files"] == line["sync_files"]
+            # An emulated CPU can be held up between a probe and the server's own reading of the clock.
+            assert checkpoint["total_s"] == pytest.approx(line["total_s"], abs=0.5)
+
+
+@on("`sync_file_range` sends the pages")
+def test_hints(machine, run):
+    ((round_, checkpoint),) = run.buffered.of(kind="hinted")
+    assert checkpoint["io"]["sync_file_range_calls"] >= round_.pages * len(round_.stacks) // 32
+    senders = {(one["who"], one["how"]): one["bytes"] for one in checkpoint["io"]["submitters"]}
+    in_place = sum(stack.filesystem != "btrfs" for stack in round_.stacks)
+    assert senders["checkpointer", "sync_file_range"] >= round_.pages * PAGE * in_place
+
+
+@on("Flusher passes and dirty throttling", GUESTS)
+def test_a_tight_dirty_limit(machine, run):
+    ((round_, checkpoint),) = run.buffered.of(kind="squeezed")
+    flushed = sum(one["bytes"] for one in checkpoint["io"]["submitters"] if one["who"] == "flusher")
+    assert flushed > round_.pages * PAGE
+    assert sum(one["bytes"] for one in run.buffered.writeback["flusher"]) >= flushed
+    assert "background" in {one["reason"] for one in run.buffered.writeback["flusher"]}
+
+    # The kernel sleeps for at most 200 ms at a time, and does so inside the write call.
+    trace = run.buffered.trace
+    spans, calls = trace.table(Kind.SPAN), trace.table(Kind.CALL)
+    pauses = spans[spans.what == Span.THROTTLE]
+    assert run.buffered.writeback["throttling"]["count"] == len(pauses) > 0
+    for tid, time, duration in zip(pauses.tid, pauses.time, pauses.duration, strict=True):
+        assert 0 < duration <= 200_000_000
+        (end,) = calls.end[(calls.tid == tid) & (calls.time <= time) & (calls.end >= time)]
+        assert end >= time + duration - 10_000_000  # less a tick
+
+
+@on("ext4's commits are those that jbd2 counts")
+def test_journal_commits(machine, run):
+    assert run.buffered.writeback["journal_commits"]["count"] == run.buffered.counted(r"info:(\d+)") > 0
+
+
+@on("xfs's log forces are those that it counts")
+def test_log_forces(machine, run):
+    theirs = run.buffered.counted(r"stats:log \d+ \d+ \d+ (\d+)")
+    # Its counter leaves out a few that nobody waits for.
+    assert 0 < theirs <= run.buffered.writeback["log_forces"] <= theirs * 1.25
+
+
+@on("Another program that dirties a file is named")
+def test_who_dirtied(machine, run):
+    trace = run.buffered.trace
+    spans = trace.table(Kind.SPAN)
+    spans = spans[spans.what == Span.DIRTIED]
+    by_dd = {
+        int(file) for tid, file in zip(spans.tid, spans.amount, strict=True) if trace.tasks[tid].comm == "dd"
+    }
+    assert by_dd >= {run.buffered.file_of(stack) for stack in stacks_on(machine) if stack.disks}
+
+
+@on("A missing probe is named, and its figures are unknown", GUESTS)
+def test_without_the_journal_s_tracepoints(machine, run):
+    assert run.direct.report["quality"]["missing_probes"] == ["jbd2_start_commit", "jbd2_end_commit"]
+    assert run.direct.writeback["journal_commits"] is None
+
+
+@on("Writes on a disk under dm-crypt count once", GUESTS)
+def test_copies(machine, run):
+    session = run.buffered
+    (stack,) = (stack for stack in stacks_on(machine) if stack.name == "beside")
+    (upper,), lower = map(written, session.holders(stack)), written(session.devices[session.disk("beside0")])
+    assert lower["copy"] >= upper["checkpoint"] + upper["data"]
+    assert lower.keys() <= {"copy", "journal", "metadata"}
