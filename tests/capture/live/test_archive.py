@@ -1,6 +1,7 @@
 """The folder of saved traces."""
 
 import os
+import shutil
 import subprocess
 from contextlib import closing
 
@@ -44,6 +45,17 @@ def test_the_oldest_go_by_size_but_never_the_one_just_saved(tmp_path):
     assert seconds_kept(tmp_path) == [5]
 
 
+@pytest.mark.parametrize("make_room", [shutil.rmtree, lambda path: path.rename(path.with_name("old"))])
+def test_a_folder_that_is_taken_away_is_made_again(tmp_path, make_room):
+    with opened(folder := tmp_path / "traces") as archive:
+        save(archive, 1)
+        make_room(folder)
+        assert save(archive, 2).error is None
+        with pytest.raises(Problem, match="another ckpttrace watch"):
+            opened(folder)
+    assert seconds_kept(folder) == [2]
+
+
 def test_two_in_one_second(tmp_path):
     with opened(tmp_path) as archive:
         assert save(archive, 1).path != save(archive, 1).path
@@ -51,7 +63,9 @@ def test_two_in_one_second(tmp_path):
 
 
 @pytest.mark.live
-@pytest.mark.parametrize(("min_free", "said"), [(0, "free"), (512 << 10, "--min-free keeps 512 kB")])
+@pytest.mark.parametrize(
+    ("min_free", "said"), [(0, "and the trace needs 1.0 MB"), (512 << 10, "--min-free keeps 512 kB")]
+)
 def test_a_full_disk_costs_no_earlier_trace(tmp_path, min_free, said):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", tmp_path], check=True)
     try:

@@ -94,6 +94,25 @@ def test_a_hung_disk_holds_up_nothing_and_the_next_trigger_waits_its_turn():
     assert disk.traces == [("stall", 10, 35), ("signal", 30, 59)]
 
 
+def test_a_trigger_after_a_failed_save_gets_a_trace_of_its_own():
+    disk, failed = Disk(), threading.Event()
+    with_room, disk.save = disk.save, lambda *_: Saved(path=None, bytes=0, error="the disk is full")
+    span = Span(before_s=20, after_s=30, buffer=1 << 30)
+    flight = FlightRecorder(disk, span, lambda text: "full" in text and failed.set())
+    for block in stream(0, 31):
+        flight.take(block)
+    flight.fire(Trigger(name="stall", text="", time_s=0))
+    assert failed.wait(60)
+    flight._writer.join()
+    disk.save = with_room
+    flight.fire(Trigger(name="signal", text="", time_s=0))
+    for block in stream(31, 100):
+        flight.take(block)
+    assert flight.close()
+    assert disk.traces == [("signal", 20, 70)]
+    assert (flight.state()["traces_saved"], flight.state()["save_failures"]) == (1, 1)
+
+
 def test_when_names_fill_their_memory_those_not_heard_of_again_go():
     catalog = Catalog(limit=2)
     for path in ("a", "b", "a", "c"):

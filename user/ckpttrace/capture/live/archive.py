@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from ckpttrace.capture.accounts import Account, file_access_of
 from ckpttrace.errors import Problem
-from ckpttrace.units import size
+from ckpttrace.units import listing, size
 
 # Only files named like this are ever removed, so renaming a trace keeps it.
 _OURS = re.compile(r"ckpttrace-[0-9]{8}T[0-9]{6}Z-[a-z-]+(?:\.[0-9]+)?\.data")
@@ -46,10 +46,7 @@ class Archive:
         self._directory = -1
         try:
             with file_access_of(user):
-                with suppress(FileExistsError):
-                    os.mkdir(path, 0o700)
-                self._directory = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-                fcntl.flock(self._directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                self._hold_folder()
                 # Better to learn now than in the night that nothing can be saved.
                 trial = f".ckpttrace-{os.urandom(6).hex()}"
                 os.close(os.open(trial, _CREATE, 0o600, dir_fd=self._directory))
@@ -75,7 +72,10 @@ class Archive:
         free = disk.f_bavail * disk.f_frsize
         if free - wanted >= self._limits.min_free:
             return None
-        return f"the disk has {size(free)} free, and --min-free keeps {size(self._limits.min_free)}"
+        facts = [f"the disk has {size(free)} free"]
+        facts += [f"the trace needs {size(wanted)}"] * bool(wanted)
+        facts += [f"--min-free keeps {size(self._limits.min_free)}"] * bool(self._limits.min_free)
+        return listing(facts)
 
     def save(self, trigger: str, when_s: float, parts: Iterable[list[bytes]]) -> Saved:
         """Write a trace as its parts arrive, the whole lead-up first. Old traces go once it is whole."""
@@ -103,9 +103,23 @@ class Archive:
             return Saved(path=path, bytes=written, error=error.strerror or str(error))
         return Saved(path=os.path.join(self.path, name), bytes=written, error=None)
 
+    def _hold_folder(self) -> None:
+        """Whoever makes room may remove the folder or move it away, and then it is made again."""
+        with suppress(FileExistsError):
+            os.mkdir(self.path, 0o700)
+        found = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            if self._directory < 0 or not os.path.sameopenfile(found, self._directory):
+                fcntl.flock(found, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                found, self._directory = self._directory, found
+        finally:
+            if found >= 0:
+                os.close(found)
+
     def _create(self, trigger: str, when_s: float) -> tuple[str, int]:
         stem = f"ckpttrace-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime(when_s))}-{trigger}"
         with file_access_of(self._user):
+            self._hold_folder()
             for number in itertools.count(1):
                 name = stem + (f".{number}" if number > 1 else "") + ".data"
                 with suppress(FileExistsError):

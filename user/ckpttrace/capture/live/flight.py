@@ -18,6 +18,8 @@ _SECOND = 1_000_000_000
 # However long its trigger lasts, a trace ends this long after the time it was first due to.
 _MAX_EXTENSION = 600 * _SECOND
 _MAX_TOLD = 10
+# After a save has failed, the next waits this long, so that a full disk does not flood the log.
+_RETRY_AFTER = 10 * _SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +63,7 @@ class FlightRecorder:
         self._save: _Save | None = None  # while it takes blocks
         self._writer: threading.Thread | None = None
         self._deferred: Trigger | None = None
-        self._now = self._rows_until = 0
+        self._now = self._rows_until = self._retry_at = 0
         self._over = False
         self._triggers: Counter[str] = Counter()
         self._saved = self._failed = 0
@@ -114,6 +116,7 @@ class FlightRecorder:
                 if self._writer.is_alive():
                     return False
             with self._lock:
+                self._retry_at = 0
                 self._start_deferred()
         return True
 
@@ -126,6 +129,8 @@ class FlightRecorder:
 
     def _start_deferred(self) -> None:
         if not self._deferred or not self._tail or (self._writer and self._writer.is_alive()):
+            return
+        if self._now < self._retry_at:
             return
         self._save = save = _Save(self._deferred, self._tail.lead_up(), self._due())
         self._deferred = None
@@ -148,7 +153,11 @@ class FlightRecorder:
         saved = self._archive.save(save.trigger.name, save.trigger.time_s, save.parts())
         with self._lock:
             self._saved += not saved.error
-            self._failed += bool(saved.error)
+            if saved.error:
+                self._failed += 1
+                self._retry_at = self._now + _RETRY_AFTER
+                # Nothing reads its queue any more, so a later trigger must not join it.
+                self._save = None
         self._say(_outcome(saved))
 
 
