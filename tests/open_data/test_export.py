@@ -14,6 +14,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from ckpttrace.analysis.tables import SCHEMAS
 from ckpttrace.render.export.perfetto import write_perfetto
+from ckpttrace.render.export.tabular import write_csv
 
 live = pytest.mark.live
 
@@ -57,6 +58,20 @@ def test_overlapping_slices_keep_their_own_ends(spans):
     )
     slices = read_perfetto(out.getvalue())["Lost events", "call"]
     assert sorted(slices) == sorted(("lost", at, at + length) for at, length in spans)
+
+
+def test_csv_guards_a_formula_but_not_a_negative_setting():
+    batch = pa.RecordBatch.from_pydict({"value": ["-1", "-0.5", "-1+A1", " =A1", "on"]})
+    write_csv(out := io.BytesIO(), batch.schema, [batch])
+    cells = [cell for (cell,) in csv.reader(io.StringIO(out.getvalue().decode()))]
+    assert cells == ["value", "-1", "-0.5", "'-1+A1", "' =A1", "on"]
+
+
+def test_waiting_clients_are_drawn_over_the_second_in_which_they_waited():
+    rows = [{"elapsed_s": 8.0, "waiting": 4.0}]
+    out = io.BytesIO()
+    write_perfetto(out, lambda t: [pa.RecordBatch.from_pylist(rows * (t == "activity"), SCHEMAS[t])])
+    assert Trace.FromString(out.getvalue()).packet[-1].timestamp == 7_000_000_000
 
 
 @live

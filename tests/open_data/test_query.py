@@ -119,9 +119,13 @@ def test_values_of_every_type(run, recorded):
     assert run("query", "SET threads = 1", recorded.trace) == "No rows.\n"
 
 
-def test_long_and_wide_results_stay_readable(run, recorded):
+def test_long_and_wide_results_stay_readable(run, recorded, monkeypatch):
     assert "first 100 rows" in run("query", "FROM range(100000000000)", recorded.trace)
     assert len(run.rows("FROM range(25000)", recorded.trace)) == 25_000
+    monkeypatch.delenv("COLUMNS", raising=False)
+    monkeypatch.setattr(sys, "__stdout__", sys.stdout)
+    assert len(run("query", "FROM checkpoints", recorded.trace).splitlines()) == 3
+    monkeypatch.setenv("COLUMNS", "80")
     assert re.search(r"^phase +prepare$", run("query", "FROM phases LIMIT 1", recorded.trace), re.MULTILINE)
 
 
@@ -138,6 +142,17 @@ def test_long_and_wide_results_stay_readable(run, recorded):
 )
 def test_a_bad_query_gets_a_message(run, recorded, sql, code, cause):
     assert cause in run("query", sql, recorded.trace, "--csv", code=code)
+
+
+@pytest.mark.parametrize("form", [[], ["--json"], ["--csv"]])
+def test_a_time_beyond_pythons_gets_a_message(run, recorded, form):
+    assert "cast it to text" in run("query", "SELECT [to_timestamp(1.8e12)]", recorded.trace, *form, code=1)
+
+
+def test_the_tables_are_described_without_a_trace(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert [row[0] for row in run.rows("DESCRIBE calls")] == SCHEMAS["calls"].names
+    assert run.rows("show tables;") == [(table,) for table in sorted(SCHEMAS)]
 
 
 def test_ctrl_c_ends_a_long_query(recorded, tmp_path):

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from ckpttrace.assemble import Options
 from ckpttrace.assemble.runs import build_comparison
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
+from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import add_input_options, input_options
 from ckpttrace.model.comparison import Comparison
 from ckpttrace.render.comparison.markdown import to_markdown
 from ckpttrace.render.comparison.terminal import show_comparison
-from ckpttrace.render.console import encodable, make_console
+from ckpttrace.render.console import encodable
 from ckpttrace.render.html.comparison import comparison_page
 from ckpttrace.render.json_output import to_json
-from ckpttrace.render.widgets import text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,8 +54,5 @@ def print_comparison(arguments: Sequence[str], form: str, options: Options | Non
 
 
 def _read(arguments: Sequence[str], options: Options | None) -> Comparison:
-    console = make_console(stderr=True)
-    if not console.is_terminal:
-        return build_comparison(arguments, options)
-    with console.status("") as status:
-        return build_comparison(arguments, options, lambda doing: status.update(text(doing)))
+    with progress() as doing:
+        return build_comparison(arguments, options, doing)

@@ -13,8 +13,9 @@ import pyarrow as pa  # type: ignore[import-untyped]
 
 from ckpttrace.analysis.tables import SCHEMAS, Source, batches
 from ckpttrace.assemble.open_data import open_traces
+from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
-from ckpttrace.cli.trace_options import add_trace_options, progress, warn_of_gaps
+from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.render.export.perfetto import write_perfetto
 from ckpttrace.render.export.tabular import write_csv, write_parquet

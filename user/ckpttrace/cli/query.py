@@ -2,18 +2,25 @@
 
 import argparse
 import os
+import re
+import shutil
 import sys
 from contextlib import ExitStack
 
 from ckpttrace.analysis.tables import SCHEMAS
 from ckpttrace.assemble.open_data import open_traces
 from ckpttrace.assemble.query import run_query
+from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
-from ckpttrace.cli.trace_options import add_trace_options, progress, warn_of_gaps
+from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import UsageProblem
 from ckpttrace.render.console import make_console
 from ckpttrace.render.export.result import MOST_ROWS, show_result, write_json
 from ckpttrace.render.export.tabular import write_csv
+
+_ABOUT_TABLES = re.compile(r"\s*(?:describe|show)\s+\w+\s*;?\s*", re.IGNORECASE)
+# A pipe has no edge, and grep wants a row on each line.
+_PIPE_SIZE = (10_000, 25)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,8 +42,10 @@ def run(args: argparse.Namespace) -> int:
     if os.path.exists(args.sql):
         raise UsageProblem(f"{args.sql} is a file, but the query comes first", "ckpttrace query SQL TRACE")
     with ExitStack() as stack:
-        traces = or_default(args.traces)
-        sources = stack.enter_context(open_traces(traces, args.since, args.until, args.anonymize))
+        sources = []
+        if not _ABOUT_TABLES.fullmatch(args.sql):
+            traces = or_default(args.traces)
+            sources = stack.enter_context(open_traces(traces, args.since, args.until, args.anonymize))
         warn_of_gaps(sources)
         with progress() as doing:
             result = stack.enter_context(run_query(args.sql, sources, doing))
@@ -47,5 +56,5 @@ def run(args: argparse.Namespace) -> int:
         elif args.json:
             write_json(sys.stdout, *result)
         else:
-            show_result(make_console(), *result)
+            show_result(make_console(width=shutil.get_terminal_size(_PIPE_SIZE).columns), *result)
     return 0

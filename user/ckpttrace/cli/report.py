@@ -8,6 +8,7 @@ from dataclasses import replace
 from ckpttrace.assemble import build_report
 from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
+from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
 from ckpttrace.model.report import Report
 from ckpttrace.render.html.report import report_page
@@ -40,7 +41,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.html is not None:
         check_target(args.html)
-    report = build_report(or_default(args.inputs), input_options(args))
+    with progress("Reading and measuring"):
+        report = build_report(or_default(args.inputs), input_options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
     try:
         _show(report, args)

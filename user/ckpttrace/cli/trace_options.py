@@ -1,15 +1,14 @@
-"""What `export` and `query` share: their options, their warnings and their sign of progress."""
+"""What `export` and `query` share: their options and their warnings."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from ckpttrace.analysis.tables import Source
 from ckpttrace.assemble.open_data import doubts
 from ckpttrace.assemble.times import FORMS
 from ckpttrace.cli.reading import add_anonymize_option, time_text
 from ckpttrace.render.console import make_console, show
-from ckpttrace.render.widgets import text, warning
+from ckpttrace.render.widgets import warning
 
 
 def add_trace_options(parser: argparse.ArgumentParser) -> None:
@@ -21,14 +20,3 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
 
 def warn_of_gaps(sources: Sequence[Source]) -> None:
     show(make_console(stderr=True), [warning(doubt) for source in sources for doubt in doubts(source)])
-
-
-@contextmanager
-def progress() -> Iterator[Callable[[str], object]]:
-    """A function that says what is being done, on a terminal only."""
-    console = make_console(stderr=True)
-    if not console.is_terminal:
-        yield str
-        return
-    with console.status("") as status:
-        yield lambda doing: status.update(text(doing))

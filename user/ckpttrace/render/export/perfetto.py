@@ -47,11 +47,11 @@ _SLICES: dict[str, tuple[Callable[[Row], Path], Callable[[Row], str], str]] = {
     "writeback": (lambda row: ("Kernel", row["kind"]), lambda row: row["reason"] or row["kind"], "tid bytes"),
     "losses": (lambda row: ("Lost events", row["kind"]), lambda _: "lost", "events"),
 }
-# table: its group, and the columns that are drawn
+# table: its group, the columns that are drawn, and how long before a row's time they began to hold
 _COUNTERS = {
-    "throughput": ("Clients", "tps latency_ms"),
-    "activity": ("Clients", "active waiting"),
-    "memory": ("Kernel", "dirty_bytes writeback_bytes"),
+    "throughput": ("Clients", "tps latency_ms", 0),
+    "activity": ("Clients", "active waiting", 1),
+    "memory": ("Kernel", "dirty_bytes writeback_bytes", 0),
 }
 # The usual value of these goes without saying.
 _USUAL = {"returned": True, "completed": True, "failed": False}
@@ -68,11 +68,11 @@ def write_perfetto(file: BinaryIO, read: Callable[[str], Iterable[pa.RecordBatch
                 (key, row[key]) for key in keys if row[key] is not None and row[key] is not _USUAL.get(key)
             ]
             writer.slice(track(row), name(row), row["elapsed_s"], seconds, details)
-    for table, (group, drawn) in _COUNTERS.items():
+    for table, (group, drawn, before_s) in _COUNTERS.items():
         for row in _rows(read(table), keep_start=False):
             for column in drawn.split():
                 if row[column] is not None:
-                    writer.count((group, column), row["elapsed_s"], row[column])
+                    writer.count((group, column), row["elapsed_s"] - before_s, row[column])
     writer.flush()
 
 

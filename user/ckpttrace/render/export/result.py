@@ -13,6 +13,7 @@ from rich.cells import cell_len
 from rich.console import Console, RenderableType
 
 from ckpttrace.render.console import show
+from ckpttrace.render.export.tabular import python_values
 from ckpttrace.render.widgets import facts, note, spaced, table
 from ckpttrace.text import printable
 
@@ -51,7 +52,7 @@ def write_json(file: IO[str], schema: pa.Schema, batches: Iterable[pa.RecordBatc
 
 
 def _rows(batch: pa.RecordBatch) -> Iterable[tuple[Any, ...]]:
-    return zip(*(column.to_pylist() for column in batch.columns), strict=True)
+    return zip(*map(python_values, batch.columns), strict=True)
 
 
 def _plain(value: Any) -> Any:

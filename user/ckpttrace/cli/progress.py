@@ -1,0 +1,33 @@
+"""The sign that a long command is still at work."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.live import Live
+from rich.spinner import Spinner
+
+from ckpttrace.render.console import make_console
+from ckpttrace.render.widgets import text
+
+# Quick work shows none, and so does not draw over a pager that it is piped to.
+_AFTER_S = 1.0
+
+
+@contextmanager
+def progress(doing: str = "") -> Iterator[Callable[[str], object]]:
+    """A function that says what is being done, on a terminal only. The line is gone afterwards."""
+    console = make_console(stderr=True)
+    if not console.is_terminal:
+        yield str
+        return
+    spinner = Spinner("dots" if console.encoding.startswith("utf") else "line", text(doing))
+    live = Live(spinner, console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+    timer = threading.Timer(_AFTER_S, live.start, [True])
+    timer.start()
+    try:
+        yield lambda now: spinner.update(text=text(now))
+    finally:
+        timer.cancel()
+        timer.join()
+        live.stop()
