@@ -12,6 +12,7 @@ from ckpttrace.model.throughput import Throughput, ThroughputSeries
 from ckpttrace.model.waits import CallPart, SlowCall, Waits
 from ckpttrace.render.html.comparison import comparison_page
 from ckpttrace.render.html.report import report_page
+from ckpttrace.render.html.slow_calls import slowest
 from ckpttrace.render.html.timelines import MOST_POINTS, timelines
 from tests.render import reports as made
 from tests.render.reports import START_S, checkpoint, recording, report, runs, unsorted
@@ -119,6 +120,30 @@ def test_clicking_a_slow_fsync_shows_what_it_waited_for(opened):
     expect(popup).to_have_count(0)
     page.locator("#slow-calls summary").click()
     expect(page.locator("#slow-calls").get_by_text("2.10 s")).to_be_visible()
+
+
+def test_a_hanging_wal_flush_is_listed_before_quick_fsyncs():
+    common = {
+        "role": "backend",
+        "name": "",
+        "start_s": START_S,
+        "returned": True,
+        "own_bytes": 0,
+        "parts": [],
+    }
+    calls = [SlowCall(call="fsync", seconds=0.05, **common), SlowCall(call="wal-flush", seconds=7, **common)]
+    waits = Waits(
+        progress="wal-flushes", busy_s=0, usual_per_s=None, stalled_s=None, lost_s=None, slow_calls=calls
+    )
+    listed = slowest(report(recordings=[recording(waits=waits)]))
+    assert [entry.mark.target for entry in listed] == ["wal-flush-1", "fsync-1"]
+
+
+def test_a_checkpoint_of_a_moment_shows_on_the_timeline(opened):
+    brief = Checkpoint(number=1, kind="checkpoint", source="log", causes=["time"], complete=True, buffers=9)
+    brief = replace(brief, start_s=START_S + 15, write_s=0.002, sync_s=0.001, total_s=0.003)
+    page = opened(report_page(report(brief, recordings=[recording(timeline=made.timeline())])))
+    assert page.locator(".timeline canvas").first.evaluate(INKED_CELLS) > 0
 
 
 def test_a_name_with_markup_stays_text(opened):

@@ -43,3 +43,8 @@ def test_what_is_printed_reads_back_as_the_value(seconds, amount):
     for shown, value in ((units.duration(seconds), seconds), (units.size(amount), amount)):
         figure, unit = shown.split()
         assert float(figure.replace(",", "")) * SCALES[unit] == pytest.approx(value, rel=0.051)
+
+
+def test_a_process_has_the_article_that_fits_its_role():
+    roles = ("checkpointer", "backend", "unknown")
+    assert [units.process(role) for role in roles] == ["the checkpointer", "a backend", "a process"]

@@ -107,6 +107,12 @@ def listing(items: Sequence[str], last: str = "and") -> str:
     return f"{', '.join(items[:-1])} {last} {items[-1]}"
 
 
+def process(role: str) -> str:
+    """A server process by its role, with its article: the checkpointer, a backend."""
+    several = {"backend": "a backend", "autovacuum": "an autovacuum process", "auxiliary": "a helper process"}
+    return (several | {"startup": "the startup process", "unknown": "a process"}).get(role, f"the {role}")
+
+
 def moment(iso: str | None) -> str:
     """An ISO 8601 time to the second, with its offset if it has one."""
     when = _parse(iso)

@@ -10,6 +10,7 @@ from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.model.live import Thresholds, Trigger
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, Owner, Role
+from ckpttrace.units import process
 
 # Far longer than a call that still hangs can go without being mentioned.
 _REMEMBERED = 60 * SECOND
@@ -50,7 +51,7 @@ class Triggers:
             new, duration, returned, call = max(found, key=lambda entry: entry[:2])
             what = f"fsync of {step.names[int(call.file[0])].name}" if name == "slow-fsync" else "WAL flush"
             how = "took" if returned else "had not returned after"
-            text = f"the {Role.word(int(call.role[0]))}'s {what} {how} {duration / SECOND:.3f} s"
+            text = f"{process(Role.word(int(call.role[0])))}'s {what} {how} {duration / SECOND:.3f} s"
             yield Trigger(name=name, text=text, time_s=step.trace.epoch(int(call.end[0])), new=new)
 
     def _stall(self, step: Step) -> Iterator[Trigger]:

@@ -20,12 +20,12 @@ class Entry:
 
 
 def slowest(report: Report) -> list[Entry]:
-    """The fsyncs and then the WAL flushes, slowest first. They overlap, so each has a row of marks."""
+    """The fsyncs and WAL flushes, slowest first. They overlap, so each kind has a row of marks."""
     calls = [
         call for recording in report.recordings if recording.waits for call in recording.waits.slow_calls
     ]
     calls.sort(key=lambda call: -call.seconds)
-    return [
+    entries = [
         Entry(
             Mark(
                 call.start_s,
@@ -39,3 +39,4 @@ def slowest(report: Report) -> list[Entry]:
         for row, kind in enumerate(("fsync", "wal-flush"))
         for rank, call in enumerate([call for call in calls if call.call == kind][:_MOST_OF_A_KIND], 1)
     ]
+    return sorted(entries, key=lambda entry: -entry.mark.seconds)

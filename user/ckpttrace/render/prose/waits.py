@@ -39,7 +39,8 @@ def rate(per_s: float | None, progress: Progress) -> str:
 
 def call_title(call: SlowCall) -> str:
     what = "WAL flush" if call.call == "wal-flush" else f"fsync of {call.name}"
-    return f"{what} by the {call.role}: {'' if call.returned else 'at least '}{units.duration(call.seconds)}"
+    length = f"{'' if call.returned else 'at least '}{units.duration(call.seconds)}"
+    return f"{what} by {units.process(call.role)}: {length}"
 
 
 def part_name(part: CallPart) -> str:

@@ -4,6 +4,8 @@ const PHASE_COLOURS = { prepare: 6, write: 0, sync: 1, "clean-up": 6 };
 const AXIS_WIDTH = 76;
 // With more in view, shading would only grey the panels.
 const MOST_SHADED = 60;
+// In pixels. A checkpoint of a moment must still show in a recording of hours.
+const NARROWEST = 2;
 const TIME_STEPS = [
   ...[0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
   ...[1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * 60),
@@ -188,6 +190,13 @@ class Timeline {
     u.ctx.save();
     for (const checkpoint of shown) {
       let start = checkpoint.start;
+      const [from, to] = this.pixels(u, start, start + lengthOf(checkpoint));
+      if (to - from < NARROWEST * uPlot.pxRatio) {
+        const [longest] = checkpoint.phases.reduce((a, b) => (b[1] > a[1] ? b : a), ["write", 0]);
+        u.ctx.fillStyle = fills[longest];
+        u.ctx.fillRect(Math.round(from), u.bbox.top, NARROWEST * uPlot.pxRatio, height);
+        continue;
+      }
       for (const [name, seconds] of checkpoint.phases) {
         const [left, right] = this.pixels(u, start, (start += seconds));
         u.ctx.fillStyle = fills[name];
