@@ -45,7 +45,7 @@ def server(tmp_path_factory):
 
 
 def answers(fuzzer, content, folder):
-    """The version, the function's offset, the number of USDT sites and the first; or None if it is refused."""
+    """The version, the function's offset, the count of USDT sites and the first. None if it is refused."""
     (folder / "input").write_bytes(content)
     environment = os.environ | {"PRINT_ANSWERS": "1"}
     done = subprocess.run(

@@ -64,9 +64,19 @@ def test_one_that_failed_before_the_recording_is_not_taken_for_a_running_one(clu
     assert measured(tmp_path / "trace").checkpoints == []
 
 
+def test_commit_delay_is_a_wait_for_wal_and_no_nap(cluster, tmp_path):
+    cluster.configure(commit_delay=80_000, commit_siblings=0, wal_writer_delay="10s")
+    # Until it commits, the WAL of these changes stays unflushed, and the checkpointer must flush it.
+    with alone(cluster.pid, tmp_path / "trace"), cluster.connect() as open_transaction:
+        open_transaction.execute("BEGIN; UPDATE t SET n = 1 WHERE id = 0")
+        cluster.sql("CHECKPOINT")
+    (found,) = measured(tmp_path / "trace").checkpoints
+    assert found.phases.napping_s == 0 and found.phases.blocked_s > 0.07
+
+
 @contextmanager
 def thin_disk(bench):
-    """A disk whose store can run out, as a thin volume's can. Yields it, and a function that fills the store."""
+    """A disk whose store can run out, as a thin volume's can, and a function that fills the store."""
     store = bench.path / "store"
     store.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=128m,mode=755", "tmpfs", store], check=True)

@@ -28,13 +28,15 @@ def table(names, rows):
     return Table(dict(zip(names.split(), columns, strict=True)))
 
 
+def column_bytes(name, values):
+    """Written from docs/trace-format.md, at full width."""
+    planes = np.array(values, "<i8").view(np.uint8).reshape(-1, 8).T
+    return struct.pack("<16sBBB5xqq", name.encode(), 8, 0, 0, 0, 0) + planes.tobytes()
+
+
 def rows_block(kind, rows):
-    """Rows are dicts, and a column left out is 0. Written from docs/trace-format.md, at full width."""
-    content = b""
-    for name in COLUMNS[kind]:
-        values = np.array([row.get(name, 0) for row in rows], "<i8")
-        content += struct.pack("<16sBBB5xqq", name.encode(), 8, 0, 0, 0, 0)
-        content += values.view(np.uint8).reshape(-1, 8).T.tobytes()
+    """Rows are dicts, and a column left out is 0."""
+    content = b"".join(column_bytes(name, [row.get(name, 0) for row in rows]) for name in COLUMNS[kind])
     first = min(row["time"] - row.get("queued", 0) for row in rows)
     return make_block(
         kind, content, len(rows), first, max(row["time"] + row.get("duration", 0) for row in rows)

@@ -6,7 +6,9 @@ from ckpttrace.analysis.traced import measure
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import outlines
 from ckpttrace.analysis.traced.settings import settings_at
-from ckpttrace.sources.trace.kinds import Call, Lost, Mark, Op, Owner, Role
+from ckpttrace.sources.trace import Trace
+from ckpttrace.sources.trace.blocks import make_json_block
+from ckpttrace.sources.trace.kinds import Call, Kind, Lost, Mark, Op, Owner, Role
 from tests.trace.support import SNAPSHOT, at, made_up
 
 TID = 7
@@ -54,6 +56,41 @@ def test_the_memory_of_one_that_failed_long_ago_is_not_a_checkpoint():
     assert only.complete
 
 
+def two_checkpoints_without(lost):
+    """With the marks at these positions counted as lost."""
+    rows = WHOLE + [row | {"time": row["time"] + 20 * 10**9} for row in WHOLE]
+    rows = [row | {"sequence": (65533 + index) % 65536} for index, row in enumerate(rows)]
+    since, until = rows[lost[0]]["time"] - 10**8, rows[lost[-1]]["time"]
+    loss = {"time": since, "duration": until - since, "kind": Lost.MARK, "count": len(lost)}
+    return made_up(mark=[row for index, row in enumerate(rows) if index not in lost], loss=[loss])
+
+
+@pytest.mark.parametrize(
+    ("lost", "expected"),
+    [
+        (range(2, 7), [(["end-not-seen"], 3.9), (["start-not-seen"], 5)]),
+        ([4], [(["end-not-seen"], 8.9), ([], 9)]),
+        ([2], [(["end-not-seen"], 3.9), (["start-not-seen"], 1), ([], 9)]),
+        ([0], [(["start-not-seen"], 8), ([], 9)]),
+        ([8, 9], [([], 9), (["end-not-seen"], 7.9)]),
+    ],
+    ids=["five-that-leave-no-hole", "an-end", "a-phase", "the-first-start", "the-last-end"],
+)
+def test_lost_marks_join_no_checkpoints_and_stretch_no_phase(lost, expected):
+    found = measure(two_checkpoints_without(lost)).checkpoints
+    assert [(one.partial, one.total_s) for one in found] == expected
+
+
+@pytest.mark.parametrize(("step_s", "agrees"), [(3600, True), (0, False)])
+def test_the_server_s_times_may_be_out_by_a_step_of_the_wall_clock(step_s, agrees):
+    walls = {"start_us": 1, "write_us": 2, "sync_us": 3605, "sync_end_us": 3609, "end_us": 3610}
+    stats = {"time": at(9.9999), "tid": TID} | {key: seconds * 10**6 for key, seconds in walls.items()}
+    later = SNAPSHOT | {"wall_ns": SNAPSHOT["wall_ns"] + (11 + step_s) * 10**9}
+    blocks = [*made_up(mark=WHOLE, stats=[stats]).blocks, make_json_block(Kind.SNAPSHOT, [(at(11), later)])]
+    (found,) = measure(Trace(blocks)).checkpoints
+    assert (found.write_s, found.server.write_s, found.agrees_with_server) == (3, 3603, agrees)
+
+
 @pytest.mark.parametrize(("major", "buffers", "slru"), [(13, 1, None), (15, 2, None), (18, 1, 1)])
 def test_slru_pages_are_buffers_where_the_log_counts_them(major, buffers, slru):
     counts = [0, 0, 0, 4] if slru is None else [slru, 0, 0, 0, 4]
@@ -66,6 +103,12 @@ def test_slru_pages_are_buffers_where_the_log_counts_them(major, buffers, slru):
     ).checkpoints
     assert (found.buffers, found.io.pages) == (buffers, 2)
     assert (found.server.slru_buffers, found.server.sync_files) == (slru, 4)
+
+
+@pytest.mark.parametrize("major", [18, 19])
+def test_a_server_newer_than_the_known_ones_gets_a_warning(major):
+    found = measure(made_up(snapshot={"server": SNAPSHOT["server"] | {"major": major}}))
+    assert any(f"PostgreSQL {major} is newer" in text for text in found.quality.warnings) == (major > 18)
 
 
 def test_a_failed_fsync_is_shown_first_and_not_counted():

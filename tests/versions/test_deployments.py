@@ -156,7 +156,7 @@ def test_two_clusters_that_checkpoint_at_once(bench, disk, tmp_path):
 
 @contextmanager
 def container(cluster, folder):
-    """Run the cluster in pid and mount namespaces. Its binary and its data have paths that exist only there."""
+    """Run the cluster in pid and mount namespaces, with its binary and data at paths of their own."""
     folder.mkdir(mode=0o755, exist_ok=True)
     server = cluster.command(
         folder / "postgres", "-D", folder / "data", "-k", cluster.socket_dir, "--listen_addresses="

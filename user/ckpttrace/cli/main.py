@@ -68,6 +68,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         where = f"{error.filename}: " if error.filename else ""
         _complain(f"{where}{error.strerror or error}", None)
         return 1
+    except MemoryError:
+        _complain(
+            "there is not enough memory for this input",
+            "try a part of it with --since and --until, or a larger machine; a small trace that does this "
+            "is damaged",
+        )
+        return 1
     except KeyboardInterrupt:
         _complain("interrupted", None)
         return 1

@@ -8,6 +8,7 @@ from ckpttrace.sources.trace.kinds import Kind, Lost
 _EVENTS = (Kind.CALL, Kind.PENDING, Kind.REQUEST, Kind.PIECE, Kind.SPAN, Kind.STATS, Kind.MARK)
 # A probe for one filesystem is not missed on another.
 _NEEDED_FOR = {"jbd2_start_commit": "ext4", "jbd2_end_commit": "ext4", "xfs_log_force": "xfs"}
+_NEWEST_KNOWN = 18
 _STOPS = {"max-size": "it reached --max-size", "low-space": "its disk was running out of space"}
 
 
@@ -51,6 +52,11 @@ def _warnings(trace: Trace, hidden: int, padded: int) -> list[str]:
         warnings.append(
             f"Inherited bytes are unknown for {padded} checkpoint{'s' * (padded > 1)}. In this kernel, xfs "
             "writes a whole large folio for one dirty page, and the rest of it counts as other data."
+        )
+    if (major := trace.snapshots[0].server.major) > _NEWEST_KNOWN:
+        warnings.append(
+            f"PostgreSQL {major} is newer than this ckpttrace, which knows up to {_NEWEST_KNOWN}. Causes "
+            "and the server's own figures may be misread: compare them with its log."
         )
     if trace.damage:
         warnings.append(f"{trace.name} was read up to its last whole block: {trace.damage}.")

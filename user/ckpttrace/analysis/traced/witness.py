@@ -47,7 +47,9 @@ def agrees(trace: Trace, outline: Outline, ours: Checkpoint) -> bool | None:
     step_s = _clock_step_s(trace, outline)
     times = [(ours.write_s, theirs.write_s), (ours.sync_s, theirs.sync_s), (ours.total_s, theirs.total_s)]
     return (ours.buffers, ours.sync_files) == (theirs.buffers, theirs.sync_files) and all(
-        a is not None and abs(a - b) <= step_s + max(_CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE * b)
+        a is not None
+        and b is not None
+        and abs(a - b) <= step_s + max(_CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE * b)
         for a, b in times
     )
 

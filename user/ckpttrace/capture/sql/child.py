@@ -139,6 +139,8 @@ class Child:
                         "checkpointed since the last one."
                     )
                 connection.execute("SET statement_timeout = 0")
+                if samples.major_version(connection) >= 17:
+                    connection.execute("SET transaction_timeout = 0")
                 connection.execute("CHECKPOINT")
         except (Unreachable, psycopg.Error) as error:
             failure = reason(error)

@@ -22,6 +22,10 @@ _CRC = slice(20, 24)
 _MAX_BYTES = 16 << 20
 _MAX_ROWS = 1 << 16
 _MAX_TIME = 1 << 62
+# A recording unpacks to 10 or 20 times its size. These bound what a small file can make a reader hold.
+_ROW_BYTES = 100
+_MAX_GROWTH = 200
+_GROWTH_FREE_OF_CHARGE = 32 << 20
 
 
 class Damaged(Exception):
@@ -91,8 +95,11 @@ def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
 
 def index_blocks(file: IO[bytes]) -> Iterator[Block]:
     """As `read_blocks`, but the bytes stay in the file."""
-    source, offset = _OpenFile(file), 0
+    source, offset, unpacked = _OpenFile(file), 0, 0
     for block in read_blocks(file):
+        unpacked += _HEADER.unpack_from(block.read())[4] + _ROW_BYTES * block.count
+        if unpacked > _GROWTH_FREE_OF_CHARGE + _MAX_GROWTH * (offset + block.size):
+            raise Damaged("it unpacks to far more than any recording of its size")
         yield replace(block, read=partial(source.read, block.size, offset))
         offset += block.size
 
@@ -115,7 +122,10 @@ def make_json_block(kind: int, lines: Iterable[tuple[int, Any]]) -> Block:
 
 def json_lines(block: Block) -> Iterator[tuple[int, str]]:
     """The time and JSON text of each line. Names come from the kernel, and may be in any encoding."""
-    for line in block.content().decode(errors="replace").split("\n")[:-1]:
+    content = block.content()
+    if content.count(b"\n") != block.count:
+        raise Damaged("a block does not hold as many lines as it says")
+    for line in content.decode(errors="replace").split("\n")[:-1]:
         time, _, text = line.partition(" ")
         if not (time.isascii() and time.isdigit() and len(time) < 20 and int(time) <= _MAX_TIME):
             raise Damaged("a line has no time")

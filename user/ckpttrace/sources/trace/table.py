@@ -36,6 +36,20 @@ _SMALL = frozenset(
 )
 # 0 means unknown in these, so a block may leave them out.
 _OPTIONAL = frozenset({"folio_shift", "sequence"})
+# What the recorder's own fields can hold, where that is less than the format can.
+_RANGES = dict.fromkeys(_SMALL, (0, 255)) | {
+    "bytes": (0, 2**32 - 1),
+    "tid": (0, 2**32 - 1),
+    "result": (-(2**31), 2**31 - 1),
+    "buffer": (-1, 2**31 - 1),
+    "count": (0, 2**48),
+    "flags": (0, 2**32 - 1),
+    **dict.fromkeys(
+        ["bios", "back_merges", "front_merges", "request_merges", "splits", "requeues"], (0, 65535)
+    ),
+}
+# The kernel's clock can differ a little between two CPUs, and a duration then be below 0.
+_SKEW = 1_000_000
 _COLUMN_HEADER = struct.Struct("<16sBBB5xqq")
 
 
@@ -94,12 +108,28 @@ def decode(block: Block, names: Collection[str]) -> Table:
         if name in names:
             planes = np.frombuffer(content, np.uint8, width * stored, at).reshape(width, stored)
             column = _values(planes, shift, base, first if delta else None)
+            _check(block, name, column if width or delta else column[:1])
             found[name] = column.astype(np.int16) if name in _SMALL else column
         at += width * stored
     found |= {name: np.zeros(block.count, np.int16) for name in _OPTIONAL & (set(names) - set(found))}
     if missing := set(names) - set(found):
         raise Damaged(f"a block of {Kind.word(block.kind)} rows lacks the column {min(missing)}")
-    return Table(found)
+    table = Table(found)
+    if {"time", "duration"} <= set(found) and table.end.max(initial=0) > block.last:
+        raise Damaged(f"a {Kind.word(block.kind)} row ends after its block")
+    return table
+
+
+def _check(block: Block, name: str, values: Ints) -> None:
+    span = block.last - block.first
+    times = {
+        "time": (block.first, block.last + _SKEW),
+        "duration": (-_SKEW, span),
+        "queued": (0, span + _SKEW),
+    }
+    limits = times.get(name) or _RANGES.get(name)
+    if limits and len(values) and not limits[0] <= int(values.min()) <= int(values.max()) <= limits[1]:
+        raise Damaged(f"a {Kind.word(block.kind)} row has an impossible {name}")
 
 
 def _values(planes: NDArray[np.uint8], shift: int, base: int, first: int | None) -> Ints:
