@@ -11,6 +11,8 @@ INSERT INTO recent SELECT id, 0, repeat('x', 400) FROM generate_series(1, 100) i
 ALTER TABLE recent SET (fillfactor = 100);
 CREATE UNLOGGED TABLE loaded (pad text) WITH (fillfactor = 10);
 VACUUM FREEZE ANALYZE;
+-- Or record reads its catalog too, from the slow disk.
+ALTER DATABASE template1 ALLOW_CONNECTIONS false;
 
 -- Runs begin at the start of a WAL segment, with one to spare, as on a server that has run for a while.
 SELECT pg_switch_wal();
