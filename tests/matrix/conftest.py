@@ -64,5 +64,5 @@ def run(machine, _run_once):
     """`release`, and the sessions `buffered` and `direct`."""
     outcome = _run_once(machine)
     if isinstance(outcome, Exception):
-        raise outcome
+        pytest.fail(f"the run on {machine} failed: {outcome}", pytrace=False)
     return outcome

@@ -33,10 +33,6 @@ SETTINGS = QUIET | {
     "wal_writer_delay": "10s",
 }
 _DIRECT = {"debug_io_direct": "data,wal"}
-# As a kernel without these tracepoints would look.
-_HIDE_JBD2 = (
-    "mount -t tracefs tracefs /sys/kernel/tracing; mount -t tmpfs none /sys/kernel/tracing/events/jbd2"
-)
 _PATIENCE_S = 1200
 
 
@@ -112,7 +108,7 @@ def _write_job(machine, folder, top, nodes, bindirs, owner):
         ready = [disk.name for disk in _disks(machine) if disk.filesystem]
         lines += ["mount -t tmpfs tmpfs $top", *(f"mounted {name} {nodes[name]}" for name in ready)]
     else:
-        lines.append("PATH=/run/guest/bin:$PATH")  # busybox starts much faster
+        lines.append("prepare_guest")
     lines.append("install -d -o $owner $top/home")
     for stack in stacks:
         if stack.build:
@@ -126,7 +122,7 @@ def _write_job(machine, folder, top, nodes, bindirs, owner):
         (folder / f"{session}.setup.sql").write_text(workload.set_up(tables, top, session, last.pages))
         (folder / f"{session}.work.sql").write_text("".join(r.sql for r in rounds_on(machine, session, top)))
         if session == "direct" and machine != HOST:
-            lines.append(_HIDE_JBD2)
+            lines.append("hide_jbd2")
         lines.append(f"session {session} {shlex.quote(str(bindir))}")
     (folder / "job.sh").write_text("\n".join(lines) + "\n")
     return folder / "job.sh"

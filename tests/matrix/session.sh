@@ -4,6 +4,24 @@
 
 as_owner=(setpriv --pdeathsig QUIT --reuid "$owner" --regid 65534 --clear-groups)
 
+prepare_guest() {
+	local scheduler=/sys/kernel/debug/sched
+	PATH=/run/guest/bin:$PATH # busybox starts much faster
+	# Where programs can be preempted, the kernel skips one while another task is inside it. An emulated
+	# CPU runs them for so long that this is common, so tasks get time slices to match.
+	mount -t debugfs debugfs /sys/kernel/debug
+	if [[ -e $scheduler/base_slice_ns ]]; then
+		echo 1000000000 >$scheduler/base_slice_ns
+		echo NO_WAKEUP_PREEMPTION >$scheduler/features
+	fi
+}
+
+# As a kernel without these tracepoints would look. For guests only.
+hide_jbd2() {
+	mount -t tracefs tracefs /sys/kernel/tracing
+	mount -t tmpfs tmpfs /sys/kernel/tracing/events/jbd2
+}
+
 # Sets `places` and `devices`.
 list_filesystems() {
 	local mounts mount number place
