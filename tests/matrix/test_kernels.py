@@ -72,8 +72,10 @@ def test_journal_commits(machine, run):
 @on("xfs's log forces are those that it counts")
 def test_log_forces(machine, run):
     theirs = run.buffered.counted(r"stats:log \d+ \d+ \d+ (\d+)")
-    # Its counter leaves out a few that nobody waits for.
-    assert 0 < theirs <= run.buffered.writeback["log_forces"] <= theirs * 1.25
+    # Its counter leaves out a few that nobody waits for. In old kernels, two of the forces in the closing
+    # freeze of each filesystem follow each other as a force and its echo do, and count as one.
+    freezes = sum(stack.filesystem == "xfs" for stack in stacks_on(machine))
+    assert 0 < theirs - freezes <= run.buffered.writeback["log_forces"] <= theirs * 1.25
 
 
 @on("Another program that dirties a file is named")
