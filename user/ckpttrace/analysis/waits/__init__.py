@@ -66,8 +66,7 @@ def observe(trace: Trace, since_s: float | None = None, until_s: float | None = 
     unreturned = unreturned[unreturned.time <= end]
     calls = tally_calls(trace, ticks.edges, (start, end), flushes, unreturned)
     sampled = not np.isnan(ticks.waiting).all()
-    if not sampled:
-        ticks = _from_calls(ticks, calls)
+    ticks = _with_calls(ticks, calls) if sampled else _from_calls(ticks, calls)
     stalls = find_stalls(ticks)
 
     context = Context(
@@ -103,6 +102,12 @@ def observe(trace: Trace, since_s: float | None = None, until_s: float | None = 
         settings=settings_at(trace, end),
         limits=limits_at(trace, end),
     )
+
+
+def _with_calls(ticks: Ticks, calls: Calls) -> Ticks:
+    """A few looks a second can miss waits, and there are at least as many as were traced."""
+    traced = calls.clients_s / ticks.seconds
+    return replace(ticks, waiting=np.maximum(ticks.waiting, traced), active=np.maximum(ticks.active, traced))
 
 
 def _from_calls(ticks: Ticks, calls: Calls) -> Ticks:
