@@ -164,8 +164,11 @@ static void *drain(void *unused)
 	struct epoll_event woken;
 
 	for (budget = 1; !end; consume()) {
-		if (atomic_exchange(&repeating, false))
+		if (atomic_exchange(&repeating, false)) {
 			repeat_names();
+			/* Only now, or what is announced at once would count for the interval before. */
+			scope->epoch++;
+		}
 		if (now_ns() - closed >= CLOSE_EVERY) {
 			closed = now_ns();
 			note_running_calls(closed, PENDING_AFTER);

@@ -170,7 +170,6 @@ static void each_second(__u64 now)
 	if (storage_scan() || stepped || now - (snapshot_at ?: began) >= SNAPSHOT_EVERY - TICK) {
 		put_snapshot(snapshot_at = now, began);
 		drain_repeat_names();
-		scope->epoch++;
 	}
 	take_sample(&sample, NULL);
 	put_sample(&sample);
