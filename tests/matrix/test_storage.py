@@ -129,7 +129,7 @@ def test_wal_is_on_its_own_disk_alone(machine, run):
         assert written(with_wal[0])["wal"] > 700 * sum(r.pages * len(r.stacks) for r in session.rounds)
 
 
-@each_machine("Direct I/O, on each of the above")
+@each_machine("Direct I/O, on all of these but tmpfs and compression")
 def test_direct_writes(machine, run):
     session = run.direct
     ((round_, checkpoint),) = session.of()
