@@ -19,7 +19,7 @@ ELF_MACHINE_AT, AARCH64, BPF = 18, 183, 247
 @pytest.mark.supports("Other architectures", "arm64: the BPF programs and the recorder compile")
 def test_it_compiles_for_arm64(tmp_path):
     make = ["make", "-sC", TOP, "-j2", "recorder-objects", f"RECORDER_OUT={tmp_path}", "RECORDER_CFLAGS=-O1"]
-    subprocess.run([*make, "CC=clang --target=aarch64-linux-gnu"], check=True)
+    subprocess.run([*make, f"CC=clang --target=aarch64-linux-gnu -isystem {ARM64_HEADERS}"], check=True)
     for folder, sources, machine in (("recorder", "user/recorder", AARCH64), ("bpf", "bpf", BPF)):
         built = [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).glob("*.o")]
         assert built == [machine] * len(list((TOP / sources).glob("*.c")))
@@ -37,7 +37,7 @@ def tried_with(tmp_path, tracepoint, other):
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("other", ["no_such_a_thing", "block_bio_queue"], ids=["absent", "refused"])
+@pytest.mark.parametrize("other", ["no_such_a_thing", "block_rq_insert"], ids=["absent", "refused"])
 def test_an_optional_probe_that_does_not_fit_is_named(tmp_path, other):
     tried = tried_with(tmp_path, "writeback_start", other)
     assert other in tried["missing"]
