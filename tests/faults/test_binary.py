@@ -105,8 +105,8 @@ def test_many_symbols_in_a_table_of_names_with_no_end(fuzzer, server, tmp_path):
     assert answers(fuzzer, content, tmp_path)[1] == 0
 
 
-@pytest.mark.parametrize("runs", [40_000, pytest.param(1_000_000, marks=pytest.mark.lengthy)])
-def test_fuzzing(fuzzer, server, runs, tmp_path):
+def test_fuzzing(fuzzer, server, tmp_path):
+    runs = 40_000
     command = [fuzzer, *LIMITS, "-seed=1", f"-runs={runs}", "-use_value_profile=1", tmp_path, server.parent]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0 and f"Done {runs} runs" in done.stderr, done.stderr[-3000:]

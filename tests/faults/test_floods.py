@@ -1,6 +1,5 @@
 """More at once than the recorder has room for: blocked calls, names and marks."""
 
-import os
 import shutil
 import signal
 import subprocess
@@ -127,19 +126,19 @@ def test_a_checkpoint_of_100_000_files(tmp_path):
     settings = QUIET | {"shared_buffers": "1200MB", "log_temp_files": 0, "synchronous_commit": False}
     with ExitStack() as stack:
         # In memory, since each file costs a page and an fsync.
+        workspace.sweep(Path("/dev/shm"))
         folder = stack.enter_context(workspace.workspace(Path("/dev/shm")))
         disk = stack.enter_context(disks.loop_disk(folder, size_bytes=4 << 30))
         cluster = stack.enter_context(Cluster(disk.path / "data", settings=settings))
         cluster.sql(
             f"""DO $$ BEGIN FOR i IN 1..{count} LOOP
                 EXECUTE 'CREATE SEQUENCE s' || i;
-                IF i % 1000 = 0 THEN COMMIT; END IF;
+                IF i % 200 = 0 THEN COMMIT; END IF;
             END LOOP; END $$"""
         )
-        with recording(cluster, tmp_path / "trace") as running:
+        with recording(cluster, tmp_path / "trace"):
             until(lambda: (tmp_path / "trace").stat().st_size and is_named(tmp_path / "trace", count))
             cluster.sql("CHECKPOINT")
-            status = Path(f"/proc/{running.recorder}/status").read_text()
         log = cluster.log()
     found = report(tmp_path / "trace")
 
@@ -150,7 +149,6 @@ def test_a_checkpoint_of_100_000_files(tmp_path):
     assert sizes == {8192: count}
     assert found["devices"][0]["agreement"] in ("exact", "within-edges")
     assert "temporary file" not in log and "ERROR" not in log
-    print(status, found["recordings"][0]["notes"], os.path.getsize(tmp_path / "trace"), checkpoint["total_s"])
 
 
 def is_named(path, count):

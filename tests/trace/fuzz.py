@@ -1,4 +1,4 @@
-"""Damage a real trace under its checksums, and put it through every form of the report.
+"""Damage a real trace under its checksums, and put it through every command that reads one.
 
     python -m tests.trace.fuzz TRACE FIRST_SEED COUNT
 
@@ -43,6 +43,16 @@ NUMBERS = [
     -(2**63),
 ]
 VALUES = [*NUMBERS, 10**30, 0.5, 1e-300, 1e300, None, True, "", "x", "9" * 5000, "\x1b[2J", [], {}, [[]]]
+
+
+COMMANDS = [
+    "report {trace}",
+    "report {trace} --json --anonymize",
+    "report {trace} --html {out}.html",
+    "compare {trace} {original}",
+    "export {trace} --format perfetto -o {out}",
+    "export {trace} --format csv -o {out}",
+]
 
 
 def with_other_numbers(block, chance):
@@ -100,13 +110,13 @@ def damaged(blocks, chance):
     return b"".join(block.read() for block in blocks)
 
 
-def fault(path, form):
+def fault(command):
     """What went wrong, or None."""
     said = io.StringIO()
     signal.alarm(PATIENCE_S)
     try:
         with contextlib.redirect_stdout(io.StringIO()) as shown, contextlib.redirect_stderr(said):
-            code = main(["report", str(path), *form])
+            code = main(command)
     except Exception as error:
         place = [
             frame for frame in traceback.extract_tb(error.__traceback__) if "ckpttrace" in frame.filename
@@ -129,11 +139,10 @@ if __name__ == "__main__":
     original, first, count = Trace.open(sys.argv[1]).blocks, int(sys.argv[2]), int(sys.argv[3])
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_BYTES, MEMORY_BYTES))
     signal.signal(signal.SIGALRM, _too_slow)
-    with tempfile.TemporaryDirectory() as folder:
-        copy, page = Path(folder, "trace"), Path(folder, "page.html")
-        for seed in range(first, first + count):
-            copy.write_bytes(damaged(original, random.Random(seed)))
-            page.unlink(missing_ok=True)
-            if found := fault(copy, [[], ["--json"], ["--html", str(page)]][seed % 3]):
+    for seed in range(first, first + count):
+        with tempfile.TemporaryDirectory() as folder:
+            paths = {"trace": Path(folder, "trace"), "out": Path(folder, "out"), "original": sys.argv[1]}
+            paths["trace"].write_bytes(damaged(original, random.Random(seed)))
+            if found := fault([word.format(**paths) for word in COMMANDS[seed % len(COMMANDS)].split()]):
                 print(f"seed {seed}: {found}", flush=True)
     print(f"{count} tried")

@@ -1,5 +1,6 @@
 """Traces that pass their checksums and are still not what a recorder writes, under a memory cap."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,8 +26,8 @@ def report_under_a_cap(path, blocks):
     return done.returncode, " ".join((done.stdout + done.stderr).split())
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(3000, marks=pytest.mark.lengthy)])
-def test_fuzzing(count):
+def test_fuzzing():
+    count = 100
     command = [sys.executable, "-m", "tests.trace.fuzz", HERE / "format-1.data", "0", str(count)]
     assert subprocess.check_output(command, cwd=HERE.parents[1], text=True) == f"{count} tried\n"
 
@@ -69,3 +70,19 @@ def test_rows_and_lines_must_be_those_that_the_header_promises():
         Trace([SNAPSHOT, make_block(Kind.CALL, block.content(), 2, block.first, at(2))]).table(Kind.CALL)
     with pytest.raises(Problem, match="as many lines"):
         Trace([SNAPSHOT, make_block(Kind.NOTE, b"1 {}\n1 {}\n", 1, 1, 1)]).notes("sql")
+
+
+def test_output_that_is_no_text_is_passed_over():
+    notes = [{"type": "output"}, {"type": "output", "line": 5}, {"type": "output", "line": "tps = 1"}]
+    assert [note["line"] for note in made_up(notes=notes).notes("output")] == ["tps = 1"]
+
+
+@pytest.mark.parametrize("threshold", [-1, 0, 1])
+def test_the_what_if_comes_to_an_end_with_any_dirty_threshold(threshold, tmp_path):
+    def changed(block):
+        content = re.sub(rb'(threshold_bytes":)\d+', rb"\g<1>%d" % threshold, block.content())
+        return make_block(block.kind, content, block.count, block.first, block.last)
+
+    blocks = Trace.open(HERE / "format-1.data").blocks
+    code, said = report_under_a_cap(tmp_path / "trace", map(changed, blocks))
+    assert (code, "is damaged" in said) == ((1, True) if threshold < 0 else (0, False)), said

@@ -37,4 +37,5 @@ def batches(table: str, source: Source) -> Iterator[pa.RecordBatch]:
             try:
                 yield pa.record_batch(columns | {"trace": pa.repeat(source.name, count)}, schema)
             except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError) as why:
-                raise Problem(f"{source.name} is damaged: its {table} cannot be read ({why})") from None
+                message = f"{source.name} is damaged: its {table} cannot be read ({why})"
+                raise Problem(message, "leave that table out, or record again") from None

@@ -10,6 +10,7 @@ from ckpttrace.capture.sql.connect import Connector, Unreachable, reason
 # One connection reads one page and leaves. DROP and CREATE DATABASE wait five seconds for
 # other sessions to go, which is longer than the statement timeout lets a page take.
 PAGE_ROWS = 20_000
+_FEWEST_ROWS = 300
 _NOTE_BYTES = 256 << 10
 
 # As bytes, since a name is in the encoding of the database from which it was created.
@@ -18,23 +19,29 @@ SELECT convert_to(datname, getdatabaseencoding()) FROM pg_database
 WHERE datallowconn AND datconnlimit <> -2 ORDER BY datistemplate, oid
 """
 # No lock is taken on the relations. A TOAST table's index belongs to the table, as the TOAST table does.
+# Subqueries, unlike joins, cost one look-up for each row of the page, whatever the catalog's size and
+# statistics. The system's own TOAST tables are not in pg_depend.
 _RELATIONS = """
-WITH page AS (
-    SELECT oid, relname, relnamespace, relkind, relisshared FROM pg_class
-    WHERE oid > %s::oid AND relkind IN ('r', 'i', 't', 'm', 'S') ORDER BY oid LIMIT %s
+WITH builtin AS MATERIALIZED (
+    SELECT oid, reltoastrelid FROM pg_class WHERE oid < 16384 AND reltoastrelid <> 0
+), page AS MATERIALIZED (
+    SELECT oid, relname, relkind, relisshared,
+           (SELECT nspname FROM pg_namespace n WHERE n.oid = relnamespace),
+           (SELECT indrelid FROM pg_index WHERE relkind = 'i' AND indexrelid = c.oid)
+    FROM pg_class c WHERE oid > %s::oid AND relkind IN ('r', 'i', 't', 'm', 'S') ORDER BY oid LIMIT %s
 )
-SELECT c.oid, pg_relation_filepath(c.oid), c.relisshared, n.nspname, c.relname, c.relkind::text,
-       ons.nspname || '.' || o.relname
+SELECT c.oid, pg_relation_filepath(c.oid), c.relisshared, c.nspname, c.relname, c.relkind::text, (
+    SELECT (SELECT nspname FROM pg_namespace n WHERE n.oid = o.relnamespace) || '.' || o.relname
+    FROM pg_class o WHERE o.oid = CASE WHEN c.nspname !~ '^pg_toast' THEN c.indrelid ELSE coalesce(
+        (SELECT min(refobjid) FROM pg_depend
+         WHERE classid = 'pg_class'::regclass AND objid = coalesce(c.indrelid, c.oid)
+           AND refclassid = 'pg_class'::regclass AND deptype = 'i'),
+        (SELECT min(b.oid) FROM builtin b WHERE b.reltoastrelid = coalesce(c.indrelid, c.oid)),
+        c.indrelid) END)
 FROM page c
-JOIN pg_namespace n ON n.oid = c.relnamespace
-LEFT JOIN pg_index i ON i.indexrelid = c.oid
-LEFT JOIN pg_depend d ON d.classid = 'pg_class'::regclass AND d.objid = coalesce(i.indrelid, c.oid)
-     AND d.refclassid = 'pg_class'::regclass AND d.deptype = 'i' AND n.nspname ~ '^pg_toast'
-LEFT JOIN pg_class k ON k.oid < 16384 AND k.reltoastrelid = coalesce(i.indrelid, c.oid)
-LEFT JOIN pg_class o ON o.oid = coalesce(d.refobjid, k.oid, i.indrelid)
-LEFT JOIN pg_namespace ons ON ons.oid = o.relnamespace
-ORDER BY c.oid
 """
+# Compiling the query takes longer than running it, and a spill would write to the disk being measured.
+_PLANNING = "SET jit = off; SET enable_seqscan = off; SET enable_sort = off; SET work_mem = '16MB'"
 
 Relation = dict[str, str | None]
 
@@ -76,10 +83,18 @@ class Namer:
         return [name.decode(errors="backslashreplace") for (name,) in rows]
 
     def _pages(self, database: str) -> Iterator[dict[str, Relation]]:
-        after = 0
+        after, size = 0, PAGE_ROWS
         while True:
-            with self._connector.database(database) as connection:
-                rows = connection.execute(_RELATIONS, (after, PAGE_ROWS)).fetchall()
+            try:
+                with self._connector.database(database) as connection:
+                    connection.execute(_PLANNING)
+                    rows = connection.execute(_RELATIONS, (after, size)).fetchall()
+            except psycopg.errors.QueryCanceled:
+                # The server is struggling, which is when its names are wanted most.
+                size //= 8
+                if size < _FEWEST_ROWS:
+                    raise
+                continue
             yield {
                 path: {
                     "database": None if shared else database,
@@ -91,9 +106,9 @@ class Namer:
                 for _, path, shared, schema, name, kind, owner in rows
                 if path
             }
-            if len(rows) < PAGE_ROWS:
+            if len(rows) < size:
                 return
-            after = rows[-1][0]
+            after = max(row[0] for row in rows)
 
     def _publish(self, relations: dict[str, Relation]) -> None:
         for chunk in chunks(relations, _NOTE_BYTES):

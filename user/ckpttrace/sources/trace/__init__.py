@@ -153,7 +153,9 @@ class Trace:
                 note = msgspec.json.decode(text)
             except (msgspec.DecodeError, RecursionError):
                 continue
-            if isinstance(note, dict) and isinstance(note.get("type"), str):
+            if not isinstance(note, dict) or not isinstance(note.get("type"), str):
+                continue
+            if note["type"] != "output" or isinstance(note.get("line"), str):
                 notes[note["type"]].append(note | {"time": time})
         return notes
 

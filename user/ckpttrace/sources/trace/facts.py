@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 _Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Amount = Annotated[float, Meta(ge=0, le=2**31)]
 
 
 class Server(Struct, kw_only=True):
@@ -14,10 +15,10 @@ class Server(Struct, kw_only=True):
     version: str | None = None
     data_directory: str
     probes: str
-    postmaster: int | None = None
-    checkpointer: int | None = None
-    next_due_s: float | None = None
-    variables: dict[str, float] = field(default_factory=dict)
+    postmaster: _Number | None = None
+    checkpointer: _Number | None = None
+    next_due_s: _Amount | None = None
+    variables: dict[str, _Amount] = field(default_factory=dict)
 
 
 class OpenCheckpoint(Struct, kw_only=True):
@@ -25,7 +26,7 @@ class OpenCheckpoint(Struct, kw_only=True):
 
     phase: Annotated[int, Meta(ge=1, le=4)]
     restartpoint: bool
-    flags: int | None = None
+    flags: _Number | None = None
     tid: _Number | None = None
     phase_began: _Number | None = None
 
@@ -38,9 +39,9 @@ class Root(Struct, kw_only=True):
     whole_folios: bool = False
     dev: int = 0
     disks: list[_Number] = field(default_factory=list)
-    max_bytes: int | None = None
-    max_ratio: int | None = None
-    strict_limit: int | None = None
+    max_bytes: _Number | None = None
+    max_ratio: _Number | None = None
+    strict_limit: _Number | None = None
 
 
 class Disk(Struct, kw_only=True):
@@ -53,12 +54,12 @@ class Disk(Struct, kw_only=True):
     rotational: bool | None = None
     write_cache: bool | None = None
     scheduler: str | None = None
-    max_sectors_kb: int | None = None
-    max_segments: int | None = None
-    nr_requests: int | None = None
-    nomerges: int | None = None
-    wbt_lat_usec: int | None = None
-    iostats: int | None = None
+    max_sectors_kb: _Number | None = None
+    max_segments: _Number | None = None
+    nr_requests: _Number | None = None
+    nomerges: _Number | None = None
+    wbt_lat_usec: _Number | None = None
+    iostats: _Number | None = None
 
 
 class Quota(Struct, kw_only=True):
@@ -77,11 +78,15 @@ class Snapshot(Struct, kw_only=True):
     machine: str = ""
     server: Server
     checkpoint: OpenCheckpoint | None = None
-    limits: dict[str, int | None]
+    limits: dict[str, _Number | None]
     roots: Annotated[list[Root], Meta(min_length=2)]
     disks: list[Disk]
     missing: list[str]
     quotas: list[Quota] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if any((value or 0) >> 32 for name, value in self.limits.items() if name.endswith("_centisecs")):
+            raise ValueError("an interval is longer than the kernel allows")
 
 
 class Sample(Struct, kw_only=True):
@@ -89,13 +94,13 @@ class Sample(Struct, kw_only=True):
 
     time: int = 0
     edge: str | None = None
-    diskstats: list[list[int]]
-    totals: list[tuple[int, int, int, int]]
-    dirty_bytes: int | None = None
-    writeback_bytes: int | None = None
-    dirty_threshold_bytes: int | None = None
-    background_threshold_bytes: int | None = None
-    checkpointer_cpu: int | None = None
+    diskstats: list[list[_Number]]
+    totals: list[tuple[_Number, _Number, _Number, _Number]]
+    dirty_bytes: _Number | None = None
+    writeback_bytes: _Number | None = None
+    dirty_threshold_bytes: _Number | None = None
+    background_threshold_bytes: _Number | None = None
+    checkpointer_cpu: _Number | None = None
 
 
 class File(Struct, kw_only=True):
@@ -125,4 +130,4 @@ class End(Struct, kw_only=True):
     time: int = 0
     reason: str
     cut: bool = False
-    dropped_lines: int = 0
+    dropped_lines: _Number = 0
