@@ -34,6 +34,10 @@ def lost(reports: list[Report]) -> str:
     return f"{median((each and each.lost_s) or 0 for each in waits):.1f}"
 
 
+def pace(reports: list[Report]) -> str:
+    return f"{median(each.throughput.mean_tps or 0 for each in reports if each.throughput):,.0f}"
+
+
 def row(cause: str, folder: Path) -> str:
     planted, advised = ([build_report([path]) for path in traces(folder, v)] for v in ("planted", "advised"))
     first = [each.findings[0] for each in planted if each.findings and each.findings[0].cause == cause]
@@ -43,6 +47,7 @@ def row(cause: str, folder: Path) -> str:
         ", ".join(sorted({finding.confidence for finding in first})),
         f"{sum(not each.findings for each in advised)} of {len(advised)}",
         f"{lost(planted)} → {lost(advised)}",
+        f"{pace(planted)} → {pace(advised)}",
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -64,10 +69,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("causes", nargs="*", default=get_args(Cause))
-    parser.add_argument("--repeats", default="4")
+    parser.add_argument("--repeats", default="3")
     parser.add_argument("--fixtures", action="store_true")
     args = parser.parse_intermixed_args()
-    print("| Cause | Ranked first | As | Twin without a finding | Seconds lost |\n|---|---|---|---|---|")
+    print("| Cause | Ranked first | As | Twin without a finding | Seconds lost | tps |\n" + "|---" * 6 + "|")
     for cause in args.causes:
         folder = args.folder / f"cause-{cause}"
         if not folder.exists():

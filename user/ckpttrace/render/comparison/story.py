@@ -228,9 +228,7 @@ def _bottleneck(pair: _Pair) -> str:
     if not pair.differs("requests_per_buffer") or None in map(pair.verdict, ("total_s", "device_busy_s")):
         return ""
     if pair.paced and pair.verdict("total_s") == "same":
-        return (
-            "Both were paced, so fewer requests leave the device free rather than end the checkpoint sooner."
-        )
+        return "Both were paced, so requests set the load on the device, not the checkpoint's time."
     index = 0 if pair.verdict("requests_per_buffer") == "lower" else 1
     busy, total = pair.values("device_busy_s")[index], pair.values("total_s")[index]
     if not total or not pair.differs("device_busy_s"):
