@@ -80,6 +80,15 @@ def test_a_window_holds_up_to_twice_the_dirty_pages(pass_pages, overlap, factor)
     assert np.median(window_sizes(windows)) == pytest.approx(2000 * factor, rel=0.05)
 
 
+@pytest.mark.parametrize("overlap", [0, 0.5, 0.9, 1])
+def test_pages_written_in_file_order_make_one_sweep(overlap):
+    order = np.arange(20_000)
+    recorded = made_up(order % 15_000, file=order // 15_000)
+    flusher = Flusher(start_bytes=1000 * PAGE, pass_bytes=3000 * PAGE, overlap=overlap)
+    windows = sweep_windows(recorded.pages, order, flusher)
+    assert Replay(Layout(recorded), order).predict(windows).sweeps == 1
+
+
 def test_pages_below_the_limit_leave_when_they_expire():
     flusher = Flusher(start_bytes=1 << 40, expiry_ns=300 * TICK - 1)
     windows = sweep_windows(made_up(np.arange(1000)).pages, shuffled(1000), flusher)

@@ -5,11 +5,12 @@ the end. Each such sweep is a window. A page that is written ahead of it still j
 can hold twice what is ever dirty at once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ckpttrace.analysis.whatif.inputs import Ints, Pages, Recorded
+from ckpttrace.analysis.whatif.orders import is_in_file_order
 from ckpttrace.analysis.whatif.windows import Windows
 
 # A pass writes half a second's worth, and the kernel assumes 100 MB/s until it has measured the device.
@@ -72,11 +73,23 @@ def sweep_windows(pages: Pages, order: Ints, flusher: Flusher) -> Windows:
         due = cache.expiry_slot()
         cache.write(due, until_bytes=flusher.start_bytes)
         if cache.written == len(order):
-            return cache.windows()
+            return _without_overtaking(pages, order, cache.windows())
         if cache.dirty_bytes() < flusher.start_bytes:
             cache.flush(_NEVER, overlap=0)
         else:
             cache.flush(flusher.pass_bytes, flusher.overlap)
+
+
+def _without_overtaking(pages: Pages, order: Ints, windows: Windows) -> Windows:
+    """A flusher that follows ascending writes leaves no page behind, though one that moves by zones would."""
+    if not is_in_file_order(pages, order):
+        return windows
+    file = pages.file[order]
+    last_first = np.argsort(file, kind="stable")[::-1]
+    apart = file[last_first] * len(windows.waiting)
+    of_slot = np.empty_like(windows.of_slot)
+    of_slot[last_first] = np.minimum.accumulate(windows.of_slot[last_first] + apart) - apart
+    return replace(windows, of_slot=of_slot)
 
 
 def _earlier_in_folio(pages: Pages, order: Ints) -> Ints:

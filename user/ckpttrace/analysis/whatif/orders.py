@@ -9,6 +9,8 @@ import numpy as np
 from ckpttrace.analysis.order_traits import FILE_ORDER_BACKWARD_SHARE
 from ckpttrace.analysis.whatif.inputs import Ints, Pages
 
+_AS_RECORDED = slice(None)
+
 
 def file_order(pages: Pages) -> Ints:
     """By file and block, with the tablespaces taking turns so that all finish together."""
@@ -27,14 +29,14 @@ def buffer_order(pages: Pages) -> Ints:
     return _fill(pages, slots, slots[np.argsort(pages.buffer[slots])])
 
 
-def is_in_file_order(pages: Pages) -> bool:
+def is_in_file_order(pages: Pages, order: Ints | slice = _AS_RECORDED) -> bool:
     """Whether each tablespace's pages were written by file and block, but for a few.
 
     A buffer that gets another page after the sort is written out of turn, if it is dirty again.
     """
-    places = _places(pages)
-    spaces = np.flatnonzero(np.bincount(pages.tablespace + 1)[1:])
-    backward = sum(np.count_nonzero(np.diff(places[pages.tablespace == space]) < 0) for space in spaces)
+    places, tablespace = _places(pages)[order], pages.tablespace[order]
+    spaces = np.flatnonzero(np.bincount(tablespace + 1)[1:])
+    backward = sum(np.count_nonzero(np.diff(places[tablespace == space]) < 0) for space in spaces)
     return bool(backward <= FILE_ORDER_BACKWARD_SHARE * len(places))
 
 
