@@ -72,6 +72,14 @@ def test_verdicts(before, after, verdict):
     assert repeats.change(before, after, Tolerance()).verdict == verdict
 
 
+def test_a_forced_checkpoint_is_not_called_shorter_than_a_paced_one():
+    forced = report(checkpoint(paced=False))
+    assert "times shorter" in told(a=[report(checkpoint(paced=False, total_s=270))], b=[forced])
+    said = told(a=[report(checkpoint(paced=True, total_s=270))], b=[forced])
+    assert "shorter" not in said
+    assert "Only one was paced" in said
+
+
 def test_few_runs_must_differ_by_more_than_noise():
     def verdict(before, after):
         return repeats.change(before, after, TOLERANCES["total_s"]).verdict

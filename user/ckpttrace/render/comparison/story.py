@@ -77,6 +77,15 @@ class _Pair:
         )
 
     @property
+    def paced_unlike(self) -> bool:
+        """One side ran at full speed and the other spread its writes, which alone sets their times apart."""
+        sides = [
+            {c.paced for run in self.runs if run.name == side.name for c in comparable(run.report)}
+            for side in (self.old, self.new)
+        ]
+        return {True} in sides and {False} in sides
+
+    @property
     def paced(self) -> bool:
         return all(checkpoint.paced for run in self.runs for checkpoint in comparable(run.report))
 
@@ -130,6 +139,8 @@ def _headline(pair: _Pair, brief: bool) -> str:
         "mean_tps": ("throughput", lambda k: f"{pair.by(k, 'lower', 'higher')} throughput"),
         "stalled_percent": ("stalls", lambda k: pair.moved(k, "a stalled share that")),
     }
+    if pair.paced_unlike:
+        del claims["total_s"]
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
     rest = ["requests_per_buffer"] if brief and gains else list(claims)
@@ -137,6 +148,8 @@ def _headline(pair: _Pair, brief: bool) -> str:
         said.append(f"No difference in {listing(same, 'or')}.")
     if unclear := [claims[key][0] for key in rest if pair.verdict(key) == "unclear"]:
         said.append(f"The difference in {listing(unclear)} could be chance.")
+    if pair.paced_unlike:
+        said.append("Only one was paced, so their checkpoint times do not compare.")
     if gains and pair.differs("buffers"):
         said.append(f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers.")
     if _kernel_caught_up(pair):
