@@ -83,6 +83,12 @@ def test_two_labs_are_kept_apart(compared):
     assert names == ["lab slow", "lab fast", "again slow", "again fast"]
 
 
+def test_report_does_not_take_a_labs_runs_for_one_server(capsys):
+    assert main(["report", "lab"]) == 2
+    assert "ckpttrace compare lab" in capsys.readouterr().err
+    assert main(["report", "lab/slow.1"]) == 0
+
+
 def test_json_follows_the_schema(compared):
     found = compared("lab")
     registry = Registry().with_resource("report.schema.json", Resource.from_contents(report_schema()))

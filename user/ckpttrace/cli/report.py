@@ -2,19 +2,23 @@
 
 import argparse
 import os
+import shlex
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 from ckpttrace.assemble import build_report
 from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
+from ckpttrace.errors import UsageProblem
 from ckpttrace.model.report import Report
 from ckpttrace.render.html.report import report_page
 from ckpttrace.render.json_output import to_json
 from ckpttrace.render.prose.checkpoints import find
 from ckpttrace.render.terminal import print_report
+from ckpttrace.sources.labfolder import is_lab_folder, read_index
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -41,6 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.html is not None:
         check_target(args.html)
+    _refuse_labs(args.inputs)
     with progress("Reading and measuring"):
         report = build_report(or_default(args.inputs), input_options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
@@ -51,6 +56,18 @@ def run(args: argparse.Namespace) -> int:
         # The reader left, as `head` does. The verdict stands.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status
+
+
+def _refuse_labs(inputs: list[str]) -> None:
+    """Read as one server's history, a lab's runs would give findings that are true of none of them."""
+    for folder in filter(is_lab_folder, map(Path, inputs)):
+        runs = read_index(folder).runs
+        if len(runs) > 1:
+            first = shlex.quote(str(folder / next(iter(runs[0].inputs), "")))
+            raise UsageProblem(
+                f"{folder} holds a lab's {len(runs)} runs, each on a server of its own",
+                f"run `ckpttrace compare {shlex.quote(str(folder))}`, or for one: ckpttrace report {first}",
+            )
 
 
 def _show(report: Report, args: argparse.Namespace) -> None:
