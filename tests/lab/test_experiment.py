@@ -86,22 +86,39 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("workloda = 'x'", "unknown field `workloda`"),
-        ("variants.b.disk.limit = '1MB'", "variant b: Object contains unknown field `limit` - at `disk`"),
+        ("workloda = 'x'", "there is no key `workloda`; did you mean `workload`?"),
+        (
+            "variant.a.skip = 1\nsweep.skip = [1, 2]",
+            ".toml: there is no key `variant`; did you mean `variants`?",
+        ),
+        ("sweep.shared_buffers = [1]", "variant 1: there is no key `shared_buffers`; the server's go under"),
+        ("variants.b.repeats = 1", "variant b: `repeats` is for the whole experiment"),
+        ("disk.size = 512", "`disk.size` must be a string in quotes"),
+        ("initdb = '-k'", "`initdb` must be a list"),
+        ("settings.auto_explain.log_analyze = true", "a name with a dot in `settings` needs quotes"),
+        (
+            "variants.b.disk.limit = '1MB'",
+            "variant b: there is no key `disk.limit`; did you mean `disk.dirty_limit`",
+        ),
         ("disk.dirty_limit = '32'", "'32' is not a size"),
         ("repeats = 0", "`repeats`"),
-        ("variables.PATH = 'x'", "`variables`"),
+        ("variables.PATH = 'x'", "the names in `variables` may hold only lower-case"),
         ('settings."a\\nb" = 1', "`settings`"),
         ("sweep.settings.a = []", "`sweep.settings.a` must be a list"),
         ("sweep.settings.a = [1, 1]", "two variants are called '1'"),
         ("files = ['absent.sql']", "absent.sql, which is not a file"),
-        ("skip = 'a while'", "`skip`"),
+        ("skip = 'a while'", "`skip` must be a number of seconds"),
         ("oops", "is not a TOML file"),
     ],
 )
 def test_a_mistake_is_named(load, line, said):
     with pytest.raises(Problem, match=re.escape(said)):
         load(f"workload = 'true'\n{line}")
+
+
+def test_a_key_that_slipped_under_a_table_is_missed(load):
+    with pytest.raises(Problem, match="`workload` is missing; top-level keys go above"):
+        load("[variables]\nworkload = 'true'")
 
 
 def test_setting_a_variable_that_nothing_uses_is_refused(load):

@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import msgspec
 
 from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.lab.mistakes import explain
 from ckpttrace.lab.recipe import Recipe, as_text
 
 BUILT_IN = Path(__file__).parent / "experiments"
@@ -108,16 +109,26 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
         for point in itertools.product(*_axes(outline.sweep)):
             for name, changes in (outline.variants or {"" if point else path.stem: {}}).items():
                 labels = tuple(filter(None, [name, *(label for label, _ in point)]))
-                if outline.variants or point:
-                    where = f"{path}, variant {' '.join(labels)}"
                 table = reduce(_merge, [changes, *(change for _, change in point), given], base)
+                if _complaint(table) != _complaint(_merge(base, given)):
+                    where = f"{path}, variant {' '.join(labels)}"
+                else:
+                    where = str(path)
                 variants.append(Variant(labels, _anchored(msgspec.convert(table, Recipe), path.parent)))
     except (msgspec.ValidationError, ValueError) as error:
-        raise Problem(f"{where}: {str(error).replace('`$.', '`')}", hint) from None
+        raise Problem(f"{where}: {explain(str(error), _Outline.__struct_fields__)}", hint) from None
     names = [variant.name for variant in variants]
     if len(set(names)) < len(names):
         raise Problem(f"{path}: two variants are called {max(names, key=names.count)!r}", hint)
     return Experiment(path.stem, text, outline.description, outline.remark, outline.repeats, guest, variants)
+
+
+def _complaint(table: Table) -> str | None:
+    try:
+        msgspec.convert(table, Recipe)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return None
 
 
 def _check_variables(path: Path, text: str, given: Table) -> None:
