@@ -80,6 +80,13 @@ def test_a_forced_checkpoint_is_not_called_shorter_than_a_paced_one():
     assert "Only one was paced" in said
 
 
+@pytest.mark.parametrize(("tps", "times", "doubted"), [(42.2, 1, True), (42.2, 3, False), (20, 1, False)])
+def test_a_modest_difference_between_single_runs_is_doubted(tps, times, doubted):
+    said = told(a=[Report(throughput=clients(51.4))] * times, b=[Report(throughput=clients(tps))] * times)
+    assert "lower throughput" in said
+    assert ("A single run can be that far off in throughput" in said) == doubted
+
+
 def test_few_runs_must_differ_by_more_than_noise():
     def verdict(before, after):
         return repeats.change(before, after, TOLERANCES["total_s"]).verdict

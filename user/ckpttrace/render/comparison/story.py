@@ -14,6 +14,8 @@ _MOST_WALKS = 3
 _MOST_SETTINGS = 3
 # A device this busy during a checkpoint is what the checkpoint waits for.
 _SATURATED = 0.8
+# Two runs of one variant have differed 1.7 times in checkpoint time, and 1.2 times in tps, on a busy host.
+_TWINS_DIFFER = {"total_s": 2, "mean_tps": 1.5}
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,8 @@ def _headline(pair: _Pair, brief: bool) -> str:
         del claims["total_s"]
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
+    if weak := [name for key, (name, _) in claims.items() if _rests_on_one_run(pair, key)]:
+        said.append(f"A single run can be that far off in {listing(weak)}: repeat it.")
     rest = ["requests_per_buffer"] if brief and gains else list(claims)
     if same := [claims[key][0] for key in rest if pair.verdict(key) == "same"]:
         said.append(f"No difference in {listing(same, 'or')}.")
@@ -158,6 +162,15 @@ def _headline(pair: _Pair, brief: bool) -> str:
             f"The pages of {unsorted.name} fitted in the dirty window, so the kernel sorted them itself."
         )
     return " ".join(said) or "They have no figure in common."
+
+
+def _rests_on_one_run(pair: _Pair, key: str) -> bool:
+    return (
+        key in _TWINS_DIFFER
+        and pair.differs(key)
+        and min(pair.old.runs, pair.new.runs) == 1
+        and max(pair.values(key)) < _TWINS_DIFFER[key] * min(pair.values(key))
+    )
 
 
 def _kernel_caught_up(pair: _Pair) -> bool:
