@@ -66,6 +66,7 @@ def test_a_binary_stripped_of_all_that_can_go(cluster, bench, tmp_path):
     assert Trace.open(tmp_path / "trace").snapshots[0].server.probes == "uprobes"
 
 
+@pytest.mark.lengthy
 def test_a_binary_with_no_section_headers_is_refused_with_the_reason(cluster, bench, tmp_path):
     install(cluster, bench)
     with (cluster.bindir / "postgres").open("r+b") as program:
@@ -116,6 +117,7 @@ def test_an_upgrade_and_later_a_restart(bench, other_build, tmp_path):
 
 
 @supports("Restarted under the name `postmaster`")
+@pytest.mark.lengthy
 def test_a_restart_under_the_server_s_other_name(cluster, bench, tmp_path):
     folder = bench.path / "bin"
     folder.mkdir(mode=0o755)
@@ -131,6 +133,7 @@ def test_a_restart_under_the_server_s_other_name(cluster, bench, tmp_path):
 
 
 @supports("Two clusters on one host and one device", "Each recording shows the other cluster as a neighbour.")
+@pytest.mark.lengthy
 def test_two_clusters_that_checkpoint_at_once(bench, disk, tmp_path):
     clusters = {pages: bench.cluster(disk, settings=QUIET) for pages in (1000, 1700)}
     for pages, cluster in clusters.items():

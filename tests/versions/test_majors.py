@@ -42,6 +42,7 @@ def life(request, tmp_path_factory):
     folder, major = tmp_path_factory.mktemp("life"), int(request.param[-2:])
     # A backend logs its connection before it has a title, and the summarizer writes in pg_wal.
     settings = PACED | {"log_connections": True, "shared_buffers": "32MB", "log_temp_files": 0}
+    settings |= {"wal_keep_size": "128MB"}  # or a checkpoint may remove what the standby still needs
     settings |= {"summarize_wal": True} if major >= 17 else {}
     with ExitStack() as stack:
         bench = Bench(stack)
