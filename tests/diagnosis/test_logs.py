@@ -148,3 +148,19 @@ def test_the_status_outlives_the_reader(log):
     with subprocess.Popen([*argv, log(logged(0, sync=74, longest=64))], stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert process.returncode == 3
+
+
+@pytest.mark.parametrize(
+    ("warnings", "checkpoints", "expected"),
+    [(1, 12, []), (1, 0, ["possible"]), (2, 40, ["possible"]), (3, 12, ["likely"])],
+)
+def test_a_rare_warning_of_frequent_checkpoints_is_a_bulk_load(log, warnings, checkpoints, expected):
+    warning = line(after(-5), "checkpoints are occurring too frequently (9 seconds apart)")
+    path = log(warning * warnings, *(logged(300 * n) for n in range(checkpoints)))
+    assert verdicts(path) == [("frequent-checkpoints", confidence) for confidence in expected]
+
+
+def test_the_worst_sync_phase_is_not_passed_off_as_typical(log):
+    path = log(*(logged(300 * n, sync=s, longest=s) for n, s in enumerate([20, 2, 2, 0.1])))
+    said = build_report([path]).findings[0].evidence[-1]
+    assert said == "It is the worst of 3 slow ones, typically 2.00 s long, among the 4 in the log."

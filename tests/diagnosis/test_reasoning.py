@@ -25,12 +25,14 @@ from tests.diagnosis.support import (
     Server,
     call,
     findings,
+    note,
     reported,
     roots,
 )
 from tests.trace.support import START, at, made_up
 
 IMMEDIATE = 0x4 | 0x8 | 0x20
+READS = {"op": Op.READ, "owner": Owner.DATA, "file": TABLE, "role": Role.AUTOVACUUM}
 
 
 def paced(**options):
@@ -146,8 +148,7 @@ def test_a_neighbour_that_fills_the_shared_journal():
 
 
 def test_a_scan_that_takes_the_disk_is_not_a_checkpoint():
-    reads = {"op": Op.READ, "owner": Owner.DATA, "file": TABLE, "role": Role.AUTOVACUUM}
-    found = findings(Server().send(8, 190, MB, reads).trace())
+    found = findings(Server().send(8, 190, MB, READS).trace())
     assert roots(found) in (["not-checkpoint"], ["device-limit"])
 
 
@@ -183,3 +184,89 @@ def test_advice_never_touches_what_keeps_data_safe(cause, value):
     advice = CAUSES[cause].advise(conditions, claim)
     assert advice.endswith(".")
     assert not re.search(r"full_page_writes|synchronous_commit|barrier|fsync\W+(to )?off|unlogged", advice)
+
+
+def test_advice_never_resets_wal():
+    claim = Claim(cause="wal-housekeeping", summary="", evidence=[])
+    assert "pg_resetwal" not in CAUSES["wal-housekeeping"].advise(Conditions({}, {}), claim)
+
+
+@pytest.mark.parametrize(
+    ("cause", "settings"),
+    [
+        ("dirty-backlog", {"checkpoint_flush_after": "256kB", "backend_flush_after": "256kB"}),
+        ("hint-bits", {"wal_writer_delay": "200ms", "wal_writer_flush_after": "1MB"}),
+        ("hint-bits", {"wal_writer_delay": "10ms", "wal_writer_flush_after": "1MB"}),
+    ],
+)
+def test_advice_does_not_ask_for_the_value_in_effect(cause, settings):
+    advice = CAUSES[cause].advise(Conditions(settings, {}), Claim(cause=cause, summary="", evidence=[]))
+    assert not re.search(r"\(now (\w+)\) to \1", advice)
+
+
+def test_a_ceiling_that_reads_ran_into_gets_no_advice_on_checkpoints():
+    (found,) = findings(Server().send(8, 190, MB, READS).trace())
+    assert found.cause == "device-limit"
+    assert "checkpoint" not in found.advice
+
+
+def test_a_scan_during_a_paced_checkpoint():
+    server = paced(slow=[(9.5, 10.5, 2), (11.5, 12.5, 1.5)]).send(8, 200, MB, READS, over_s=3)
+    (found,) = findings(server.trace())
+    assert (found.cause, found.evidence[-1]) == ("not-checkpoint", "Checkpoint 1 only ran at the same time.")
+
+
+@pytest.mark.parametrize("checkpoints", [[], [(3, 15)]])
+def test_a_frozen_filesystem(checkpoints):
+    waits = [("IO:WALWrite", 1), ("LWLock:WALWrite", 3)]
+    server = Server(checkpoints=checkpoints, paused=[(8, 12, waits)], calls=[call(8, 4, Call.PWRITE)])
+    (found,) = findings(server.trace())
+    assert (found.cause, found.summary) == ("not-checkpoint", "Storage stopped answering.")
+
+
+def test_a_rewrite_of_a_table_stalls_the_others_with_its_lock_and_not_its_writes():
+    writes = [call(8 + n / 100, 0.008, Call.PWRITE, TABLE, result=MB, tid=7) for n in range(400)]
+    server = Server(paused=[(8, 12, [("Lock:relation", 4), ("IO:DataFileExtend", 0.8)])], calls=writes)
+    (found,) = findings(server.send(8, 190, MB, FLUSHED).trace())
+    assert (found.cause, round(found.lost_s)) == ("not-checkpoint", 4)
+    assert "Lock:relation" in found.summary
+
+
+def stuck(*waits):
+    return reported(made_up(9, notes=[note(n, 0, waits) for n in range(9)]))
+
+
+def test_a_recording_that_lies_wholly_inside_a_wait_for_a_lock():
+    (found,) = stuck(("Lock:relation", 4)).findings
+    assert (found.cause, found.confidence, found.lost_s) == ("not-checkpoint", "likely", None)
+
+
+@pytest.mark.parametrize(
+    "waits",
+    [[("Lock:advisory", 2)], [("Lock:transactionid", 3), ("IO:WALWrite", 1)]],
+    ids=["advisory", "disk"],
+)
+def test_a_recording_with_no_progress_at_all_is_not_called_healthy(waits):
+    (said,) = verdict(stuck(*waits))
+    assert said.startswith("No finding, but for 8.00 s clients waited")
+
+
+def test_an_unexplained_stall_names_the_wait_that_it_has_no_cause_for():
+    (said,) = verdict(reported(Server(paused=[(8, 11, [("LWLock:SubtransSLRU", 4)])]).trace()))
+    assert "mostly in LWLock:SubtransSLRU" in said
+
+
+def test_without_sql_the_verdict_says_what_it_cannot_see():
+    assert "Without SQL" in verdict(reported(Server(seconds=6, sql=False).trace()))[0]
+    assert "Without SQL" not in verdict(reported(Server(seconds=6).trace()))[0]
+
+
+def test_a_finding_that_stalled_nobody_says_so():
+    report = reported(named(Server().send(0, 850, MB, NEIGHBOUR, over_s=20).trace(), "fio"))
+    assert verdict(report) == ["Clients were busy for 20.0 s and never stalled."]
+
+
+def test_the_evidence_of_several_stalls_says_that_it_is_of_one():
+    locks = [("Lock:relation", 4)]
+    (found,) = findings(Server(paused=[(4, 6, locks), (10, 13, locks)]).trace())
+    assert "worst" in found.evidence[0] and found.evidence[1].startswith("For 3.00 s")

@@ -95,3 +95,34 @@ def test_a_note_may_hold_anything(key, value):
     trace = made_up(notes=notes)
     assert findings(trace) == []
     assert observe(trace, trace.epoch(at(200)), None).waits.usual_per_s is None
+
+
+def test_a_load_that_halves_with_its_clients_is_no_stall():
+    fewer = (45, [("IO:WALSync", 1), (None, 1.1)])
+    assert not judged(*[GOING] * 4, fewer, fewer, *[GOING] * 4).stalled.any()
+
+
+def test_a_burst_of_demand_does_not_make_the_other_seconds_a_stall():
+    stalls = judged(*[GOING] * 8, *[(900, [("IO:WALSync", 1), (None, 4)])] * 3, *[GOING] * 8)
+    assert (stalls.usual, stalls.stalled.sum()) == (100, 0)
+
+
+def test_the_second_in_which_a_load_starts_does_not_hide_a_stall_of_half_the_time():
+    stalls = judged((4, [(None, 0.1)]), *[GOING] * 3, *[STUCK] * 5, *[GOING] * 2)
+    assert (stalls.usual, stalls.stalled.sum()) == (100, 5)
+
+
+@pytest.mark.parametrize(
+    ("others", "stalled"), [([], 0), ([("Lock:relation", 1)], 3), ([("IO:WALSync", 1)], 3)]
+)
+def test_a_session_that_always_waits_for_a_lock_does_not_make_a_lull_a_stall(others, stalled):
+    waiter = ("Lock:advisory", 1)
+    light = [(100, [waiter, (None, 0.2)])] * 4
+    assert judged(*light, *[(0, [waiter, *others])] * 3, *light).stalled.sum() == stalled
+
+
+@pytest.mark.parametrize(("clients", "wal", "stalled"), [(1, 9 * MB, 0), (1, 0, 4), (4, 9 * MB, 4)])
+def test_one_long_statement_after_the_load_is_no_stall(clients, wal, stalled):
+    notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
+    notes += [note(6 + n, 600, [("IO:WALWrite", clients)], wal_lsn=120_000 + n * wal) for n in range(1, 5)]
+    assert find_stalls(read_ticks(notes)).stalled.sum() == stalled

@@ -1,7 +1,8 @@
 """Share out the seconds that each stall lost among the things that its clients waited for.
 
 1. Wait events say what kind of wait grew. One that usually follows from another, as a row lock does
-   from a slow commit, counts with that other if the trace shows it.
+   from a slow commit, counts with that other if the trace shows it. A table lock does only if its
+   holder queued behind the checkpoint or another program.
 2. The trace says what the slow calls of that kind were waiting for, instant by instant.
 3. Nothing is blamed for more seconds than it was seen to hold a call up.
 4. A party is cleared if its load was no heavier than what the disk takes in its stride. The disk was
@@ -40,6 +41,9 @@ _VICTIMS = {
     Victim.READ: ("io:datafileread", "io:aioiocompletion", "io:slruread", "io:buffileread"),
 }
 _NOT_STORAGE = ("Lock:", "IPC:SyncRep", "BufferPin:", "IPC:SafeSnapshot", "IPC:RecoveryConflict")
+# Ordinary transactions never conflict on these, however slow their commits are.
+_TABLE_LOCKS = ("Lock:relation", "Lock:object", "Lock:virtualxid")
+_OTHERS = [Party.CHECKPOINT, Party.FSYNC, Party.NEIGHBOUR]
 _WHO = {
     Victim.COMMIT: "WAL writes and flushes",
     Victim.WRITE: "the clients' own writes",
@@ -169,6 +173,12 @@ def _shares(seen: Observed, holdup: Holdup, at: int, events: dict[str, float]) -
         clients = sum(n for name, n in events.items() if name.lower().startswith(prefixes))
         if (clients >= _SOMEONE or not seen.sampled) and covered[victim] >= _MINOR:
             weights[victim] = clients if seen.sampled else covered[victim]
+    # Whoever rewrites a table keeps storage busy, but it is the lock that stops the others.
+    locked_out = sum(n for name, n in events.items() if name.startswith(_TABLE_LOCKS))
+    if locked_out > sum(weights.values()) and not any(
+        victim and holdup.held[victim].behind[at, _OTHERS].sum() >= seconds / 2 for victim in weights
+    ):
+        return {None: 1.0}
     # Whoever waits for storage may hold any lock meanwhile. Waiting for a standby follows from nothing here.
     following = any(victim and covered[victim] >= 0.5 for victim in weights)
     weights[None] = sum(

@@ -64,6 +64,10 @@ def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Claim],
     measured = [each.lost_s for each, _ in links if each.lost_s is not None]
     others = [other for each, other in links if measured and each.lost_s is None][:1]
     sure = min(chain.confidence, claim.at_most, key=CONFIDENCES.index)
+    periods = _joined([p for each, _ in links if each.lost_s or not measured for p in each.periods])
+    evidence = list(dict.fromkeys(line for each in (claim, *others) for line in each.evidence))
+    if measured and len(periods) > len(chain.periods):
+        evidence.insert(0, "These figures are from the worst of its stalls.")
     return Finding(
         cause=claim.cause,
         confidence=sure,
@@ -71,8 +75,8 @@ def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Claim],
         lost_s=sum(measured) if measured else None,
         effect_of=root,
         checkpoints=sorted({number for each, _ in links for number in each.checkpoints}),
-        periods=_joined([p for each, _ in links if each.lost_s or not measured for p in each.periods]),
-        evidence=list(dict.fromkeys(line for each in (claim, *others) for line in each.evidence)),
+        periods=periods,
+        evidence=evidence,
         figures={name: float(value) for each in (*others, claim) for name, value in each.figures.items()},
         processes=list(dict.fromkeys(name for _, each in links for name in each.processes)),
         advice=advise(chain, claim),

@@ -1,6 +1,7 @@
 """What the figures of a sync phase say without a trace: the part that two causes share."""
 
 from collections.abc import Sequence
+from statistics import median
 
 from ckpttrace import units
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, numbers, sync_period, sync_seconds
@@ -79,7 +80,11 @@ def from_log(case: Case, slow: Sequence[tuple[Checkpoint, float]], claim: Claim)
             f"against a median of {units.number(throughput.median_tps)} tps."
         )
     if len(slow) > 1:
-        claim.evidence.append(f"{len(slow):,} of {len(case.logged):,} in the log are like it.")
+        typical = units.duration(median(sync_seconds(checkpoint) for checkpoint, _ in slow))
+        claim.evidence.append(
+            f"It is the worst of {len(slow):,} slow ones, typically {typical} long, among the "
+            f"{len(case.logged):,} in the log."
+        )
     return [
         Chain(
             claims=[claim],

@@ -13,6 +13,10 @@ FEWEST_BUSY = 4
 # Half a client, on average over the tick.
 _SOMEONE = 0.5
 _CALM = 0.75
+# Below this share of the usual progress, nothing is merely slow.
+HALT = 0.05
+# In a stall a transaction takes twice as long or more, less what the sampling of clients may be off by.
+_SLOWER = 1.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,16 +37,18 @@ def find_stalls(ticks: Ticks) -> Stalls:
     progress, waiting = ticks.progress, ticks.waiting
     held = waiting >= _SOMEONE
     busy = ~np.isnan(progress) & ((progress > 0) | held)
-    usual = _usual(progress[busy], held[busy])
+    usual = _usual(progress[busy], held[busy], np.nan_to_num(ticks.active)[busy])
     if usual is None:
         none = np.zeros(len(ticks), np.bool_)
         return Stalls(usual=None, busy=busy, stalled=none, calm=none, lost=np.zeros(len(ticks)))
     going = busy & (progress >= usual / 2)
-    # Clients that are held up stay active. If most of them left, it is the demand that fell.
-    demand = ticks.active >= np.median(np.nan_to_num(ticks.active[going])) / 2
+    # Clients that are held up stay active. If they left as the progress fell, it is the demand that fell.
+    clients = np.median(np.nan_to_num(ticks.active[going]))
+    demand = ticks.active >= clients * np.maximum(0.5, _SLOWER * progress / usual)
     # Clients that arrive or leave during a tick work for only a part of it.
     partial = (progress > 0) & ~(np.append(False, busy[:-1]) & np.append(busy[1:], True))
-    stalled = busy & held & demand & ~going & ~partial
+    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(ticks, going, usual)
+    stalled &= ~_only_bystanders(ticks, going, stalled)
     near = np.convolve(stalled, [1, 1, 1])[1:-1] > 0
     return Stalls(
         usual=usual,
@@ -68,12 +74,46 @@ def mean_events(ticks: Ticks, chosen: Bools | slice) -> dict[str, float]:
     return dict(sums.most_common())
 
 
-def _usual(progress: Floats, held: Bools) -> float | None:
+def clients_in(ticks: Ticks, prefixes: tuple[str, ...]) -> Floats:
+    """The mean number of clients, in each tick, in the events whose names start so."""
+    return np.array(
+        [sum(n for name, n in events.items() if name.startswith(prefixes)) for events in ticks.events], float
+    )
+
+
+def _one_long_statement(ticks: Ticks, going: Bools, usual: float) -> Bools:
+    """A lone client that finishes nothing but keeps making WAL is at work, as in COPY or VACUUM."""
+    wal = np.median(np.nan_to_num(ticks.wal_bytes[going]))
+    alone = ticks.active < 1 + _SOMEONE
+    return alone & (ticks.progress <= HALT * usual) & (ticks.wal_bytes > wal)
+
+
+def _only_bystanders(ticks: Ticks, going: Bools, stalled: Bools) -> Bools:
+    """Sessions that wait for a lock before and after a lull as well do not make it a stall."""
+    locked, idle = clients_in(ticks, ("Lock:",)), clients_in(ticks, ("idle in transaction",))
+    good, found = np.flatnonzero(going), np.zeros(len(ticks), np.bool_)
+    for run in runs(stalled):
+        at = int(np.searchsorted(good, run.start))
+        around = good[max(at - 2, 0) : at + 2]
+        if standing := np.floor(locked[around].min() + 1e-6):
+            # One client of a queue for a row may be the one that went idle with it.
+            newcomers = ticks.waiting[run] - standing + np.maximum(idle[run] - idle[around].min(), 0)
+            found[run] = newcomers < _SOMEONE
+    return found
+
+
+def _usual(progress: Floats, held: Bools, active: Floats) -> float | None:
     """The median of the busy ticks, unless most of them are stalled: then that of the others."""
     if len(progress) < FEWEST_BUSY:
         return None
     # What a server reached in a tenth of its ticks, and in two at least, is no fluke.
     reached = np.sort(progress)[-max(2, len(progress) // 10)]
-    if np.mean(held & (progress < reached / 3)) >= 0.5:
-        progress = progress[progress >= reached / 3]
+    low = progress < reached / 3
+    # If more clients were active in the fast ticks, those were a burst of demand.
+    if (
+        low.mean() >= 0.5
+        and held[low].mean() > 0.5
+        and np.median(active[low]) > np.median(active[~low]) - _SOMEONE
+    ):
+        progress = progress[~low]
     return float(np.median(progress)) or None

@@ -43,6 +43,7 @@ def explain(blame: Blame) -> Claim | None:
         return None
     immediate = any("immediate" in each.causes for each in blame.checkpoints)
     burst = blame.wait is Party.CHECKPOINT and immediate and ceiling.unit == "bytes"
+    reading = blame.wait is Party.READS
     rate = _shown(ceiling.per_s, ceiling.unit == "bytes")
     return Claim(
         cause="device-limit",
@@ -51,7 +52,7 @@ def explain(blame: Blame) -> Claim | None:
             f"With requests always waiting, {blame.disk} completed an even {rate}.",
             blame.waited("waited their turn"),
         ],
-        figures={f"ceiling_{ceiling.unit}_per_s": ceiling.per_s},
+        figures={f"ceiling_{ceiling.unit}_per_s": ceiling.per_s} | ({"reading": 1} if reading else {}),
         at_most="likely",
         depth=Depth.CEILING_OF_BURST if burst else Depth.CEILING_OF_STEADY_LOAD,
     )
@@ -79,6 +80,8 @@ def advise(conditions: Conditions, claim: Claim) -> str:
         f"raise {conditions.now('checkpoint_timeout')} and {conditions.now('max_wal_size')}, so that "
         "checkpoints write less each second. Recovery after a crash then takes longer."
     )
+    if "reading" in claim.figures:
+        spread = "read less: pg_stat_statements shows the queries, and more memory keeps more pages cached."
     if "quota_per_s" in claim.figures:
         return f"Raise the quota, which leaves less of the disk to the other groups. Or {spread}"
     return (
@@ -99,15 +102,15 @@ def _shown(per_s: float, in_bytes: bool) -> str:
 
 def _quota(seen: Observed, limit: Limit, load: Load, reached: Bools) -> Claim:
     used, in_bytes = float(np.median(_rates(seen, limit, load)[reached])), limit.key.endswith("bps")
-    seconds = units.duration(float(seen.ticks.seconds[reached].sum()))
+    seconds, reading = units.duration(float(seen.ticks.seconds[reached].sum())), limit.key.startswith("r")
     return Claim(
         cause="device-limit",
         summary="The server's control group was at its I/O quota.",
         evidence=[
             f"{limit.file} allows {limit.key}={limit.per_s} on {limit.disk_name}, and for {seconds} the "
-            f"server {'read' if limit.key.startswith('r') else 'wrote'} {_shown(used, in_bytes)}."
+            f"server {'read' if reading else 'wrote'} {_shown(used, in_bytes)}."
         ],
-        figures={"quota_per_s": limit.per_s, "used_per_s": used},
+        figures={"quota_per_s": limit.per_s, "used_per_s": used} | ({"reading": 1} if reading else {}),
         depth=Depth.QUOTA,
     )
 

@@ -79,6 +79,8 @@ def advise(conditions: Conditions, claim: Claim) -> str:
             "Check that checkpoint_flush_after is not 0: 256kB sends pages as they are written, though the "
             f"kernel then has fewer to join. If it is set, {lower} A recording shows whose pages they are."
         )
+    if conditions.amount("backend_flush_after"):
+        return f"With {now('checkpoint_flush_after')} and {now('backend_flush_after')} already set, {lower}"
     return (
         f"{now('checkpoint_flush_after')} covers only the checkpointer's pages. Set "
         f"{now('backend_flush_after')} to 256kB for the others', which makes a backend that writes wait for "

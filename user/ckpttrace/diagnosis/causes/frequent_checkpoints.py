@@ -42,11 +42,13 @@ def notice(case: Case) -> Iterator[Chain]:
     found, log = _series(case), case.report.log
     for each in found:
         yield Chain(claims=[_claim(case, each)], confidence="likely", checkpoints=numbers(each.checkpoints))
-    if log and log.too_frequent and not found:
+    # Beside the checkpoints themselves, one warning is a bulk load's.
+    if log and log.too_frequent > bool(case.serving) and not found:
+        often = log.too_frequent >= max(_FEWEST_GAPS["wal"], len(case.serving) / 10)
         forced = [each for each in case.serving if _started_by(each) == "wal"]
         yield Chain(
             claims=[_claim(case, _Series("wal", forced, []))],
-            confidence="likely" if log.too_frequent >= _FEWEST_GAPS["wal"] else "possible",
+            confidence="likely" if often else "possible",
             checkpoints=numbers(forced),
         )
 

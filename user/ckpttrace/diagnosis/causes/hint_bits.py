@@ -7,7 +7,7 @@ import numpy as np
 from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, periods_of
+from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, periods_of
 from ckpttrace.diagnosis.second_run import faster_run
 
 _SETTINGS = ("synchronous_commit", "wal_writer_delay", "wal_writer_flush_after")
@@ -15,6 +15,7 @@ _SETTINGS = ("synchronous_commit", "wal_writer_delay", "wal_writer_flush_after")
 # transaction, with its hot rows, comes to about ten even when WAL is flushed promptly.
 _SOARING = 25
 _FEWEST_TPS = 100
+_PROMPT = {"wal_writer_delay": "10ms", "wal_writer_flush_after": "1MB"}
 
 
 def explain(blame: Blame) -> None:
@@ -56,8 +57,17 @@ def notice(case: Case) -> Iterator[Chain]:
 
 
 def advise(conditions: Conditions, claim: Claim) -> str:
+    steps = [
+        f"{conditions.now(name)} to {shown}"
+        for name, shown in _PROMPT.items()
+        if (value := conditions.amount(name)) is None or value > (amount(shown) or 0)
+    ]
+    if not steps:
+        return (
+            "WAL is already flushed promptly. Look for long transactions, and for scans of rows that were "
+            "just loaded, which VACUUM hints once for all."
+        )
     return (
-        f"Lower {conditions.now('wal_writer_delay')} to 10ms and {conditions.now('wal_writer_flush_after')} "
-        "to 1MB or less, and give `ckpttrace report` both recordings. WAL is then flushed more often, which "
-        "costs I/O."
+        f"Lower {units.listing(steps)}, and give `ckpttrace report` both recordings. WAL is then flushed "
+        "more often, which costs I/O."
     )

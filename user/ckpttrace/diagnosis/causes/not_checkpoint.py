@@ -8,45 +8,53 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
+from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Victim
 from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.stalls import mean_events
+from ckpttrace.analysis.waits.stalls import HALT, clients_in, mean_events
+from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions
+from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.model.findings import Confidence
 
-# Below this share of the usual progress, nothing is merely slow.
-_HALT = 0.05
 _LONG_HALT_S = 2 * NOTICEABLE_S
 # Times the usual rate of WAL.
 _BURST = 4
 _PAGE = 8192
+# Programs wait for an advisory lock on purpose, as when they elect a leader.
+_BLOCKING = ("Lock:relation", "Lock:transactionid", "Lock:tuple", "IPC:SyncRep")
 
 
 def explain(blame: Blame) -> Claim | None:
     seen = blame.seen
-    halted = blame.ticks & (seen.ticks.progress <= _HALT * (seen.stalls.usual or 0))
+    halted = blame.ticks & (seen.ticks.progress <= HALT * (seen.stalls.usual or 0))
     if blame.wait == "event":
         return _event(blame, bool(halted.any()))
     if burst := _wal_burst(blame):
         return burst
-    if blame.checkpoints or seen.quotas or (blame.strain and blame.strain.ceiling):
+    if seen.quotas or (blame.strain and blame.strain.ceiling) or not _checkpoints_cleared(blame):
         return None
     warm = bool(np.any(seen.stalls.calm[: blame.holdup.ticks.start]))
     if warm and blame.lost_s >= _LONG_HALT_S and (strain := blame.behind(Party.READS)):
         said = blame.waited(f"queued behind {units.size(strain.bytes)} of the server's own reads")
-        return _claim("Reads from the disk stalled the clients, with no checkpoint running.", [said], "reads")
+        return _claim("Reads from the disk stalled the clients.", [said, _coincidence(blame)], "reads")
     idle = blame.wait in ("unsent", Party.CACHE_FLUSH, Party.UNKNOWN) or (
         blame.wait is Party.WAL and not blame.heavy
     )
     if idle and min(seen.ticks.seconds[halted].sum(), blame.held_s) >= _LONG_HALT_S:
         said = blame.waited(f"hung, though {blame.disk} had no load to speak of")
-        return _claim("Storage stopped answering, with no checkpoint running.", [said], "storage")
+        return _claim("Storage stopped answering.", [said, _coincidence(blame)], "storage")
     return None
 
 
 def notice(case: Case) -> Iterator[Chain]:
+    for seen in case.observed:
+        yield from _blocked_throughout(case, seen)
+    yield from _from_benchmark(case)
+
+
+def _from_benchmark(case: Case) -> Iterator[Chain]:
     """With a log and a benchmark: the stalled seconds lie between the checkpoints."""
     throughput, outside = case.report.throughput, case.benchmark_in("outside")
     if case.observed or not (throughput and outside and case.logged and throughput.stalled_s):
@@ -66,7 +74,7 @@ def advise(conditions: Conditions, claim: Claim) -> str:
     steps = {
         "lock": "Find the holder with log_lock_waits or pg_blocking_pids(), and shorten its transaction. "
         "lock_timeout makes a waiter fail instead of holding up those behind it.",
-        "standby": "Look at the synchronous standby: its disk, its load and the network to it.",
+        "standby": "Look at the synchronous standby: its disk, its restartpoints and the network to it.",
         "reads": "Find the query that reads so much, with pg_stat_statements or log_min_duration_statement.",
         "wal": "Find what writes so much WAL at once, with pg_stat_statements or pg_waldump --stats: a bulk "
         "change, or the segment switch of a backup or of archive_timeout. Smaller batches take longer.",
@@ -75,6 +83,54 @@ def advise(conditions: Conditions, claim: Claim) -> str:
     step = next((text for kind, text in steps.items() if kind in claim.figures), None)
     return (
         f"Checkpoint settings will not help. {step or 'Record the next stall to see what clients wait for.'}"
+    )
+
+
+def _checkpoints_cleared(blame: Blame) -> bool:
+    """A paced checkpoint runs most of the time. It is cleared if it was a small part of the disk's work."""
+    if not blame.checkpoints:
+        return True
+    if not blame.victim or not blame.seen.disks[blame.victim] or blame.holdup.events_lost:
+        return False
+    if blame.wait is Party.READS:
+        load = blame.seen.loads[blame.victim]
+        work = cost(load.requests, load.bytes)[blame.ticks].sum(axis=0)
+        return bool(work[Party.CHECKPOINT : Party.FLUSHER + 1].sum() < work[Party.READS] / 4)
+    # A limit above the disk, which need not be visible, lets a trickle through. A freeze lets nothing.
+    silent = blame.ticks & (blame.seen.loads[blame.victim].requests.sum(axis=1) == 0)
+    return blame.wait == "unsent" and bool(silent.any())
+
+
+def _coincidence(blame: Blame) -> str:
+    if not blame.checkpoints:
+        return "No checkpoint was running."
+    first = blame.checkpoints[0]
+    return f"{first.kind.capitalize()} {first.number} only ran at the same time."
+
+
+def _blocked_throughout(case: Case, seen: Observed) -> Iterator[Chain]:
+    """A recording that is started during a stall may have no usual rate to compare with."""
+    ticks = seen.ticks
+    if seen.stalls.lost.any() or not len(ticks):
+        return
+    blocked = clients_in(ticks, _BLOCKING)
+    # Behind a commit that hangs, the locks are an effect.
+    stuck = (blocked >= 2) & (ticks.waiting - blocked < 0.5) & (ticks.transactions == 0)
+    seconds = float(ticks.seconds[stuck].sum())
+    if seconds < max(_LONG_HALT_S, ticks.seconds[seen.stalls.busy].sum() / 2):
+        return
+    event, backends = next(pair for pair in mean_events(ticks, stuck).items() if pair[0] in _BLOCKING)
+    said = (
+        f"For {units.duration(seconds)}, {units.factor(backends)} clients on average waited in {event}, "
+        "and no writing transaction finished."
+    )
+    periods = periods_of(seen, stuck)
+    yield Chain(
+        claims=[_waited_in(event, [said])],
+        confidence="likely",
+        weight_s=seconds,
+        checkpoints=numbers(case.during(periods)),
+        periods=periods,
     )
 
 
@@ -104,7 +160,9 @@ def _event(blame: Blame, halted: bool) -> Claim | None:
     """A wait that is always there grows whenever its holder gets no CPU, so it must be new or total."""
     seen = blame.seen
     usual = mean_events(seen.ticks, seen.stalls.calm) if seen.stalls.calm.any() else {}
-    event, backends = next((name, n) for name, n in blame.events.items() if is_not_storage(name))
+    event = next(name for name in blame.events if is_not_storage(name))
+    during = mean_events(seen.ticks, blame.ticks)
+    backends = during[event]
     if not halted and usual.get(event, 0) > backends / 10:
         return None
     evidence = [
@@ -112,13 +170,14 @@ def _event(blame: Blame, halted: bool) -> Claim | None:
         f"{event}, against {units.factor(usual.get(event, 0))} otherwise. No slow write or flush accounts "
         "for that."
     ]
-    if idle := mean_events(seen.ticks, blame.ticks).get("idle in transaction", 0):
+    if idle := during.get("idle in transaction", 0):
         evidence.append(f"Meanwhile {units.factor(idle)} were idle in a transaction.")
     if blame.checkpoints:
-        evidence.append(
-            f"{blame.checkpoints[0].kind.capitalize()} {blame.checkpoints[0].number} only ran at the same "
-            "time."
-        )
+        evidence.append(_coincidence(blame))
+    return _waited_in(event, evidence)
+
+
+def _waited_in(event: str, evidence: list[str]) -> Claim:
     if event == "IPC:SyncRep":
         return _claim("Clients waited for a synchronous standby, not for a checkpoint.", evidence, "standby")
     return _claim(f"Clients waited for a lock ({event}), not for a checkpoint.", evidence, "lock")

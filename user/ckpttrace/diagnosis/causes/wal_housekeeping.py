@@ -89,10 +89,7 @@ def advise(conditions: Conditions, claim: Claim) -> str:
         return f"Mount the filesystem without discard, and run fstrim in a quiet hour instead. {keep}{cost}"
     if "creating_s" in claim.figures:
         return f"{keep}{cost} Check that no replication slot or failing archiver keeps old ones from reuse."
-    return (
-        f"{keep}{cost} Larger segments (pg_resetwal --wal-segsize, on a cleanly stopped server) mean fewer "
-        "renames."
-    )
+    return f"{keep}{cost} In a new cluster, larger segments (initdb --wal-segsize) mean fewer renames."
 
 
 def _claim(summary: str, evidence: list[str], figures: dict[str, float]) -> Claim:

@@ -1,5 +1,6 @@
 """Words around the findings, and for their absence."""
 
+from collections import Counter
 from datetime import datetime, timedelta
 
 from ckpttrace import units
@@ -8,6 +9,7 @@ from ckpttrace.model.report import Report
 from ckpttrace.model.waits import Waits
 
 _MOST_NAMED = 4
+_STORAGE = ("IO:", "LWLock:WAL")
 
 
 def title(finding: Finding) -> str:
@@ -50,26 +52,46 @@ def verdict(report: Report) -> list[str]:
         left = units.duration(lost - explained)
         opening = f"Another {left}" if explained else f"No finding, though {left}"
         return [f"{opening} of progress was lost in stalls that nothing traced explains. {_lead(judged)}"]
+    busy = units.duration(sum(waits.busy_s for waits in judged))
     if report.findings:
-        return []
+        unfelt = (
+            judged
+            and not lost
+            and not any(each.lost_s or each.cause == "not-checkpoint" for each in report.findings)
+        )
+        return [f"Clients were busy for {busy} and never stalled."] if unfelt else []
     calls = [call for each in report.recordings if each.waits for call in each.waits.slow_calls]
     if hanging := max((call.seconds for call in calls if not call.returned and call.seconds >= 1), default=0):
         return [
             f"No finding yet, but a sync had run for {units.duration(hanging)} when the recording ended. "
             "Record until it returns."
         ]
+    every = [each.waits for each in report.recordings if each.waits]
+    if (stuck := sum(_stuck_s(waits) for waits in every if waits.lost_s is None)) >= 2:
+        return [
+            f"No finding, but for {units.duration(stuck)} clients waited and no progress was seen. With no "
+            "usual rate to compare with, that cannot be judged. Record until the load runs again."
+        ]
+    blind = " Without SQL, a wait for a lock looks like a lull." * any(
+        waits.progress == "wal-flushes" for waits in every
+    )
     if judged:
-        busy = units.duration(sum(waits.busy_s for waits in judged))
         stalls = f"lost {units.duration(lost)} to stalls" if lost else "never stalled"
-        return [f"No finding: the server looks healthy. Clients were busy for {busy} and {stalls}."]
+        return [f"No finding: the server looks healthy. Clients were busy for {busy} and {stalls}.{blind}"]
     if report.recordings:
         return [
             "No finding: the server looks healthy, though too little client work was seen to test it for "
-            "stalls."
+            f"stalls.{blind}"
         ]
     if report.checkpoints:
         return ["No finding: nothing in the log points to a problem. Only a recording can rule one out."]
     return []
+
+
+def _stuck_s(waits: Waits) -> float:
+    series = waits.series
+    points = zip(series.seconds, series.progress_per_s, series.waiting, strict=True) if series else ()
+    return sum(seconds for seconds, progress, waiting in points if progress == 0 and (waiting or 0) >= 0.5)
 
 
 def _lead(judged: list[Waits]) -> str:
@@ -77,8 +99,15 @@ def _lead(judged: list[Waits]) -> str:
     waits = [(wait, stall.lost_s) for each in judged for stall in each.stalls for wait in stall.waits]
     storage, running = (
         sum(wait.backends * lost_s for wait, lost_s in waits if wait.event.startswith(events))
-        for events in (("IO:", "LWLock:WAL"), ("running",))
+        for events in (_STORAGE, ("running",))
     )
+    others = Counter[str]()
+    for wait, lost_s in waits:
+        if ":" in wait.event and not wait.event.startswith((*_STORAGE, "Client:", "Timeout:")):
+            others[wait.event] += wait.backends * lost_s  # type: ignore[assignment]
+    for event, weight in others.most_common(1):
+        if weight > max(storage, running):
+            return f"Clients waited mostly in {event}. That wait also grows when its holder is short of CPU."
     if storage > running:
         return (
             "Clients waited for storage: see the slowest calls. A disk that is always near its limit looks "
