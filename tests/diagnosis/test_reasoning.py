@@ -263,10 +263,20 @@ def test_without_sql_the_verdict_says_what_it_cannot_see():
 
 def test_a_finding_that_stalled_nobody_says_so():
     report = reported(named(Server().send(0, 850, MB, NEIGHBOUR, over_s=20).trace(), "fio"))
-    assert verdict(report) == ["Clients were busy for 20.0 s and never stalled."]
+    assert verdict(report) == ["Clients were busy for 20.0 s and never fell below half of their usual pace."]
 
 
 def test_the_evidence_of_several_stalls_says_that_it_is_of_one():
     locks = [("Lock:relation", 4)]
     (found,) = findings(Server(paused=[(4, 6, locks), (10, 13, locks)]).trace())
     assert "worst" in found.evidence[0] and found.evidence[1].startswith("For 3.00 s")
+
+
+def test_commits_that_are_slow_throughout_are_not_called_healthy():
+    (said,) = verdict(reported(Server(slow=[(0, 20, 700)]).trace()))
+    assert said.startswith("No finding, but a WAL flush typically took 24")
+
+
+def test_without_sql_an_unexplained_stall_is_one_of_storage():
+    (said,) = verdict(reported(Server(sql=False, slow=[(9, 10.8, 300)]).trace()))
+    assert "Clients waited for storage" in said

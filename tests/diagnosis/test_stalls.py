@@ -126,3 +126,10 @@ def test_one_long_statement_after_the_load_is_no_stall(clients, wal, stalled):
     notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
     notes += [note(6 + n, 600, [("IO:WALWrite", clients)], wal_lsn=120_000 + n * wal) for n in range(1, 5)]
     assert find_stalls(read_ticks(notes)).stalled.sum() == stalled
+
+
+@pytest.mark.parametrize(("reads", "stalled"), [(200, 0), (0, 4)])
+def test_a_scan_after_the_load_is_no_stall_unless_its_read_hangs(reads, stalled):
+    notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
+    notes += [note(6 + n, 600, [("IO:DataFileRead", 1)]) for n in range(1, 5)]
+    assert find_stalls(read_ticks(notes), reads).stalled.sum() == stalled

@@ -67,7 +67,6 @@ def observe(trace: Trace, since_s: float | None = None, until_s: float | None = 
     calls = tally_calls(trace, ticks.edges, (start, end), flushes, unreturned)
     sampled = not np.isnan(ticks.waiting).all()
     ticks = _with_calls(ticks, calls) if sampled else _from_calls(ticks, calls)
-    stalls = find_stalls(ticks)
 
     context = Context(
         trace=trace, scene=Scene.of(every), flushes=flushes, fills=calls.fills, unreturned=unreturned
@@ -80,6 +79,7 @@ def observe(trace: Trace, since_s: float | None = None, until_s: float | None = 
     tallies = tally_requests(trace, ticks.edges, context.scene, Spans.of(calls.fills), list(map(list, sets)))
     by_set = dict(zip(sets, tallies, strict=True))
     loads = {victim: by_set[tuple(own)] for victim, own in disks.items()}
+    stalls = find_stalls(ticks, loads[Victim.READ].read[:, 0])
     slow = _slow_flush(ticks, stalls, flushes)
     worst = sorted(_looks(stalls.stalled), key=lambda run: -stalls.lost[run].sum())[:_MOST_LOOKS]
     phases = by_phase(ticks, stalls.busy, flushes, every, (start, end))

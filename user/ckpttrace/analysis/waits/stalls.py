@@ -17,6 +17,9 @@ _CALM = 0.75
 HALT = 0.05
 # In a stall a transaction takes twice as long or more, less what the sampling of clients may be off by.
 _SLOWER = 1.5
+# A disk that completes this many reads in a tick has not stopped.
+_SCAN_READS = 10
+_READING = ("IO:DataFileRead", "IO:AioIoCompletion")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +36,8 @@ class Stalls:
     lost: Floats
 
 
-def find_stalls(ticks: Ticks) -> Stalls:
+def find_stalls(ticks: Ticks, reads: Floats | float = 0) -> Stalls:
+    """`reads` are the server's read requests that were completed in each tick."""
     progress, waiting = ticks.progress, ticks.waiting
     held = waiting >= _SOMEONE
     busy = ~np.isnan(progress) & ((progress > 0) | held)
@@ -47,7 +51,7 @@ def find_stalls(ticks: Ticks) -> Stalls:
     demand = ticks.active >= clients * np.maximum(0.5, _SLOWER * progress / usual)
     # Clients that arrive or leave during a tick work for only a part of it.
     partial = (progress > 0) & ~(np.append(False, busy[:-1]) & np.append(busy[1:], True))
-    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(ticks, going, usual)
+    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(ticks, going, usual, reads)
     stalled &= ~_only_bystanders(ticks, going, stalled)
     near = np.convolve(stalled, [1, 1, 1])[1:-1] > 0
     return Stalls(
@@ -81,11 +85,12 @@ def clients_in(ticks: Ticks, prefixes: tuple[str, ...]) -> Floats:
     )
 
 
-def _one_long_statement(ticks: Ticks, going: Bools, usual: float) -> Bools:
-    """A lone client that finishes nothing but keeps making WAL is at work, as in COPY or VACUUM."""
+def _one_long_statement(ticks: Ticks, going: Bools, usual: float, reads: Floats | float) -> Bools:
+    """A lone client that finishes nothing but keeps making WAL or reading is at work, as in COPY."""
     wal = np.median(np.nan_to_num(ticks.wal_bytes[going]))
     alone = ticks.active < 1 + _SOMEONE
-    return alone & (ticks.progress <= HALT * usual) & (ticks.wal_bytes > wal)
+    scanning = (reads >= _SCAN_READS) & (clients_in(ticks, _READING) >= _SOMEONE)
+    return alone & (ticks.progress <= HALT * usual) & ((ticks.wal_bytes > wal) | scanning)
 
 
 def _only_bystanders(ticks: Ticks, going: Bools, stalled: Bools) -> Bools:

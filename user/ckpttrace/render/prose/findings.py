@@ -9,6 +9,8 @@ from ckpttrace.model.report import Report
 from ckpttrace.model.waits import Waits
 
 _MOST_NAMED = 4
+# Ten turns of a slow hard disk.
+_SLOW_FLUSH_S = 0.1
 _STORAGE = ("IO:", "LWLock:WAL")
 
 
@@ -59,7 +61,9 @@ def verdict(report: Report) -> list[str]:
             and not lost
             and not any(each.lost_s or each.cause == "not-checkpoint" for each in report.findings)
         )
-        return [f"Clients were busy for {busy} and never stalled."] if unfelt else []
+        return (
+            [f"Clients were busy for {busy} and never fell below half of their usual pace."] if unfelt else []
+        )
     calls = [call for each in report.recordings if each.waits for call in each.waits.slow_calls]
     if hanging := max((call.seconds for call in calls if not call.returned and call.seconds >= 1), default=0):
         return [
@@ -67,10 +71,10 @@ def verdict(report: Report) -> list[str]:
             "Record until it returns."
         ]
     every = [each.waits for each in report.recordings if each.waits]
-    if (stuck := sum(_stuck_s(waits) for waits in every if waits.lost_s is None)) >= 2:
+    if doubt := next(filter(None, map(_doubt, every)), None):
         return [
-            f"No finding, but for {units.duration(stuck)} clients waited and no progress was seen. With no "
-            "usual rate to compare with, that cannot be judged. Record until the load runs again."
+            f"No finding, but {doubt}. The whole recording may lie inside a stall. Record for longer, so "
+            "that it includes better seconds to compare with."
         ]
     blind = " Without SQL, a wait for a lock looks like a lull." * any(
         waits.progress == "wal-flushes" for waits in every
@@ -88,10 +92,17 @@ def verdict(report: Report) -> list[str]:
     return []
 
 
-def _stuck_s(waits: Waits) -> float:
-    series = waits.series
-    points = zip(series.seconds, series.progress_per_s, series.waiting, strict=True) if series else ()
-    return sum(seconds for seconds, progress, waiting in points if progress == 0 and (waiting or 0) >= 0.5)
+def _doubt(waits: Waits) -> str | None:
+    """What speaks against health in a recording with no stall."""
+    slow = [each for each in waits.phases if (each.wal_flush.p50_s or 0) >= _SLOW_FLUSH_S]
+    if sum(each.wal_flush.total_s for each in slow) > waits.busy_s / 2 >= 0.75:
+        typical = max(slow, key=lambda each: each.wal_flush.total_s).wal_flush.p50_s
+        return f"a WAL flush typically took {units.duration(typical)}"
+    if waits.lost_s is None and (series := waits.series):
+        points = zip(series.seconds, series.waiting, strict=True)
+        if (held := sum(seconds for seconds, waiting in points if (waiting or 0) >= 1)) >= 1.5:
+            return f"for {units.duration(held)} clients waited, with too little progress to judge"
+    return None
 
 
 def _lead(judged: list[Waits]) -> str:
@@ -108,7 +119,8 @@ def _lead(judged: list[Waits]) -> str:
     for event, weight in others.most_common(1):
         if weight > max(storage, running):
             return f"Clients waited mostly in {event}. That wait also grows when its holder is short of CPU."
-    if storage > running:
+    # Without wait events, it takes slow calls to make a stall.
+    if storage > running or not waits:
         return (
             "Clients waited for storage: see the slowest calls. A disk that is always near its limit looks "
             "like that, and so does one that is shared with other machines."
