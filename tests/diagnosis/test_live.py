@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.live
 
 
-@pytest.mark.parametrize("cause", ["not-checkpoint", "many-files", "hint-bits"])
+@pytest.mark.parametrize("cause", ["not-checkpoint", "many-files", "frequent-checkpoints"])
 def test_the_planted_cause_is_found_and_its_twin_is_cleared_of_it(tmp_path, cause):
     lab = [sys.executable, "-m", "ckpttrace", "lab", f"cause-{cause}", "--repeats=1", "--json"]
     runs = json.loads(subprocess.check_output([*lab, "-o", tmp_path / "lab"]))["runs"]

@@ -10,6 +10,7 @@ import jsonschema
 import pytest
 
 from ckpttrace.assemble import Options, build_report
+from ckpttrace.assemble.anonymize import Aliases
 from ckpttrace.lab import experiment
 from ckpttrace.model.findings import Cause
 from ckpttrace.render.console import make_console
@@ -79,7 +80,7 @@ def test_the_limits_that_were_set_are_the_ones_found():
 
 def test_the_neighbour_is_named_unless_the_report_is_anonymous():
     assert report("noisy-neighbour").findings[0].processes == ["dd"]
-    hidden = build_report([TRACES / "noisy-neighbour.planted.data"], Options(anonymize=True)).findings[0]
+    hidden = build_report([TRACES / "noisy-neighbour.planted.data"], Options(aliases=Aliases())).findings[0]
     assert hidden.cause == "noisy-neighbour"
     assert "dd" not in f"{hidden.summary} {hidden.evidence} {hidden.advice}".replace(",", " ").split()
 
