@@ -146,6 +146,14 @@ def test_says_when_everything_fits_the_dirty_window():
     assert "The pages of unsorted fitted in the dirty window" in said
 
 
+def test_settings_that_do_not_fit_go_on_below_with_whole_names():
+    names = [f"a_setting_with_long_name_{n}" for n in range(5)]
+    variants = {f"variant-{n}": report(checkpoint(), settings=dict.fromkeys(names, str(n))) for n in range(7)}
+    shown = printed(show_comparison, compare(runs(**variants))).split("Settings that")[1].split("Figures")[0]
+    assert set(shown.split()) >= {*names, *variants}
+    assert max(map(cell_len, shown.splitlines())) <= 80
+
+
 def test_a_sweep_pairs_each_variant_with_the_one_most_like_it():
     variants = {
         f"{order} {limit}": report(checkpoint(), settings={"sort": order, "limit": limit, "fsync": "on"})

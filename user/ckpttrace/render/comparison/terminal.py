@@ -81,7 +81,7 @@ def settings(comparison: Comparison) -> list[RenderableType]:
     lines = [["", *(variant.name for variant in comparison.variants)], *rows]
     # The longer side goes down the page.
     headers, *body = lines if len(lines) > len(lines[0]) else map(list, zip(*lines, strict=True))
-    return [heading("Settings that differ"), table(headers, body, align="l" * len(headers))]
+    return [heading("Settings that differ"), _Settings(headers, body)]
 
 
 def _figures(comparison: Comparison) -> list[RenderableType]:
@@ -133,11 +133,7 @@ class _Columns:
         widths = [
             self._widths([entries[index] for _, entries in rows], index) for index in range(len(self.names))
         ]
-        pages: list[list[int]] = [[]]
-        for index in range(len(self.names)):
-            if pages[-1] and sum(sum(widths[i]) + _GAP for i in [*pages[-1], index]) > room:
-                pages.append([])
-            pages[-1].append(index)
+        pages = _pages([sum(width) for width in widths], room)
         for page in pages:
             if page is not pages[0]:
                 yield BLANK
@@ -161,6 +157,31 @@ class _Columns:
         change = max(len(entry.change) + bool(entry.change) for entry in entries)
         value = max(cell_len(self.names[index]) - spread - change, *(len(entry.value) for entry in entries))
         return value, spread, change
+
+
+@dataclass(frozen=True)
+class _Settings:
+    """Columns that do not fit go on below, so that no name is broken."""
+
+    headers: list[str]
+    body: list[list[str]]
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        first, *widths = (max(map(cell_len, column)) for column in zip(self.headers, *self.body, strict=True))
+        for number, page in enumerate(_pages(widths, options.max_width - first)):
+            headers, *body = ([row[0], *(row[1 + i] for i in page)] for row in (self.headers, *self.body))
+            if number:
+                yield BLANK
+            yield table(headers, body, align="l" * len(headers))
+
+
+def _pages(widths: Sequence[int], room: int) -> list[list[int]]:
+    pages: list[list[int]] = [[]]
+    for index in range(len(widths)):
+        if pages[-1] and sum(widths[i] + _GAP for i in [*pages[-1], index]) > room:
+            pages.append([])
+        pages[-1].append(index)
+    return pages
 
 
 def _right(value: str, width: int) -> str:
