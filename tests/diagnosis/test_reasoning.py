@@ -1,6 +1,7 @@
 """Verdicts on made-up servers, for what the lab cannot plant or cannot repeat on demand."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -280,3 +281,9 @@ def test_commits_that_are_slow_throughout_are_not_called_healthy():
 def test_without_sql_an_unexplained_stall_is_one_of_storage():
     (said,) = verdict(reported(Server(sql=False, slow=[(9, 10.8, 300)]).trace()))
     assert "Clients waited for storage" in said
+
+
+def test_a_finding_beside_an_unexplained_stall_is_not_followed_by_no_finding():
+    report = reported(Server(slow=[(9, 10.8, 300)]).trace())
+    (said,) = verdict(replace(report, findings=stuck(("Lock:relation", 4)).findings))
+    assert said.startswith("Besides, 1.")

@@ -52,7 +52,11 @@ def verdict(report: Report) -> list[str]:
     explained = sum(each.lost_s or 0 for each in report.findings if each.effect_of is None)
     if lost - explained >= max(1, lost / 2):
         left = units.duration(lost - explained)
-        opening = f"Another {left}" if explained else f"No finding, though {left}"
+        opening = (
+            f"{'Another' if explained else 'Besides,'} {left}"
+            if report.findings
+            else f"No finding, though {left}"
+        )
         return [f"{opening} of progress was lost in stalls that nothing traced explains. {_lead(judged)}"]
     busy = units.duration(sum(waits.busy_s for waits in judged))
     if report.findings:
