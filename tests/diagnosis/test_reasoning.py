@@ -287,3 +287,21 @@ def test_a_finding_beside_an_unexplained_stall_is_not_followed_by_no_finding():
     report = reported(Server(slow=[(9, 10.8, 300)]).trace())
     (said,) = verdict(replace(report, findings=stuck(("Lock:relation", 4)).findings))
     assert said.startswith("Besides, 1.")
+
+
+def starved(*waits):
+    """A slow application leaves two transactions open for three seconds, while one session awaits a lock."""
+    notes, done = [], 0
+    for n in range(12):
+        slow = 5 <= n < 8
+        done += 0 if slow else 100
+        notes.append(note(n, done, [("Lock:advisory", 0.7 if n == 3 else 1), *waits * slow]))
+        notes[-1]["waits"] += [{"state": "idle in transaction", "backends": 2}] * slow
+    return reported(made_up(12, notes=notes))
+
+
+def test_a_session_that_always_waits_for_a_lock_is_not_blamed_for_a_slow_application():
+    assert starved().recordings[0].waits.stalls == []
+    report = starved(("IO:WALSync", 0.6))
+    assert report.findings == []
+    assert "idle in a transaction" in verdict(report)[0]

@@ -15,6 +15,7 @@ _SOMEONE = 0.5
 _CALM = 0.75
 # Below this share of the usual progress, nothing is merely slow.
 HALT = 0.05
+ROW_LOCKS = ("Lock:transactionid", "Lock:tuple")
 # In a stall a transaction takes twice as long or more, less what the sampling of clients may be off by.
 _SLOWER = 1.5
 # A disk that completes this many reads in a tick has not stopped.
@@ -96,14 +97,15 @@ def _one_long_statement(ticks: Ticks, going: Bools, usual: float, reads: Floats 
 def _only_bystanders(ticks: Ticks, going: Bools, stalled: Bools) -> Bools:
     """Sessions that wait for a lock before and after a lull as well do not make it a stall."""
     locked, idle = clients_in(ticks, ("Lock:",)), clients_in(ticks, ("idle in transaction",))
+    queueing = clients_in(ticks, ROW_LOCKS) > 0
     good, found = np.flatnonzero(going), np.zeros(len(ticks), np.bool_)
     for run in runs(stalled):
         at = int(np.searchsorted(good, run.start))
         around = good[max(at - 2, 0) : at + 2]
-        if standing := np.floor(locked[around].min() + 1e-6):
+        if standing := np.floor(np.median(locked[around]) + 1e-6):
             # One client of a queue for a row may be the one that went idle with it.
-            newcomers = ticks.waiting[run] - standing + np.maximum(idle[run] - idle[around].min(), 0)
-            found[run] = newcomers < _SOMEONE
+            holders = np.maximum(idle[run] - idle[around].min(), 0) * queueing[run]
+            found[run] = ticks.waiting[run] - standing + holders < _SOMEONE
     return found
 
 

@@ -113,8 +113,8 @@ def _claim(case: Case, series: _Series) -> Claim:
         figures["interval_s"] = median(series.gaps)
         evidence.append(
             f"{len(series.gaps):,} of {len(case.serving):,} checkpoints were started by "
-            f"{'WAL volume' if by_wal else 'a request'}, typically {units.duration(figures['interval_s'])} "
-            "after the one before."
+            f"{'WAL volume' if by_wal else 'a request'} soon after the one before, typically "
+            f"{units.duration(figures['interval_s'])}."
         )
     if case.report.log and (warned := case.report.log.too_frequent) and by_wal:
         evidence.append(

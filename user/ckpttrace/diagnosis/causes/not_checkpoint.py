@@ -11,7 +11,7 @@ from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Victim
 from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.stalls import HALT, clients_in, mean_events
+from ckpttrace.analysis.waits.stalls import HALT, ROW_LOCKS, clients_in, mean_events
 from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
@@ -23,7 +23,7 @@ _LONG_HALT_S = 2 * NOTICEABLE_S
 _BURST = 4
 _PAGE = 8192
 # Programs wait for an advisory lock on purpose, as when they elect a leader.
-_BLOCKING = ("Lock:relation", "Lock:transactionid", "Lock:tuple", "IPC:SyncRep")
+_BLOCKING = ("Lock:relation", *ROW_LOCKS, "IPC:SyncRep")
 
 
 def explain(blame: Blame) -> Claim | None:
@@ -165,12 +165,16 @@ def _event(blame: Blame, halted: bool) -> Claim | None:
     backends = during[event]
     if not halted and usual.get(event, 0) > backends / 10:
         return None
+    idle = during.get("idle in transaction", 0)
+    # If nobody joined the wait, it is a bystander's, unless it is for a row whose holder went idle.
+    if backends < usual.get(event, 0) + 0.5 and not (event in ROW_LOCKS and idle >= 0.5):
+        return None
     evidence = [
         f"For {units.duration(blame.seconds)}, {units.factor(backends)} clients on average waited in "
         f"{event}, against {units.factor(usual.get(event, 0))} otherwise. No slow write or flush accounts "
         "for that."
     ]
-    if idle := during.get("idle in transaction", 0):
+    if idle >= 0.5:
         evidence.append(f"Meanwhile {units.factor(idle)} were idle in a transaction.")
     if blame.checkpoints:
         evidence.append(_coincidence(blame))

@@ -112,17 +112,19 @@ def _doubt(waits: Waits) -> str | None:
 def _lead(judged: list[Waits]) -> str:
     """Where to look, going by what the clients waited for."""
     waits = [(wait, stall.lost_s) for each in judged for stall in each.stalls for wait in stall.waits]
-    storage, running = (
+    storage, running, idle = (
         sum(wait.backends * lost_s for wait, lost_s in waits if wait.event.startswith(events))
-        for events in (_STORAGE, ("running",))
+        for events in (_STORAGE, ("running",), ("idle in transaction",))
     )
     others = Counter[str]()
     for wait, lost_s in waits:
         if ":" in wait.event and not wait.event.startswith((*_STORAGE, "Client:", "Timeout:")):
             others[wait.event] += wait.backends * lost_s  # type: ignore[assignment]
     for event, weight in others.most_common(1):
-        if weight > max(storage, running):
+        if weight > max(storage, running, idle):
             return f"Clients waited mostly in {event}. That wait also grows when its holder is short of CPU."
+    if idle > max(storage, running):
+        return "Clients were mostly idle in a transaction: look at the application, its CPU and the network."
     # Without wait events, it takes slow calls to make a stall.
     if storage > running or not waits:
         return (
