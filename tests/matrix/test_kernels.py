@@ -42,7 +42,10 @@ def test_hints(machine, run):
     assert checkpoint["io"]["sync_file_range_calls"] >= round_.pages * len(round_.stacks) // 32
     senders = {(one["who"], one["how"]): one["bytes"] for one in checkpoint["io"]["submitters"]}
     in_place = sum(stack.filesystem != "btrfs" for stack in round_.stacks)
-    assert senders["checkpointer", "sync_file_range"] >= round_.pages * PAGE * in_place
+    taken = min(
+        senders.get(("flusher", "periodic"), 0), 32 * PAGE
+    )  # it can come between a write and its hint
+    assert senders["checkpointer", "sync_file_range"] + taken >= round_.pages * PAGE * in_place
 
 
 @on("Flusher passes and dirty throttling", GUESTS)
