@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import pytest
 
+from ckpttrace.diagnosis import diagnose
 from ckpttrace.diagnosis.case import Claim, Conditions
 from ckpttrace.diagnosis.causes import CAUSES
+from ckpttrace.model.report import Report
 from ckpttrace.render.prose.findings import verdict
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.blocks import make_json_block
@@ -30,6 +32,7 @@ from tests.diagnosis.support import (
     reported,
     roots,
 )
+from tests.render import reports as made
 from tests.trace.support import START, at, made_up
 
 IMMEDIATE = 0x4 | 0x8 | 0x20
@@ -305,3 +308,18 @@ def test_a_session_that_always_waits_for_a_lock_is_not_blamed_for_a_slow_applica
     report = starved(("IO:WALSync", 0.6))
     assert report.findings == []
     assert "idle in a transaction" in verdict(report)[0]
+
+
+def test_a_server_that_recovered_is_not_called_healthy():
+    (said,) = verdict(reported(Server(checkpoints=[(3, 1, 0.01, 0x2)]).trace()))
+    assert "recovery" in said and "healthy" not in said
+
+
+@pytest.mark.parametrize(("seconds", "expected"), [(60, ["frequent-checkpoints"]), (5, [])])
+def test_checkpoints_are_frequent_only_within_one_recording(seconds, expected):
+    starts = [made.START_S + 10 * n for n in range(6)]
+    report = Report(
+        checkpoints=[made.checkpoint(n, start_s=s + 1, causes=["wal"]) for n, s in enumerate(starts, 1)],
+        recordings=[made.recording(start_s=start, seconds=seconds) for start in starts],
+    )
+    assert roots(diagnose(report)) == expected

@@ -82,12 +82,22 @@ def _started_by(checkpoint: Checkpoint) -> str | None:
     return "wal" if "wal" in causes else "requested" if causes & {"force", "immediate", "wait"} else None
 
 
+def _one_server(case: Case, first_s: float, second_s: float) -> bool:
+    """Two traces may be of two servers, so only a log vouches for a gap between them."""
+    recordings = case.report.recordings
+    return (
+        bool(case.report.log)
+        or len(recordings) < 2
+        or any(each.start_s <= first_s and second_s <= each.start_s + each.seconds for each in recordings)
+    )
+
+
 def _series(case: Case) -> list[_Series]:
     pairs = [
         (after, after.start_s - before.start_s)
         for before, after in pairwise(case.serving)
         if before.start_s and after.start_s and after.number == before.number + 1
-        if "start-not-seen" not in before.partial
+        if "start-not-seen" not in before.partial and _one_server(case, before.start_s, after.start_s)
     ]
     timed = [gap for each, gap in pairs if each.causes == ["time"]]
     known = [amount(seen.settings.get("checkpoint_timeout")) for seen in case.observed]

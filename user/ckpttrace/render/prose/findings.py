@@ -74,6 +74,11 @@ def verdict(report: Report) -> list[str]:
             f"No finding yet, but a sync had run for {units.duration(hanging)} when the recording ended. "
             "Record until it returns."
         ]
+    if recovered := next((each for each in report.checkpoints if "end-of-recovery" in each.causes), None):
+        return [
+            f"No finding, but the server went through recovery, as after a crash, before checkpoint "
+            f"{recovered.number}. Its log says why."
+        ]
     every = [each.waits for each in report.recordings if each.waits]
     if doubt := next(filter(None, map(_doubt, every)), None):
         return [
