@@ -126,7 +126,9 @@ def test_a_paced_checkpoint_naps_and_a_forced_one_does_not(life):
 def test_wal_is_written_by_the_roles_that_write_it(life):
     calls = life.trace.table(Kind.CALL, where=lambda calls: calls.owner == Owner.WAL)
     paths = {file: life.trace.files[file].path for file in set(calls.file.tolist())}
-    segments = calls[[len(paths[file]) == 24 for file in calls.file.tolist()] & (calls.result > 1)]
+    # A new segment keeps the name that it was made under until it is announced again.
+    files = [file for file, path in paths.items() if len(path) == 24 or path.startswith("xlogtemp")]
+    segments = calls[[file in files for file in calls.file.tolist()] & (calls.result > 1)]
     assert Role.BACKEND in segments.role
     assert set(segments.role.tolist()) <= {
         *(Role.BACKEND, Role.WALWRITER, Role.CHECKPOINTER, Role.STARTUP, Role.BGWRITER)
