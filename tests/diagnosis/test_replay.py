@@ -3,19 +3,23 @@
 import functools
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
 import jsonschema
 import pytest
 
+from ckpttrace.analysis.waits import observe
 from ckpttrace.assemble import Options, build_report
 from ckpttrace.assemble.anonymize import Aliases
+from ckpttrace.diagnosis import diagnose
 from ckpttrace.lab import experiment
 from ckpttrace.model.findings import Cause
 from ckpttrace.render.console import make_console
 from ckpttrace.render.json_output import report_schema, to_json
 from ckpttrace.render.terminal import print_report
+from ckpttrace.sources.trace import Trace
 
 TRACES = Path(__file__).parent / "traces"
 every_cause = pytest.mark.parametrize("cause", get_args(Cause))
@@ -88,6 +92,13 @@ def test_the_neighbour_is_named_unless_the_report_is_anonymous():
 @pytest.mark.parametrize("cause", ["flush-overhead", "hint-bits"])
 def test_a_cost_that_needs_a_second_run_is_only_possible_without_one(cause):
     assert report(cause).findings[0].confidence == "possible"
+
+
+@pytest.mark.parametrize(("flushes_per_s", "causes"), [(30, ["hint-bits"]), (41, [])])
+def test_commits_that_are_flushed_promptly_are_not_called_late(flushes_per_s, causes):
+    seen = observe(Trace.open(TRACES / "hint-bits.planted.data"))
+    seen = replace(seen, calls=replace(seen.calls, flushes=flushes_per_s * seen.ticks.seconds))
+    assert [each.cause for each in diagnose(report("hint-bits"), [seen])] == causes
 
 
 def test_a_second_run_makes_flush_overhead_likely():

@@ -15,6 +15,8 @@ _SETTINGS = ("synchronous_commit", "wal_writer_delay", "wal_writer_flush_after")
 # transaction, with its hot rows, comes to about ten even when WAL is flushed promptly.
 _SOARING = 25
 _FEWEST_TPS = 100
+# Commits that are flushed this often are not late, however many look-ups their readers make.
+_PROMPT_FLUSHES_PER_S = 40
 _PROMPT = {"wal_writer_delay": "10ms", "wal_writer_flush_after": "1MB"}
 
 
@@ -33,6 +35,8 @@ def notice(case: Case) -> Iterator[Chain]:
             continue
         transactions = float(np.nansum((seen.ticks.transactions * seen.ticks.seconds)[busy]))
         per_flush = transactions / max(float(seen.calls.flushes[busy].sum()), 1)
+        if seen.calls.flushes[busy].sum() >= _PROMPT_FLUSHES_PER_S * seen.ticks.seconds[busy].sum():
+            continue
         # Sessions can set it for themselves. One flush serves at most one waiting commit of each client.
         if per_flush <= 2 * max(float(np.nan_to_num(seen.ticks.active).max()), 1):
             continue
