@@ -1,6 +1,6 @@
 # make           build; the command is then .venv/bin/ckpttrace
 # make demo      record and explain the checkpoints of a throwaway server
-# make test      run every test, the live ones included
+# make test      run the tests, the live ones included; PYTEST_FLAGS=--lengthy adds the slowest
 # make lint      run the linters and the type checker
 # make wheel     build a wheel with the recorder inside, into dist/
 # make deb       build a Debian package, into dist/
@@ -45,8 +45,7 @@ demo:
 test:
 	@scripts/setup.sh test
 	@$(MAKE) --no-print-directory .venv/.dev-installed recorder
-	$(AS_ROOT) scripts/build-postgres.sh 15
-	$(AS_ROOT) CI="$(CI)" $(BIN)/pytest -p no:cacheprovider -ra $(PYTEST_FLAGS)
+	$(AS_ROOT) CI="$(CI)" scripts/run-tests.sh $(PYTEST_FLAGS)
 
 lint:
 	@scripts/setup.sh test

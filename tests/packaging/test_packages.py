@@ -128,6 +128,7 @@ def test_pipx_builds_the_recorder_from_a_git_url(host, builds):
     record_a_checkpoint(host, ".local/bin/ckpttrace record", ".local/bin/ckpttrace report")
 
 
+@pytest.mark.lengthy
 def test_after_pip_install_user_root_finds_it_too(host, wheel, venv):
     host.run(
         f"""export PYTHONUSERBASE=$PWD/base PYTHONPATH=$(echo source/build/tools/lib/*/site-packages)
@@ -161,6 +162,7 @@ def test_with_no_clang_it_installs_and_reads(host, venv):
 
 
 @pytest.mark.supports("Packages", "make install")
+@pytest.mark.lengthy
 def test_make_install_and_uninstall(host):
     files = "find /usr/local -name '*ckpttrace*' -prune"
     host.run("make -C source -j2 install")
@@ -189,6 +191,7 @@ def deb(host):
 
 
 @pytest.mark.supports("Packages", ".deb")
+@pytest.mark.lengthy
 def test_after_the_deb_plain_sudo_records(host, deb):
     with host.without(*TOOLCHAIN):
         record_a_checkpoint(host, "sudo ckpttrace record", "ckpttrace report")
@@ -205,6 +208,7 @@ def test_after_the_deb_plain_sudo_records(host, deb):
     assert "belongs to a package" in refused.stderr
 
 
+@pytest.mark.lengthy
 def test_the_man_page_has_every_command(host, deb):
     page = host.attempt("man --warnings ckpttrace")
     assert (page.returncode, page.stderr) == (0, "")
@@ -216,6 +220,7 @@ def test_the_man_page_has_every_command(host, deb):
     ("typed", "offered"),
     [("doc", "doctor"), ("record --force-c", "--force-checkpoint"), ("report /srv/ori", "/srv/origin")],
 )
+@pytest.mark.lengthy
 def test_bash_completes(host, deb, typed, offered):
     words = f"ckpttrace {typed}"
     script = f"""set +eu; . /usr/share/bash-completion/bash_completion; __load_completion ckpttrace
@@ -224,6 +229,7 @@ def test_bash_completes(host, deb, typed, offered):
     assert host.run(script).split() == [offered]
 
 
+@pytest.mark.lengthy
 def test_zsh_finds_its_completion(host, deb):
     script = "autoload compinit; compinit -u -D; autoload +X $_comps[ckpttrace]; functions $_comps[ckpttrace]"
     assert "--force-checkpoint" in host.run(f"zsh -fc '{script}'")

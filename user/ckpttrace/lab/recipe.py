@@ -42,7 +42,7 @@ class GuestRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     required: bool = False
     kernel: str = "6.12"
     memory: str = "2GB"
-    cpus: int = 2
+    cpus: int = 1
     kvm: bool = False
     disk: DiskModel = HardDisk()
     wal_disk: DiskModel | None = None

@@ -99,7 +99,7 @@ class Disk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Guest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kernel: str = "6.12"  # a key of kernels.SUITES, or a folder that holds an unpacked kernel
     memory_mb: int = 2048
-    cpus: int = 2
+    cpus: int = 1
     kvm: bool = False
     disks: tuple[Disk, ...] = ()
     sysctl: dict[str, int | str] = {}
