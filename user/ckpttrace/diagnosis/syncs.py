@@ -4,13 +4,21 @@ from collections.abc import Sequence
 from statistics import median
 
 from ckpttrace import units
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, numbers, sync_period, sync_seconds
+from ckpttrace.diagnosis.case import (
+    NOTICEABLE_S,
+    PAGE_BYTES,
+    Case,
+    Chain,
+    Claim,
+    numbers,
+    sync_period,
+    sync_seconds,
+)
 from ckpttrace.model.checkpoint import Checkpoint
 
 # A disk sends this much in about the time that an fsync costs anyway.
 SMALL_FILE_BYTES = 1 << 20
 
-_PAGE = 8192
 _MANY = 300
 # A journal commit and a cache flush on a hard disk. An fsync that takes longer has data to wait for.
 _SMALL_FSYNC_S = 0.05
@@ -26,7 +34,7 @@ def is_spread(checkpoint: Checkpoint) -> bool:
 
 def bytes_per_file(checkpoint: Checkpoint) -> float:
     """What each fsync had to send. A log gives only what was written, which is the most that it can be."""
-    io, size = checkpoint.io, (checkpoint.buffers or 0) * _PAGE
+    io, size = checkpoint.io, (checkpoint.buffers or 0) * PAGE_BYTES
     if io and io.backlog_at_sync_bytes is not None:
         size = io.backlog_at_sync_bytes + (io.inherited_bytes or 0)
     return size / max(_files(checkpoint), 1)

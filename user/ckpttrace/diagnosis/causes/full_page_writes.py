@@ -13,7 +13,7 @@ from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.stalls import runs
 from ckpttrace.analysis.waits.summary import mean, per_transaction
 from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, numbers, periods_of
+from ckpttrace.diagnosis.case import PAGE_BYTES, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.causes import frequent_checkpoints
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
@@ -120,7 +120,7 @@ def _surges(case: Case, seen: Observed) -> _Surges | None:
     # An image is 8 kB at most, so too few of them cannot be what made WAL grow.
     if (
         images is not None
-        and images * 8192 < ((per_transaction(ticks, ticks.wal_bytes, chosen) or 0) - low) / 2
+        and images * PAGE_BYTES < ((per_transaction(ticks, ticks.wal_bytes, chosen) or 0) - low) / 2
     ):
         return None
     return _Surges(each, chosen, rest)

@@ -15,13 +15,21 @@ from ckpttrace.analysis.waits.stalls import HALT, ROW_LOCKS, clients_in, mean_ev
 from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
+from ckpttrace.diagnosis.case import (
+    NOTICEABLE_S,
+    PAGE_BYTES,
+    Case,
+    Chain,
+    Claim,
+    Conditions,
+    numbers,
+    periods_of,
+)
 from ckpttrace.model.findings import Confidence
 
 _LONG_HALT_S = 2 * NOTICEABLE_S
 # Times the usual rate of WAL.
 _BURST = 4
-_PAGE = 8192
 # Programs wait for an advisory lock on purpose, as when they elect a leader.
 _BLOCKING = ("Lock:relation", *ROW_LOCKS, "IPC:SyncRep")
 
@@ -146,12 +154,12 @@ def _wal_burst(blame: Blame) -> Claim | None:
         float((rate * ticks.seconds)[near].sum()) for rate in (ticks.wal_bytes, ticks.page_images)
     )
     extra = made - usual * float(ticks.seconds[near].sum())
-    if not (min(extra, strain.bytes) >= _BURST * usual * blame.seconds and images * _PAGE < extra / 2):
+    if not (min(extra, strain.bytes) >= _BURST * usual * blame.seconds and images * PAGE_BYTES < extra / 2):
         return None
     evidence = [
         blame.waited(f"were busy with {units.size(strain.bytes)} of WAL"),
         f"The server usually writes {units.size(usual)}/s of it. Page images were at most "
-        f"{units.percent(images * _PAGE / extra)} of the excess.",
+        f"{units.percent(images * PAGE_BYTES / extra)} of the excess.",
     ]
     return _claim("A burst of WAL that no checkpoint caused held up the commits.", evidence, "wal")
 
