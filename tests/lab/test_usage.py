@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import sys
 
 import pytest
 
@@ -66,11 +68,16 @@ def test_what_cannot_run_is_refused_before_a_folder_is_made(capsys, tmp_path, wo
     assert not list(tmp_path.iterdir())
 
 
-def test_without_root_it_gives_the_command_to_type(capsys, monkeypatch):
+@pytest.mark.parametrize(
+    ("program", "typed"),
+    [("/usr/bin/ckpttrace", "ckpttrace"), ("/opt/ckpttrace/__main__.py", f"{sys.executable} -m ckpttrace")],
+    ids=["installed", "as a module"],
+)
+def test_without_root_it_gives_the_command_to_type(capsys, monkeypatch, program, typed):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    monkeypatch.setattr("sys.argv", ["ckpttrace", "lab", "sort"])
+    monkeypatch.setattr("sys.argv", [program, "lab", "sort"])
     assert main(["lab", "sort"]) == 1
-    assert "sudo ckpttrace lab sort" in capsys.readouterr().err
+    assert re.search(f"run: sudo .*{re.escape(typed)} lab sort", capsys.readouterr().err)
 
 
 def test_a_folder_in_use_is_left_alone(capsys, tmp_path):

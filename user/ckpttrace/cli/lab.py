@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import os
-import shlex
 import sys
 import textwrap
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from rich import progress as bars
 
 from ckpttrace import units
+from ckpttrace.capture.sudo import sudo_hint
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import experiment as experiments
 from ckpttrace.lab import places, signals, workspace
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
         raise UsageProblem("--append needs the folder to add to", "name it with -o FOLDER")
     results = Results(experiment, args.output, append=args.append)
     if os.geteuid() != 0:
-        raise Problem("the lab needs root, to trace and to mount", f"run: sudo {shlex.join(sys.argv)}")
+        raise Problem("the lab needs root, to trace and to mount", sudo_hint())
     try:
         with signals.stop_once():
             for leftover in workspace.sweep():
