@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 UNKNOWN = "?"
+# A trace counts time in nanoseconds.
+SECOND = 1_000_000_000
 
 _SIZES = ("B", "kB", "MB", "GB", "TB", "PB")
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from ckpttrace.capture.accounts import Account, file_access_of
 from ckpttrace.errors import Problem, UsageProblem
 
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
+NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 class Stream:
@@ -46,7 +46,7 @@ class TraceFile:
                 # Held open, so that every later step happens in this same directory.
                 self._directory = os.open(self._folder or ".", os.O_PATH | os.O_DIRECTORY)
                 self._existing_size()
-                self.fd = os.open(self._draft, _CREATE, 0o600, dir_fd=self._directory)
+                self.fd = os.open(self._draft, NEW_FILE, 0o600, dir_fd=self._directory)
         except (OSError, Problem) as error:
             if self._directory >= 0:
                 os.close(self._directory)
@@ -100,7 +100,7 @@ class TraceFile:
             backup = f"{self._leaf}.old" + (f".{number}" if number > 1 else "")
             # Creating the name claims it: rename alone would replace an older backup.
             with suppress(FileExistsError):
-                os.close(os.open(backup, _CREATE, 0o600, dir_fd=self._directory))
+                os.close(os.open(backup, NEW_FILE, 0o600, dir_fd=self._directory))
                 break
         try:
             self._rename(self._leaf, backup)

@@ -4,7 +4,6 @@ import argparse
 import os
 import sys
 
-from ckpttrace.capture.live.display import top
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
@@ -13,6 +12,7 @@ from ckpttrace.cli.capture_options import (
     sql_options,
 )
 from ckpttrace.errors import UsageProblem
+from ckpttrace.live.display import top
 from ckpttrace.text import printable
 
 

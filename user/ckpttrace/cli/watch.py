@@ -6,9 +6,6 @@ from collections.abc import Callable
 from contextlib import closing
 
 from ckpttrace.capture.accounts import caller
-from ckpttrace.capture.live.archive import Archive, Limits
-from ckpttrace.capture.live.flight import Span
-from ckpttrace.capture.live.watching import WatchPlan, watch
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
@@ -20,6 +17,9 @@ from ckpttrace.cli.capture_options import (
     sql_options,
 )
 from ckpttrace.errors import UsageProblem
+from ckpttrace.live.archive import Archive, Limits
+from ckpttrace.live.flight import Span
+from ckpttrace.live.watching import WatchPlan, watch
 from ckpttrace.model.live import Thresholds
 
 

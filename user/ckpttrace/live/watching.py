@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from ckpttrace.capture import events as ev
 from ckpttrace.capture.cluster import Cluster
 from ckpttrace.capture.console import Console, clock
-from ckpttrace.capture.live.analyst import Analyst, Job, Message
-from ckpttrace.capture.live.archive import Archive
-from ckpttrace.capture.live.feed import Feed
-from ckpttrace.capture.live.flight import FlightRecorder, Span
 from ckpttrace.capture.recorder import RecorderOptions
 from ckpttrace.capture.signals import signals_to
 from ckpttrace.capture.sql.link import SqlOptions
 from ckpttrace.errors import Problem
+from ckpttrace.live.analyst import Analyst, Job, Message
+from ckpttrace.live.archive import Archive
+from ckpttrace.live.feed import Feed
+from ckpttrace.live.flight import FlightRecorder, Span
 from ckpttrace.model.live import Thresholds, Trigger
 from ckpttrace.sources.trace.blocks import Block
 from ckpttrace.units import duration, listing, plural

@@ -53,7 +53,7 @@ class Analyst:
         self._closed = False
         self._complaints: deque[bytes] = deque(maxlen=1)
         self._process = python_child(
-            "ckpttrace.capture.live.worker", msgspec.json.encode(job).decode(), stderr=subprocess.PIPE
+            "ckpttrace.live.worker", msgspec.json.encode(job).decode(), stderr=subprocess.PIPE
         )
         self._listener = threading.Thread(target=self._complaints.extend, args=[self._process.stderr])
         self._listener.daemon = True

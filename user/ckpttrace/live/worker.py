@@ -12,8 +12,8 @@ from ckpttrace.analysis.live.tracker import Step, Tracker
 from ckpttrace.analysis.live.triggers import Triggers
 from ckpttrace.analysis.live.view import Viewer
 from ckpttrace.capture.accounts import become, nobody
-from ckpttrace.capture.live.analyst import STATE, Job, Message
-from ckpttrace.capture.live.metrics import Metrics
+from ckpttrace.live.analyst import STATE, Job, Message
+from ckpttrace.live.metrics import Metrics
 from ckpttrace.model.live import LiveCheckpoint, LiveView
 from ckpttrace.sources.trace.blocks import Damaged, read_blocks
 

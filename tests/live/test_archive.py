@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from ckpttrace.capture.accounts import caller
-from ckpttrace.capture.live.archive import Archive, Limits
 from ckpttrace.errors import Problem
+from ckpttrace.live.archive import Archive, Limits
 
 
 def opened(folder, keep=50, max_size=0, min_free=0):

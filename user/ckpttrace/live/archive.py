@@ -12,12 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ckpttrace.capture.accounts import Account, file_access_of
+from ckpttrace.capture.output import NEW_FILE
 from ckpttrace.errors import Problem
 from ckpttrace.units import listing, size
 
 # Only files named like this are ever removed, so renaming a trace keeps it.
 _OURS = re.compile(r"ckpttrace-[0-9]{8}T[0-9]{6}Z-[a-z-]+(?:\.[0-9]+)?\.data")
-_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class Archive:
                 self._hold_folder()
                 # Better to learn now than in the night that nothing can be saved.
                 trial = f".ckpttrace-{os.urandom(6).hex()}"
-                os.close(os.open(trial, _CREATE, 0o600, dir_fd=self._directory))
+                os.close(os.open(trial, NEW_FILE, 0o600, dir_fd=self._directory))
                 os.unlink(trial, dir_fd=self._directory)
         except OSError as error:
             self.close()
@@ -123,7 +123,7 @@ class Archive:
             for number in itertools.count(1):
                 name = stem + (f".{number}" if number > 1 else "") + ".data"
                 with suppress(FileExistsError):
-                    return name, os.open(name, _CREATE, 0o600, dir_fd=self._directory)
+                    return name, os.open(name, NEW_FILE, 0o600, dir_fd=self._directory)
         raise AssertionError("unreachable")
 
     def _rotate(self, newest: str) -> None:

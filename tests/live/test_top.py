@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from ckpttrace.capture.events import Status
-from ckpttrace.capture.live.screen import Scene, draw
+from ckpttrace.live.screen import Scene, draw
 from ckpttrace.model.live import LiveCheckpoint, LiveView, Second
 from ckpttrace.model.recording import OpenCall
 from ckpttrace.render.console import make_console

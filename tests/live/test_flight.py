@@ -6,15 +6,14 @@ import threading
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckpttrace.capture.live.archive import Saved
-from ckpttrace.capture.live.flight import FlightRecorder, Span
-from ckpttrace.capture.live.tail import Tail, cost
+from ckpttrace.live.archive import Saved
+from ckpttrace.live.flight import FlightRecorder, Span
+from ckpttrace.live.tail import Tail, cost
 from ckpttrace.model.live import Trigger
 from ckpttrace.sources.trace.blocks import make_json_block, read_blocks
 from ckpttrace.sources.trace.catalog import Catalog
 from ckpttrace.sources.trace.kinds import Kind
-
-SECOND = 10**9
+from ckpttrace.units import SECOND
 
 
 def stream(start, end):

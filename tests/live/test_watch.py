@@ -21,7 +21,7 @@ from ckpttrace.sources.trace import Trace
 from tests.capture.support import NOBODY, UNDER_SUDO, Watching, child_running, fetch, frozen, load, until
 
 pytestmark = pytest.mark.live
-ALERTS = Path(__file__).parents[3] / "scripts/deploy/alerts.yml"
+ALERTS = Path(__file__).parents[2] / "scripts/deploy/alerts.yml"
 QUIET = ("--slow-fsync", "off", "--slow-wal-flush", "off", "--stall", "off")
 
 

@@ -7,19 +7,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from queue import SimpleQueue
 
-from ckpttrace.capture.live.archive import Archive, Saved
-from ckpttrace.capture.live.tail import Tail, cost, remark_block
+from ckpttrace.live.archive import Archive, Saved
+from ckpttrace.live.tail import Tail, cost, remark_block
 from ckpttrace.model.live import Trigger
 from ckpttrace.sources.trace.blocks import SETTLED, Block, make_json_block
 from ckpttrace.sources.trace.kinds import Kind
-from ckpttrace.units import size
+from ckpttrace.units import SECOND, size
 
-_SECOND = 1_000_000_000
 # However long its trigger lasts, a trace ends this long after the time it was first due to.
-_MAX_EXTENSION = 600 * _SECOND
+_MAX_EXTENSION = 600 * SECOND
 _MAX_TOLD = 10
 # After a save has failed, the next waits this long, so that a full disk does not flood the log.
-_RETRY_AFTER = 10 * _SECOND
+_RETRY_AFTER = 10 * SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +57,7 @@ class FlightRecorder:
 
     def __init__(self, archive: Archive, span: Span, say: Callable[[str], None]) -> None:
         self._archive, self._span, self._say = archive, span, say
-        self._tail = Tail(round(span.before_s * _SECOND), span.buffer)
+        self._tail = Tail(round(span.before_s * SECOND), span.buffer)
         self._lock = threading.Lock()
         self._save: _Save | None = None  # while it takes blocks
         self._writer: threading.Thread | None = None
@@ -121,7 +120,7 @@ class FlightRecorder:
         return True
 
     def _due(self) -> int:
-        return self._now + round(self._span.after_s * _SECOND)
+        return self._now + round(self._span.after_s * SECOND)
 
     def _end(self) -> int:
         """The time up to which every row has come, so that no trace ends in a false quiet."""

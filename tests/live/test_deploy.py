@@ -12,7 +12,7 @@ import pytest
 from ckpttrace.cli.main import build_parser
 
 pytestmark = pytest.mark.live
-UNIT = Path(__file__).parents[3] / "scripts/deploy/ckpttrace-watch.service"
+UNIT = Path(__file__).parents[2] / "scripts/deploy/ckpttrace-watch.service"
 
 
 def test_the_alert_rules_fire_on_a_sick_server_only():

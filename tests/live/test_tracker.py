@@ -10,7 +10,7 @@ from ckpttrace.analysis.traced import measure
 from ckpttrace.model.live import Thresholds
 from ckpttrace.sources.trace import Trace
 
-RECORDED = Path(__file__).parents[2] / "trace/format-1.data"
+RECORDED = Path(__file__).parents[1] / "trace/format-1.data"
 
 
 @pytest.fixture(scope="module")

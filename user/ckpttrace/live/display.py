@@ -15,12 +15,12 @@ from rich.segment import Segment, Segments
 
 from ckpttrace.capture import events as ev
 from ckpttrace.capture.cluster import Cluster
-from ckpttrace.capture.live.analyst import Analyst, Job, Message
-from ckpttrace.capture.live.feed import Feed
-from ckpttrace.capture.live.screen import Scene, draw
 from ckpttrace.capture.recorder import RecorderOptions
 from ckpttrace.capture.signals import signals_to
 from ckpttrace.capture.sql.link import SqlOptions
+from ckpttrace.live.analyst import Analyst, Job, Message
+from ckpttrace.live.feed import Feed
+from ckpttrace.live.screen import Scene, draw
 from ckpttrace.model.live import LiveView
 from ckpttrace.render.console import encodable, make_console
 

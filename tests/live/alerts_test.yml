@@ -1,5 +1,5 @@
 # For `promtool test rules`: a healthy server raises nothing, and a sick one raises every alert.
-rule_files: [../../../scripts/deploy/alerts.yml]
+rule_files: [../../scripts/deploy/alerts.yml]
 tests:
   - interval: 1m
     input_series:

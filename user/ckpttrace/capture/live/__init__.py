@@ -1,1 +1,0 @@
-"""What `top` and `watch` share: a trace that is read while it is recorded."""
