@@ -1,7 +1,7 @@
 """What doctor says of optional probes, which no kernel in the tests lacks."""
 
-from ckpttrace.capture.doctor.attempts import Probes
-from ckpttrace.capture.doctor.trial import missing_probes
+from ckpttrace.doctor.attempts import Probes
+from ckpttrace.doctor.trial import missing_probes
 
 
 def test_each_loss_is_told_once_and_a_filesystem_that_is_not_in_use_is_no_gap():

@@ -3,8 +3,8 @@
 import argparse
 import sys
 
-from ckpttrace.capture.doctor import examine
 from ckpttrace.cli.capture_options import add_cluster_options, add_source_options, probe_options, sql_options
+from ckpttrace.doctor import examine
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.doctor import blocks
 from ckpttrace.render.json_output import to_json

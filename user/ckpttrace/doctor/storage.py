@@ -4,8 +4,8 @@ import os
 from collections import defaultdict
 
 from ckpttrace.capture.cluster import Cluster
-from ckpttrace.capture.doctor.attempts import Trial
-from ckpttrace.capture.doctor.mounts import Mount, mount_of
+from ckpttrace.doctor.attempts import Trial
+from ckpttrace.doctor.mounts import Mount, mount_of
 from ckpttrace.model.doctor import Check
 from ckpttrace.sources.trace.facts import Disk
 from ckpttrace.units import listing

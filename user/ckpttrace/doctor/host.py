@@ -3,10 +3,10 @@
 import subprocess
 from pathlib import Path
 
-from ckpttrace.capture.doctor.attempts import Probes
-from ckpttrace.capture.doctor.checks import failure
 from ckpttrace.capture.preflight import find_recorder, require_btf
 from ckpttrace.capture.recorder import describe_exit
+from ckpttrace.doctor.attempts import Probes
+from ckpttrace.doctor.checks import failure
 from ckpttrace.errors import Problem
 from ckpttrace.model.doctor import Check
 

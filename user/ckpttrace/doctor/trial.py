@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from ckpttrace.capture.doctor.attempts import TRIAL_S, Probes, Trial
+from ckpttrace.doctor.attempts import TRIAL_S, Probes, Trial
 from ckpttrace.model.doctor import Check
 from ckpttrace.model.recording import Device
 from ckpttrace.units import listing, plural

@@ -5,12 +5,12 @@ from typing import get_args
 
 from ckpttrace import __version__
 from ckpttrace.capture.cluster import Cluster
-from ckpttrace.capture.doctor import host, server, sql, storage, trial
-from ckpttrace.capture.doctor.attempts import Probes, Trial, try_kernel, try_recording
-from ckpttrace.capture.doctor.checks import failure
 from ckpttrace.capture.recorder import RecorderOptions
 from ckpttrace.capture.sql.link import SqlOptions
 from ckpttrace.capture.sudo import sudo_hint
+from ckpttrace.doctor import host, server, sql, storage, trial
+from ckpttrace.doctor.attempts import Probes, Trial, try_kernel, try_recording
+from ckpttrace.doctor.checks import failure
 from ckpttrace.errors import Problem
 from ckpttrace.model.doctor import Area, Check, Examination
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from ckpttrace.capture.accounts import account
 from ckpttrace.capture.cluster import Cluster, find_cluster
-from ckpttrace.capture.doctor.attempts import Trial
-from ckpttrace.capture.doctor.checks import failure
 from ckpttrace.capture.foreign import read_small
 from ckpttrace.capture.processes import Process, name_of, process, processes
+from ckpttrace.doctor.attempts import Trial
+from ckpttrace.doctor.checks import failure
 from ckpttrace.errors import Problem
 from ckpttrace.model.doctor import Check
 from ckpttrace.units import listing
