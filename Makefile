@@ -1,6 +1,7 @@
 # make           build; the command is then .venv/bin/ckpttrace
 # make demo      record and explain the checkpoints of a throwaway server
 # make test      run the tests, the live ones included; PYTEST_FLAGS=--lengthy adds the slowest
+# make bench     measure what tracing costs, beside other tracers; BENCH_FLAGS=--help lists its parts
 # make lint      run the linters and the type checker
 # make wheel     build a wheel with the recorder inside, into dist/
 # make deb       build a Debian package, into dist/
@@ -15,7 +16,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test lint clean
+.PHONY: all demo test bench lint clean
 
 include user/recorder/recorder.mk
 include scripts/packaging/packaging.mk
@@ -46,6 +47,11 @@ test:
 	@scripts/setup.sh test
 	@$(MAKE) --no-print-directory .venv/.dev-installed recorder
 	$(AS_ROOT) CI="$(CI)" scripts/run-tests.sh $(PYTEST_FLAGS)
+
+bench:
+	@scripts/setup.sh bench
+	@$(MAKE) --no-print-directory all
+	$(AS_ROOT) $(BIN)/python -m scripts.bench.cost $(BENCH_FLAGS)
 
 lint:
 	@scripts/setup.sh test

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Install whichever of Debian's packages are missing for a job, saying so first.
-# Usage: scripts/setup.sh [--dry-run] [build|demo|lab|test]     Each job includes the ones before it.
+# Usage: scripts/setup.sh [--dry-run] [build|demo|lab|test|bench]     Each job includes the ones before it.
 set -euo pipefail
 
 build=(
@@ -20,6 +20,7 @@ test=(
 	lvm2 mdadm cryptsetup-bin libc6-dev-arm64-cross
 	sudo pipx man-db bash-completion zsh
 )
+bench=(libbpf-tools)
 
 dry_run=false
 if [[ ${1-} == --dry-run ]]; then
@@ -32,8 +33,9 @@ build) wanted=("${build[@]}") ;;
 demo) wanted=("${build[@]}" "${demo[@]}") ;;
 lab) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}") ;;
 test) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}") ;;
+bench) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}" "${bench[@]}") ;;
 *)
-	echo "usage: $0 [--dry-run] [build|demo|lab|test]" >&2
+	echo "usage: $0 [--dry-run] [build|demo|lab|test|bench]" >&2
 	exit 2
 	;;
 esac

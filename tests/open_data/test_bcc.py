@@ -1,8 +1,6 @@
 """The bcc script and the recorder, on the same checkpoint at the same time."""
 
 import json
-import os
-import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -14,28 +12,13 @@ from tests.open_data.support import record, running
 pytestmark = pytest.mark.live
 
 SCRIPT = Path(__file__).parents[2] / "scripts" / "bcc_checkpoint.py"
-# Mounted where only the script sees it. Older bcc looks for tracefs under debugfs.
-WITH_TRACEFS = (
-    "mount -t tracefs none /sys/kernel/tracing; "
-    'test -d /sys/kernel/debug/tracing || mount -t debugfs none /sys/kernel/debug; exec "$@"'
-)
-
-
-@pytest.fixture(scope="module")
-def headers(tmp_path_factory):
-    """Debian's, whichever kernel runs: the script reads no kernel structure."""
-    common = max(Path("/usr/src").glob("linux-headers-*-common"), default=None)
-    if common is None:
-        pytest.skip("needs python3-bpfcc and linux-headers-amd64")
-    merged = tmp_path_factory.mktemp("headers")
-    for tree in (common, common.with_name(common.name.replace("-common", "-amd64"))):
-        for part in ("include", "arch/x86/include"):
-            shutil.copytree(tree / part, merged / part, copy_function=os.symlink, dirs_exist_ok=True)
-    return merged
+RUN_PEER = SCRIPT.with_name("run-peer.sh")
 
 
 @pytest.mark.parametrize(("filesystem", "flush_after"), [("ext4", 2), ("xfs", 0)])
-def test_both_count_the_same(run, bench, headers, tmp_path, filesystem, flush_after):
+def test_both_count_the_same(run, bench, tmp_path, filesystem, flush_after):
+    if not any(Path("/usr/src").glob("linux-headers-*-common")):
+        pytest.skip("needs python3-bpfcc and linux-headers-amd64")
     settings = {"checkpoint_flush_after": flush_after, "bgwriter_lru_maxpages": 0, "autovacuum": False}
     disk = bench.disk(filesystem, scheduler="mq-deadline")
     cluster = bench.cluster(disk, settings=settings | {"synchronous_commit": False})
@@ -46,9 +29,9 @@ def test_both_count_the_same(run, bench, headers, tmp_path, filesystem, flush_af
     cluster.sql("CREATE TABLE dense AS SELECT * FROM pgbench_accounts")
     image = Path("/sys/block", disk.name, "loop/backing_file").read_text().strip()
     subprocess.run(["chattr", "+S", image], check=True)
-    command = ["unshare", "--mount", "sh", "-c", WITH_TRACEFS, "-", SCRIPT, str(cluster.checkpointer_pid())]
+    command = [RUN_PEER, "--headers", SCRIPT, str(cluster.checkpointer_pid())]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with running(command, env=os.environ | {"BCC_KERNEL_SOURCE": str(headers)}, **pipes) as script:
+    with running(command, **pipes) as script:
         said = ""
         while "Tracing" not in said:
             said += (line := script.stderr.readline())
