@@ -18,12 +18,17 @@ from ckpttrace.sources.trace.kinds import Kind
 
 COLUMN = struct.Struct("<16sBBB5xqq")
 REPEATS = 3
+# Notes that a longer recording would not repeat. A command's output would read as that of many runs.
+SENT_ONCE = ("relations", "server", "remark", "output")
 
 
-def shifted(block: Block, by: int) -> Block:
+def shifted(block: Block, by: int) -> Block | None:
     """The same block `by` nanoseconds later. Request numbers move as far, which keeps them apart."""
     if block.kind < Kind.CALL:
         lines = [(when + by, json.loads(text)) for when, text in json_lines(block)]
+        lines = [(when, value) for when, value in lines if not by or value.get("type") not in SENT_ONCE]
+        if not lines:
+            return None
         for _, value in lines:
             value.update({key: value[key] + by for key in ("wall_ns", "clock") if key in value})
             value.pop("edge", None)
@@ -45,8 +50,9 @@ def repeat(trace: Trace, events: float, path: Path) -> None:
     with path.open("wb") as file:
         for copy in range(copies):
             for block in trace.blocks:
-                if block.kind != Kind.END or copy == copies - 1:
-                    file.write(shifted(block, copy * (trace.end - trace.start + 1)).read())
+                moved = shifted(block, copy * (trace.end - trace.start + 1))
+                if moved and (block.kind != Kind.END or copy == copies - 1):
+                    file.write(moved.read())
 
 
 def run(*arguments: str | Path) -> tuple[float, float]:

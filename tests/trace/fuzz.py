@@ -19,7 +19,8 @@ from pathlib import Path
 from ckpttrace.cli.main import main
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.blocks import make_block
-from ckpttrace.sources.trace.table import COLUMNS, decode
+from ckpttrace.sources.trace.columns import decode
+from ckpttrace.sources.trace.table import COLUMNS
 from tests.trace.support import column_bytes
 
 MEMORY_BYTES = 3 << 30
@@ -56,7 +57,7 @@ COMMANDS = [
 
 
 def with_other_numbers(block, chance):
-    columns = decode(block, COLUMNS[block.kind]).columns
+    columns = decode([block], COLUMNS[block.kind]).columns
     name = chance.choice(sorted(columns))
     column = columns[name] = columns[name].astype("<i8")
     rows = chance.choice([slice(None), chance.randrange(block.count), slice(chance.randrange(block.count))])

@@ -19,9 +19,10 @@ from ckpttrace.model.live import LiveCheckpoint
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.blocks import SETTLED, Block
 from ckpttrace.sources.trace.catalog import Catalog
+from ckpttrace.sources.trace.columns import decode
 from ckpttrace.sources.trace.facts import File
 from ckpttrace.sources.trace.kinds import Call, CallFlag, Kind, Op, Owner, Role
-from ckpttrace.sources.trace.table import COLUMNS, decode
+from ckpttrace.sources.trace.table import COLUMNS
 
 _EVENTS = (Kind.CALL, Kind.PENDING, Kind.REQUEST, Kind.PIECE, Kind.SPAN, Kind.STATS, Kind.MARK)
 _TABLES = (*(kind for kind in _EVENTS if kind != Kind.SPAN), Kind.LOSS)
@@ -163,5 +164,4 @@ class Tracker:
 
 
 def _decoded(blocks: list[Block], kind: Kind) -> Table:
-    columns = COLUMNS[kind]
-    return Table.join([Table.empty(columns), *(decode(b, columns) for b in blocks if b.kind == kind)])
+    return decode([block for block in blocks if block.kind == kind], COLUMNS[kind])

@@ -59,7 +59,7 @@ def _working(trace: Trace, events: Events) -> float | None:
     if Mark.WRITE not in events.outline.entered:
         return None
     marks = events.marks
-    sampled = [sample.checkpointer_cpu for sample in trace.samples] or [None]
+    sampled = [sample.checkpointer_cpu for sample in trace.samples[:1] + trace.samples[-1:]] or [None]
     first = next(iter(marks.cpu[marks.what == Mark.WRITE].tolist()), sampled[0])
     last = next(iter(marks.cpu[(marks.what == Mark.SYNC) | (marks.what == Mark.END)].tolist()), sampled[-1])
     return None if first is None or last is None or last < first else (last - first) / SECOND

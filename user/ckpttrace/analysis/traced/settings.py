@@ -35,8 +35,7 @@ def limits_at(trace: Trace, time: int) -> dict[str, int]:
     """The kernel's dirty limits, with the thresholds in bytes that they came to."""
     snapshot = trace.snapshot_at(time)
     limits = dict(snapshot.limits)
-    if trace.samples:
-        sample = min(trace.samples, key=lambda sample: abs(sample.time - time))
+    if sample := trace.sample_near(time):
         limits["dirty_threshold_bytes"] = sample.dirty_threshold_bytes
         limits["background_threshold_bytes"] = sample.background_threshold_bytes
     data = snapshot.roots[0]

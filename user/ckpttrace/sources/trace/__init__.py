@@ -1,8 +1,10 @@
 """Open a trace: its facts, and its tables by kind and time. docs/trace-format.md has the format."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -11,9 +13,11 @@ import numpy as np
 
 from ckpttrace.errors import Problem
 from ckpttrace.sources.trace.blocks import VERSION, Block, Damaged, TooNew, index_blocks, is_trace, json_lines
+from ckpttrace.sources.trace.columns import decode
 from ckpttrace.sources.trace.facts import End, File, Sample, Snapshot, Task
+from ckpttrace.sources.trace.index import TimeIndex
 from ckpttrace.sources.trace.kinds import Kind
-from ckpttrace.sources.trace.table import COLUMNS, Bools, Table, decode
+from ckpttrace.sources.trace.table import COLUMNS, Bools, Ints, Table
 
 __all__ = ["Table", "Trace", "is_trace", "overlaps"]
 
@@ -34,6 +38,7 @@ class Trace:
         self._by_kind: dict[int, list[Block]] = defaultdict(list)
         for block in self.blocks:
             self._by_kind[block.kind].append(block)
+        self._indexes: dict[int, TimeIndex] = {}
         self.snapshots = self._facts(Kind.SNAPSHOT, Snapshot)
         if not self.snapshots:
             why = damage or "it has no snapshot"
@@ -75,7 +80,11 @@ class Trace:
 
     def snapshot_at(self, time: int) -> Snapshot:
         """The last one taken by then, or else the first."""
-        return next((s for s in reversed(self.snapshots) if s.time <= time), self.snapshots[0])
+        return self.snapshots[max(bisect_right(self._snapshot_times, time) - 1, 0)]
+
+    def sample_near(self, time: int) -> Sample | None:
+        """The one taken nearest to then, and the earlier of two."""
+        return self.samples[int(np.abs(self._sample_times - time).argmin())] if self.samples else None
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -105,19 +114,18 @@ class Trace:
 
         Every row that overlaps `start` to `end` comes, and so may others near them.
         """
-        names, parts, rows = columns or COLUMNS[kind], [], 0
-        for block in self._by_kind[kind]:
-            if (start is None or block.last >= start) and (end is None or block.first <= end):
-                try:
-                    parts.append(decode(block, names))
-                except Damaged as why:
-                    raise self._damaged(why) from None
-                rows += block.count
+        blocks, names = self._by_kind[kind], columns or COLUMNS[kind]
+        if kind not in self._indexes:
+            self._indexes[kind] = TimeIndex([b.first for b in blocks], [b.last for b in blocks])
+        chunk, rows = [], 0
+        for at in self._indexes[kind].touching(start, end):
+            chunk.append(blocks[at])
+            rows += blocks[at].count
             if rows >= _CHUNK_ROWS:
-                yield Table.join(parts)
-                parts, rows = [], 0
-        if parts:
-            yield Table.join(parts)
+                yield self._decoded(chunk, names)
+                chunk, rows = [], 0
+        if chunk:
+            yield self._decoded(chunk, names)
 
     def table(
         self,
@@ -139,10 +147,26 @@ class Trace:
             parts.append(part[keep & where(part) if where else keep])
         # One column at a time, so that a large table is never held twice.
         whole = Table({name: np.concatenate([part.columns.pop(name) for part in parts]) for name in names})
-        order = whole.time.argsort(kind="stable")
-        for name in names:
-            whole.columns[name] = whole.columns[name][order]
+        if (whole.time[1:] < whole.time[:-1]).any():
+            order = whole.time.argsort(kind="stable")
+            for name in names:
+                whole.columns[name] = whole.columns[name][order]
         return whole
+
+    def _decoded(self, blocks: list[Block], names: Collection[str]) -> Table:
+        try:
+            return decode(blocks, names)
+        except Damaged as why:
+            raise self._damaged(why) from None
+
+    @cached_property
+    def _snapshot_times(self) -> list[int]:
+        """For each, the earliest time of it and those after it, which ascends whatever the file holds."""
+        return list(accumulate((snapshot.time for snapshot in reversed(self.snapshots)), min))[::-1]
+
+    @cached_property
+    def _sample_times(self) -> Ints:
+        return np.array([sample.time for sample in self.samples], np.int64)
 
     @cached_property
     def _notes(self) -> dict[str, list[dict[str, Any]]]:

@@ -2,10 +2,11 @@
 
 import os
 import struct
+import threading
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import IO, Any
 
@@ -26,6 +27,16 @@ _MAX_TIME = 1 << 62
 _ROW_BYTES = 100
 _MAX_GROWTH = 200
 _GROWTH_FREE_OF_CHARGE = 32 << 20
+
+
+class _Unpacker(threading.local):
+    """Making a context costs as much as unpacking a small block, and threads cannot share one."""
+
+    def __init__(self) -> None:
+        self.context = zstandard.ZstdDecompressor()
+
+
+_UNPACKER = _Unpacker()
 
 
 class Damaged(Exception):
@@ -53,7 +64,7 @@ class Block:
             promised, stored = _HEADER.unpack_from(whole)[4], whole[_HEADER.size :]
             if zstandard.frame_content_size(stored) != promised:
                 raise Damaged("a block's size is not the one in its header")
-            return zstandard.decompress(stored)
+            return _UNPACKER.context.decompress(stored)
         except (struct.error, zstandard.ZstdError):
             raise Damaged("a block cannot be decompressed") from None
 
@@ -95,12 +106,14 @@ def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
 
 def index_blocks(file: IO[bytes]) -> Iterator[Block]:
     """As `read_blocks`, but the bytes stay in the file."""
-    source, offset, unpacked = _OpenFile(file), 0, 0
+    read, offset, unpacked = _OpenFile(file).read, 0, 0
     for block in read_blocks(file):
         unpacked += _HEADER.unpack_from(block.read())[4] + _ROW_BYTES * block.count
         if unpacked > _GROWTH_FREE_OF_CHARGE + _MAX_GROWTH * (offset + block.size):
             raise Damaged("it unpacks to far more than any recording of its size")
-        yield replace(block, read=partial(source.read, block.size, offset))
+        yield Block(
+            block.kind, block.count, block.first, block.last, block.size, partial(read, block.size, offset)
+        )
         offset += block.size
 
 
