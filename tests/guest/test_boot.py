@@ -12,7 +12,8 @@ from types import SimpleNamespace
 import pytest
 
 from ckpttrace.errors import Problem
-from ckpttrace.lab.guest import CloudVolume, Disk, Guest, HardDisk, images, programs, run_in_guest
+from ckpttrace.lab import programs
+from ckpttrace.lab.guest import CloudVolume, Disk, Guest, HardDisk, images, run_in_guest
 
 pytestmark = [
     pytest.mark.live,
@@ -117,7 +118,7 @@ def test_a_filled_image_is_a_sound_filesystem(tmp_path):
     (tmp_path / 'a "b').write_bytes(bytes(100_000) + b"x" + bytes(100_000))
     with images.image(Disk("data", 32, contents=tmp_path)) as image:
         subprocess.run([Path(programs.find("mke2fs")).with_name("e2fsck"), "-fn", image], check=True)
-        assert len(programs.run("debugfs", "-R", 'blocks "/a ""b"', image).split()) == 49
+        assert len(programs.run(["debugfs", "-R", 'blocks "/a ""b"', image]).stdout.split()) == 49
 
 
 def test_contents_that_do_not_fit_are_refused(tmp_path):

@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from ckpttrace.errors import Problem
-from ckpttrace.lab.guest import CloudVolume, Disk, DiskModel, Guest, HardDisk, kernels, programs, run_in_guest
+from ckpttrace.lab import programs
+from ckpttrace.lab.guest import CloudVolume, Disk, DiskModel, Guest, HardDisk, kernels, run_in_guest
 
 
 def test_a_table_becomes_a_guest_that_describes_itself():

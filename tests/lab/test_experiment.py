@@ -1,6 +1,7 @@
 import re
 from collections import Counter
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from ckpttrace.errors import Problem
 from ckpttrace.lab import experiment
 from ckpttrace.lab.guest import CloudVolume, HardDisk
+from ckpttrace.lab.guest.spec import Bus
 from ckpttrace.lab.recipe import size_in_bytes
 
 LAYERED = """
@@ -39,6 +41,19 @@ def test_later_layers_win(load):
     first = load(LAYERED, guest=True, assignments=["settings.e=5"]).variants[0]
     assert first.recipe.settings == {"a": 1, "b": 2, "c": 3, "d": 4, "e": 5}
     assert load(LAYERED).variants[0].recipe.settings["b"] == 1
+
+
+def test_an_experiment_takes_the_recipe_of_its_basis_but_not_the_variants(load):
+    basis = experiment.load(experiment.locate("flush")).variants[0].recipe
+    (own,) = load('based_on = "flush"\nvariables.scale = 7', assignments=["variables.clients=9"]).variants
+    assert (own.recipe.prepare, own.recipe.workload) == (basis.prepare, basis.workload)
+    assert own.recipe.variables == basis.variables | {"scale": 7, "clients": 9}
+    assert "checkpoint_flush_after" in basis.settings.keys() - own.recipe.settings.keys()
+
+
+@pytest.mark.parametrize("bus", get_args(Bus))
+def test_an_experiment_can_ask_for_any_bus_that_a_guest_has(load, bus):
+    assert load(f"workload = 'true'\nguest.bus = '{bus}'").variants[0].recipe.guest.bus == bus
 
 
 def test_a_sweep_multiplies_the_variants_and_only_picks_by_any_label(load):
@@ -108,6 +123,7 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
         ("sweep.settings.a = [1, 1]", "two variants are called '1'"),
         ("files = ['absent.sql']", "absent.sql, which is not a file"),
         ("skip = 'a while'", "`skip` must be a number of seconds"),
+        ("based_on = 'srot'", "`based_on` must be a built-in experiment"),
         ("oops", "is not a TOML file"),
     ],
 )
@@ -134,6 +150,12 @@ def test_built_in_experiments_load_and_their_variants_differ(name, guest):
     loaded = experiment.load(experiment.locate(name), guest=guest)
     assert loaded.description
     assert set(Counter(repr(variant.recipe) for variant in loaded.variants).values()) == {1}
+
+
+@pytest.mark.parametrize("name", experiment.built_in())
+def test_a_copy_of_a_built_in_experiment_has_the_same_recipes(load, name):
+    original = experiment.load(experiment.locate(name))
+    assert [v.recipe for v in load(original.text).variants] == [v.recipe for v in original.variants]
 
 
 def test_the_manuals_example_loads(load):

@@ -144,6 +144,13 @@ def test_a_failed_workload_is_quoted_and_its_logs_are_kept(tmp_path):
     assert_removed(data_dir)
 
 
+@pytest.mark.lengthy
+def test_a_skip_longer_than_the_workload_is_named(tmp_path):
+    done = lab("demo", *sets(prepare="'true'", workload="'true'", skip=600), "-o", tmp_path, expect=1)
+    assert "`skip` leaves out 600 s, but the workload ran for only" in done.stderr
+    assert (tmp_path / "demo.1.failed/ckpttrace.data").exists()
+
+
 def test_data_that_does_not_fit_is_refused(tmp_path):
     done = lab("demo", *sets(prepare="'true'", disk__size="32MB"), "-o", tmp_path, expect=1)
     assert "does not fit on a disk of 32MB" in done.stderr

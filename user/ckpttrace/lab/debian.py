@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ckpttrace.errors import Problem
+from ckpttrace.lab.programs import last_lines
 
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 MIRROR_VARIABLE = "CKPTTRACE_DEBIAN_MIRROR"
@@ -38,7 +39,6 @@ class Archive:
 
     state: Path
     suites: tuple[str, ...]
-    sources: bool = False
 
     def apt_get(self, *arguments: str, cwd: Path | None = None) -> str:
         return _run(["apt-get", *self._options, *arguments], cwd)
@@ -54,7 +54,7 @@ class Archive:
             )
         for folder in ("lists/partial", "cache", "empty"):
             (self.state / folder).mkdir(parents=True, exist_ok=True)
-        entry = f"{'deb-src' if self.sources else 'deb'} [arch=amd64 signed-by={KEYRING}] {mirror()}"
+        entry = f"deb [arch=amd64 signed-by={KEYRING}] {mirror()}"
         (self.state / "sources.list").write_text("".join(f"{entry} {suite} main\n" for suite in self.suites))
         # The machine's hooks would rebuild its own caches from these lists; its proxy settings stay.
         (self.state / "apt.conf").write_text(
@@ -86,12 +86,12 @@ class Archive:
 
 
 @contextmanager
-def archive(*suites: str, sources: bool = False) -> Iterator[Archive]:
+def archive(*suites: str) -> Iterator[Archive]:
     """An `Archive` whose lists are removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="ckpttrace-apt-") as state:
         # apt downloads as the user _apt when that user can reach the folder.
         os.chmod(state, 0o755)
-        yield Archive(Path(state), suites, sources)
+        yield Archive(Path(state), suites)
 
 
 def _run(command: list[str], cwd: Path | None = None) -> str:
@@ -103,7 +103,7 @@ def _run(command: list[str], cwd: Path | None = None) -> str:
         command, cwd=cwd, env=os.environ | {"LC_ALL": "C"}, capture_output=True, text=True, errors="replace"
     )
     if done.returncode != 0:
-        reason = "\n".join(done.stderr.strip().splitlines()[-5:])
+        reason = last_lines(done.stderr, 5)
         raise Problem(
             f"{command[0]} failed:\n{reason}",
             f"check the network and that debian-archive-keyring is current, or set {MIRROR_VARIABLE}",

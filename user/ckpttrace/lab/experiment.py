@@ -24,6 +24,7 @@ Table = dict[str, Any]
 class _Outline(msgspec.Struct):
     """The keys that are about the experiment as a whole. The rest are the recipe that variants amend."""
 
+    based_on: str | None = None
     description: str = ""
     remark: str | None = None
     repeats: Annotated[int, msgspec.Meta(ge=1)] = 3
@@ -85,7 +86,7 @@ def locate(name: str) -> Path:
 
 
 def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) -> Experiment:
-    """Later layers win: the file's top level, `in_guest`, the variant, the sweep, then `assignments`."""
+    """Later layers win: `based_on`, the top level, `in_guest`, the variant, the sweep, `assignments`."""
     hint = "docs/lab.md lists the keys, and `ckpttrace lab --show sort` prints an example"
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -93,13 +94,12 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
     except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
         raise Problem(f"{path} is not a TOML file: {error}", hint) from None
     given = reduce(_merge, map(_assignment, assignments), Table())
-    _check_variables(path, text, given)
     where = str(path)
     try:
         outline = msgspec.convert(_merge(document, given), _Outline)
-        base, given = (
-            {k: v for k, v in t.items() if k not in _Outline.__struct_fields__} for t in (document, given)
-        )
+        inherited = _inherited(outline.based_on)
+        _check_variables(path, f"{text} {inherited}", given)
+        base, given = _merge(inherited, _recipe_keys(document)), _recipe_keys(given)
         # Elsewhere than in a guest, variants that differ in their guest would not differ at all.
         amendments = (given, outline.sweep, *outline.variants.values())
         guest = guest or _requires_guest(base) or any("guest" in table for table in amendments)
@@ -121,6 +121,20 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
     if len(set(names)) < len(names):
         raise Problem(f"{path}: two variants are called {max(names, key=names.count)!r}", hint)
     return Experiment(path.stem, text, outline.description, outline.remark, outline.repeats, guest, variants)
+
+
+def _recipe_keys(document: Table) -> Table:
+    return {key: value for key, value in document.items() if key not in _Outline.__struct_fields__}
+
+
+def _inherited(name: str | None) -> Table:
+    """The recipe at the top level of the built-in experiment `name`."""
+    if name is None:
+        return {}
+    if name not in built_in():
+        raise ValueError(f"`based_on` must be a built-in experiment: {', '.join(built_in())}")
+    document = tomllib.loads(built_in()[name].read_text(encoding="utf-8"))
+    return _merge(_inherited(document.get("based_on")), _recipe_keys(document))
 
 
 def _complaint(table: Table) -> str | None:
@@ -191,11 +205,16 @@ def _assignment(text: str) -> Table:
 
 def _anchored(recipe: Recipe, folder: Path) -> Recipe:
     """Paths in the file are relative to the file."""
-    files = tuple(str((folder / name).absolute()) for name in recipe.files)
-    for file in files:
-        if not Path(file).is_file():
-            raise ValueError(f"`files` names {file}, which is not a file")
+    files = tuple(str(_file(name, folder)) for name in recipe.files)
     postgres = recipe.postgres
     if not re.fullmatch(r"stock|patched(-[0-9]+)?", postgres):
         postgres = str((folder / postgres).resolve())
     return msgspec.structs.replace(recipe, files=files, postgres=postgres)
+
+
+def _file(name: str, folder: Path) -> Path:
+    """A copy of a built-in experiment still finds the files that came with it."""
+    for file in (folder / name, BUILT_IN / name):
+        if file.is_file():
+            return file.absolute()
+    raise ValueError(f"`files` names {(folder / name).absolute()}, which is not a file")

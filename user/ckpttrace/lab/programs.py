@@ -14,20 +14,28 @@ from ckpttrace.errors import Problem
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 _PACKAGES = {
+    "busybox": "busybox-static",
+    "debugfs": "e2fsprogs",
+    "depmod": "kmod",
+    "dpkg-deb": "dpkg",
     "losetup": "mount",
+    "mke2fs": "e2fsprogs",
     "mkfs.btrfs": "btrfs-progs",
     "mkfs.ext4": "e2fsprogs",
     "mkfs.xfs": "xfsprogs",
+    "modprobe": "kmod",
+    "nbdkit": "nbdkit nbdkit-plugin-python",
+    "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
 }
 
 
 def find(program: str | Path) -> str:
     """The path of `program`, looked for in the sbin directories too."""
-    found = shutil.which(program, path=f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}")
+    found = shutil.which(program) or shutil.which(program, path=SYSTEM_PATH)
     if found is None:
         package = _PACKAGES.get(str(program))
-        raise Problem(f"{program} is not installed", package and f"install the package {package}")
+        raise Problem(f"{program} is not installed", package and f"on Debian: sudo apt-get install {package}")
     return found
 
 
@@ -45,6 +53,7 @@ def run(
     user: pwd.struct_passwd | None = None,
     env: Mapping[str, str] | None = None,
     cwd: Path | str = "/",
+    stdin: str = "",
     check: bool = True,
 ) -> subprocess.CompletedProcess[str]:
     """Run a program to its end and keep its output. Ctrl-C reaches us, not it."""
@@ -53,7 +62,7 @@ def run(
         words,
         env=env,
         cwd=cwd,
-        stdin=subprocess.DEVNULL,
+        input=stdin,
         capture_output=True,
         text=True,
         errors="replace",

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ckpttrace.lab.guest.spec import DiskModel, HardDisk
+from ckpttrace.lab.guest.spec import Bus, DiskModel, HardDisk, Scheduler
 
 Value = str | int | float | bool
 Settings = dict[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][\w.]*\Z")], Value]
@@ -24,7 +24,7 @@ def size_in_bytes(size: str) -> int:
 class DiskRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     filesystem: Literal["ext4", "xfs", "btrfs"] = "ext4"
     size: str = "4GB"
-    scheduler: Literal["mq-deadline", "none", "bfq", "kyber"] = "mq-deadline"
+    scheduler: Scheduler = "mq-deadline"
     dirty_limit: str | None = None
     separate_wal: bool | None = None  # None: only if --wal-dir is given
 
@@ -46,7 +46,7 @@ class GuestRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     kvm: bool = False
     disk: DiskModel = HardDisk()
     wal_disk: DiskModel | None = None
-    bus: Literal["virtio", "nvme", "scsi"] = "virtio"
+    bus: Bus = "virtio"
     sysctl: dict[str, int | str] = {}
     modules: tuple[str, ...] = ()
     setup: str | None = None

@@ -10,12 +10,15 @@ from typing import Any
 
 import msgspec
 
+from ckpttrace.capture.accounts import caller
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import trial
 from ckpttrace.lab.experiment import Experiment, Variant
 from ckpttrace.lab.recipe import Recipe
+from ckpttrace.sources.labfolder import INDEX
+from ckpttrace.sources.trace import Trace
+from ckpttrace.units import duration
 
-INDEX = "lab.json"
 DEFAULT_PARENT = Path("ckpttrace-lab")
 
 
@@ -111,7 +114,7 @@ def _since(variant: Variant, output: Path) -> float | None:
     """When the measured part of the run begins, in seconds since 1970, or None for all of it."""
     skip = variant.recipe.skip
     if not isinstance(skip, str):
-        return float((output / trial.STARTED).read_text()) + skip if skip else None
+        return _after_seconds(skip, output) if skip else None
     log = (output / trial.SERVER_LOG).read_text(errors="replace")
     first = re.search(r"^(\S+ \S+) UTC \[\d+\] LOG:  checkpoint starting", log, re.MULTILINE)
     if not first:
@@ -123,7 +126,17 @@ def _since(variant: Variant, output: Path) -> float | None:
     return datetime.fromisoformat(first[1]).replace(tzinfo=UTC).timestamp() - 0.5
 
 
+def _after_seconds(skip: float, output: Path) -> float:
+    trace, started = Trace.open(output / trial.TRACE), float((output / trial.STARTED).read_text())
+    ran = trace.epoch(trace.end) - started
+    if skip >= ran:
+        raise Problem(
+            f"`skip` leaves out {duration(skip)}, but the workload ran for only {duration(ran)}",
+            "lower `skip`, or run the workload for longer",
+        )
+    return started + skip
+
+
 def _give_to_caller(path: Path) -> None:
-    uid, gid = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
-    if uid.isdecimal() and gid.isdecimal():
-        os.chown(path, int(uid), int(gid), follow_symlinks=False)
+    if (user := caller()).uid != os.geteuid():
+        os.chown(path, user.uid, user.gid, follow_symlinks=False)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ckpttrace.errors import Problem
-from ckpttrace.lab.guest import programs
+from ckpttrace.lab import programs
 from ckpttrace.lab.guest.spec import MB, Disk
 
 BLOCK = 4096
@@ -33,7 +33,7 @@ def _make_ext4(disk: Disk, path: Path) -> None:
             raise Problem(f"{disk.contents}, the contents of disk {disk.name}, is not a folder")
         arguments += ["-d", Path(disk.contents).absolute()]
     try:
-        programs.run("mke2fs", *arguments, path)
+        programs.run(["mke2fs", *arguments, path])
     except Problem as problem:
         raise Problem(
             f"cannot build disk {disk.name}: {problem.message}",
@@ -56,7 +56,7 @@ def _fill_holes(contents: Path, path: Path) -> None:
             quoted = name.replace('"', '""')
             commands += [f'bmap -a "/{quoted}" {block}\n' for block in _zero_blocks(file)]
     if commands:
-        programs.run("debugfs", "-w", "-f", "-", path, stdin="".join(commands))
+        programs.run(["debugfs", "-w", "-f", "-", path], stdin="".join(commands))
 
 
 def _zero_blocks(file: Path) -> Iterator[int]:

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ckpttrace.errors import Problem
-from ckpttrace.lab.guest import programs
+from ckpttrace.lab import programs
 from ckpttrace.lab.guest.kernels import Kernel
 from ckpttrace.lab.guest.qemu import disk_slot
 from ckpttrace.lab.guest.spec import Guest, HardDisk
@@ -24,11 +24,7 @@ BUS_MODULES = {
     "scsi": ("virtio_scsi", "sd_mod"),
 }
 SCHEDULER_MODULES = {"bfq": "bfq", "kyber": "kyber_iosched"}
-ENVIRONMENT = {
-    "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-    "HOME": "/root",
-    "LANG": "C.UTF-8",
-}
+ENVIRONMENT = {"PATH": programs.SYSTEM_PATH, "HOME": "/root", "LANG": "C.UTF-8"}
 
 
 def static_busybox() -> str:
@@ -93,11 +89,8 @@ def _module_files(guest: Guest, kernel: Kernel) -> list[Path]:
     for disk in guest.disks:
         wanted += BUS_MODULES[disk.bus]
         wanted += filter(None, [disk.filesystem, SCHEDULER_MODULES.get(disk.scheduler)])
-    plan = programs.run(
-        "modprobe",
-        *("--dirname", kernel.root, "--set-version", kernel.release, "--config", os.devnull),
-        *("--show-depends", "--all", "--", *wanted),
-    )
+    tree = [f"--dirname={kernel.root}", f"--set-version={kernel.release}", f"--config={os.devnull}"]
+    plan = programs.run(["modprobe", *tree, "--show-depends", "--all", "--", *wanted]).stdout
     steps = (line.removeprefix("insmod ").strip() for line in plan.splitlines() if line.startswith("insmod "))
     return [Path(step) for step in dict.fromkeys(steps)]
 

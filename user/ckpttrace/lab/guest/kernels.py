@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ckpttrace.errors import Problem
-from ckpttrace.lab import debian
-from ckpttrace.lab.guest import programs
+from ckpttrace.lab import debian, programs
 
 # Each name stands for the highest version of linux-image-amd64 in these suites.
 SUITES = {
@@ -34,7 +33,7 @@ class Kernel:
 
 def cache_folder() -> Path:
     if chosen := os.environ.get("CKPTTRACE_CACHE"):
-        return Path(chosen).absolute() / "kernels"
+        return Path(chosen) / "kernels"
     if os.geteuid() == 0:
         return Path("/var/cache/ckpttrace/kernels")
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ckpttrace/kernels"
@@ -49,7 +48,7 @@ def kernel(name: str) -> Kernel:
             f"there is no guest kernel called {name!r}",
             f"choose {', '.join(SUITES)}, or give the path of a folder with an unpacked kernel",
         )
-    root = cache_folder() / name
+    root = cache_folder().absolute() / name
     if not root.exists():
         root.parent.mkdir(parents=True, exist_ok=True)
         with root.with_name(f"{name}.lock").open("w") as lock:
@@ -87,11 +86,11 @@ def _fetch(name: str, root: Path) -> None:
             parts = re.findall(r"linux-(?:base|binary|modules)-\d[^\s,]*", _depends(archive, found[0]))
             archive.apt_get("download", found[0], *parts, cwd=partial)
         for package in list(partial.glob("*.deb")):
-            programs.run("dpkg-deb", "--extract", package, partial)
+            programs.run(["dpkg-deb", "--extract", package, partial])
             package.unlink()
         if not (partial / "lib").exists():
             (partial / "lib").symlink_to("usr/lib")
-        programs.run("depmod", "--basedir", partial, release)
+        programs.run(["depmod", "--basedir", partial, release])
         _unpacked(partial)
         partial.rename(root)
     finally:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ckpttrace.lab.guest import programs
+from ckpttrace.lab import programs
 from ckpttrace.lab.guest.kernels import Kernel
 from ckpttrace.lab.guest.spec import MB, CloudVolume, Disk, Guest, HardDisk
 

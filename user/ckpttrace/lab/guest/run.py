@@ -13,7 +13,8 @@ from pathlib import Path
 
 import ckpttrace
 from ckpttrace.errors import Problem
-from ckpttrace.lab.guest import images, initramfs, kernels, programs, qemu
+from ckpttrace.lab import programs
+from ckpttrace.lab.guest import images, initramfs, kernels, qemu
 from ckpttrace.lab.guest.spec import Disk, Guest, HardDisk
 
 POLL_S = 0.1
@@ -80,7 +81,7 @@ def run_in_guest(
         if status := _text(folder / "control/status").strip():
             return Result(int(status), output, kernel.release, console)
         logs = [output, console, *map(_text, sorted(folder.glob("*.log")))]
-        last_words = "".join(f"\n{programs.tail(log, 15)}" for log in logs if log.strip())
+        last_words = "".join(f"\n{programs.last_lines(log, 15)}" for log in logs if log.strip())
         if machine.returncode is None:
             raise Problem(f"the guest was still running after {timeout_s:g} s, and was stopped{last_words}")
         raise Problem(f"the guest (kernel {kernel.release}) stopped before its command ended{last_words}")
@@ -109,7 +110,7 @@ def _backing(disk: Disk, folder: Path) -> Iterator[Path]:
             while not ready.exists():
                 if server.poll() is not None or time.monotonic() > deadline:
                     raise Problem(
-                        f"nbdkit could not serve disk {disk.name}: {programs.tail(_text(log), 5)}",
+                        f"nbdkit could not serve disk {disk.name}:\n{programs.last_lines(_text(log), 5)}",
                         "check that nbdkit-plugin-python is installed",
                     )
                 time.sleep(0.01)

@@ -10,6 +10,9 @@ import msgspec
 MB = 1 << 20
 MAX_DISKS = 64  # as many as the recorder traces
 
+Bus = Literal["virtio", "nvme", "nvme-multipath", "scsi"]
+Scheduler = Literal["mq-deadline", "none", "bfq", "kyber"]
+
 
 def _positive(**values: float) -> None:
     for name, value in values.items():
@@ -79,10 +82,10 @@ class Disk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     size_mb: int = 2048
     model: DiskModel = Plain()
-    bus: Literal["virtio", "nvme", "nvme-multipath", "scsi"] = "virtio"
+    bus: Bus = "virtio"
     filesystem: Literal["ext4"] | None = "ext4"
     contents: Path | None = None  # a host folder, copied into the image before the guest starts
-    scheduler: Literal["mq-deadline", "none", "bfq", "kyber"] = "mq-deadline"
+    scheduler: Scheduler = "mq-deadline"
 
     def __post_init__(self) -> None:
         _positive(size_mb=self.size_mb)
