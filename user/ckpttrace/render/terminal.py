@@ -7,13 +7,14 @@ from rich.console import Console, RenderableType
 from ckpttrace.model.report import Report
 from ckpttrace.render.console import make_console, show
 from ckpttrace.render.prose.checkpoints import choose
+from ckpttrace.render.prose.serverlog import summary as log_summary
 from ckpttrace.render.sections import detail, findings, overview, recording, serverlog, throughput, waits
 from ckpttrace.render.widgets import spaced
 
 Section = Callable[[Report], list[RenderableType]]
 
 # Sentences for the opening summary.
-SUMMARIES: list[Callable[[Report], list[str]]] = [serverlog.summary, throughput.summary]
+SUMMARIES: list[Callable[[Report], list[str]]] = [log_summary, throughput.summary]
 
 # Between the table of checkpoints and the detail of one.
 SECTIONS: list[Section] = [serverlog.section, throughput.section, waits.section]

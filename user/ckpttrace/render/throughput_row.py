@@ -1,14 +1,12 @@
 """The one-line result that checkpoint benchmarks on pgsql-hackers are posted in."""
 
-from ckpttrace.model.throughput import STALL_TPS, Throughput
+from ckpttrace.model.throughput import Throughput
+from ckpttrace.units import UNKNOWN
 
 
-def row_legend(stall_tps: float = STALL_TPS) -> str:
+def row_legend(stall_tps: float) -> str:
     """What the fields of `throughput_row` are."""
     return f"tps / mean ± stddev [min, q1, median, q3, max] time at or below {stall_tps:g} tps"
-
-
-ROW_LEGEND = row_legend()
 
 
 def throughput_row(throughput: Throughput) -> str:
@@ -17,15 +15,15 @@ def throughput_row(throughput: Throughput) -> str:
     five = ", ".join(_figure(tps) for tps in (t.min_tps, t.q1_tps, t.median_tps, t.q3_tps, t.max_tps))
     total = t.mean_tps if t.total_tps is None else t.total_tps
     spread = f"{_figure(t.mean_tps)} ± {_figure(t.stddev_tps)}"
-    return f"{_figure(total)} / {spread} [{five}] {stalled_share(t.stalled_percent)}"
+    return f"{_figure(total)} / {spread} [{five}] {_stalled_share(t.stalled_percent)}"
 
 
-def stalled_share(percent: float | None) -> str:
+def _stalled_share(percent: float | None) -> str:
     """A percentage that reads 0.0% only if there was no stall at all."""
     if percent is None:
-        return "?"
+        return UNKNOWN
     return "<0.1%" if 0 < percent < 0.05 else f"{percent:.1f}%"
 
 
 def _figure(tps: float | None) -> str:
-    return "?" if tps is None else f"{tps:.1f}"
+    return UNKNOWN if tps is None else f"{tps:.1f}"

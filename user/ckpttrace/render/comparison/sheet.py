@@ -7,6 +7,7 @@ from ckpttrace.analysis.compare.repeats import FEWEST_RUNS
 from ckpttrace.analysis.order_traits import FEWEST_PAGES
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.comparison import Change, Comparison, Figure, Run, Variant
+from ckpttrace.render.prose.throughput import latency, stalled
 from ckpttrace.render.throughput_row import row_legend, throughput_row
 from ckpttrace.units import UNKNOWN, count, duration, factor, number, percent, size, times
 
@@ -19,10 +20,6 @@ class Measure:
     label: str
     show: Callable[[float], str]
     share: bool = False
-
-
-def _milliseconds(value: float) -> str:
-    return duration(value / 1000)
 
 
 GROUPS = {
@@ -63,10 +60,10 @@ GROUPS = {
     "Clients": [
         Measure("mean_tps", "mean tps", number),
         Measure("stddev_tps", "stddev of tps", number),
-        Measure("stalled_percent", "time stalled", lambda value: percent(value / 100), share=True),
-        Measure("latency_ms", "mean latency", _milliseconds),
-        Measure("latency_stddev_p99_ms", "latency stddev, p99", _milliseconds),
-        Measure("latency_max_p99_ms", "latency max, p99", _milliseconds),
+        Measure("stalled_percent", "time stalled", stalled, share=True),
+        Measure("latency_ms", "mean latency", latency),
+        Measure("latency_stddev_p99_ms", "latency stddev, p99", latency),
+        Measure("latency_max_p99_ms", "latency max, p99", latency),
     ],
 }
 MEASURES = {measure.key: measure for measures in GROUPS.values() for measure in measures}

@@ -25,11 +25,6 @@ _FEWEST_SUMMARISED = 4
 _COURSE_CELLS = 20
 
 
-def summary(report: Report) -> list[str]:
-    """Sentences for the opening summary."""
-    return words.summary(report)
-
-
 def section(report: Report) -> list[RenderableType]:
     """Nothing if the logs add no checkpoint to those of the traces and every line was read."""
     log = report.log

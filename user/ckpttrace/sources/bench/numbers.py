@@ -47,3 +47,9 @@ def proven_marks(cells: Iterable[str]) -> dict[str, str]:
             if len(marks) == 1:
                 proof.setdefault(marks[0], cell)
     return proof
+
+
+def known_total(counts: Iterable[int | None]) -> int | None:
+    """The sum of those that are known, or None if none is."""
+    known = [count for count in counts if count is not None]
+    return sum(known) if known else None

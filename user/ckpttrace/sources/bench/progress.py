@@ -10,6 +10,7 @@ from ckpttrace.errors import Problem
 from ckpttrace.model.throughput import BenchKind
 from ckpttrace.sources.bench import printed
 from ckpttrace.sources.bench.lines import Unread, is_ellipsis, tidy
+from ckpttrace.sources.bench.numbers import known_total
 from ckpttrace.sources.bench.series import EPOCH_MIN, Floats, Options, Series, Summary, blank_rows, usual_step
 from ckpttrace.sources.bench.unwrap import unwrapped
 
@@ -208,8 +209,8 @@ def _series(name: str, run: _Run) -> Series:
         rows=rows,
         interval_s=interval,
         wall_clock=wall_clock,
-        skipped=_total(report.skipped for report in run.reports),
-        failed=_total(report.failed for report in run.reports),
+        skipped=known_total(report.skipped for report in run.reports),
+        failed=known_total(report.failed for report in run.reports),
         percentile=ranks[0] if ranks else run.figures.get("percentile"),
         summary=summary,
     )
@@ -252,8 +253,3 @@ def _late_notes(name: str, lengths: Floats, interval: float) -> list[str]:
         f"{name}: {how_many} came late and stand{'s' * (len(late) == 1)} for the whole gap since the one "
         f"before ({late.sum():,.1f} s). If lines were cut out instead, mark each cut with a line of `...`."
     ]
-
-
-def _total(counts: Iterable[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ckpttrace.errors import Problem
+from ckpttrace.sources.bench.numbers import known_total
 from ckpttrace.sources.bench.pgbench_log import Log
 from ckpttrace.sources.bench.series import Floats, Options, Rows, Series, Summary, blank_rows
 
@@ -99,8 +100,8 @@ def _add(logs: list[Log], summary: Summary | None) -> Series:
         interval_s=step,
         wall_clock=True,
         incomplete=bool(missing),
-        skipped=_total([log.skipped for log in logs]),
-        failed=_total([log.failed for log in logs]),
+        skipped=known_total([log.skipped for log in logs]),
+        failed=known_total([log.failed for log in logs]),
     ).noting(*notes, *missing, *_repeated_clients(logs))
 
 
@@ -156,8 +157,3 @@ def _repeated_clients(logs: list[Log]) -> list[str]:
     return [
         f"{owners[0].name} and {owners[1].name} overlap in time and share clients; their load is added up."
     ]
-
-
-def _total(counts: list[int | None]) -> int | None:
-    known = [count for count in counts if count is not None]
-    return sum(known) if known else None

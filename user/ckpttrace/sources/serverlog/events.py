@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from ckpttrace.model.serverlog import LogFormat
 from ckpttrace.sources.serverlog.messages import Complete, Garbled, Message, Starting, Synced, TooFrequent
-from ckpttrace.sources.serverlog.records import Format, Record
+from ckpttrace.sources.serverlog.records import Record
 from ckpttrace.sources.serverlog.stamps import Stamp
 
 SLOWEST_KEPT = 10
@@ -42,7 +43,7 @@ class LogEvents:
     name: str
     events: list[Event] = field(default_factory=list)
     edges: list[Stamp] = field(default_factory=list)
-    formats: set[Format] = field(default_factory=set)
+    formats: set[LogFormat] = field(default_factory=set)
     quoted: int = 0
     unreadable_count: int = 0
     unreadable: list[str] = field(default_factory=list)

@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from ckpttrace.model.serverlog import LogFormat
 from ckpttrace.sources.serverlog.messages import ENGLISH
 from ckpttrace.sources.serverlog.stamps import ANY_STAMP, Stamp, find_pid, find_stamp
 from ckpttrace.sources.serverlog.wording import CLIENT_LEVELS, SERVER_LEVELS
 
-Format = Literal["stderr", "syslog", "csvlog", "json", "bare"]
 Author = Literal["server", "client", "unknown"]
 
 # No checkpoint message is near this long with its prefix, so the rest of a line is never looked at.
@@ -19,7 +19,7 @@ LINE_CHARS = 4096
 class Record:
     """`author` is `client` for text that a session can choose, and `unknown` for an unknown level."""
 
-    format: Format
+    format: LogFormat
     author: Author
     text: str
     stamp: Stamp | None
@@ -68,7 +68,7 @@ def read_record(line: str) -> Record | None:
     if prefix.count('"') % 2:
         # The whole line is a quoted field of some export.
         text = text.partition('"')[0]
-    form: Format = "syslog" if _SYSLOG_TAG.search(prefix) else "stderr"
+    form: LogFormat = "syslog" if _SYSLOG_TAG.search(prefix) else "stderr"
     return Record(form, author, text, find_stamp(prefix), find_pid(prefix))
 
 
