@@ -63,6 +63,11 @@ def test_the_numbers_are_the_recorder_s(words, name, header):
     assert in_c == {word.name: word.value for word in words}
 
 
+def test_a_file_s_owner_takes_as_many_bits_as_in_the_kernel():
+    in_c = re.search(r"#define FILE_OWNER_BITS (\d+)", (TOP / "bpf/events.h").read_text())[1]
+    assert int(in_c) == kinds.FILE_OWNER_BITS >= max(kinds.Owner).bit_length()
+
+
 def test_the_manual_names_every_column():
     manual = (TOP / "docs/trace-format.md").read_text()
     assert not [name for names in COLUMNS.values() for name in names if f"`{name}`" not in manual]

@@ -14,7 +14,7 @@ from ckpttrace.assemble.logs import within
 from ckpttrace.assemble.options import Options
 from ckpttrace.assemble.timelines import Span
 from ckpttrace.assemble.times import Timeline, Window, parse_time
-from ckpttrace.assemble.traces import in_zone, measure_traces, span_of
+from ckpttrace.assemble.traces import in_zone, measure_traces, span_of, with_detail
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.model.report import Report
 from ckpttrace.sources import bench, zones
@@ -57,7 +57,8 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> 
     limited = options.since is not None or options.until is not None
     if limited:
         logs = within(logs, window, Window.on(timelines.reading_timeline(logs), options.since, options.until))
-    report = in_zone(measure_traces(inputs.traces, window), timelines.offsets(whole_logs, options.log_zone))
+    traced = measure_traces(inputs.traces, window, options)
+    report = in_zone(traced.report, timelines.offsets(whole_logs, options.log_zone))
     checkpoints, log_numbers = matching.merge(report.checkpoints, logs.checkpoints)
     throughput = None
     if series:
@@ -85,7 +86,8 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> 
         throughput=throughput,
         quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
     )
-    return with_findings(report, inputs.traces, window)
+    report = with_findings(report, traced.observed)
+    return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
 
 
 def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None:

@@ -1,16 +1,22 @@
 """What the user can say about the inputs."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from datetime import tzinfo
 
 from ckpttrace.assemble.anonymize import Aliases
+from ckpttrace.model.report import Report
 from ckpttrace.model.throughput import STALL_TPS
 from ckpttrace.sources import bench as benchmarks
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """A time is seconds since 1970, or text as `times.parse_time` reads it. `aliases` anonymise."""
+    """A time is seconds since 1970, or text as `times.parse_time` reads it. `aliases` anonymise.
+
+    The last two spare the work on what will not be shown. `detailed` picks from the report, by number,
+    the only checkpoints that get a what-if and positions.
+    """
 
     since: float | str | None = None
     until: float | str | None = None
@@ -20,3 +26,5 @@ class Options:
     stall_tps: float = STALL_TPS
     aliases: Aliases | None = None
     bench: benchmarks.Options = field(default_factory=benchmarks.Options)
+    timeline: bool = True
+    detailed: Callable[[Report], Collection[int]] | None = None

@@ -1,10 +1,13 @@
 """Measure any number of traces into one report."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
-from ckpttrace.analysis.traced import measure
+from ckpttrace.analysis.traced import Measurer
+from ckpttrace.analysis.traced.scan import Scan
+from ckpttrace.analysis.waits import Observed, Observer
+from ckpttrace.assemble.options import Options
 from ckpttrace.assemble.times import Window
 from ckpttrace.errors import Problem
 from ckpttrace.model.recording import Quality
@@ -21,9 +24,18 @@ def span_of(trace: Trace) -> tuple[float, float]:
     return trace.epoch(trace.start), trace.epoch(trace.end)
 
 
-def measure_traces(traces: Sequence[Trace], window: Window) -> Report:
+@dataclass(frozen=True)
+class Measured:
+    """`observed` and `measurers` have an entry for each of the report's recordings."""
+
+    report: Report
+    observed: list[Observed]
+    measurers: list[Measurer]
+
+
+def measure_traces(traces: Sequence[Trace], window: Window, options: Options) -> Measured:
     """The traces that reach into the window, in order of time. Checkpoints are still to be numbered."""
-    reports: list[Report] = []
+    reports, observed, measurers = [], [], []
     before: tuple[str, float] | None = None
     for trace in sorted(traces, key=span_of):
         span = window.clip(*span_of(trace))
@@ -35,7 +47,27 @@ def measure_traces(traces: Sequence[Trace], window: Window) -> Report:
                 "report on one at a time, or put them side by side with `ckpttrace compare`",
             )
         before = trace.name, span[1]
-        reports.append(measure(trace, since_s=window.since_s, until_s=window.until_s))
+        if measurers:
+            measurers[-1].release()
+        scan = Scan(trace, window.since_s, window.until_s)
+        measurer, observer = Measurer(scan, timeline=options.timeline), Observer(scan)
+        scan.run(measurer, observer)
+        observed.append(observer.observed())
+        reports.append(measurer.report(detailed=options.detailed is None))
+        measurers.append(measurer)
+    return Measured(_one(reports), observed, measurers)
+
+
+def with_detail(report: Report, numbers: Collection[int], measurers: Sequence[Measurer]) -> Report:
+    """With the detail of the checkpoints that have these numbers."""
+    checkpoints = list(report.checkpoints)
+    for measurer in measurers:
+        checkpoints = [measurer.detail(each) if each.number in numbers else each for each in checkpoints]
+        measurer.release()
+    return replace(report, checkpoints=checkpoints)
+
+
+def _one(reports: list[Report]) -> Report:
     if len(reports) < 2:
         return reports[0] if reports else Report()
     return Report(

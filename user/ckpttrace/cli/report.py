@@ -7,7 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ckpttrace.assemble import build_report
+from ckpttrace.assemble import Options, build_report
 from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
@@ -16,7 +16,7 @@ from ckpttrace.errors import UsageProblem
 from ckpttrace.model.report import Report
 from ckpttrace.render.html.report import report_page
 from ckpttrace.render.json_output import to_json
-from ckpttrace.render.prose.checkpoints import find
+from ckpttrace.render.prose.checkpoints import choose, find
 from ckpttrace.render.terminal import print_report
 from ckpttrace.sources.labfolder import is_lab_folder, read_index
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         check_target(args.html)
     _refuse_labs(args.inputs)
     with progress("Reading and measuring"):
-        report = build_report(or_default(args.inputs), input_options(args))
+        report = build_report(or_default(args.inputs), _options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
     try:
         _show(report, args)
@@ -56,6 +56,19 @@ def run(args: argparse.Namespace) -> int:
         # The reader left, as `head` does. The verdict stands.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status
+
+
+def _options(args: argparse.Namespace) -> Options:
+    """The terminal has no timeline, and shows the detail of one checkpoint."""
+    options = input_options(args)
+    if args.html is not None or (args.json and args.checkpoint is None):
+        return options
+
+    def shown(report: Report) -> list[int]:
+        chosen = choose(report.checkpoints, args.checkpoint)
+        return [chosen[0].number] if chosen else []
+
+    return replace(options, timeline=args.json, detailed=shown)
 
 
 def _refuse_labs(inputs: list[str]) -> None:

@@ -11,12 +11,13 @@ from ckpttrace.analysis.live.checkpoints import MAX_ROWS, CheckpointRows, ended_
 from ckpttrace.analysis.live.held import HeldTrace
 from ckpttrace.analysis.live.stalls import Stalls
 from ckpttrace.analysis.traced.arrays import SECOND, firsts, total
-from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write, open_calls, wal_calls
+from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write, open_calls
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.traced.traffic import is_timed
+from ckpttrace.analysis.traced.wal import WalReader
 from ckpttrace.model.live import LiveCheckpoint
-from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.blocks import SETTLED, Block
 from ckpttrace.sources.trace.catalog import Catalog
 from ckpttrace.sources.trace.columns import decode
@@ -138,7 +139,7 @@ class Tracker:
     def _wal_flushes(self, calls: Table) -> Table:
         """A slow sync arrives in a later step than its write, so each process's last write is carried."""
         calls = Table.join([self._wal_writes, calls])
-        flushes = wal_calls(self._held({Kind.CALL: [calls]}), 0, self._time).flushes
+        flushes = WalReader().read(calls[overlaps(calls, 0, self._time)]).flushes.in_time_order()
         order = np.argsort(calls.tid, kind="stable")
         last = calls[order[np.roll(firsts(calls.tid[order]), -1)]]
         unsynced = last[(last.call == Call.PWRITE) & (last.flags & CallFlag.DSYNC == 0)]

@@ -1,49 +1,95 @@
 """Measure a trace. docs/definitions.md says what each figure means."""
 
-from ckpttrace.analysis.traced.calls import open_calls
-from ckpttrace.analysis.traced.checkpoint import measure_checkpoint
+from dataclasses import replace
+
+from ckpttrace.analysis.traced.checkpoint import measure_checkpoint, with_detail
 from ckpttrace.analysis.traced.devices import Devices
-from ckpttrace.analysis.traced.events import gather
-from ckpttrace.analysis.traced.names import Names
-from ckpttrace.analysis.traced.outline import Outline, outlines
+from ckpttrace.analysis.traced.events import Events, gather
+from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.traced.quality import measure_quality
-from ckpttrace.analysis.traced.recording import measure_recording
+from ckpttrace.analysis.traced.recording import CallSums, measure_recording
+from ckpttrace.analysis.traced.scan import Scan
 from ckpttrace.analysis.traced.settings import page_bytes
 from ckpttrace.analysis.traced.timeline import TimelineSums
+from ckpttrace.analysis.traced.wal import WalCalls
+from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.report import Report
-from ckpttrace.sources.trace import Trace
+from ckpttrace.sources.trace import Table, Trace
 
 # The note that CHECKPOINT is being sent reaches the recorder through two pipes, and may lose the race.
 _NOTE_DELAY = 500_000_000
 
 
 def measure(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> Report:
-    """The report on a trace, or on a part given in seconds since 1970.
+    """The report on a trace, or on a part given in seconds since 1970."""
+    scan = Scan(trace, since_s, until_s)
+    measurer = Measurer(scan)
+    scan.run(measurer)
+    return measurer.report()
 
-    A checkpoint that reaches into the part is measured whole.
-    """
-    start = trace.start if since_s is None else min(max(trace.clock(since_s), trace.start), trace.end)
-    end = trace.end if until_s is None else min(max(trace.clock(until_s), start), trace.end)
-    names, unreturned, page = Names(trace), open_calls(trace), page_bytes(trace)
-    devices, timeline = Devices(trace, start, end), TimelineSums(trace, start, end)
-    every = outlines(trace)
-    forced = _forced(trace, every)
-    checkpoints, hidden, padded = [], 0, 0
-    for index, outline in enumerate(every):
-        if outline.end >= start and outline.start <= end:
-            events = gather(trace, outline, names, page, unreturned)
-            checkpoints.append(measure_checkpoint(trace, events, names, index + 1, index in forced))
-            hidden += bool(events.hidden)
-            padded += events.padded
-            devices.charge(events)
-            timeline.add_checkpoint(events)
-    quality = measure_quality(trace, start, end, devices.attributed_share(), hidden, padded)
-    return Report(
-        recordings=[measure_recording(trace, names, unreturned, start, end, timeline)],
-        checkpoints=checkpoints,
-        devices=devices.measured(bool(quality.lost_events)),
-        quality=quality,
-    )
+
+class Measurer:
+    """Reads a scan. A checkpoint that reaches into its times is measured whole."""
+
+    def __init__(self, scan: Scan, *, timeline: bool = True) -> None:
+        self._scan, self._page_bytes = scan, page_bytes(scan.trace)
+        self._calls, self._devices = CallSums(scan), Devices(scan.trace, scan.start, scan.end)
+        self._timeline = TimelineSums(scan.trace, scan.start, scan.end) if timeline else None
+        self._latest: Events | None = None
+
+    def add_calls(self, calls: Table, wal: WalCalls) -> None:
+        self._calls.add(calls, wal)
+        if self._timeline:
+            self._timeline.add_wal(wal)
+
+    def add_requests(self, requests: Table) -> None:
+        self._devices.add(requests)
+        if self._timeline:
+            self._timeline.add_requests(requests)
+
+    def report(self, *, detailed: bool = True) -> Report:
+        """Once, after the scan has run. Unless `detailed`, checkpoints lack what `detail` adds."""
+        scan, devices = self._scan, self._devices
+        trace, forced = scan.trace, _forced(scan.trace, scan.outlines)
+        checkpoints, hidden, padded = [], 0, 0
+        for index, outline in enumerate(scan.outlines):
+            if outline.end >= scan.start and outline.start <= scan.end:
+                events = self._events(outline)
+                checkpoint = measure_checkpoint(trace, events, scan.names, index + 1, index in forced)
+                checkpoints.append(with_detail(checkpoint, trace, events) if detailed else checkpoint)
+                hidden += bool(events.hidden)
+                padded += events.padded
+                devices.charge(events)
+                if self._timeline:
+                    self._timeline.add_checkpoint(events)
+                del events
+        quality = measure_quality(trace, scan.start, scan.end, devices.attributed_share(), hidden, padded)
+        timeline = self._timeline.measured(scan.flushes, scan.unreturned) if self._timeline else None
+        return Report(
+            recordings=[replace(measure_recording(scan, self._calls), timeline=timeline)],
+            checkpoints=checkpoints,
+            devices=devices.measured(bool(quality.lost_events)),
+            quality=quality,
+        )
+
+    def detail(self, checkpoint: Checkpoint) -> Checkpoint:
+        """With its what-if and the positions of its writes, if it is one of this trace's."""
+        trace = self._scan.trace
+        for outline in self._scan.outlines:
+            if checkpoint.source == "trace" and trace.epoch(outline.start) == checkpoint.start_s:
+                return with_detail(checkpoint, trace, self._events(outline))
+        return checkpoint
+
+    def release(self) -> None:
+        """Let go of the rows of the checkpoint that was measured last."""
+        self._latest = None
+
+    def _events(self, outline: Outline) -> Events:
+        """One checkpoint's are held at a time."""
+        if self._latest is None or self._latest.outline is not outline:
+            scan, self._latest = self._scan, None
+            self._latest = gather(scan.trace, outline, scan.names, self._page_bytes, scan.unreturned)
+        return self._latest
 
 
 def _forced(trace: Trace, every: list[Outline]) -> set[int | None]:

@@ -27,8 +27,6 @@ def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, 
     outline = events.outline
     disks = meanwhile(trace, events) if events.has_disks else None
     inherited = relations.inherited_bytes(events)
-    ranked = relations.relations(events, names, inherited)
-    by_call, by_request = relations.positions(events, ranked)
     syncs = events.syncs[events.during(Mark.SYNC, events.syncs) | (events.syncs.time < outline.start)]
     syncs = syncs[syncs.owner == Owner.DATA]
     synced = Mark.SYNC in outline.entered
@@ -55,13 +53,18 @@ def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, 
         io=funnel.measure_io(events, disks, inherited),
         latency=funnel.measure_latency(events, disks),
         slowest_syncs=relations.slowest_syncs(trace, events, names),
-        relations=ranked,
-        call_positions=by_call,
-        request_positions=by_request,
-        what_if=what_if(trace, events),
+        relations=relations.relations(events, names, inherited),
         server=witness.server_figures(trace, outline),
     )
     return replace(checkpoint, agrees_with_server=witness.agrees(trace, outline, checkpoint))
+
+
+def with_detail(checkpoint: Checkpoint, trace: Trace, events: Events) -> Checkpoint:
+    """Add what is costly, and bears on no finding and on no other checkpoint."""
+    by_call, by_request = relations.positions(events, checkpoint.relations)
+    return replace(
+        checkpoint, call_positions=by_call, request_positions=by_request, what_if=what_if(trace, events)
+    )
 
 
 def _buffers(trace: Trace, events: Events) -> int | None:

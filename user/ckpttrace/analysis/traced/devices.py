@@ -5,16 +5,15 @@ from typing import Literal
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECTOR, latency, total
+from ckpttrace.analysis.traced.arrays import SECTOR, Durations, total
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.traffic import Tally, is_done, is_timed, own_bytes
 from ckpttrace.model.recording import Device, DiskCounts
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.facts import Disk, Sample, Snapshot
-from ckpttrace.sources.trace.kinds import IoFlag, Kind, Op, Owner
+from ckpttrace.sources.trace.kinds import IoFlag, Op, Owner
 from ckpttrace.sources.trace.table import Bools, Ints
 
-_COLUMNS = ["time", "duration", "disk", "op", "flags", "bytes", "owner"]
 _MERGES = ["back_merges", "front_merges", "request_merges"]
 # Fields of a disk's stat file, from 0.
 _WRITES, _WRITE_MERGES, _WRITE_SECTORS, _IN_FLIGHT, _FLUSHES = 4, 5, 6, 8, 15
@@ -28,24 +27,24 @@ class _Seen:
     errors: int = 0
     doubtful_bytes: int = 0
     tally: Tally = field(default_factory=Tally)
-    durations: dict[Op, list[Ints]] = field(
-        default_factory=lambda: {op: [np.zeros(0, np.int64)] for op in (Op.READ, Op.WRITE, Op.FLUSH)}
+    durations: dict[Op, Durations] = field(
+        default_factory=lambda: {op: Durations() for op in (Op.READ, Op.WRITE, Op.FLUSH)}
     )
 
     def add(self, requests: Table, start: int) -> None:
         timed = is_timed(requests)
-        for op, parts in self.durations.items():
-            parts.append(requests.duration[timed & (requests.op == op)])
+        for op, durations in self.durations.items():
+            durations.add(requests.duration.compress(timed & (requests.op == op)))
         # diskstats counts a merge when it happens, and the rest at completion.
         write = (requests.op == Op.WRITE) | (requests.op == Op.EMPTY_FLUSH) | (requests.op == Op.ZEROES)
-        merges = sum(total(requests.columns[name][write]) for name in _MERGES)
+        merges = sum(total(requests.columns[name] * write) for name in _MERGES)
         done = is_done(requests)
         flushes = total(done & (requests.op == Op.FLUSH))
-        self.counts += (total(write & done), total(requests.bytes[write & done]), merges, flushes)
+        self.counts += (total(write & done), total(requests.bytes * (write & done)), merges, flushes)
         doubtful = ~done | (requests.time < start) | (requests.flags & IoFlag.PREFLUSH != 0)
         self.doubtful_bytes += total(requests.bytes[write & doubtful])
         self.errors += total(requests.flags & IoFlag.ERROR != 0)
-        self.tally.add(requests if done.all() else requests[done])
+        self.tally.add(requests.where(done))
 
 
 class Devices:
@@ -55,11 +54,11 @@ class Devices:
         self._trace, self._start, self._end = trace, start, end
         self._snapshot = trace.snapshot_at(end)
         self._seen = [_Seen() for _ in self._snapshot.disks]
-        for part in trace.chunks(Kind.REQUEST, _COLUMNS + _MERGES, start, end):
-            inside = self._inside(part)
-            for index, seen in enumerate(self._seen):
-                chosen = inside & (part.disk == index)
-                seen.add(part if chosen.all() else part[chosen], start)
+
+    def add(self, requests: Table) -> None:
+        inside = self._inside(requests)
+        for index, seen in enumerate(self._seen):
+            seen.add(requests.where(inside & (requests.disk == index)), self._start)
 
     def _inside(self, requests: Table) -> Bools:
         # A completion that was being counted as the recording stopped is stamped just after its end.
@@ -90,7 +89,7 @@ class Devices:
             if lost_events and (totals := self._kernel_totals(index)):
                 counts = totals
             diskstats, agreement = _check(counts, disk, index, edges, seen.doubtful_bytes)
-            waits = {op: latency(np.concatenate(parts)) for op, parts in seen.durations.items()}
+            waits = {op: durations.latency() for op, durations in seen.durations.items()}
             found.append(
                 Device(
                     name=disk.name,

@@ -5,11 +5,12 @@ from collections import defaultdict
 import numpy as np
 
 from ckpttrace.analysis.traced.arrays import SECOND, latency, total
-from ckpttrace.analysis.traced.calls import call_name, is_hint, is_sync, is_write, wal_calls
+from ckpttrace.analysis.traced.calls import call_name, is_hint, is_sync, is_write
 from ckpttrace.analysis.traced.checkpoint import iso
 from ckpttrace.analysis.traced.names import Names
+from ckpttrace.analysis.traced.scan import Scan
 from ckpttrace.analysis.traced.settings import limits_at, settings_at
-from ckpttrace.analysis.traced.timeline import TimelineSums
+from ckpttrace.analysis.traced.wal import WalCalls
 from ckpttrace.model.recording import FlusherPasses, OpenCall, Recording, RoleCalls, Wal, Writeback
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind, Owner, Reason, Role, Span
@@ -20,11 +21,38 @@ from ckpttrace.units import listing
 _WORTH_SHOWING = 100_000_000
 
 
-def measure_recording(
-    trace: Trace, names: Names, unreturned: Table, start: int, end: int, timeline: TimelineSums
-) -> Recording:
+class CallSums:
+    """The writes of WAL, and each role's calls on data files."""
+
+    def __init__(self, scan: Scan) -> None:
+        self._start = scan.start
+        self.wal_writes, self.wal_bytes = 0, 0
+        self._by_role: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
+
+    def add(self, calls: Table, wal: WalCalls) -> None:
+        self.wal_writes += len(wal.writes)
+        self.wal_bytes += total(wal.writes.result)
+        data = calls.only("role", "call", "result")[(calls.owner == Owner.DATA) & (calls.time >= self._start)]
+        wrote, hints, syncs = is_write(data), is_hint(data), is_sync(data)
+        for role in np.flatnonzero(np.bincount(data.role)).tolist():
+            own = data.role == role
+            writes = own & wrote
+            counts = (total(writes), total(data.result * writes), total(own & hints), total(own & syncs))
+            self._by_role[Role.word(role)] += counts
+
+    def roles(self) -> list[RoleCalls]:
+        rows = sorted(((role, n.tolist()) for role, n in self._by_role.items()), key=lambda row: -row[1][1])
+        return [
+            RoleCalls(
+                role=role, write_calls=n[0], written_bytes=n[1], sync_file_range_calls=n[2], fsync_calls=n[3]
+            )
+            for role, n in rows
+        ]
+
+
+def measure_recording(scan: Scan, calls: CallSums) -> Recording:
+    trace, start, end, unreturned = scan.trace, scan.start, scan.end, scan.unreturned
     snapshot = trace.snapshot_at(end)
-    wal = wal_calls(trace, start, end, timeline.add_wal_writes)
     versions = [str(note["version"]) for note in trace.notes("server") if note.get("version")]
     due = snapshot.server.next_due_s
     return Recording(
@@ -41,13 +69,14 @@ def measure_recording(
         settings=settings_at(trace, end),
         limits=limits_at(trace, end),
         next_checkpoint_in_s=None if due is None else max(due - (end - snapshot.time) / SECOND, 0.0),
-        wal=Wal(write_calls=wal.writes, bytes=wal.bytes, flush=latency(wal.flushes.duration)),
+        wal=Wal(
+            write_calls=calls.wal_writes, bytes=calls.wal_bytes, flush=scan.flushes.durations().latency()
+        ),
         writeback=_writeback(trace, start, end),
-        roles=_roles(trace, start, end),
-        open_calls=_open_calls(trace, names, unreturned[overlaps(unreturned, start, end)]),
+        roles=calls.roles(),
+        open_calls=_open_calls(trace, scan.names, unreturned[overlaps(unreturned, start, end)]),
         notes=_notes(trace),
         whole=(start, end) == (trace.start, trace.end),
-        timeline=timeline.measured(wal.flushes, unreturned),
     )
 
 
@@ -80,28 +109,6 @@ def _writeback(trace: Trace, start: int, end: int) -> Writeback:
         log_forces=total(spans.what == Span.LOG_FORCE) if seen("xfs_log_force", "xfs") else None,
         peak_dirty_bytes=max(dirty, default=None),
     )
-
-
-def _roles(trace: Trace, start: int, end: int) -> list[RoleCalls]:
-    counts: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
-    for part in trace.chunks(Kind.CALL, ["time", "role", "call", "owner", "result"], start, end):
-        calls = part[(part.owner == Owner.DATA) & overlaps(part, start, end)]
-        for role in np.flatnonzero(np.bincount(calls.role)).tolist():
-            own = calls[calls.role == role]
-            wrote = is_write(own)
-            counts[Role.word(role)] += (
-                total(wrote),
-                total(own.result[wrote]),
-                total(is_hint(own)),
-                total(is_sync(own)),
-            )
-    rows = sorted(((role, n.tolist()) for role, n in counts.items()), key=lambda row: -row[1][1])
-    return [
-        RoleCalls(
-            role=role, write_calls=n[0], written_bytes=n[1], sync_file_range_calls=n[2], fsync_calls=n[3]
-        )
-        for role, n in rows
-    ]
 
 
 def _open_calls(trace: Trace, names: Names, calls: Table) -> list[OpenCall]:

@@ -1,7 +1,7 @@
 """The recording in equal steps of time, for drawing. Memory does not grow with the trace."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ckpttrace.analysis.traced.arrays import SECOND, total
 from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.traffic import is_issued, is_timed
+from ckpttrace.analysis.traced.wal import Flushes, WalCalls
 from ckpttrace.model.io import Bucket
 from ckpttrace.model.timeline import DeviceSteps, Distribution, Timeline
 from ckpttrace.sources.trace import Table, Trace, overlaps
@@ -17,17 +18,25 @@ from ckpttrace.sources.trace.kinds import Kind, Op, Owner
 from ckpttrace.sources.trace.table import Ints
 
 _REQUESTS = {Op.WRITE: "device write", Op.READ: "device read", Op.FLUSH: "device cache flush"}
+_DISTRIBUTIONS = [
+    *(f"checkpointer {call}" for call in ("write", "sync_file_range", "fsync")),
+    "WAL flush",
+    *_REQUESTS.values(),
+]
 
 
 class TimelineSums:
-    """Takes each checkpoint and the WAL calls as they are measured, so that nothing is read twice."""
+    """Takes WAL calls, requests and checkpoints as they are measured, so that nothing is read twice."""
 
     def __init__(self, trace: Trace, start: int, end: int) -> None:
         self._trace, self._start, self._end = trace, start, end
         self._steps = Steps.covering(start, end)
         self._checkpoints, self._backlog, self._wal = np.zeros((3, self._steps.count))
         self._followed = True
-        self._durations: dict[str, Counter[float]] = defaultdict(Counter)
+        self._disks = trace.snapshot_at(end).disks
+        self._written, self._read, self._depth = np.zeros((3, len(self._disks), self._steps.count))
+        self._longest = np.full((len(self._disks), self._steps.count), np.nan)
+        self._durations: dict[str, Counter[float]] = {name: Counter() for name in _DISTRIBUTIONS}
 
     def add_checkpoint(self, events: Events) -> None:
         writes, claims = events.writes, events.claims
@@ -44,15 +53,36 @@ class TimelineSums:
         for name, calls in (("write", writes), ("sync_file_range", events.hints), ("fsync", events.syncs)):
             self._count(f"checkpointer {name}", calls.duration[overlaps(calls, self._start, self._end)])
 
-    def add_wal_writes(self, times: Ints, sizes: Ints) -> None:
-        self._wal += self._steps.total(times, sizes)
+    def add_wal(self, wal: WalCalls) -> None:
+        self._wal += self._steps.total(wal.writes.time, wal.writes.result)
 
-    def measured(self, flushes: Table, unreturned: Table) -> Timeline:
+    def add_requests(self, requests: Table) -> None:
+        steps, part = self._steps, requests.only("time", "duration", "disk", "op", "flags", "bytes")
+        # An empty flush only waits for the device's flush, which is counted itself.
+        real = is_issued(part) & (part.op != Op.EMPTY_FLUSH)
+        part = part.where(real & overlaps(part, self._start, self._end))
+        timed = is_timed(part)
+        for op, name in _REQUESTS.items():
+            self._count(name, part.duration[timed & (part.op == op)])
+        for index in range(len(self._disks)):
+            own = part.where(part.disk == index)
+            for op, moved in ((Op.WRITE, self._written), (Op.READ, self._read)):
+                rows = np.flatnonzero(own.op == op)
+                moved[index] += steps.total(own.time[rows], own.bytes[rows])
+            own = own.where(is_timed(own))
+            self._depth[index] += steps.concurrency(own.time, own.duration)
+            self._longest[index] = np.fmax(self._longest[index], steps.longest(own.time, own.duration))
+
+    def measured(self, flushes: Flushes, unreturned: Table) -> Timeline:
         """A WAL flush that had not returned counts for as long as it had lasted."""
         trace, steps = self._trace, self._steps
         hanging = unreturned[is_sync(unreturned) & (unreturned.owner == Owner.WAL)]
-        longest = np.fmax(*(steps.longest(calls.time, calls.duration) for calls in (flushes, hanging)))
-        self._count("WAL flush", flushes.duration)
+        longest, (began, lasted) = steps.longest(hanging.time, hanging.duration), np.zeros((2, steps.count))
+        for part in flushes:
+            longest = np.fmax(longest, steps.longest(part.time, part.duration))
+            began += steps.total(part.time)
+            lasted += steps.total(part.time, part.duration)
+            self._count("WAL flush", part.duration)
         devices = self._devices()
         losses = trace.table(Kind.LOSS, start=self._start, end=self._end)
         lost = steps.total(np.maximum(losses.time, self._start), losses.count)
@@ -62,7 +92,7 @@ class TimelineSums:
             checkpoint_bytes=_whole(self._checkpoints),
             backlog_bytes=_whole(self._backlog) if devices and self._followed and not len(losses) else None,
             wal_bytes=_whole(self._wal),
-            wal_flush_mean_s=_seconds(steps.mean(flushes.time, flushes.duration)),
+            wal_flush_mean_s=_seconds(lasted / np.where(began > 0, began, np.nan)),
             wal_flush_max_s=_seconds(longest),
             lost_events=_whole(lost),
             devices=devices,
@@ -70,33 +100,15 @@ class TimelineSums:
         )
 
     def _devices(self) -> list[DeviceSteps]:
-        steps, disks = self._steps, self._trace.snapshot_at(self._end).disks
-        written, read, depth = np.zeros((3, len(disks), steps.count))
-        longest = np.full((len(disks), steps.count), np.nan)
-        columns = ["time", "duration", "disk", "op", "flags", "bytes"]
-        for part in self._trace.chunks(Kind.REQUEST, columns, self._start, self._end):
-            # An empty flush only waits for the device's flush, which is counted itself.
-            real = is_issued(part) & (part.op != Op.EMPTY_FLUSH)
-            part = part[real & overlaps(part, self._start, self._end)]
-            timed = is_timed(part)
-            for op, name in _REQUESTS.items():
-                self._count(name, part.duration[timed & (part.op == op)])
-            for index in range(len(disks)):
-                own = part[part.disk == index]
-                written[index] += steps.total(own.time, own.bytes * (own.op == Op.WRITE))
-                read[index] += steps.total(own.time, own.bytes * (own.op == Op.READ))
-                own = own[is_timed(own)]
-                depth[index] += steps.concurrency(own.time, own.duration)
-                longest[index] = np.fmax(longest[index], steps.longest(own.time, own.duration))
         return [
             DeviceSteps(
                 name=disk.name,
-                write_bytes=_whole(written[index]),
-                read_bytes=_whole(read[index]),
-                queue_depth=depth[index].round(3).tolist(),
-                longest_request_s=_seconds(longest[index]),
+                write_bytes=_whole(self._written[index]),
+                read_bytes=_whole(self._read[index]),
+                queue_depth=self._depth[index].round(3).tolist(),
+                longest_request_s=_seconds(self._longest[index]),
             )
-            for index, disk in enumerate(disks)
+            for index, disk in enumerate(self._disks)
         ]
 
     def _count(self, name: str, durations: Ints) -> None:

@@ -1,16 +1,17 @@
 """What a trace shows of the clients: their stalls, and what held them up. It names no cause."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ckpttrace.analysis.traced.calls import open_calls, wal_calls
-from ckpttrace.analysis.traced.outline import outlines
+from ckpttrace.analysis.traced.scan import Scan
 from ckpttrace.analysis.traced.settings import limits_at, settings_at
+from ckpttrace.analysis.traced.wal import Flushes, WalCalls
 from ckpttrace.analysis.waits import quotas
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.holdups import Holdup, Victim, examine
-from ckpttrace.analysis.waits.ledger import Calls, Load, tally_calls, tally_requests
+from ckpttrace.analysis.waits.ledger import CallLedger, Calls, Load, RequestLedger
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Scene, disks_of
 from ckpttrace.analysis.waits.slow_calls import slow_calls
 from ckpttrace.analysis.waits.spans import Floats, Spans
@@ -19,7 +20,7 @@ from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import by_phase, summarise
 from ckpttrace.analysis.waits.ticks import Ticks, read_ticks, whole_seconds
 from ckpttrace.model.waits import Waits
-from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.facts import Disk
 from ckpttrace.sources.trace.table import Bools
 
@@ -58,50 +59,82 @@ class Observed:
 
 def observe(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> Observed:
     """A trace, or a part of it given in seconds since 1970."""
-    start = trace.start if since_s is None else min(max(trace.clock(since_s), trace.start), trace.end)
-    end = trace.end if until_s is None else min(max(trace.clock(until_s), start), trace.end)
-    notes = [n for n in trace.notes("sql") if isinstance(n.get("clock"), int) and start <= n["clock"] <= end]
-    ticks = read_ticks(notes) or whole_seconds(start, end)
-    every, flushes, unreturned = outlines(trace), wal_calls(trace, start, end).flushes, open_calls(trace)
-    unreturned = unreturned[unreturned.time <= end]
-    calls = tally_calls(trace, ticks.edges, (start, end), flushes, unreturned)
-    sampled = not np.isnan(ticks.waiting).all()
-    ticks = _with_calls(ticks, calls) if sampled else _from_calls(ticks, calls)
+    scan = Scan(trace, since_s, until_s)
+    observer = Observer(scan)
+    scan.run(observer)
+    return observer.observed()
 
-    context = Context(
-        trace=trace, scene=Scene.of(every), flushes=flushes, fills=calls.fills, unreturned=unreturned
-    )
-    snapshot, limits = trace.snapshots[-1], quotas.limits(trace)
-    wal = disks_of(trace, [WAL_ROOT])
-    data = disks_of(trace, [root for root in range(len(snapshot.roots)) if root != WAL_ROOT])
-    disks = {Victim.COMMIT: wal, Victim.WRITE: data, Victim.READ: data}
-    sets = list(dict.fromkeys([tuple(wal), tuple(data), *((limit.disk,) for limit in limits)]))
-    tallies = tally_requests(trace, ticks.edges, context.scene, Spans.of(calls.fills), list(map(list, sets)))
-    by_set = dict(zip(sets, tallies, strict=True))
-    loads = {victim: by_set[tuple(own)] for victim, own in disks.items()}
-    stalls = find_stalls(ticks, loads[Victim.READ].read[:, 0])
-    slow = _slow_flush(ticks, stalls, flushes)
-    worst = sorted(_looks(stalls.stalled), key=lambda run: -stalls.lost[run].sum())[:_MOST_LOOKS]
-    phases = by_phase(ticks, stalls.busy, flushes, every, (start, end))
-    return Observed(
-        waits=summarise(trace, ticks, stalls, phases, slow_calls(context, calls.slowest_syncs)),
-        start_s=trace.epoch(start),
-        end_s=trace.epoch(end),
-        epochs=np.array([trace.epoch(edge) for edge in ticks.edges.tolist()]),
-        ticks=ticks,
-        sampled=sampled,
-        stalls=stalls,
-        calls=calls,
-        loads=loads,
-        disks={victim: [snapshot.disks[disk] for disk in own] for victim, own in disks.items()},
-        holdups=[examine(context, ticks.edges, run, disks, slow) for run in worst],
-        crowded=[
-            examine(context, ticks.edges, run, disks, 0) for run in _looks(_crowded(ticks, stalls, loads))
-        ],
-        quotas=[(limit, by_set[limit.disk,]) for limit in limits],
-        settings=settings_at(trace, end),
-        limits=limits_at(trace, end),
-    )
+
+class Observer:
+    """Reads a scan."""
+
+    def __init__(self, scan: Scan) -> None:
+        self._scan, trace, start, end = scan, scan.trace, scan.start, scan.end
+        notes = [
+            n for n in trace.notes("sql") if isinstance(n.get("clock"), int) and start <= n["clock"] <= end
+        ]
+        self._ticks = read_ticks(notes) or whole_seconds(start, end)
+        self._scene, self._limits = Scene.of(scan.outlines), quotas.limits(trace)
+        data = disks_of(trace, [root for root in range(len(trace.snapshots[-1].roots)) if root != WAL_ROOT])
+        self._disks = {Victim.COMMIT: disks_of(trace, [WAL_ROOT]), Victim.WRITE: data, Victim.READ: data}
+        self._ledger = CallLedger(self._ticks.edges, scan.unreturned[overlaps(scan.unreturned, start, end)])
+
+    def add_calls(self, calls: Table, wal: WalCalls) -> None:
+        self._ledger.add(calls, wal.flushes)
+
+    def add_requests(self, requests: Table) -> None:
+        self._requests.add(requests)
+
+    def observed(self) -> Observed:
+        """After the scan has run."""
+        scan, calls, disks, by_set = self._scan, self._calls, self._disks, self._requests.loads
+        trace, start, end = scan.trace, scan.start, scan.end
+        sampled = not np.isnan(self._ticks.waiting).all()
+        ticks = _with_calls(self._ticks, calls) if sampled else _from_calls(self._ticks, calls)
+        context = Context(
+            trace=trace,
+            scene=self._scene,
+            names=scan.names,
+            flushes=scan.flushes,
+            fills=calls.fills,
+            unreturned=scan.unreturned[scan.unreturned.time <= end],
+        )
+        loads = {victim: by_set[tuple(own)] for victim, own in disks.items()}
+        stalls = find_stalls(ticks, loads[Victim.READ].read[:, 0])
+        worst = sorted(_looks(stalls.stalled), key=lambda run: -stalls.lost[run].sum())[:_MOST_LOOKS]
+        slow = _slow_flush(ticks, stalls, scan.flushes) if worst else 0
+        phases = by_phase(ticks, stalls.busy, scan.flushes, scan.outlines, (start, end))
+        return Observed(
+            waits=summarise(trace, ticks, stalls, phases, slow_calls(context, calls.slowest_syncs)),
+            start_s=trace.epoch(start),
+            end_s=trace.epoch(end),
+            epochs=np.array([trace.epoch(edge) for edge in ticks.edges.tolist()]),
+            ticks=ticks,
+            sampled=sampled,
+            stalls=stalls,
+            calls=calls,
+            loads=loads,
+            disks={
+                victim: [trace.snapshots[-1].disks[disk] for disk in own] for victim, own in disks.items()
+            },
+            holdups=[examine(context, ticks.edges, run, disks, slow) for run in worst],
+            crowded=[
+                examine(context, ticks.edges, run, disks, 0) for run in _looks(_crowded(ticks, stalls, loads))
+            ],
+            quotas=[(limit, by_set[limit.disk,]) for limit in self._limits],
+            settings=settings_at(trace, end),
+            limits=limits_at(trace, end),
+        )
+
+    @cached_property
+    def _calls(self) -> Calls:
+        return self._ledger.calls(self._scan.trace, self._scan.start, self._scan.end)
+
+    @cached_property
+    def _requests(self) -> RequestLedger:
+        """Made once the calls are in, since those tell whose some requests are."""
+        sets = [*map(tuple, self._disks.values()), *((limit.disk,) for limit in self._limits)]
+        return RequestLedger(self._ticks.edges, self._scene, Spans.of(self._calls.fills), sets)
 
 
 def _with_calls(ticks: Ticks, calls: Calls) -> Ticks:
@@ -117,10 +150,11 @@ def _from_calls(ticks: Ticks, calls: Calls) -> Ticks:
     return replace(ticks, progress=progress, waiting=waiting, active=waiting)
 
 
-def _slow_flush(ticks: Ticks, stalls: Stalls, flushes: Table) -> int:
+def _slow_flush(ticks: Ticks, stalls: Stalls, flushes: Flushes) -> int:
     calm = Spans(ticks.edges[:-1][stalls.calm], ticks.edges[1:][stalls.calm])
-    usual = flushes.duration[calm.hold(flushes.time)]
-    return int(_SLOW * np.median(usual)) if len(usual) else 0
+    usual = flushes.durations(calm.hold)
+    middle = [(usual.count - 1) // 2, usual.count // 2]
+    return int(_SLOW * np.mean(usual.at_ranks(middle))) if usual.count else 0
 
 
 def _looks(chosen: Bools) -> list[slice]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ckpttrace.analysis.traced.names import Names
+from ckpttrace.analysis.traced.wal import Flushes
 from ckpttrace.analysis.waits.ledger import CALL_COLUMNS
 from ckpttrace.analysis.waits.queues import REQUEST_COLUMNS, Scene
 from ckpttrace.analysis.waits.spans import Spans
@@ -17,7 +19,8 @@ class Context:
 
     trace: Trace
     scene: Scene
-    flushes: Table
+    names: Names
+    flushes: Flushes
     fills: Table
     unreturned: Table
 

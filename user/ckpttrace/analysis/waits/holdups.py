@@ -6,21 +6,19 @@ from enum import Enum
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, positions
+from ckpttrace.analysis.traced.arrays import SECOND, among, positions
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.ledger import is_client
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Queue
 from ckpttrace.analysis.waits.spans import Floats, Spans, cut, totals_between
 from ckpttrace.analysis.waits.strain import Strain, cost, measure_strain
 from ckpttrace.sources.trace import Table, overlaps
-from ckpttrace.sources.trace.kinds import Kind, Op, Owner, Role, Span
+from ckpttrace.sources.trace.kinds import FILE_OWNER_BITS, Kind, Op, Owner, Role, Span
 from ckpttrace.sources.trace.table import Ints
 
 # The writes that a cache flush has to make durable, and the process that dirtied a file, come earlier.
 _LOOK_BACK = 2 * SECOND
 _DIRTIED_WITHIN = 40 * SECOND
-# A file that has no name yet has no owner either, so ids are compared without it.
-_OWNER_BITS = 3
 
 
 class Victim(Enum):
@@ -72,7 +70,7 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
     naps = context.spans(Span.THROTTLE, start, end)
     naps = naps[naps.role != Role.CHECKPOINTER]
     fills = context.fills[overlaps(context.fills, start, end)]
-    flushes = context.flushes[overlaps(context.flushes, start, end)]
+    flushes = context.flushes.between(start, end)
     # The checkpointer makes its segments without holding any lock that a commit needs.
     wal = calls[(calls.owner == Owner.WAL) & ~np.isin(calls.time, fills.time)]
     fills = fills[fills.role != Role.CHECKPOINTER]
@@ -89,7 +87,7 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
     }
     held = {}
     for victim, spans in victims.items():
-        queue = Queue.of(requests[np.isin(requests.disk, disks[victim])])
+        queue = Queue.of(requests[among(requests.disk, disks[victim])])
         commit = victim is Victim.COMMIT
         commits = context.commits(WAL_ROOT if commit else 0, start, end)
         filling = Spans.of(fills if commit else fills[:0])
@@ -177,5 +175,6 @@ def _neighbours(context: Context, requests: Table, start: int, end: int) -> tupl
 def _dirtiers(dirtied: Table, requests: Table) -> Ints:
     """The task that last dirtied each request's file, or -1."""
     latest = dirtied[np.argsort(-dirtied.time, kind="stable")]
-    files, first = np.unique(latest.amount >> _OWNER_BITS, return_index=True)
-    return np.append(latest.tid[first], -1)[positions(requests.file >> _OWNER_BITS, files)]
+    # A file that has no name yet has no owner either, so ids are compared without it.
+    files, first = np.unique(latest.amount >> FILE_OWNER_BITS, return_index=True)
+    return np.append(latest.tid[first], -1)[positions(requests.file >> FILE_OWNER_BITS, files)]

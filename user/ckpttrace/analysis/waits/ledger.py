@@ -1,15 +1,17 @@
 """What the server's processes and its disks did in each tick, from one pass over the trace."""
 
+import math
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import firsts, positions
+from ckpttrace.analysis.traced.arrays import SECOND, among, firsts, grouped, sums
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
-from ckpttrace.analysis.waits.queues import REQUEST_COLUMNS, Party, Scene
-from ckpttrace.analysis.waits.spans import Floats, Spans, totals_between
-from ckpttrace.sources.trace import Table, Trace, overlaps
+from ckpttrace.analysis.waits.queues import Party, Scene
+from ckpttrace.analysis.waits.spans import Floats, Spans, reached, totals_between
+from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.kinds import Call, Kind, Op, Owner, Role, Span
 from ckpttrace.sources.trace.table import Bools, Ints
 
@@ -17,6 +19,8 @@ CALL_COLUMNS = ["time", "duration", "tid", "role", "call", "owner", "file", "res
 MOST_SLOW_CALLS = 10
 # Between the flush that an eviction forces and its write there is only a checksum.
 _STRAIGHT_AFTER = 50_000
+_WAYS = Op.WRITE + 2
+_SERVED = [party for party in Party if Party.WAL <= party <= Party.READS or party == Party.SEGMENTS]
 
 
 def is_client(rows: Table) -> Bools:
@@ -25,11 +29,12 @@ def is_client(rows: Table) -> Bools:
     return client
 
 
-def is_fill(calls: Table, flushes: Table) -> Bools:
+def _is_fill(calls: Table, flushes: Table) -> Bools:
     """The calls that make or rename a WAL segment: what is neither a write of records nor their flush."""
     fills: Bools = (calls.call == Call.WRITE) | (calls.call == Call.PWRITEV)
     syncs = np.flatnonzero((calls.call == Call.FSYNC) & (calls.owner == Owner.WAL))
-    fills[syncs] = positions(calls.end[syncs], flushes.end) < 0
+    if len(syncs):
+        fills[syncs] = ~np.isin(calls.end[syncs], flushes.end, kind="sort")
     return fills & np.equal(calls.owner, Owner.WAL)
 
 
@@ -53,7 +58,6 @@ class Calls:
     client_bytes: Floats
     checkpointer_bytes: Floats
     background_bytes: Floats
-    client_throttled_s: Floats
     checkpointer_throttled_s: Floats
     fills: Table
     slowest_syncs: Table
@@ -75,62 +79,78 @@ class Load:
     read: Floats
 
 
-def tally_calls(
-    trace: Trace, edges: Ints, window: tuple[int, int], flushes: Table, unreturned: Table
-) -> Calls:
-    """`flushes` are the WAL flushes, and `unreturned` the calls that were open at the end."""
-    sums: dict[str, Floats] = {}
-    by_end = flushes[np.argsort(flushes.end, kind="stable")]
-    fills, syncs = [], Table.empty(CALL_COLUMNS)
-    for part in chain([unreturned.only(*CALL_COLUMNS)], trace.chunks(Kind.CALL, CALL_COLUMNS, *window)):
-        calls = part[overlaps(part, *window)]
-        filling = is_fill(calls, by_end)
+class CallLedger:
+    """Takes calls a part at a time. `unreturned` are those that were open at the end."""
+
+    def __init__(self, edges: Ints, unreturned: Table) -> None:
+        self._edges = edges
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(edges) - 1))
+        self._flushing_ns = np.zeros(len(edges) - 1)
+        self._fills: list[Table] = []
+        self._syncs = Table.empty(CALL_COLUMNS)
+        self.add(unreturned, Table.empty(["time", "duration"]))
+
+    def add(self, calls: Table, flushes: Table) -> None:
+        """`flushes` are the WAL flushes that the calls completed."""
+        calls = calls.only(*CALL_COLUMNS)
+        ticks, edges = reached(self._edges, calls.time, calls.end, flushes.time)
+        filling = _is_fill(calls, flushes)
         for name, values in _tally(calls, filling, edges).items():
-            sums[name] = sums.get(name, 0) + values
-        fills.append(calls[filling])
-        syncs = Table.join([syncs, calls[is_sync(calls) & (calls.owner == Owner.DATA)]])
-        syncs = syncs[np.argsort(-syncs.duration, kind="stable")[:MOST_SLOW_CALLS]]
-    naps = trace.table(Kind.SPAN, ["what", "role"], *window, where=lambda spans: spans.what == Span.THROTTLE)
-    return Calls(
-        flushes=totals_between(edges, flushes.end),
-        flushing_s=Spans.of(flushes).seconds_between(edges),
-        client_throttled_s=Spans.of(naps[is_client(naps)]).seconds_between(edges),
-        checkpointer_throttled_s=Spans.of(naps[naps.role == Role.CHECKPOINTER]).seconds_between(edges),
-        fills=Table.join(fills),
-        slowest_syncs=syncs,
-        **sums,
-    )
+            self._sums[name][ticks] += values
+        self._sums["flushes"][ticks] += totals_between(edges, flushes.end)
+        self._flushing_ns[ticks] += Spans.of(flushes).nanoseconds_between(edges)
+        self._fills.append(calls[filling])
+        syncs = Table.join([self._syncs, calls[is_sync(calls) & (calls.owner == Owner.DATA)]])
+        self._syncs = syncs[np.argsort(-syncs.duration, kind="stable")[:MOST_SLOW_CALLS]]
+
+    def calls(self, trace: Trace, start: int, end: int) -> Calls:
+        def asleep(spans: Table) -> Bools:
+            return np.equal(spans.what, Span.THROTTLE) & (spans.role == Role.CHECKPOINTER)
+
+        naps = trace.table(Kind.SPAN, ["what", "role"], start, end, where=asleep)
+        return Calls(
+            flushing_s=self._flushing_ns / SECOND,
+            checkpointer_throttled_s=Spans.of(naps).seconds_between(self._edges),
+            fills=Table.join(self._fills),
+            slowest_syncs=self._syncs,
+            **self._sums,
+        )
 
 
-def tally_requests(
-    trace: Trace, edges: Ints, scene: Scene, fills: Spans, sets: list[list[int]]
-) -> list[Load]:
-    """One for each set of disks."""
-    count = len(edges) - 1
-    loads = [Load(*(np.zeros((count, width)) for width in (len(Party), len(Party), 2, 2))) for _ in sets]
-    columns = [name for name in REQUEST_COLUMNS if name not in ("sector", "file", "tid", "flags")]
-    for part in trace.chunks(Kind.REQUEST, columns, int(edges[0]), int(edges[-1])):
-        part = part[(part.end >= edges[0]) & (part.end < edges[-1]) & (part.op != Op.EMPTY_FLUSH)]
-        tick, party = np.searchsorted(edges, part.end, side="right") - 1, scene.parties(part, fills)
-        served = (party >= Party.WAL) & (party <= Party.READS) | (party == Party.SEGMENTS)
-        for disks, load in zip(sets, loads, strict=True):
-            here = np.isin(part.disk, disks)
-            cells = (tick * len(Party) + party)[here]
-            for table, amounts in ((load.requests, None), (load.bytes, part.bytes[here])):
-                table += np.bincount(cells, amounts, table.size).reshape(table.shape)
+class RequestLedger:
+    """Takes requests a part at a time. `loads` has one for each set of disks."""
+
+    def __init__(self, edges: Ints, scene: Scene, fills: Spans, sets: Iterable[tuple[int, ...]]) -> None:
+        self._edges, self._scene, self._fills = edges, scene, fills
+        widths = (len(Party), len(Party), 2, 2)
+        self.loads = {disks: Load(*(np.zeros((len(edges) - 1, n)) for n in widths)) for disks in sets}
+
+    def add(self, requests: Table) -> None:
+        ends = requests.end
+        ticks, edges = reached(self._edges, ends)
+        counted = (ends >= edges[0]) & (ends < edges[-1]) & (requests.op != Op.EMPTY_FLUSH)
+        # A cell for each tick, party and way: a read, a write or neither.
+        shape = (len(edges) - 1, len(Party), _WAYS)
+        cells = (np.searchsorted(edges, ends, side="right") - 1) * (len(Party) * _WAYS)
+        cells += self._scene.parties(requests, self._fills) * _WAYS + np.minimum(requests.op, _WAYS - 1)
+        for disks, load in self.loads.items():
+            rows = np.flatnonzero(counted & among(requests.disk, disks))
+            counts = np.bincount(cells[rows], minlength=math.prod(shape)).reshape(shape)
+            sizes = sums(cells[rows], requests.bytes[rows], math.prod(shape)).reshape(shape)
+            load.requests[ticks] += counts.sum(axis=2)
+            load.bytes[ticks] += sizes.sum(axis=2)
             for table, op in ((load.written, Op.WRITE), (load.read, Op.READ)):
-                rows = here & served & (part.op == op)
-                table[:, 0] += np.bincount(tick[rows], minlength=count)
-                table[:, 1] += np.bincount(tick[rows], part.bytes[rows], count)
-    return loads
+                table[ticks, 0] += counts[:, _SERVED, op].sum(axis=1)
+                table[ticks, 1] += sizes[:, _SERVED, op].sum(axis=1)
 
 
 def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
     def seconds(chosen: Bools) -> Floats:
-        return Spans(calls.time[chosen], calls.end[chosen]).seconds_between(edges)
+        return Spans.of(calls.only("time", "duration")[chosen]).seconds_between(edges)
 
     def written(chosen: Bools) -> Floats:
-        return totals_between(edges, calls.time[writes & chosen], calls.result[writes & chosen])
+        rows = np.flatnonzero(writes & chosen)
+        return totals_between(edges, calls.time[rows], calls.result[rows])
 
     client, data = is_client(calls), calls.owner == Owner.DATA
     writes, hints = data & is_write(calls), client & data & is_hint(calls)
@@ -154,7 +174,7 @@ def _forced(calls: Table, evictions: Bools) -> Bools:
     """The WAL syncs that an eviction had to make before it could write its page."""
     forced = np.zeros(len(calls), np.bool_)
     if evictions.any():
-        order = np.argsort(calls.tid, kind="stable")
+        order = grouped(calls.tid)
         after = evictions[order] & ~firsts(calls.tid[order])
         write, before = order[after], np.roll(order, 1)[after]
         forced[before[calls.time[write] - calls.end[before] < _STRAIGHT_AFTER]] = True

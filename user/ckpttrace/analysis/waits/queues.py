@@ -13,7 +13,7 @@ from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.waits.spans import Spans
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.kinds import Call, IoFlag, Mark, Op, Owner, Reason, Role
-from ckpttrace.sources.trace.table import Ints
+from ckpttrace.sources.trace.table import Bools, Ints
 
 DATA_ROOT, WAL_ROOT = 0, 1
 REQUEST_COLUMNS = [
@@ -60,26 +60,36 @@ class Scene:
     def parties(self, requests: Table, fills: Spans) -> Ints:
         """`fills` are the calls that make or rename a WAL segment."""
         r = requests
-        began = r.time - r.queued
         data, wal = r.owner == Owner.DATA, r.owner == Owner.WAL
         own = data & (r.role == Role.CHECKPOINTER)
         # A cgroup's throttle and btrfs leave the sending to a kernel worker, outside any flusher pass.
         handed_on = data & (r.role == Role.KWORKER) & (r.reason == Reason.NONE)
+        unsynced = wal & (r.call != Call.FDATASYNC)
+
+        def during(spans: Spans, chosen: Bools) -> Bools:
+            found, rows = np.zeros(len(r), np.bool_), np.flatnonzero(chosen)
+            found[rows] = spans.hold(r.time[rows] - r.queued[rows])
+            return found
+
         rules = {
             Party.CACHE_FLUSH: (r.op == Op.FLUSH) | (r.op == Op.EMPTY_FLUSH),
             Party.RECORDER: r.owner == Owner.RECORDER,
             Party.NEIGHBOUR: (r.role == Role.NEIGHBOUR) | ((r.owner == Owner.NEIGHBOUR) & (r.op <= Op.WRITE)),
             Party.DISCARD: r.op == Op.DISCARD,
             Party.READS: (data | wal) & (r.op == Op.READ),
-            Party.SEGMENTS: wal & (r.call != Call.FDATASYNC) & fills.hold(began),
+            Party.SEGMENTS: during(fills, unsynced),
             Party.WAL: wal,
-            Party.FSYNC: (own & (r.call >= Call.FSYNC)) | (handed_on & self.syncing.hold(began)),
-            Party.CHECKPOINT: own | (handed_on & self.writing.hold(began)),
+            Party.FSYNC: (own & (r.call >= Call.FSYNC)) | during(self.syncing, handed_on),
+            Party.CHECKPOINT: own | during(self.writing, handed_on),
             Party.FLUSHER: data & (r.role >= Role.KWORKER),
             Party.BACKENDS: data,
             Party.JOURNAL: (r.owner == Owner.JOURNAL) | (r.owner == Owner.METADATA),
         }
-        return np.select(list(rules.values()), list(rules), Party.UNKNOWN).astype(np.int64)
+        # The first rule that holds counts. np.select takes ten times as long.
+        found = np.full(len(r), Party.UNKNOWN, np.int8)
+        for party, holds in reversed(rules.items()):
+            found += (int(party) - found) * holds
+        return found.astype(np.int64)
 
 
 @dataclass(frozen=True)

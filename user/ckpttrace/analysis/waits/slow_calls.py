@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.traced.arrays import SECOND, among, total
 from ckpttrace.analysis.traced.calls import is_sync
-from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.ledger import MOST_SLOW_CALLS
 from ckpttrace.analysis.waits.queues import DATA_ROOT, Party, Queue, disks_of
@@ -20,11 +19,10 @@ _THROTTLED, _OWN, _FLUSH, _JOURNAL, _UNEXPLAINED, _QUEUED = range(6)
 def slow_calls(context: Context, syncs: Table) -> list[SlowCall]:
     """The slowest of `syncs` and the slowest WAL flushes, slowest first."""
     pending = context.unreturned[(context.unreturned.owner == Owner.WAL) & is_sync(context.unreturned)]
-    flushes = context.flushes[np.argsort(-context.flushes.duration, kind="stable")[:MOST_SLOW_CALLS]]
+    flushes = context.flushes.slowest(MOST_SLOW_CALLS)
     flushes = Table.join([flushes, pending[pending.call == Call.FDATASYNC].only(*flushes.columns)])
-    names = Names(context.trace)
-    found = [_explain(context, names, syncs[row : row + 1]) for row in range(len(syncs))]
-    found += [_explain(context, names, flushes[row : row + 1]) for row in range(len(flushes))]
+    found = [_explain(context, syncs[row : row + 1]) for row in range(len(syncs))]
+    found += [_explain(context, flushes[row : row + 1]) for row in range(len(flushes))]
     return sorted(found, key=lambda call: -call.seconds)
 
 
@@ -66,7 +64,7 @@ def divide(start: int, end: int, file: int, requests: Table, commits: Spans, nap
     return sorted(parts, key=lambda part: -part.seconds)
 
 
-def _explain(context: Context, names: Names, call: Table) -> SlowCall:
+def _explain(context: Context, call: Table) -> SlowCall:
     """`call` is one row. A WAL flush is one without a file."""
     trace = context.trace
     start, end, tid = int(call.time[0]), int(call.end[0]), int(call.tid[0])
@@ -77,7 +75,7 @@ def _explain(context: Context, names: Names, call: Table) -> SlowCall:
     file = int(call.file[0])
     root = trace.files[file].root if file in trace.files else DATA_ROOT
     requests = context.requests(start, end)
-    requests = requests[np.isin(requests.disk, disks_of(trace, [root]))]
+    requests = requests[among(requests.disk, disks_of(trace, [root]))]
     returned = not np.any((context.unreturned.tid == tid) & (context.unreturned.end == end))
     if not returned:
         requests.columns["duration"] = np.minimum(requests.end, end) - requests.time
@@ -87,7 +85,7 @@ def _explain(context: Context, names: Names, call: Table) -> SlowCall:
     return SlowCall(
         call="wal-flush" if flush else "fsync",
         role=Role.word(int(call.role[0])),
-        name=names[file].name,
+        name=context.names[file].name,
         start_s=trace.epoch(start),
         seconds=(end - start) / SECOND,
         returned=returned,

@@ -32,12 +32,32 @@ class Spans(NamedTuple):
 
     def hold(self, times: Ints) -> Bools:
         """Which times are inside any of them."""
-        begun, ended = (np.searchsorted(np.sort(side), times, side="right") for side in self)
+        if not len(times):
+            return np.zeros(0, np.bool_)
+        first, last = times.min(), times.max()
+        near = (np.maximum(*self) > first) & (np.minimum(*self) <= last)
+        if not near.any():
+            return np.zeros(len(times), np.bool_)
+        begun, ended = (np.searchsorted(np.sort(side[near]), times, side="right") for side in self)
         return np.greater(begun, ended)
 
     def seconds_between(self, edges: Ints) -> Floats:
         """Their summed time between each of the ascending `edges` and the next."""
-        return (_time_since(self.starts, edges) - _time_since(self.ends, edges)) / SECOND
+        return self.nanoseconds_between(edges) / SECOND
+
+    def nanoseconds_between(self, edges: Ints) -> Floats:
+        return _time_since(self.starts, edges) - _time_since(self.ends, edges)
+
+
+def reached(edges: Ints, *times: Ints) -> tuple[slice, Ints]:
+    """The steps between `edges` that the times reach over, and the edges of those steps.
+
+    Summing a part of a trace into these alone costs the same however long the trace is.
+    """
+    known = [bound for each in times if len(each) for bound in (each.min(), each.max())] or [edges[0]]
+    low, high = np.searchsorted(edges, [min(known), max(known)], side="right").tolist()
+    steps = slice(max(low - 1, 0), min(high, len(edges) - 1))
+    return steps, edges[steps.start : steps.stop + 1]
 
 
 def cut(start: int, end: int, *borders: Ints) -> tuple[Ints, Floats]:

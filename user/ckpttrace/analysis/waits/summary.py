@@ -1,15 +1,18 @@
 """The clients' figures as the report shows them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, latency
+from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.traced.outline import PHASES, Outline
+from ckpttrace.analysis.traced.wal import Flushes
 from ckpttrace.analysis.waits.spans import Floats, Spans
 from ckpttrace.analysis.waits.stalls import Stalls, mean_events, runs
 from ckpttrace.analysis.waits.ticks import Ticks
 from ckpttrace.model.waits import ClientSeries, PhaseName, PhaseWaits, SlowCall, Stall, WaitEvent, Waits
-from ckpttrace.sources.trace import Table, Trace
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.sources.trace import Trace
+from ckpttrace.sources.trace.table import Bools, Ints
 
 _NAMES: list[PhaseName] = ["prepare", "write", "sync", "cleanup"]
 _MOST_POINTS = 2000
@@ -37,15 +40,15 @@ def summarise(
 
 
 def by_phase(
-    ticks: Ticks, busy: Bools, flushes: Table, outlines: list[Outline], window: tuple[int, int]
+    ticks: Ticks, busy: Bools, flushes: Flushes, outlines: list[Outline], window: tuple[int, int]
 ) -> list[PhaseWaits]:
     """The phases that were seen, after the time outside them. Only busy ticks count for the means."""
 
-    def row(name: PhaseName, seconds: float, began: Bools, weights: Floats) -> PhaseWaits:
+    def row(name: PhaseName, seconds: float, began: Callable[[Ints], Bools], weights: Floats) -> PhaseWaits:
         return PhaseWaits(
             phase=name,
             seconds=seconds,
-            wal_flush=latency(flushes.duration[began]),
+            wal_flush=flushes.durations(began).latency(),
             # A phase that fills no good part of any tick has no sample of its own.
             waiting=mean(ticks.waiting, weights * (busy & (weights > ticks.seconds / 4))),
             progress_per_s=mean(ticks.progress, weights * (busy & (weights > ticks.seconds / 4))),
@@ -55,11 +58,11 @@ def by_phase(
     for name, mark in zip(_NAMES, PHASES, strict=True):
         spans = Spans.from_pairs(filter(None, (outline.phase(mark) for outline in outlines)))
         if seconds := float(spans.seconds_between(whole)[0]):
-            rows.append(row(name, seconds, spans.hold(flushes.time), spans.seconds_between(ticks.edges)))
+            rows.append(row(name, seconds, spans.hold, spans.seconds_between(ticks.edges)))
     spans = Spans.from_pairs((outline.start, outline.end) for outline in outlines)
     outside = (window[1] - window[0]) / SECOND - float(spans.seconds_between(whole)[0])
     weights = ticks.seconds - spans.seconds_between(ticks.edges)
-    return [row("outside", max(outside, 0.0), ~spans.hold(flushes.time), weights), *rows]
+    return [row("outside", max(outside, 0.0), lambda times: ~spans.hold(times), weights), *rows]
 
 
 def mean(values: Floats, weights: Floats) -> float | None:

@@ -23,6 +23,8 @@ __all__ = ["Table", "Trace", "is_trace", "overlaps"]
 
 _Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, End)
 _CHUNK_ROWS = 1 << 16
+# An idle server has a block for every few rows, and all that are decoded together are held unpacked.
+_AT_ONCE = 256
 _RECORD_AGAIN = "if it was copied, copy it again as a binary file; otherwise record again"
 
 
@@ -155,9 +157,10 @@ class Trace:
 
     def _decoded(self, blocks: list[Block], names: Collection[str]) -> Table:
         try:
-            return decode(blocks, names)
+            parts = [decode(blocks[at : at + _AT_ONCE], names) for at in range(0, len(blocks), _AT_ONCE)]
         except Damaged as why:
             raise self._damaged(why) from None
+        return parts[0] if len(parts) == 1 else Table.join(parts)
 
     @cached_property
     def _snapshot_times(self) -> list[int]:

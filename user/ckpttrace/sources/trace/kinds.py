@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+# The low bits of a file's id are its Owner.
+FILE_OWNER_BITS = 3
+
 
 class _Words(IntEnum):
     @classmethod

@@ -63,6 +63,10 @@ class Table:
         ordered = bool(np.all(self.time[1:] >= self.time[:-1]))
         return self if ordered else self[np.argsort(self.time, kind="stable")]
 
+    def where(self, chosen: Bools) -> "Table":
+        """As indexing with the mask, but no copy is made if it picks every row."""
+        return self if chosen.all() else self[chosen]
+
     def only(self, *names: str) -> "Table":
         return Table({name: self.columns[name] for name in names})
 
