@@ -26,8 +26,8 @@ from ckpttrace.capture.sql.target import Target
 _NAMES_EVERY_S = 15
 # With many databases or relations, passes are spaced out to take no more than this share of the time.
 _NAMES_DUTY = 0.01
-# Every refused attempt is a line in the server's log, so they thin out.
-_RETRY_FROM_S, _RETRY_UP_TO_S, _NEVER_CONNECTED_UP_TO_S = 0.25, 4, 60
+# Every refused connection or query is a line in the server's log, so they thin out.
+_RETRY_FROM_S, _RETRY_UP_TO_S, _NEVER_SAMPLED_UP_TO_S = 0.25, 4, 60
 
 
 class Child:
@@ -39,6 +39,10 @@ class Child:
         self._name_orders: SimpleQueue[str] = SimpleQueue()
         self._connected = False
         self._ever_connected = False
+        self._ever_sampled = False
+        self._retry_s = _RETRY_FROM_S
+        # Where the WAL and the transaction ids stood at the last sample. Names change only if these move.
+        self._position: object = None
         self._no_checkpoint: str | None = None
 
     def serve(self) -> None:
@@ -74,7 +78,6 @@ class Child:
         threading.Thread(target=guarded, daemon=True).start()
 
     def _keep_sampling(self) -> None:
-        delay = _RETRY_FROM_S
         complained = False
         while True:
             try:
@@ -89,10 +92,10 @@ class Child:
                         "settings and waits are unknown. Use --dsn to say how to connect."
                     )
                     self._send({"type": "started", "no_checkpoint": f"no SQL connection: {reason(error)}"})
-            limit = _RETRY_UP_TO_S if self._ever_connected else _NEVER_CONNECTED_UP_TO_S
-            delay = _RETRY_FROM_S if self._connected else min(limit, 2 * delay)
-            self._connected = False
-            time.sleep(delay)
+            self._connected, self._position = False, None
+            time.sleep(self._retry_s)
+            limit = _RETRY_UP_TO_S if self._ever_sampled else _NEVER_SAMPLED_UP_TO_S
+            self._retry_s = min(limit, 2 * self._retry_s)
 
     def _sample(self) -> None:
         with self._connector.home() as connection:
@@ -100,34 +103,55 @@ class Child:
             if not sees_waits:
                 self._remark(f"Waits are unknown: role {role} is not a member of pg_monitor.")
             self._no_checkpoint = None if may_checkpoint else f"role {role} may not issue CHECKPOINT"
-            sampler = Sampler(self._connector, connection, sees_waits, self._send)
+            sampler = Sampler(self._connector, connection, sees_waits, self._sampled)
+            first = not self._ever_connected
             self._connected = self._ever_connected = True
             try:
                 sampler.begin()
-            finally:
-                self._name_orders.put("connected")
+            except psycopg.Error:
+                if first:
+                    self._name_orders.put("connected")
+                raise
+            self._name_orders.put("connected")
+            self._ever_sampled, self._retry_s = True, _RETRY_FROM_S
             sampler.run()
+
+    def _sampled(self, note: Mapping[str, object]) -> None:
+        if note["type"] == "sql":
+            self._position = note["wal_lsn"], note["completed_xid"]
+        self._send(note)
 
     def _keep_naming(self) -> None:
         namer = Namer(self._connector, self._send)
         pause: float | None = None
+        named_at: object = None
         while True:
             try:
                 order = self._name_orders.get(timeout=pause)
             except Empty:
                 order = "routine"
+            position = self._position
+            if order == "routine" and position and position == named_at:
+                continue
             if order == "all-names":
                 namer.forget()
             began = time.monotonic()
-            # The sampler is the one to report a server that cannot be reached.
             if self._ever_connected or order in ("names", "all-names"):
-                with suppress(Unreachable, psycopg.Error):
-                    namer.refresh()
+                named_at = position if self._name(namer) else None
             pause = max(_NAMES_EVERY_S, (time.monotonic() - began) / _NAMES_DUTY)
             if order == "connected":
                 self._send({"type": "started", "no_checkpoint": self._no_checkpoint})
             elif order != "routine":
                 self._send({"type": "named"})
+
+    def _name(self, namer: Namer) -> bool:
+        try:
+            return namer.refresh()
+        except (Unreachable, psycopg.OperationalError):
+            pass  # the sampler is the one to report a server that cannot be reached
+        except psycopg.Error as error:
+            self._remark(f"Relations may be shown by path: {reason(error)}.")
+        return False
 
     def _checkpoint(self) -> None:
         failure = None

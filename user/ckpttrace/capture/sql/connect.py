@@ -23,6 +23,7 @@ APPLICATION = "ckpttrace"
 # Given at connection time, these outrank whatever a database's or role's owner has set.
 _GUARDS = (
     "-c search_path=pg_catalog,pg_temp -c statement_timeout=3s -c lock_timeout=500ms "
+    "-c standard_conforming_strings=on "
     r"-c default_transaction_read_only=on -c default_transaction_isolation=read\ committed"
 )
 

@@ -18,6 +18,7 @@ from ckpttrace.capture.accounts import Account
 from ckpttrace.capture.children import python_child
 from ckpttrace.capture.cluster import Cluster, current
 from ckpttrace.capture.events import Events, Forced, Named, Remark, SqlStarted
+from ckpttrace.capture.foreign import read_small
 from ckpttrace.capture.recorder import MAX_LINE, describe_exit
 from ckpttrace.capture.sql.target import target_for
 
@@ -73,6 +74,7 @@ class SqlLink:
     def _supervise(self, cluster: Cluster) -> None:
         failures: list[float] = []
         now: Cluster | None = cluster
+        pid_file: str | None = None
         while len(failures) < _MAX_FAILURES:
             if now is None or now.status == "stopping":
                 # A smart shutdown waits for every client, this one included.
@@ -93,7 +95,10 @@ class SqlLink:
                 self._remark(f"The SQL process {describe_exit(code)}; names and samples may be missing.")
             if self._closed.wait(_WATCH_EVERY_S):
                 return
-            now = current(cluster)
+            # The file says all that is asked here, and is far cheaper to read than the process's facts.
+            before, pid_file = pid_file, read_small(f"/proc/{cluster.postmaster.pid}/cwd/postmaster.pid")
+            if not pid_file or pid_file != before or now is None or now.postmaster != cluster.postmaster:
+                now = current(cluster)
         self._report_start("the SQL process failed")
 
     def _spawn(self, cluster: Cluster) -> None:

@@ -14,8 +14,9 @@ _FEWEST_ROWS = 300
 _NOTE_BYTES = 256 << 10
 
 # As bytes, since a name is in the encoding of the database from which it was created.
-_DATABASES = """
-SELECT convert_to(datname, getdatabaseencoding()) FROM pg_database
+# convert_to() would refuse one that is not valid in this database's.
+_DATABASES = r"""
+SELECT decode(replace(datname, '\', '\\'), 'escape') FROM pg_database
 WHERE datallowconn AND datconnlimit <> -2 ORDER BY datistemplate, oid
 """
 # No lock is taken on the relations. A TOAST table's index belongs to the table, as the TOAST table does.
@@ -57,8 +58,8 @@ class Namer:
         """Make the next pass send every name."""
         self._sent = {}
 
-    def refresh(self) -> None:
-        """One pass over every database. Raises if not even their list can be had."""
+    def refresh(self) -> bool:
+        """One pass over every database: True if none failed. Raises if not even their list can be had."""
         seen: dict[str, int] = {}
         failed: dict[str, str] = {}
         for database in self._databases():
@@ -76,6 +77,7 @@ class Namer:
             others = f" and {len(missed) - 1} more" if len(missed) > 1 else ""
             text = f"Relations in database {missed[0]}{others} may be shown by path: {failed[missed[0]]}."
             self._send({"type": "remark", "text": text})
+        return not failed
 
     def _databases(self) -> list[str]:
         with self._connector.home() as connection:

@@ -37,6 +37,9 @@ class Sampler:
 
     def begin(self) -> None:
         """Send the first facts at once."""
+        if samples.major_version(self._connection) >= 15:
+            # With `snapshot`, each reading would copy the statistics of every table in the database.
+            self._connection.execute("SET stats_fetch_consistency = none")
         tally = samples.Tally()
         self._look(tally)
         self._publish(tally)
@@ -64,7 +67,11 @@ class Sampler:
         if not self._sees_waits:
             return True
         rows, suspect = samples.activity(self._connection)
-        tally.add(rows)
+        # Up to 13, an untracked session does not show its waits either.
+        if samples.major_version(self._connection) < 14 and any(row[1] == samples.UNTRACKED for row in rows):
+            self._send({"type": "remark", "text": "Waits are unknown: track_activities is off in a session."})
+        else:
+            tally.add(rows)
         return suspect
 
     def _publish(self, tally: samples.Tally) -> None:

@@ -9,12 +9,18 @@ from ckpttrace.capture.sql.connect import APPLICATION, Connection
 _CLIENT = "client backend"
 # A backend that waits for its client or sleeps by choice is not held up by the server.
 _VOLUNTARY = (None, "Activity", "Client", "Timeout")
+# These are filed under Timeout because they poll: for room in the checkpointer's queue, and for a spinlock.
+_POLLING = ("RegisterSyncRequest", "SpinDelay")
+# The state of a session that has track_activities off.
+UNTRACKED = "disabled"
 
 # The function, unlike the view, reads no table, so a stalled disk does not stall the sample.
-# Query text is only tested, inside the server, for a statement that needs a database to itself.
+# Query text is only tested, inside the server, for a statement that needs a database to itself. That one
+# sleeps while it waits for us. left() would refuse text that comes from a database of another encoding.
 _ACTIVITY = rf"""
 SELECT backend_type, state, wait_event_type, wait_event, count(*),
-       bool_or(state = 'active' AND left(query, 200) ~* '(drop|create|alter)\s+database')
+       bool_or(CASE WHEN wait_event_type IN ('Client', 'IO', 'Lock', 'LWLock') THEN false
+                    WHEN state = 'active' THEN query ~* '(drop|create|alter)\s+database' END)
 FROM pg_stat_get_activity(NULL) WHERE application_name IS DISTINCT FROM '{APPLICATION}'
 GROUP BY 1, 2, 3, 4
 """
@@ -36,8 +42,10 @@ SELECT standby,
        horizon - 1 AS completed_xid
 FROM pg_is_in_recovery() standby, txid_snapshot_xmax(txid_current_snapshot()) horizon
 """
+# Up to 14, a member sees waits even if it does not inherit.
 _RIGHTS = """
-SELECT pg_has_role('pg_read_all_stats', 'USAGE'), current_user,
+SELECT pg_has_role('pg_read_all_stats', CASE WHEN current_setting('server_version_num')::int < 150000
+                                        THEN 'MEMBER' ELSE 'USAGE' END), current_user,
        current_setting('is_superuser')::bool OR EXISTS (
            SELECT FROM pg_roles WHERE rolname = 'pg_checkpoint' AND pg_has_role(oid, 'USAGE'))
 """
@@ -116,12 +124,19 @@ def statistics(connection: Connection) -> dict[str, Any]:
 def activity(connection: Connection) -> tuple[list[tuple[Any, ...]], bool]:
     """Rows for `Tally.add`, and whether a statement on a whole database may be running."""
     rows = connection.execute(_ACTIVITY).fetchall()
-    return [row[:5] for row in rows], any(row[5] for row in rows)
+    return [row[:5] for row in rows], any(row[5] or row[1] == UNTRACKED for row in rows)
 
 
 def database_wanted(connection: Connection) -> bool:
     """Whether someone is waiting to drop, copy, move or rename the connection's database."""
     return bool(connection.execute(_DATABASE_WANTED).fetchall()[0][0])
+
+
+def _plain_state(state: str | None, event: str | None) -> str | None:
+    """A fast-path call, as for large objects, is a statement. An untracked session is known by its wait."""
+    if state == UNTRACKED:
+        return "idle" if event == "ClientRead" else "active"
+    return "active" if state == "fastpath function call" else state
 
 
 class Tally:
@@ -137,7 +152,7 @@ class Tally:
         self._samples += 1
         for process, state, kind, event, count in rows:
             if process == _CLIENT:
-                self._clients[state, kind, event] += count
+                self._clients[_plain_state(state, event), kind, event] += count
             elif kind not in (None, "Activity"):
                 self._background[process, kind, event] += count
 
@@ -149,12 +164,15 @@ class Tally:
         def mean(count: int) -> float:
             return round(count / self._samples, 3)
 
-        active = [(kind, count) for (state, kind, _), count in self._clients.items() if state == "active"]
+        active = {key[1:]: count for key, count in self._clients.items() if key[0] == "active"}
+        held = (
+            count for (kind, event), count in active.items() if kind not in _VOLUNTARY or event in _POLLING
+        )
         return {
             "samples": self._samples,
             "clients": mean(self._clients.total()),
-            "active": mean(sum(count for _, count in active)),
-            "waiting": mean(sum(count for kind, count in active if kind not in _VOLUNTARY)),
+            "active": mean(sum(active.values())),
+            "waiting": mean(sum(held)),
             "waits": [
                 {"state": state, "type": kind, "event": event, "backends": mean(count)}
                 for (state, kind, event), count in self._clients.most_common()
