@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,18 @@ def test_each_gap_is_named_and_its_fix_closes_it(bench):
     assert Examined(*arguments).having("gap") == set()
 
 
+@pytest.mark.lengthy
+def test_a_full_server_and_a_denied_view_get_fixes_of_their_own(bench):
+    cluster = bench.cluster(settings={"max_connections": 4, "superuser_reserved_connections": 0})
+    with ExitStack() as held:
+        for _ in range(4):
+            held.enter_context(cluster.connect())
+        assert "raise max_connections" in Examined("-p", cluster.pid)["sql.connection"]
+    cluster.sql("CREATE ROLE visitor LOGIN", "REVOKE ALL ON pg_settings FROM public")
+    found = Examined("-p", cluster.pid, "--dsn", "user=visitor")
+    assert "permission denied for view pg_settings. grant the role" in found["sql.samples"]
+
+
 def test_a_tablespace_in_memory_and_a_role_that_does_not_exist(server, bench):
     memory = bench.path / "memory"
     memory.mkdir()
@@ -161,7 +174,7 @@ def test_another_user_is_told_that_the_server_is_unknown_not_absent(server):
         assert found.having("unknown") == {"server.cluster", "trial.recording"}
         assert f"pid {server.pid} (postgres, user {server.user.pw_name})" in found["server.cluster"]
     assert {"kernel.btf", "kernel.uprobes", "kernel.syscalls"} <= found.having("ok")
-    assert f"run: sudo {shlex.join(CKPTTRACE)} doctor --json" in found["trial.recording"]
+    assert f"sudo {shlex.join(CKPTTRACE)} doctor --json" in found["trial.recording"]
 
 
 def test_with_no_server_the_kernel_is_still_tried():
@@ -203,6 +216,7 @@ def test_an_idle_server_on_a_terminal(server):
     assert max(map(len, done.stdout.splitlines())) <= 80
     assert "unknown  The server wrote nothing meanwhile" in done.stdout
     assert "fix: leave out --no-sql" in done.stdout
+    assert f"fix: ckpttrace record -p {server.pid} --force-checkpoint\n" in done.stdout
     assert done.stdout.endswith("Recording works, with 1 gap.\n")
 
 

@@ -31,7 +31,8 @@ def examine(
         checks += host.inspected_kernel()
     if os.geteuid() != 0:
         text = "No probe was attached and nothing was recorded, since that needs root."
-        checks.append(Check(area="trial", name="recording", status="unknown", text=text, fix=sudo_hint()))
+        fix = sudo_hint().removeprefix("run: ")
+        checks.append(Check(area="trial", name="recording", status="unknown", text=text, fix=fix))
     if cluster:
         checks += server.describe(cluster, recorded)
         checks += storage.describe(cluster, recorded)
@@ -61,7 +62,7 @@ def _attempt(
         try:
             recorded = try_recording(cluster, options)
             probes = recorded.probes
-            checks += trial.describe(recorded)
+            checks += trial.describe(cluster, recorded)
         except Problem as problem:
             checks.append(failure("trial", "recording", problem))
     return probes, recorded, checks + trial.missing_probes(probes, recorded)

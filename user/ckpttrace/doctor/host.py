@@ -1,6 +1,7 @@
 """Checks of the installation and the kernel."""
 
 import subprocess
+import sys
 from pathlib import Path
 
 from ckpttrace.capture.preflight import find_recorder, require_btf
@@ -29,7 +30,9 @@ def recorder() -> Check:
     if trouble:
         fix = "install a package built for this architecture, on a filesystem not mounted noexec"
         return failure("install", "recorder", Problem(trouble, fix))
-    return Check(area="install", name="recorder", status="ok", text=f"The recorder runs: {program}")
+    # Its whole path in an installation would not fit on a line.
+    place = sys.prefix if Path(program).is_relative_to(sys.prefix) else Path(program).parent
+    return Check(area="install", name="recorder", status="ok", text=f"The recorder in {place} runs.")
 
 
 def accepted(probes: Probes) -> Check:

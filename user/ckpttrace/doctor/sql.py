@@ -13,6 +13,14 @@ from ckpttrace.model.doctor import Check
 
 _PATIENCE_S = 30
 _WITHOUT = "Relations would be shown by path, and settings and waits would be unknown."
+_SAY_HOW = "say how to connect to this cluster with --dsn or PG* variables, and allow it in pg_hba.conf"
+# Refusals that no other way of connecting would get past.
+_REMEDIES = {
+    "timeout expired": "see whether the server hangs, and try again",
+    "too many clients": "free two connections, or raise max_connections",
+    "shutting down": "try again when the server is up",
+    "the database system is": "try again when the server is up; a standby needs hot_standby = on",
+}
 
 
 def try_connection(cluster: Cluster, options: SqlOptions | None) -> list[Check]:
@@ -28,10 +36,12 @@ def try_connection(cluster: Cluster, options: SqlOptions | None) -> list[Check]:
     if started is None:
         text = f"It had not named the relations after {_PATIENCE_S} s. A recording goes on meanwhile."
         return [Check(area="sql", name="connection", status="unknown", text=text)]
+    if server is None and (cut := [note for note in notes if "interrupted" in note.get("text", "")]):
+        return [_remark(note["text"]) for note in cut]
     if server is None:
         why = started.no_checkpoint or "the server gave no settings"
         text = f"{why[0].upper()}{why[1:]}. {_WITHOUT}"
-        fix = "say how to connect to this cluster with --dsn or PG* variables, and allow it in pg_hba.conf"
+        fix = next((fix for words, fix in _REMEDIES.items() if words in why), _SAY_HOW)
         return [Check(area="sql", name="connection", status="gap", text=text, fix=fix)]
     return _connected(server, notes, started)
 
@@ -67,6 +77,12 @@ def _remark(text: str) -> Check:
     """What `record` would warn of."""
     if "pg_monitor" in text:
         return Check(area="sql", name="waits", status="gap", text=text, fix="GRANT pg_monitor TO that role")
+    if "track_activities" in text:
+        fix = "turn track_activities on, for the server and for each role and database"
+        return Check(area="sql", name="waits", status="gap", text=text, fix=fix)
+    if "permission denied for" in text and "for database" not in text:
+        name = "names" if text.startswith("Relations") else "samples"
+        return Check(area="sql", name=name, status="gap", text=text, fix="grant the role the use of that")
     if text.startswith("Relations"):
         fix = "give the role CONNECT on that database, and allow it in pg_hba.conf"
         return Check(area="sql", name="names", status="gap", text=text, fix=fix)

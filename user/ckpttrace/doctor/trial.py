@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ckpttrace.capture.cluster import Cluster
 from ckpttrace.doctor.attempts import TRIAL_S, Probes, Trial
 from ckpttrace.model.doctor import Check
 from ckpttrace.model.recording import Device
@@ -24,7 +25,7 @@ _OTHER = ("what is measured there is unknown", "--verbose shows what the kernel 
 _OF_A_FILESYSTEM = ("jbd2_", "xfs_")
 
 
-def describe(recorded: Trial) -> list[Check]:
+def describe(cluster: Cluster, recorded: Trial) -> list[Check]:
     quality = recorded.report.quality
     text = f"It recorded for {TRIAL_S} s and read the trace back: {plural(quality.events, 'event')}"
     if quality.lost_events:
@@ -38,7 +39,9 @@ def describe(recorded: Trial) -> list[Check]:
     checks += [_agreement(device) for device in busy if device.agreement]
     if not quality.kept_by_kind.get("call"):
         text = "The server wrote nothing meanwhile, so its probes were not seen to fire."
-        fix = "to follow a whole checkpoint, at full speed: sudo ckpttrace record --force-checkpoint"
+        text += " A forced checkpoint would show them, but it writes at full speed."
+        # With no sudo, which would not find a virtualenv's command: `record` calls it itself.
+        fix = f"ckpttrace record -p {cluster.postmaster.pid} --force-checkpoint"
         checks.append(Check(area="trial", name="calls", status="unknown", text=text, fix=fix))
     else:
         text = f"It saw {plural(quality.kept_by_kind['call'], 'write or sync call')} on the cluster's files."
