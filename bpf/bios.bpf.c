@@ -7,7 +7,10 @@
 #include "origins.h"
 #include "pages.h"
 
-#define JBD2_COMM 0x3264626a /* "jbd2" */
+static __always_inline bool is_jbd2(void)
+{
+	return (__u32)current_name() == 0x3264626a; /* "jbd2" */
+}
 
 static __always_inline bool is_kernel_thread(void)
 {
@@ -26,14 +29,12 @@ static __always_inline bool is_clone(struct bio *bio)
 static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, struct place place,
                                        struct task_state *task)
 {
-	__u32 log = REQ_FLAG(META) | REQ_FLAG(SYNC) | REQ_FLAG(IDLE), comm[4], mode;
+	__u32 log = REQ_FLAG(META) | REQ_FLAG(SYNC) | REQ_FLAG(IDLE), mode;
 	struct inode *inode;
 	__u64 root;
 
-	bpf_get_current_comm(comm, sizeof(comm));
 	if (e->flags & IOFLAG_META) {
-		e->owner =
-		        (bio->bi_opf & log) == log || comm[0] == JBD2_COMM ? OWNER_JOURNAL : OWNER_METADATA;
+		e->owner = (bio->bi_opf & log) == log || is_jbd2() ? OWNER_JOURNAL : OWNER_METADATA;
 		return false;
 	}
 	inode = inode_of(vec_at(place));
@@ -55,7 +56,7 @@ static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, str
 	/* Only now, since a filesystem may serve a direct write from its cache after all. */
 	if (e->op == OP_WRITE && find_direct(e, place))
 		return false;
-	if (comm[0] == JBD2_COMM)
+	if (is_jbd2())
 		e->owner = OWNER_JOURNAL;
 	else if (inode &&
 	         (root < MAX_ROOTS || (mode == S_IFBLK && root_on_device(BPF_CORE_READ(inode, i_rdev)) >= 0)))
@@ -86,7 +87,7 @@ static __always_inline void emit_data(struct bio_event *e, struct bio *bio, stru
 	e->offset = file_offset(first.page, first.offset);
 	if (is_one_extent(e, bio, place)) {
 		e->folio_shift = folio_shift(first.page, first.offset);
-		emit(events, e, EV_BIO);
+		emit(e, EV_BIO);
 	} else if ((walk = bpf_map_lookup_elem(&walks, &walker))) {
 		*walk = (struct walk){*e, place, e->bytes};
 		walk->extent.bytes = 0;
@@ -94,17 +95,16 @@ static __always_inline void emit_data(struct bio_event *e, struct bio *bio, stru
 	}
 }
 
-static __always_inline void queued(struct bio *bio, __u64 disk, __u32 walker)
+static __always_inline void queued(struct bio *bio, __u64 disk, struct task_state *task, __u32 walker)
 {
 	struct bio_event e = {.bytes = bio->bi_iter.bi_size};
-	struct task_state *task;
 
 	barrier_var(disk);
 	if (disk >= MAX_DISKS)
 		return;
 	e.sector = e.bytes ? bio->bi_iter.bi_sector : 0;
 	if (scope.disks[disk].bio_based)
-		take_off(bio, disk, bio->bi_opf, e.sector, e.bytes);
+		take_off(bio, flight(disk, bio->bi_opf, e.sector, e.bytes));
 	e.op = op_of(bio->bi_opf, e.bytes);
 	if ((!e.bytes && e.op != OP_EMPTY_FLUSH) || e.op == OP_OTHER || !scope.recording)
 		return;
@@ -113,7 +113,7 @@ static __always_inline void queued(struct bio *bio, __u64 disk, __u32 walker)
 	e.disk = disk;
 	e.flags = flags_of(bio->bi_opf);
 	e.tid = current_tid();
-	task = this_task();
+	task = announced(task);
 	if (task) {
 		e.call = task->call.call;
 		e.reason = task->reason;
@@ -131,7 +131,7 @@ static __always_inline void queued(struct bio *bio, __u64 disk, __u32 walker)
 			return;
 		}
 	}
-	emit(events, &e, EV_BIO);
+	emit(&e, EV_BIO);
 }
 
 SEC("tp_btf/block_bio_queue")
@@ -139,16 +139,15 @@ int on_queue(__u64 *ctx)
 {
 	struct bio *bio = BIO_ARG(ctx, queue);
 	__u32 bytes = bio->bi_iter.bi_size, dev = bio_disk_number(bio), disk = find_disk(dev);
+	struct task_state *task = known_task();
 
 	if (op_of(bio->bi_opf, bytes) == OP_WRITE && !(bio->bi_opf & REQ_FLAG(META))) {
-		struct task_state *task = known_task();
-
 		if (is_writing_directly(task))
 			note_direct(task, place_of(bio), bytes);
-		else if (disk == MAX_DISKS && root_on_device(dev) >= 0 && (task = this_task()))
+		else if (disk == MAX_DISKS && root_on_device(dev) >= 0 && (task = announced(task)))
 			note_sender(task, place_of(bio));
 	}
-	queued(bio, disk, WALKER_QUEUE);
+	queued(bio, disk, task, WALKER_QUEUE);
 	return 0;
 }
 
@@ -163,7 +162,7 @@ int on_remap(__u64 *ctx)
 	__u32 from = EITHER_ARG(ctx, kernel.queue_first.remap, 1, 2);
 
 	if (bio->bi_flags & kernel.was_queued && !awaits_partition_remap(bio, from))
-		queued(bio, find_disk(bio_disk_number(bio)), WALKER_REMAP);
+		queued(bio, find_disk(bio_disk_number(bio)), known_task(), WALKER_REMAP);
 	return 0;
 }
 
@@ -181,6 +180,6 @@ int on_split(__u64 *ctx)
 	};
 
 	if (disk < MAX_DISKS && !scope.disks[disk].bio_based)
-		emit(events, &e, EV_SPLIT);
+		emit(&e, EV_SPLIT);
 	return 0;
 }

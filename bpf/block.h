@@ -4,9 +4,13 @@
 
 #include "shared.h"
 
+/* A disk reuses the same few requests, and filling an entry costs far less than adding and deleting one. */
+#define MAX_KEPT 4096
+#define MAX_IN_FLIGHT (16384 + MAX_KEPT)
+
 struct flight_map {
 	__uint(type, BPF_MAP_TYPE_HASH);
-	__uint(max_entries, 16384);
+	__uint(max_entries, MAX_IN_FLIGHT);
 	__type(key, __u64); /* the address of the request, or of the bio that stands for one */
 	__type(value, struct request_event);
 };
@@ -41,14 +45,9 @@ static __always_inline __u8 flags_of(__u32 opf)
 	       (opf & REQ_FLAG(FUA) ? IOFLAG_FUA : 0) | (opf & REQ_FLAG(PREFLUSH) ? IOFLAG_PREFLUSH : 0);
 }
 
-/*
- * Addresses are reused at once, so old state is replaced, never trusted. A failure is not a loss:
- * the completion is then recorded without its issue time.
- */
-static __always_inline void take_off(void *address, __u32 disk, __u32 opf, __u64 sector, __u32 bytes)
+static __always_inline struct request_event flight(__u32 disk, __u32 opf, __u64 sector, __u32 bytes)
 {
-	__u64 key = (__u64)address;
-	struct request_event e = {
+	return (struct request_event){
 	        .op = op_of(opf, bytes),
 	        .disk = disk,
 	        .flags = flags_of(opf),
@@ -56,6 +55,15 @@ static __always_inline void take_off(void *address, __u32 disk, __u32 opf, __u64
 	        .time = bpf_ktime_get_ns(),
 	        .sector = bytes ? sector : 0,
 	};
+}
+
+/*
+ * Addresses are reused at once, so old state is replaced, never trusted. A failure is not a loss:
+ * the completion is then recorded without its issue time.
+ */
+static __always_inline void take_off(void *address, struct request_event e)
+{
+	__u64 key = (__u64)address;
 
 	bpf_map_update_elem(&in_flight, &key, &e, BPF_ANY);
 }

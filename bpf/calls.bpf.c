@@ -17,19 +17,27 @@ struct call_event running_calls[CALL_SLOTS];
 /*
  * While it writes a shared buffer, the server has pushed an error context whose argument is the
  * buffer's descriptor. Reading that costs far less than a uprobe for each buffer, and needs no USDT.
- * A descriptor holds its own index, which proves the pointer.
+ * A descriptor holds its own index, which proves the pointer, and with it all those below in the array.
  */
-static __always_inline __s32 buffer_being_written(void)
+static __always_inline __s32 buffer_being_written(struct task_state *task)
 {
-	char *context, *descriptors, *descriptor;
+	__u64 descriptor, descriptors, into;
+	char *context;
 	__s32 id;
 
 	if (!read_server(&context, sizeof(context), scope.error_context_at) || !context ||
-	    !read_server(&descriptors, sizeof(descriptors), scope.descriptors_at) ||
-	    bpf_probe_read_user(&descriptor, sizeof(descriptor), context + ERROR_CONTEXT_ARG_AT) ||
-	    bpf_probe_read_user(&id, sizeof(id), descriptor + BUFFER_DESC_ID_AT))
+	    bpf_probe_read_user(&descriptor, sizeof(descriptor), context + ERROR_CONTEXT_ARG_AT))
 		return -1;
-	return id >= 0 && descriptor == descriptors + (__u64)id * BUFFER_DESC_SIZE ? id : -1;
+	into = descriptor - task->descriptors;
+	if (into < task->descriptors_proved && into % BUFFER_DESC_SIZE == 0)
+		return into / BUFFER_DESC_SIZE;
+	if (!read_server(&descriptors, sizeof(descriptors), scope.descriptors_at) ||
+	    bpf_probe_read_user(&id, sizeof(id), (char *)descriptor + BUFFER_DESC_ID_AT) || id < 0 ||
+	    descriptor != descriptors + (__u64)id * BUFFER_DESC_SIZE)
+		return -1;
+	task->descriptors = descriptors;
+	task->descriptors_proved = descriptor - descriptors + BUFFER_DESC_SIZE;
+	return id;
 }
 
 static __always_inline void take_slot(const struct call_event *call)
@@ -102,7 +110,7 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	call->file = id;
 	call->offset = what == CALL_WRITE ? BPF_CORE_READ(file, f_pos) : offset;
 	call->bytes = bytes > ~0u ? ~0u : bytes;
-	call->buffer = what == CALL_PWRITE && call->owner == OWNER_DATA ? buffer_being_written() : -1;
+	call->buffer = what == CALL_PWRITE && call->owner == OWNER_DATA ? buffer_being_written(task) : -1;
 	call->flags = flags;
 	if (what <= CALL_PWRITEV) {
 		__u32 opened = BPF_CORE_READ(file, f_flags);
@@ -117,7 +125,7 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	call->time = bpf_ktime_get_ns();
 	take_slot(call);
 	if (what >= CALL_FSYNC && task->phase && call->owner == OWNER_DATA)
-		emit(events, call, EV_PENDING);
+		emit(call, EV_PENDING);
 	return 0;
 }
 
@@ -162,7 +170,7 @@ int enter_fdatasync(struct syscall_trace_enter *ctx)
 SEC("tp")
 int exit_call(struct syscall_trace_exit *ctx)
 {
-	struct task_state *task = known_task();
+	struct task_state *task = has_server_name() ? known_task() : NULL;
 	struct call_event *call;
 
 	if (!task || task->call.call == CALL_NONE)
@@ -172,7 +180,7 @@ int exit_call(struct syscall_trace_exit *ctx)
 	call->result = ctx->ret;
 	if (call->call <= CALL_PWRITEV && call->result >= 0)
 		call->bytes = call->result;
-	emit(events, call, EV_CALL);
+	emit(call, EV_CALL);
 	close_call(call);
 	return 0;
 }

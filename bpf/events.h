@@ -197,7 +197,9 @@ struct request_event {
 	__u64 time; /* of the last issue */
 	__u64 duration;
 	__u64 sector;
-	__u32 requeues, requeued;
+	__u32 requeues;
+	/* Only while in flight. An entry that is kept stays in the map between uses, with a time of 0. */
+	__u16 requeued, kept;
 };
 
 struct span_event {
@@ -286,6 +288,10 @@ struct learned {
 	__u64 file;
 };
 
+struct recent_file {
+	__u64 check, file;
+};
+
 struct task_state {
 	__u32 epoch;
 	__u8 member, title, reason;
@@ -296,6 +302,7 @@ struct task_state {
 	 * moment. */
 	__u64 force_sequence, force_stamp;
 	__s64 pages_left;
+	__u64 descriptors, descriptors_proved; /* the server's array of them, and bytes known to be in it */
 	struct call_event call;
 };
 

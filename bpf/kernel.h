@@ -16,6 +16,7 @@
 #include <bpf/bpf_tracing.h>
 
 #include "events.h"
+#include "reading.h"
 
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
@@ -123,6 +124,8 @@ struct sched_entity {
 };
 struct task_struct {
 	unsigned int flags;
+	int pid;
+	char comm[16];
 	struct sched_entity se;
 	unsigned long nvcsw;
 	struct mm_struct *mm;

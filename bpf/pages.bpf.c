@@ -26,7 +26,7 @@ __noinline int folio_shift(__u64 first, __u32 offset)
 
 static __always_inline void next_extent(struct bio_event *e)
 {
-	emit(events, e, EV_BIO);
+	emit(e, EV_BIO);
 	e->continued = true;
 	e->sector += e->bytes >> 9;
 	e->bytes = 0;

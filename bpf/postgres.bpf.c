@@ -23,7 +23,7 @@ static __always_inline void emit_mark(struct task_state *task, enum mark what, _
 	        .b = b,
 	};
 
-	emit(outline, &e, EV_MARK);
+	emit_outline(&e, EV_MARK);
 }
 
 static __always_inline int mark(enum mark what, __s64 a, __s64 b)
@@ -107,7 +107,7 @@ static __always_inline int end_checkpoint(bool only_if_finished)
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
 	emit_mark(task, MARK_END, e.stats.end_us != 0, 0);
-	emit(outline, &e, EV_STATS);
+	emit_outline(&e, EV_STATS);
 	return 0;
 }
 

@@ -4,6 +4,7 @@
 
 struct flight_map in_flight SEC(".maps");
 struct disk_totals totals[MAX_DISKS];
+__u32 kept_entries;
 
 __noinline __u32 find_disk(__u32 dev)
 {
@@ -30,7 +31,23 @@ static __always_inline void land(struct request_event *e, bool failed)
 		e->duration = bpf_ktime_get_ns() - e->time;
 	if (failed)
 		e->flags |= IOFLAG_ERROR;
-	emit(events, e, EV_REQUEST);
+	emit(e, EV_REQUEST);
+}
+
+/* False if no issue was seen at that address. */
+static __always_inline bool land_issued(void *address, bool failed)
+{
+	__u64 key = (__u64)address;
+	struct request_event *issued = bpf_map_lookup_elem(&in_flight, &key);
+
+	if (!issued || !issued->time)
+		return false;
+	land(issued, failed);
+	if (issued->kept)
+		issued->time = 0;
+	else
+		bpf_map_delete_elem(&in_flight, &key);
+	return true;
 }
 
 SEC("tp_btf/block_rq_issue")
@@ -39,23 +56,33 @@ int on_issue(__u64 *ctx)
 	struct request *rq = REQUEST_ARG(ctx);
 	__u32 disk = find_disk(request_disk_number(rq));
 	__u64 key = (__u64)rq;
-	struct request_event *earlier;
+	struct request_event *earlier, e;
 
 	if (disk >= MAX_DISKS)
 		return 0;
 	earlier = bpf_map_lookup_elem(&in_flight, &key);
 	/* After a partial completion the request has shrunk, so keep the extent of its first issue. */
-	if (earlier && earlier->requeued) {
+	if (earlier && earlier->time && earlier->requeued) {
 		earlier->requeued = false;
 		earlier->time = bpf_ktime_get_ns();
 		return 0;
 	}
 	/* The kernel can skip a program, most of all in an interrupt. A reused request has completed. */
-	if (earlier && earlier->time >= scope.began) {
+	if (earlier && earlier->time && earlier->time >= scope.began) {
 		earlier->flags |= IOFLAG_END_UNSEEN;
 		land(earlier, false);
 	}
-	take_off(rq, disk, rq->cmd_flags, rq->__sector, rq->__data_len);
+	e = flight(disk, rq->cmd_flags, rq->__sector, rq->__data_len);
+	if (earlier && earlier->kept) {
+		e.kept = true;
+		*earlier = e;
+		return 0;
+	}
+	if (kept_entries < MAX_KEPT) {
+		e.kept = true;
+		__sync_fetch_and_add(&kept_entries, 1);
+	}
+	take_off(rq, e);
 	return 0;
 }
 
@@ -97,8 +124,7 @@ int on_complete(__u64 *ctx)
 	struct request *rq = (struct request *)ctx[0];
 	__u32 disk = find_disk(request_disk_number(rq)), left = rq->__data_len, done = ctx[2];
 	bool failed = (__u8)ctx[1] != 0;
-	__u64 key = (__u64)rq;
-	struct request_event e = {}, *issued;
+	struct request_event e = {};
 
 	if (disk >= MAX_DISKS || done < left)
 		return 0;
@@ -108,9 +134,7 @@ int on_complete(__u64 *ctx)
 		if (rq->nr_phys_segments)
 			return 0;
 		e.time = rq->start_time_ns; /* it is never issued: it waits for the device's flush */
-	} else if ((issued = bpf_map_lookup_elem(&in_flight, &key))) {
-		land(issued, failed);
-		bpf_map_delete_elem(&in_flight, &key);
+	} else if (land_issued(rq, failed)) {
 		return 0;
 	}
 	e.disk = disk;
@@ -130,13 +154,8 @@ SEC("tp_btf/block_bio_complete")
 int on_bio_complete(__u64 *ctx)
 {
 	struct bio *bio = (struct bio *)ctx[1];
-	__u64 key = (__u64)bio;
-	struct request_event *queued = bpf_map_lookup_elem(&in_flight, &key);
 
-	if (queued) {
-		land(queued, bio->bi_status != 0);
-		bpf_map_delete_elem(&in_flight, &key);
-	}
+	land_issued(bio, bio->bi_status != 0);
 	return 0;
 }
 
@@ -150,7 +169,7 @@ static __always_inline int merged(enum merge how, __u32 dev, __u32 opf, __u64 se
 		return 0;
 	if (e.op == OP_WRITE || e.op == OP_ZEROES)
 		__sync_fetch_and_add(&totals[disk].write_merges, 1);
-	emit(events, &e, EV_MERGE);
+	emit(&e, EV_MERGE);
 	return 0;
 }
 

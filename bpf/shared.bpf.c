@@ -20,10 +20,19 @@ struct {
 	__type(value, struct known_file);
 } files SEC(".maps");
 
+/*
+ * In front of that map, and with no lock: `check` is made of the whole key and the id, so an entry that
+ * another CPU has half written matches nothing.
+ */
+#define RECENT_FILES 256
+volatile struct recent_file recent_files[RECENT_FILES];
+
 const volatile struct kernel_facts kernel = {};
+const volatile __u32 events_ring_size = 0;
 struct scope scope;
 struct learned learned;
 __u64 lost[EV_KINDS];
+__u32 may_wake;
 
 __noinline int root_on_filesystem(__u64 superblock)
 {
@@ -91,26 +100,37 @@ static __always_inline bool announce_file(struct inode *inode, __u64 file, int r
 		bpf_probe_read_kernel_str(e->names[i], NAME_SIZE, BPF_CORE_READ(name, d_name.name));
 		name = BPF_CORE_READ(name, d_parent);
 	}
-	bpf_ringbuf_submit(e, wakeup_flag(&outline));
+	bpf_ringbuf_submit(e, wakeup_flag(&outline, OUTLINE_RING_SIZE));
 	return true;
 }
 
-/* The id of a file on one of the cluster's filesystems. Only the cluster's own files are ever named. */
-__noinline __u64 identify_file(__u64 address)
+static __always_inline volatile struct recent_file *recent_file(__u64 number)
+{
+	return &recent_files[number >> FILE_OWNER_BITS & (RECENT_FILES - 1)];
+}
+
+/* The address alone will not do: a freed inode's memory is soon another's. */
+static __always_inline __u64 recent_key(__u64 address, __u64 number, __u32 epoch)
+{
+	return ((address ^ number) + epoch) * 0x9e3779b97f4a7c15ull;
+}
+
+__noinline __u64 look_up_file(__u64 address, __u64 number)
 {
 	struct inode *inode = (struct inode *)address;
 	struct known_file *known = bpf_map_lookup_elem(&files, &address);
-	struct known_file found = {.epoch = scope.epoch};
+	struct known_file found = {.number = number, .epoch = scope.epoch};
 	struct dentry *name;
 	int root = -1, depth;
 
-	found.number = file_number(BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_ino),
-	                           BPF_CORE_READ(inode, i_generation));
-	/* The address alone will not do: a freed inode's memory is soon another's. */
 	if (known && known->number != found.number)
 		known = NULL;
-	if (known && known->epoch == found.epoch)
-		return known->file;
+	if (known && known->epoch == found.epoch) {
+		found.file = known->file;
+		recent_file(number)->check = recent_key(address, number, found.epoch) ^ found.file;
+		recent_file(number)->file = found.file;
+		return found.file;
+	}
 
 	name = first_name(inode);
 	if (!name)
@@ -130,6 +150,19 @@ __noinline __u64 identify_file(__u64 address)
 	if (root < 0 || announce_file(inode, found.file, root, depth))
 		bpf_map_update_elem(&files, &address, &found, BPF_ANY);
 	return found.file;
+}
+
+/* The id of a file on one of the cluster's filesystems. Only the cluster's own files are ever named. */
+__noinline __u64 identify_file(__u64 address)
+{
+	struct inode *inode = (struct inode *)address;
+	__u64 number = file_number(BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_ino),
+	                           BPF_CORE_READ(inode, i_generation));
+	__u64 file = recent_file(number)->file;
+
+	if ((recent_file(number)->check ^ file) == recent_key(address, number, scope.epoch))
+		return file;
+	return look_up_file(address, number);
 }
 
 __noinline int add_task(__u32 tid)
@@ -195,7 +228,7 @@ __noinline int announce_task(void)
 	if (task->member)
 		bpf_probe_read_user_str(e->title, sizeof(e->title),
 		                        (char *)BPF_CORE_READ(current, mm, arg_start));
-	bpf_ringbuf_submit(e, wakeup_flag(&outline));
+	bpf_ringbuf_submit(e, wakeup_flag(&outline, OUTLINE_RING_SIZE));
 	task->epoch = scope.epoch;
 	return 0;
 }

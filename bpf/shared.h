@@ -25,6 +25,8 @@ extern struct task_map tasks SEC(".maps");
 
 extern struct scope scope;
 extern __u64 lost[EV_KINDS];
+extern __u32 may_wake; /* set by the recorder before it sleeps */
+extern const volatile __u32 events_ring_size;
 
 /*
  * Global functions, which the verifier checks once each, on their own. Old kernels let them take
@@ -55,13 +57,13 @@ static __always_inline void count_lost(__u8 kind)
 		__sync_fetch_and_add(&lost[kind], 1);
 }
 
-/* The recorder polls. Waking it costs an interrupt, so that waits until the ring is filling. */
-static __always_inline __u64 wakeup_flag(void *ring)
+/* The recorder polls. Waking it costs an interrupt, so that is done once, when the ring is filling. */
+static __always_inline __u64 wakeup_flag(void *ring, __u32 ring_size)
 {
-	bool filling =
-	        bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) > bpf_ringbuf_query(ring, BPF_RB_RING_SIZE) / 4;
-
-	return filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP;
+	if (!may_wake || bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) <= ring_size / 4)
+		return BPF_RB_NO_WAKEUP;
+	may_wake = false;
+	return BPF_RB_FORCE_WAKEUP;
 }
 
 /* The last quarter of the outline ring is kept for the borders of phases. */
@@ -73,24 +75,38 @@ static __always_inline bool outline_has_room(__u8 kind_at_stake)
 	return false;
 }
 
-static __always_inline void emit_to(void *ring, void *event, __u64 size, __u8 kind)
+static __always_inline void emit_to(void *ring, __u32 ring_size, void *event, __u64 size, __u8 kind)
 {
 	if (!scope.recording)
 		return;
 	*(__u8 *)event = kind;
-	if (bpf_ringbuf_output(ring, event, size, wakeup_flag(ring)))
+	if (bpf_ringbuf_output(ring, event, size, wakeup_flag(ring, ring_size)))
 		count_lost(kind);
 }
-#define emit(ring, event, kind) emit_to(&(ring), event, sizeof(*(event)), kind)
+#define emit(event, kind) emit_to(&events, events_ring_size, event, sizeof(*(event)), kind)
+#define emit_outline(event, kind) emit_to(&outline, OUTLINE_RING_SIZE, event, sizeof(*(event)), kind)
+
+static __always_inline struct task_struct *current_task(void)
+{
+	return (struct task_struct *)bpf_get_current_task();
+}
 
 static __always_inline __u32 current_tid(void)
 {
 	return bpf_get_current_pid_tgid();
 }
 
-static __always_inline struct task_struct *current_task(void)
+/* The first 8 bytes of the running task's name. The helper pads it, as kernels with direct reads do. */
+static __always_inline __u64 current_name(void)
 {
-	return (struct task_struct *)bpf_get_current_task();
+	__u64 name[2];
+
+#ifdef DIRECT_READS
+	bpf_core_read(name, sizeof(*name), &current_task()->comm);
+#else
+	bpf_get_current_comm(name, sizeof(name));
+#endif
+	return name[0];
 }
 
 static __always_inline struct task_state *known_task(void)
@@ -100,23 +116,25 @@ static __always_inline struct task_state *known_task(void)
 	return bpf_map_lookup_elem(&tasks, &tid);
 }
 
-/* The running task's state, made and announced on first sight. Null if it is exiting or there is no room. */
-static __always_inline struct task_state *this_task(void)
+/* From what known_task gave: the state, made and announced on first sight. Null on exit or with no room. */
+static __always_inline struct task_state *announced(struct task_state *task)
 {
-	struct task_state *task = known_task();
-
 	if (task && task->epoch == scope.epoch && task->title != TITLE_AWAITED)
 		return task;
 	announce_task();
 	return known_task();
 }
 
+static __always_inline struct task_state *this_task(void)
+{
+	return announced(known_task());
+}
+
 static __always_inline bool has_server_name(void)
 {
-	__u64 comm[2];
+	__u64 name = current_name();
 
-	bpf_get_current_comm(comm, sizeof(comm));
-	return comm[0] == scope.comm || comm[0] == NAME_POSTGRES || comm[0] == NAME_POSTMASTER;
+	return name == scope.comm || name == NAME_POSTGRES || name == NAME_POSTMASTER;
 }
 
 /* As this_task, but null outside the cluster. Most tasks on a host leave at the first test. */
@@ -143,7 +161,7 @@ static __always_inline struct file *file_of_fd(__u32 fd)
 	struct file *file = NULL;
 
 	if (fd < BPF_CORE_READ(table, max_fds))
-		bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+		read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
 	return file;
 }
 

@@ -54,7 +54,7 @@ static __always_inline int close_span(enum span what, int root, __s64 pages_left
 	e.amount = what == SPAN_FLUSHER ? task->pages_left - pages_left : 0;
 	task->span_start = 0;
 	task->reason = REASON_NONE;
-	emit(events, &e, EV_SPAN);
+	emit(&e, EV_SPAN);
 	return 0;
 }
 
@@ -94,7 +94,7 @@ int on_throttle(__u64 *ctx)
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
 	e.duration = pause * kernel.jiffy_ns;
-	emit(events, &e, EV_SPAN);
+	emit(&e, EV_SPAN);
 	return 0;
 }
 
@@ -118,7 +118,7 @@ int BPF_PROG(on_dirtied, struct inode *inode)
 	/* To the verifier a cast pointer is still a pointer, and a copy of it is a number. */
 	bpf_probe_read_kernel(&e.amount, sizeof(e.amount), &inode);
 	e.amount = identify_file(e.amount);
-	emit(events, &e, EV_SPAN);
+	emit(&e, EV_SPAN);
 	return 0;
 }
 
@@ -183,6 +183,6 @@ int on_log_force(char *record)
 		return 0;
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
-	emit(events, &e, EV_SPAN);
+	emit(&e, EV_SPAN);
 	return 0;
 }

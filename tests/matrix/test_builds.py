@@ -20,9 +20,9 @@ ELF_MACHINE_AT, AARCH64, BPF = 18, 183, 247
 def test_it_compiles_for_arm64(tmp_path):
     make = ["make", "-sC", TOP, "-j2", "recorder-objects", f"RECORDER_OUT={tmp_path}", "RECORDER_CFLAGS=-O1"]
     subprocess.run([*make, f"CC=clang --target=aarch64-linux-gnu -isystem {ARM64_HEADERS}"], check=True)
-    for folder, sources, machine in (("recorder", "user/recorder", AARCH64), ("bpf", "bpf", BPF)):
-        built = [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).glob("*.o")]
-        assert built == [machine] * len(list((TOP / sources).glob("*.c")))
+    sources = list((TOP / "user/recorder").glob("*.c"))
+    for folder, machines in (("recorder", [AARCH64] * len(sources)), ("bpf", [BPF, BPF])):
+        assert [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).glob("*.o")] == machines
 
 
 def tried_with(tmp_path, tracepoint, other):
@@ -49,3 +49,15 @@ def test_without_a_probe_that_the_counts_need_there_is_no_recording(tmp_path):
     tried = tried_with(tmp_path, "block_rq_merge", "no_such_thing_")
     assert tried["event"] == "error"
     assert "refused the BPF programs" in tried["message"]
+
+
+@pytest.mark.live
+@pytest.mark.parametrize("usable", [True, False], ids=["as built", "refused"])
+def test_direct_reads_are_used_where_the_kernel_takes_them(tmp_path, usable):
+    copy = Path(shutil.copy(PACKAGED_RECORDER, tmp_path))
+    if not usable:
+        copy.write_bytes(copy.read_bytes().replace(b"\0timespec64\0", b"\0no_such_ty\0"))
+    tried = json.loads(subprocess.check_output([copy, "--try-kernel", "--status-fd", "1"]))
+    offered = b"\0bpf_rdonly_cast\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+    assert tried["direct_reads"] == (usable and offered)
+    assert "writeback_start" not in tried["missing"]

@@ -72,13 +72,13 @@ static char *put_column(char *out, const char *name, __u64 *values, __u64 *steps
 
 void *encode_columns(const struct layout *layout, const void *rows, size_t count, size_t *size)
 {
-	__u64 *values = allocate(2 * count * sizeof(*values));
+	__u64 *values = resize(NULL, 2 * count * sizeof(*values));
 	size_t most = 0;
 	char *start, *out;
 
 	for (const struct column *column = layout->columns; column->name; column++)
 		most += sizeof(struct column_header) + count * column->size;
-	start = out = allocate(most);
+	start = out = resize(NULL, most);
 	for (const struct column *column = layout->columns; column->name; column++) {
 		gather(column, (const char *)rows + column->offset, layout->row_size, count, values);
 		out = put_column(out, column->name, values, values + count, count);

@@ -175,8 +175,10 @@ static void *drain(void *unused)
 			close_names();
 			close_tables();
 		}
-		if (budget > 0)
+		if (budget > 0) {
+			allow_wakeup();
 			epoll_wait(waker, &woken, 1, POLL_MS);
+		}
 	}
 	do
 		consume();

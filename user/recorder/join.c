@@ -2,8 +2,8 @@
 #include "join.h"
 
 #include <stdlib.h>
-#include <uthash.h>
 
+#include "hash.h"
 #include "tables.h"
 #include "util.h"
 

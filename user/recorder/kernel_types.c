@@ -72,6 +72,11 @@ bool writes_whole_folios(const char *filesystem)
 	return whole_folios && filesystem && !strcmp(filesystem, "xfs");
 }
 
+bool has_function(const char *name)
+{
+	return btf__find_by_name_kind(btf, name, BTF_KIND_FUNC) >= 0;
+}
+
 bool has_tracepoint(const char *name)
 {
 	int count = argument_count(name);

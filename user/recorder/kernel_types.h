@@ -9,6 +9,7 @@
 struct kernel_facts kernel_open(void);
 /* Whether one dirty page has the filesystem write all of a large folio. */
 bool writes_whole_folios(const char *filesystem);
+bool has_function(const char *name);
 /* In a form that the programs can read. */
 bool has_tracepoint(const char *name);
 /* A perf event on a tracepoint such as "syscalls/sys_enter_fsync", or -1 with errno set. */

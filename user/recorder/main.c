@@ -74,6 +74,7 @@ static void print_probes(FILE *out)
 	print_links(out);
 	fputs(",\"missing\":", out);
 	print_missing(out);
+	json_flag(out, "direct_reads", reads_directly());
 }
 
 static void send_ready(bool shares_device)
@@ -115,6 +116,9 @@ static void attach(void)
 		attach_checkpointer(!options.no_usdt);
 	adopt_running_work();
 	malloc_trim(0);
+	/* Blocks come and go every second. Memory that is handed back would have to be faulted in again. */
+	mallopt(M_MMAP_THRESHOLD, 4 << 20);
+	mallopt(M_TRIM_THRESHOLD, 8 << 20);
 	writer_start();
 	drain_open();
 

@@ -8,16 +8,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "ckpttrace.skel.h"
+#include "direct.skel.h"
 #include "kernel_types.h"
 #include "links.h"
+#include "probes.skel.h"
 #include "status.h"
 
 #define SEE_WHY "--verbose shows the kernel's reason"
 
 volatile struct scope *scope;
 static struct probes_bpf *bpf;
-static bool verbose;
+static bool verbose, direct_reads;
 static char last_blamed[64];
 static const char *missing[32];
 static _Atomic __u64 skipped;
@@ -102,21 +103,46 @@ static void leave_out_what_is_missing(void)
 	}
 }
 
+/* The two builds have the same maps, variables and programs, so one skeleton serves both. */
+#define SAME_PLACE(section, name)                                                                            \
+	(offsetof(struct probes_bpf__##section, name) == offsetof(struct direct_bpf__##section, name))
+_Static_assert(SAME_PLACE(bss, scope) && SAME_PLACE(bss, learned) && SAME_PLACE(bss, lost) &&
+                       SAME_PLACE(bss, totals) && SAME_PLACE(bss, running_calls) &&
+                       SAME_PLACE(bss, may_wake) && SAME_PLACE(rodata, kernel) &&
+                       SAME_PLACE(rodata, events_ring_size),
+               "the builds' variables differ");
+
+static bool load_build(const struct options *options, struct kernel_facts facts, bool direct)
+{
+	size_t page = sysconf(_SC_PAGESIZE),
+	       ring_size = options->ring_size < page ? page : options->ring_size;
+
+	probes_bpf__destroy(bpf);
+	bpf = allocate(sizeof(*bpf));
+	if (probes_bpf__create_skeleton(bpf))
+		fail("free some memory and record again", "the recorder ran out of memory");
+	if (direct)
+		bpf->skeleton->data = (void *)direct_bpf__elf_bytes(&bpf->skeleton->data_sz);
+	if (bpf_object__open_skeleton(bpf->skeleton, NULL)) {
+		if (direct)
+			return false;
+		fail(SEE_WHY, "cannot open the BPF programs: %m");
+	}
+	bpf->rodata->kernel = facts;
+	bpf->rodata->events_ring_size = ring_size;
+	bpf_map__set_max_entries(bpf->maps.events, ring_size);
+	leave_out_what_is_missing();
+	last_blamed[0] = 0;
+	return !probes_bpf__load(bpf);
+}
+
 /* False if the kernel refused an optional program, which is then noted as missing. */
 static bool try_to_load(const struct options *options, struct kernel_facts facts)
 {
-	size_t page = sysconf(_SC_PAGESIZE);
 	struct bpf_program *blamed;
 	int error;
 
-	bpf = probes_bpf__open();
-	if (!bpf)
-		fail(SEE_WHY, "cannot open the BPF programs: %m");
-	bpf->rodata->kernel = facts;
-	bpf_map__set_max_entries(bpf->maps.events, options->ring_size < page ? page : options->ring_size);
-	leave_out_what_is_missing();
-	last_blamed[0] = 0;
-	if (!probes_bpf__load(bpf))
+	if (load_build(options, facts, false))
 		return true;
 	error = errno;
 	blamed = bpf_object__find_program_by_name(bpf->obj, last_blamed);
@@ -126,7 +152,6 @@ static bool try_to_load(const struct options *options, struct kernel_facts facts
 		                    : SEE_WHY,
 		     "the kernel refused the BPF programs: %s", strerror(error));
 	probe_missing(tracepoint_of(blamed));
-	probes_bpf__destroy(bpf);
 	return false;
 }
 
@@ -137,7 +162,8 @@ void probes_load(const struct options *options)
 	verbose = options->verbose;
 	libbpf_set_print(on_libbpf_message);
 	facts = kernel_open();
-	while (!try_to_load(options, facts))
+	direct_reads = has_function("bpf_rdonly_cast") && load_build(options, facts, true);
+	while (!direct_reads && !try_to_load(options, facts))
 		;
 	scope = &bpf->bss->scope;
 }
@@ -226,6 +252,16 @@ struct learned learn_file(int fd, bool identify)
 	return bpf->bss->learned;
 }
 
+bool reads_directly(void)
+{
+	return direct_reads;
+}
+
+void allow_wakeup(void)
+{
+	__atomic_store_n(&bpf->bss->may_wake, true, __ATOMIC_RELAXED);
+}
+
 int events_ring_fd(void)
 {
 	return bpf_map__fd(bpf->maps.events);
@@ -287,8 +323,11 @@ void for_each_in_flight(void (*visit)(struct request_event *))
 		if (bpf_map_get_next_key(map, previous, &key))
 			break;
 		previous = &key;
+		if (bpf_map_lookup_elem(map, &key, &request) || !request.time)
+			continue;
 		idle = ask(bpf->progs.is_idle, key, 0);
-		if (bpf_map_lookup_elem(map, &key, &request) || bpf_map_delete_elem(map, &key))
+		if (bpf_map_lookup_elem(map, &key, &request) || !request.time ||
+		    bpf_map_delete_elem(map, &key))
 			continue;
 		if (idle && !request.requeued && !scope->disks[request.disk % MAX_DISKS].bio_based)
 			request.flags |= IOFLAG_END_UNSEEN;

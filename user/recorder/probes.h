@@ -23,6 +23,10 @@ __u32 learn_disk(int folder);
 /* With `identify`, also gives the file's id, and announces its name. */
 struct learned learn_file(int fd, bool identify);
 
+/* Whether the kernel took the cheaper build of the programs. */
+bool reads_directly(void);
+/* The programs wake the reader once when a ring is filling, and not again until this is called. */
+void allow_wakeup(void);
 int events_ring_fd(void);
 int outline_ring_fd(void);
 /* Asks the kernel how often it skipped a program. */

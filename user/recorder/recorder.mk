@@ -12,11 +12,10 @@ RECORDER_CFLAGS ?= -O2 -g
 RECORDER_LDFLAGS ?= -static
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
 
-# The linker of libbpf 1.1 needs a map's definition before any use of it.
-BPF_SOURCES := $(patsubst %,bpf/%.bpf.c,shared requests pages bios calls postgres writeback)
 BPF_HEADERS := $(wildcard bpf/*.h)
-BPF_OBJECTS := $(BPF_SOURCES:bpf/%.c=$(RECORDER_OUT)/bpf/%.o)
-SKELETON := $(RECORDER_OUT)/ckpttrace.skel.h
+# bpf/reading.h says why there are two builds.
+BPF_BUILDS := probes direct
+SKELETONS := $(BPF_BUILDS:%=$(RECORDER_OUT)/%.skel.h)
 RECORDER_SOURCES := $(wildcard user/recorder/*.c)
 RECORDER_HEADERS := $(wildcard user/recorder/*.h)
 RECORDER_OBJECTS := $(RECORDER_SOURCES:user/recorder/%.c=$(RECORDER_OUT)/recorder/%.o)
@@ -31,23 +30,25 @@ user/ckpttrace/bin/ckpttrace-recorder: $(RECORDER_OUT)/ckpttrace-recorder
 	@mkdir -p $(@D)
 	@install -s $< $@.new && mv $@.new $@
 
-$(RECORDER_OUT)/bpf/%.o: bpf/%.c $(BPF_HEADERS)
+$(RECORDER_OUT)/bpf/direct.o: BPF_FLAGS := -DDIRECT_READS
+$(BPF_BUILDS:%=$(RECORDER_OUT)/bpf/%.o): $(wildcard bpf/*.c) $(BPF_HEADERS)
 	@mkdir -p $(@D)
-	@echo "  BPF   $<"
-	@$(CLANG) -target bpf -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(BPF_ARCH) \
-		-fdebug-prefix-map=$(CURDIR)=. $(SYSTEM_HEADERS) -c $< -o $@
+	@echo "  BPF   $@"
+	@$(CLANG) -target bpf -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(BPF_ARCH) $(BPF_FLAGS) \
+		-fdebug-prefix-map=$(CURDIR)=. $(SYSTEM_HEADERS) -c bpf/all.bpf.c -o $@
 
-$(SKELETON): $(BPF_OBJECTS)
-	@$(BPFTOOL) gen object $(RECORDER_OUT)/ckpttrace.bpf.o $^
-	@$(BPFTOOL) gen skeleton $(RECORDER_OUT)/ckpttrace.bpf.o name probes_bpf > $@.new && mv $@.new $@
+# Passing through the linker drops the DWARF.
+$(SKELETONS): $(RECORDER_OUT)/%.skel.h: $(RECORDER_OUT)/bpf/%.o
+	@$(BPFTOOL) gen object $(RECORDER_OUT)/$*.bpf.o $<
+	@$(BPFTOOL) gen skeleton $(RECORDER_OUT)/$*.bpf.o name $*_bpf > $@.new && mv $@.new $@
 
-$(RECORDER_OUT)/recorder/%.o: user/recorder/%.c $(RECORDER_HEADERS) $(BPF_HEADERS) | $(SKELETON)
+$(RECORDER_OUT)/recorder/%.o: user/recorder/%.c $(RECORDER_HEADERS) $(BPF_HEADERS) | $(SKELETONS)
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(RECORDER_CFLAGS) $(WARNINGS) -Wshadow -fstack-protector-strong \
 		-Ibpf -isystem $(RECORDER_OUT) -c $< -o $@
 
-$(RECORDER_OUT)/recorder/probes.o: $(SKELETON)
+$(RECORDER_OUT)/recorder/probes.o: $(SKELETONS)
 
 $(RECORDER_OUT)/ckpttrace-recorder: $(RECORDER_OBJECTS)
 	@echo "  LINK  $@"

@@ -61,14 +61,8 @@ void add_row(enum block_kind kind, const void *row, __u64 first, __u64 last)
 	struct table *t = &tables[kind];
 	size_t size = layouts[kind].row_size;
 
-	if (t->count == t->room) {
-		char *larger = allocate((t->room = t->room ? 4 * t->room : 64) * size);
-
-		if (t->count)
-			memcpy(larger, t->rows, t->count * size);
-		free(t->rows);
-		t->rows = larger;
-	}
+	if (t->count == t->room)
+		t->rows = resize(t->rows, (t->room = t->room ? 4 * t->room : 64) * size);
 	if (!t->count || first < t->first)
 		t->first = first;
 	if (last > t->last)

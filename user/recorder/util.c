@@ -38,6 +38,11 @@ void *allocate(size_t size)
 	return needed(calloc(1, size ?: 1));
 }
 
+void *resize(void *memory, size_t size)
+{
+	return needed(realloc(memory, size ?: 1));
+}
+
 bool read_text(char *to, size_t size, const char *path_format, ...)
 {
 	char path[PATH_MAX];

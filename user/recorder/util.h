@@ -17,6 +17,8 @@ __u64 clock_ns(clockid_t clock);
 
 /* Zeroed. Running out of memory ends the recorder, which leaves a truncated trace. */
 void *allocate(size_t size);
+/* As realloc: what is added is not cleared. */
+void *resize(void *memory, size_t size);
 
 /* A file's first size - 1 bytes, without the last newline. False, and empty, if it cannot be read. */
 PRINTF(3) bool read_text(char *to, size_t size, const char *path_format, ...);

@@ -108,7 +108,7 @@ static void write_block(struct block_header header, const void *content, size_t 
 	const struct layout *layout = &layouts[header.kind];
 	void *columns = layout->row_size ? encode_columns(layout, content, header.count, &size) : NULL;
 	size_t bound = ZSTD_compressBound(size), stored;
-	char *out = allocate(sizeof(header) + bound);
+	char *out = resize(NULL, sizeof(header) + bound);
 
 	stored = ZSTD_compressCCtx(compressor, out + sizeof(header), bound, columns ?: content, size, 1);
 	if (ZSTD_isError(stored))
