@@ -20,7 +20,7 @@ test=(
 	lvm2 mdadm cryptsetup-bin libc6-dev-arm64-cross
 	sudo pipx man-db bash-completion zsh
 )
-bench=(libbpf-tools)
+bench=(libbpf-tools linux-perf)
 
 dry_run=false
 if [[ ${1-} == --dry-run ]]; then

@@ -13,9 +13,10 @@ from pathlib import Path
 from ckpttrace.errors import Problem
 from ckpttrace.lab import signals, workspace
 from scripts.bench.cost.bystander import bystander
-from scripts.bench.cost.checkpoint import checkpoint
+from scripts.bench.cost.checkpoint import cpu, duration
 from scripts.bench.cost.flood import flood
 from scripts.bench.cost.footprint import footprint
+from scripts.bench.cost.profile import profile
 from scripts.bench.cost.reports import reports
 from scripts.bench.cost.servers import Plan
 from scripts.bench.cost.throughput import read_write, select_only
@@ -23,7 +24,7 @@ from scripts.bench.cost.throughput import read_write, select_only
 MEMORY = Path("/dev/shm")
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (read_write, select_only, checkpoint, bystander, flood, footprint, reports)
+    for part in (read_write, select_only, cpu, duration, profile, bystander, flood, footprint, reports)
 }
 
 
