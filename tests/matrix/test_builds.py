@@ -55,8 +55,8 @@ def test_without_a_probe_that_the_counts_need_there_is_no_recording(tmp_path):
 @pytest.mark.parametrize("usable", [True, False], ids=["as built", "refused"])
 def test_direct_reads_are_used_where_the_kernel_takes_them(tmp_path, usable):
     copy = Path(shutil.copy(PACKAGED_RECORDER, tmp_path))
-    if not usable:
-        copy.write_bytes(copy.read_bytes().replace(b"\0timespec64\0", b"\0no_such_ty\0"))
+    if not usable:  # a function that the kernel has, and lets no program call
+        copy.write_bytes(copy.read_bytes().replace(b"bpf_rdonly_cast\0", b"vfs_fsync_range\0"))
     tried = json.loads(subprocess.check_output([copy, "--try-kernel", "--status-fd", "1"]))
     offered = b"\0bpf_rdonly_cast\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
     assert tried["direct_reads"] == (usable and offered)
