@@ -15,7 +15,7 @@
 #include "status.h"
 #include "tables.h"
 
-#define POLL_MS 50
+#define POLL_MS 100
 /* Under a flood, blocks must still be closed on time. */
 #define EVENTS_A_ROUND 100000
 #define CLOSE_EVERY (SECOND - POLL_MS * MS)

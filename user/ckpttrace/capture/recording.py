@@ -94,7 +94,9 @@ class _Run:
             while not self.ended:
                 if self.force_at is not None and time.monotonic() >= self.force_at:
                     self.force()
-                self.handle(self.session.next_event(0.1))
+                # Each wake-up costs the server's CPUs, and only these two go by the clock.
+                timed = self.force_at is not None or self.session.stopping
+                self.handle(self.session.next_event(0.1 if timed else 1))
             self.sum_up(self.ended)
             # A limit or a fault of the recording is no reason to break the user's work.
             if self.command and (self.ended.problem or self.ended.status.reason in _LIMITS):

@@ -51,6 +51,7 @@ class Analyst:
         self._sent = self._written = 0
         self._lock = threading.Lock()
         self._closed = False
+        self._told: Mapping[str, object] | None = None
         self._complaints: deque[bytes] = deque(maxlen=1)
         self._process = python_child(
             "ckpttrace.live.worker", msgspec.json.encode(job).decode(), stderr=subprocess.PIPE
@@ -81,7 +82,9 @@ class Analyst:
 
     def tell(self, state: Mapping[str, object]) -> None:
         """Pass on what the metrics need and the trace does not hold."""
-        self.feed(make_block(STATE, msgspec.json.encode(state), 1, 0, 0))
+        if state != self._told:
+            self._told = state
+            self.feed(make_block(STATE, msgspec.json.encode(state), 1, 0, 0))
 
     def close(self) -> None:
         self._closed = True
