@@ -26,7 +26,6 @@ def known(values):
 def test_totals_and_means(pairs):
     inside = [[amount for time, amount in pairs if time in step] for step in RANGES]
     assert list(STEPS.total(*arrays(pairs))) == [sum(amounts) for amounts in inside]
-    assert known(STEPS.mean(*arrays(pairs))) == [sum(a) / len(a) if a else None for a in inside]
 
 
 @given(OPERATIONS)

@@ -9,7 +9,7 @@ from ckpttrace.analysis.traced.settings import settings_at
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.blocks import make_json_block
 from ckpttrace.sources.trace.kinds import Call, Kind, Lost, Mark, Op, Owner, Role
-from tests.trace.support import SNAPSHOT, at, made_up
+from tests.trace.support import SNAPSHOT, at, made_up, rows_block
 
 TID = 7
 FILES = [(9, 0, "base/5/16384.1"), (17, 0, "pg_xact/0000")]
@@ -187,3 +187,45 @@ def test_pages_that_cannot_be_followed_are_not_called_unsent(root_disks, synced,
     assert figures == ((None, None, None) if unknown else (0, 16 * 8192, 0))
     assert (found.recordings[0].timeline.backlog_bytes is None) == unknown
     assert bool(found.quality.warnings) == unknown
+
+
+@pytest.mark.parametrize(
+    ("lost", "expected"),
+    [([Lost.SKIPPED], (3, 1)), ([Lost.REQUEST], (3, 5)), ([Lost.SKIPPED, Lost.BIO], (3, 5))],
+)
+def test_the_kernel_s_totals_make_up_for_lost_rows_but_never_lower_a_count(lost, expected):
+    requests = [{"time": at(1 + n), "op": op} for n, op in enumerate([Op.WRITE] * 3 + [Op.FLUSH])]
+    losses = [{"time": at(2), "kind": kind, "count": 1} for kind in lost]
+    sample = make_json_block(Kind.SAMPLE, [(at(99), {"diskstats": [], "totals": [[2, 0, 0, 5]]})])
+    (device,) = measure(Trace([*made_up(request=requests, loss=losses).blocks, sample])).devices
+    assert (device.write_requests, device.flushes) == expected
+
+
+def test_a_checkpoint_s_disk_is_followed_across_the_stretches_in_which_it_is_read(monkeypatch):
+    # In order of completion, two to a block. In order of issue, all but one follow the one before.
+    issued = [
+        (3.0, 0, 1),
+        (3.2, 16, 1),
+        (3.1, 8, 300),
+        (3.5, 24, 1),
+        (3.7, 96, 1),
+        (3.6, 32, 200),
+        (4, 104, 1),
+    ]
+    requests = [
+        {
+            "serial": 1 + sector,
+            "time": at(s),
+            "duration": ms * 10**6,
+            "sector": sector,
+            "bytes": 4096,
+            "op": Op.WRITE,
+        }
+        for s, sector, ms in issued
+    ]
+    piece = {"request": 1, "time": at(2.9), "file": 9, "bytes": 8192}
+    rest = made_up(mark=WHOLE, call=[call(2.5, Call.PWRITE, result=8192)], piece=[piece], files=FILES)
+    trace = Trace([*rest.blocks, *(rows_block(Kind.REQUEST, requests[n : n + 2]) for n in range(0, 7, 2))])
+    monkeypatch.setattr("ckpttrace.sources.trace._STRETCH_ROWS", 1)
+    assert len(trace.stretches(Kind.REQUEST, at(1), at(10))) == 4
+    assert measure(trace).checkpoints[0].io.device_adjacent_request_share == 5 / 6

@@ -35,11 +35,6 @@ class Steps:
         """The sum of the amounts in each step, or the number of times without any."""
         return self._sums(self._slots(times), amounts)[1:-1]
 
-    def mean(self, times: Ints, amounts: Ints) -> Floats:
-        """NaN for a step that has none."""
-        counts = self.total(times)
-        return self.total(times, amounts) / np.where(counts > 0, counts, np.nan)
-
     def concurrency(self, starts: Ints, durations: Ints) -> Floats:
         """The mean number of operations under way."""
         return (self._time_since(starts) - self._time_since(starts + durations)) / self.length

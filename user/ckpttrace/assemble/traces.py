@@ -35,7 +35,8 @@ class Measured:
 
 def measure_traces(traces: Sequence[Trace], window: Window, options: Options) -> Measured:
     """The traces that reach into the window, in order of time. Checkpoints are still to be numbered."""
-    reports, observed, measurers = [], [], []
+    reports, observed = [], []
+    measurers: list[Measurer] = []
     before: tuple[str, float] | None = None
     for trace in sorted(traces, key=span_of):
         span = window.clip(*span_of(trace))

@@ -21,7 +21,6 @@ from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Held, Holdup, Victim
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.spans import Floats
-from ckpttrace.analysis.waits.stalls import mean_events
 from ckpttrace.analysis.waits.strain import Strain, cost
 from ckpttrace.analysis.waits.ticks import RUNNING
 from ckpttrace.diagnosis.case import Case, periods_of
@@ -113,7 +112,7 @@ class Blame:
 def blames(case: Case, seen: Observed, holdup: Holdup) -> Iterator[Blame]:
     """Leaves out whatever explains only a minor part of the stall."""
     lost, span = seen.stalls.lost[holdup.ticks], holdup.ticks
-    usual = mean_events(seen.ticks, seen.stalls.calm) if seen.stalls.calm.any() else {}
+    usual = seen.usual_events
     grown = [_grown(seen, tick, usual) for tick in range(span.start, span.stop)]
     shares = [_shares(seen, holdup, at, events) for at, events in enumerate(grown)]
 

@@ -68,7 +68,7 @@ class Measurer:
         return Report(
             recordings=[replace(measure_recording(scan, self._calls), timeline=timeline)],
             checkpoints=checkpoints,
-            devices=devices.measured(bool(quality.lost_events)),
+            devices=devices.measured([kind for kind, count in quality.lost_by_kind.items() if count]),
             quality=quality,
         )
 

@@ -84,9 +84,14 @@ def firsts(*keys: NDArray[Any]) -> Bools:
     return new
 
 
+def ascending(values: Ints) -> Ints:
+    """As np.sort, and many times quicker on values that are nearly in order, as most of a trace's are."""
+    return np.sort(values, kind="stable")
+
+
 def distinct(values: Ints) -> Ints:
     """As np.unique, and many times quicker on values that come in runs or nearly in order."""
-    ordered = np.sort(values[firsts(values)], kind="stable")
+    ordered = ascending(values[firsts(values)])
     return ordered[firsts(ordered)]
 
 
@@ -112,12 +117,12 @@ def sums(groups: NDArray[Any], values: NDArray[Any], count: int) -> Ints:
     return found
 
 
-def positions(wanted: Ints, ascending: Ints) -> Ints:
-    """Where each wanted value is in `ascending`, or -1."""
-    if not len(ascending):
+def positions(wanted: Ints, ordered: Ints) -> Ints:
+    """Where each wanted value is in `ordered`, which ascends, or -1."""
+    if not len(ordered):
         return np.full(len(wanted), -1, np.int64)
-    at = np.minimum(np.searchsorted(ascending, wanted), len(ascending) - 1)
-    return np.where(ascending[at] == wanted, at, -1)
+    at = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
+    return np.where(ordered[at] == wanted, at, -1)
 
 
 def spread(counts: Ints) -> tuple[Ints, Ints]:

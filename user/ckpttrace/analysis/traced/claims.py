@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECTOR, firsts, positions, spread
+from ckpttrace.analysis.traced.arrays import SECTOR, ascending, distinct, firsts, positions, spread
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.table import Bools, Ints
 
@@ -31,7 +31,7 @@ class Claims:
 
 def claim(writes: Table, pieces: Table) -> Claims:
     """Both tables are in time order. A unit goes with the first piece that covers it after its write."""
-    files = np.unique(writes.file)
+    files = distinct(writes.file)
     piece_file = positions(pieces.file, files)
     candidates = np.flatnonzero(piece_file >= 0)
     edges = [writes.offset, writes.bytes, pieces.offset[candidates], pieces.bytes[candidates]]
@@ -51,16 +51,18 @@ def claim(writes: Table, pieces: Table) -> Claims:
 
     written = np.zeros(0, np.int64)
     found = [(written, written)]
-    for disk in np.unique(pieces.disk[candidates]):
+    for disk in distinct(pieces.disk[candidates]):
         rows = candidates[pieces.disk[candidates] == disk]
         file, first = piece_file[rows], pieces.offset[rows] // unit
         row, step = spread(np.clip(lengths[file] - first, 0, pieces.bytes[rows] // unit))
-        offered = np.sort(((bases[file] + first)[row] + step) * scale + rows[row])
+        offered = ascending(((bases[file] + first)[row] + step) * scale + rows[row])
         at = np.searchsorted(offered, wanted)
         hit = np.flatnonzero(at < len(offered))
         hit = hit[offered[at[hit]] // scale == place[hit]]
         # A page written twice before it was sent went out once.
-        hit = hit[np.sort(np.unique(at[hit], return_index=True)[1])]
+        first_wish = np.full(len(offered), len(wanted))
+        np.minimum.at(first_wish, at[hit], hit)
+        hit = hit[first_wish[at[hit]] == hit]
         found.append((hit, offered[at[hit]] % scale))
     hit, piece = (np.concatenate(column) for column in zip(*found, strict=True))
     counted = np.ones(len(hit), np.bool_)
@@ -78,7 +80,7 @@ def unclaimed_bytes(pieces: Table, claims: Claims, group: Ints) -> Ints:
     The pieces of a group are of one file, and those of group -1 are left out. A mirror sends everything
     once for each leg, and its legs can be on one disk.
     """
-    rows, held = np.flatnonzero(group >= 0), np.flatnonzero(group[claims.piece] >= 0)
+    rows, held = np.flatnonzero(group >= 0), np.flatnonzero((group >= 0)[claims.piece])
     # Lay the groups end to end. Then take the unions of what was sent and of what was claimed.
     lengths = np.zeros(int(group.max(initial=0)) + 1, np.int64)
     np.maximum.at(lengths, group[rows], pieces.offset[rows] + pieces.bytes[rows])
@@ -88,7 +90,7 @@ def unclaimed_bytes(pieces: Table, claims: Claims, group: Ints) -> Ints:
     rows, starts = rows[order], starts[order]
     reach = np.maximum.accumulate(starts + pieces.bytes[rows])
     starts[1:] = np.maximum(starts[1:], reach[:-1])
-    claimed = np.unique(bases[group[claims.piece[held]]] + claims.offset[held])
+    claimed = distinct(bases[group[claims.piece[held]]] + claims.offset[held])
     found = np.zeros(len(pieces), np.int64)
     found[rows] = (
         reach - starts - (np.searchsorted(claimed, reach) - np.searchsorted(claimed, starts)) * claims.unit

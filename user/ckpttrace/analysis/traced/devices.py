@@ -1,5 +1,6 @@
 """Each disk over the whole recording, checked against /proc/diskstats."""
 
+from collections.abc import Collection
 from dataclasses import astuple, dataclass, field
 from typing import Literal
 
@@ -11,7 +12,7 @@ from ckpttrace.analysis.traced.traffic import Tally, is_done, is_timed, own_byte
 from ckpttrace.model.recording import Device, DiskCounts
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.facts import Disk, Sample, Snapshot
-from ckpttrace.sources.trace.kinds import IoFlag, Op, Owner
+from ckpttrace.sources.trace.kinds import IoFlag, Lost, Op, Owner
 from ckpttrace.sources.trace.table import Bools, Ints
 
 _MERGES = ["back_merges", "front_merges", "request_merges"]
@@ -79,15 +80,18 @@ class Devices:
         unknown = sum(row.write_bytes for row in rows if row.label == Owner.word(Owner.UNKNOWN))
         return 1 - unknown / written if written else None
 
-    def measured(self, lost_events: bool) -> list[Device]:
+    def measured(self, lost: Collection[str]) -> list[Device]:
+        """`lost` are the kinds of which events were lost."""
         trace = self._trace
         whole = (self._start, self._end) == (trace.start, trace.end)
         edges = {sample.edge: sample for sample in trace.samples if sample.edge and whole}
         found = []
         for index, (disk, seen) in enumerate(zip(self._snapshot.disks, self._seen, strict=True)):
-            counts = _counts(seen.counts.tolist())
-            if lost_events and (totals := self._kernel_totals(index)):
-                counts = totals
+            rows = seen.counts.tolist()
+            # A skipped program counts nothing in the kernel either, while the recorder recovers some rows.
+            totals = self._kernel_totals(index) if set(lost) - {Lost.word(Lost.SKIPPED)} else None
+            # Over a whole recording both are lower bounds.
+            counts = _counts(list(map(max, rows, totals)) if totals and whole else totals or rows)
             diskstats, agreement = _check(counts, disk, index, edges, seen.doubtful_bytes)
             waits = {op: durations.latency() for op, durations in seen.durations.items()}
             found.append(
@@ -114,7 +118,7 @@ class Devices:
             )
         return found
 
-    def _kernel_totals(self, index: int) -> DiskCounts | None:
+    def _kernel_totals(self, index: int) -> list[int] | None:
         """The programs count whether or not the ring has room. Sampled, so good to a second at a cut."""
         samples = [sample for sample in self._trace.samples if index < len(sample.totals)]
         if not samples:
@@ -124,7 +128,7 @@ class Devices:
         from_zero = self._start == self._trace.snapshots[0].began
         before = (0, 0, 0, 0) if from_zero else first.totals[index]
         after = (samples[-1] if self._end == self._trace.end else last).totals[index]
-        return _counts([b - a for a, b in zip(before, after, strict=True)])
+        return [b - a for a, b in zip(before, after, strict=True)]
 
 
 def _counts(values: list[int]) -> DiskCounts:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import positions, total
+from ckpttrace.analysis.traced.arrays import distinct, positions, total
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
 from ckpttrace.analysis.traced.claims import Claims, claim
 from ckpttrace.analysis.traced.hidden import hidden_bytes, is_padded
@@ -13,6 +13,11 @@ from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.kinds import Call, Kind, Mark, Owner, Role
 from ckpttrace.sources.trace.table import Bools, Ints
+
+_REQUEST_COLUMNS = [
+    *("serial", "disk", "flags", "sector", "bytes"),
+    *("back_merges", "front_merges", "request_merges", "splits", "requeues"),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,26 +66,26 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
         return mine & (rows.time <= end) & (rows.end >= start)
 
     done, pending = trace.table(Kind.CALL, start=start, end=end, where=own), unreturned[own(unreturned)]
-    calls = Table.join([done, pending])
-    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int64)
+    calls = Table.join([done, pending.only(*done.columns)]) if len(pending) else done
+    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int16)
 
     cleaning = calls.time >= outline.entered.get(Mark.CLEANUP, end + 1)
     # Truncating pg_subtrans at the very end writes a few of its pages, which the log does not count either.
     writes = calls[is_write(calls) & (calls.owner == Owner.DATA) & ~cleaning]
-    paged = [f for f in np.unique(writes.file).tolist() if names[f].tablespace or names[f].slru]
+    paged = [f for f in distinct(writes.file).tolist() if names[f].tablespace or names[f].slru]
     ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
     at = positions(writes.file, np.array(paged, np.int64))
-    writes, write_file = writes[at >= 0], np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
+    writes, write_file = writes.where(at >= 0), np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
 
     # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
     housekeeping = (calls.call == Call.FSYNC) & cleaning
     pieces = trace.table(Kind.PIECE, start=start, end=end)
     claims = claim(writes, pieces)
-    serials = np.unique(pieces.request[claims.piece])
+    serials = distinct(pieces.request[claims.piece])
     requests = trace.table(
-        Kind.REQUEST, start=start, end=end, where=lambda r: positions(r.serial, serials) >= 0
+        Kind.REQUEST, _REQUEST_COLUMNS, start, end, where=lambda r: positions(r.serial, serials) >= 0
     )
-    by_serial = np.argsort(requests.serial)
+    by_serial = np.argsort(requests.serial, kind="stable")
     row = np.append(by_serial, -1)[positions(pieces.request, requests.serial[by_serial])]
     syncs = calls[is_sync(calls) & ((calls.owner == Owner.DATA) | housekeeping)]
     lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks

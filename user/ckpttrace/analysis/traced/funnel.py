@@ -8,10 +8,13 @@ from ckpttrace.analysis.traced import order
 from ckpttrace.analysis.traced.arrays import (
     SECOND,
     SECTOR,
+    ascending,
     buckets,
     covered,
+    distinct,
     firsts,
     latency,
+    positions,
     ratio,
     sums,
     total,
@@ -124,7 +127,8 @@ def _submitters(events: Events) -> list[Submitter]:
     pieces, claims = events.pieces, events.claims
     units = np.bincount(claims.piece[claims.counted], minlength=len(pieces))
     sender = pieces.role.astype(np.int64) << 16 | pieces.call.astype(np.int64) << 8 | pieces.reason
-    senders, index = np.unique(sender, return_inverse=True)
+    senders = distinct(sender)
+    index = positions(sender, senders)
     found: dict[tuple[str, str | None], int] = {}
     for key, count in zip(senders.tolist(), sums(index, units, len(senders)).tolist(), strict=True):
         who = _sender(key >> 16, key >> 8 & 255, key & 255)
@@ -141,7 +145,7 @@ def _sender(role: int, call: int, reason: int) -> tuple[str, str | None]:
 
 def _backlog(io: CheckpointIo, events: Events) -> CheckpointIo:
     writes, claims = events.writes, events.claims
-    sent_at = np.sort(events.pieces.time[claims.piece[claims.counted]])
+    sent_at = ascending(events.pieces.time[claims.piece[claims.counted]])
     written = np.cumsum(writes.bytes)
     backlog = written - np.searchsorted(sent_at, writes.end) * claims.unit
     sync = events.outline.entered.get(Mark.SYNC) if Mark.WRITE in events.outline.entered else None
@@ -170,7 +174,7 @@ def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> 
             "written": writes.time[claims.write],
             "sent": events.pieces.time[claims.piece],
         }
-    )[claims.counted]
+    ).where(claims.counted)
     units = units[np.lexsort((units.offset, units.sent, units.file))]
     return replace(
         io,

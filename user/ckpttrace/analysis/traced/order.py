@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import buckets, firsts, ratio, sums, total
+from ckpttrace.analysis.traced.arrays import buckets, firsts, grouped, ratio, sums, total
 from ckpttrace.model.io import Order
 from ckpttrace.sources.trace.table import Bools, Ints, Table
 
 
 def order_on_disks(disk: Ints, start: Ints, length: Ints) -> Order | None:
     """Operations in time order. Each disk has a head of its own, so none steps to another."""
-    rows = np.argsort(disk, kind="stable")
+    rows = grouped(disk)
     return _order(disk[rows], start[rows], length[rows], crossing_is_a_step=False)
 
 
@@ -63,12 +63,14 @@ def sweeps(file: Ints, sender: Ints, offset: Ints, unit: int) -> float | None:
     """
     span = spans(file, offset, unit)[1]
 
-    def travelled(rows: Ints, *keys: Ints) -> Ints:
-        step = np.where(firsts(*(key[rows] for key in keys)), 0, offset[rows] - np.roll(offset[rows], 1))
-        forward, backward = (sums(file[rows], np.maximum(way * step, 0), len(span)) for way in (1, -1))
-        return np.maximum(forward, backward) + unit
+    def travelled(rows: Ints | slice, *keys: Ints) -> Ints:
+        step, files = np.diff(offset[rows], prepend=0), file[rows]
+        step[firsts(*(key[rows] for key in keys))] = 0
+        forward = sums(files, np.maximum(step, 0), len(span))
+        longer: Ints = np.maximum(forward, forward - sums(files, step, len(span)))
+        return longer + unit
 
-    together, apart = travelled(np.arange(len(file)), file), travelled(_by(sender), file, sender)
+    together, apart = travelled(slice(None), file), travelled(grouped(sender), file, sender)
     return ratio(total(np.minimum(together, np.maximum(apart, span))[span > 0]), total(span))
 
 
@@ -78,11 +80,7 @@ def window_density(pages: Table, page_bytes: int) -> float | None:
     Two of one sender's were in one window if the second lies ahead and was already dirty when the
     first was sent. The density is the inverse of the mean step between such pages.
     """
-    pages = pages[_by(pages.sender)]
+    pages = pages[grouped(pages.sender)]
     step = pages.offset - np.roll(pages.offset, 1)
     same_window = ~firsts(pages.file, pages.sender) & (step > 0) & (pages.written <= np.roll(pages.sent, 1))
     return ratio(total(same_window) * page_bytes, total(step[same_window]))
-
-
-def _by(sender: Ints) -> Ints:
-    return np.argsort(sender, kind="stable")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import firsts, latency, ratio, sums, total
+from ckpttrace.analysis.traced.arrays import Durations, distinct, ratio, sums, total
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.model.io import Latency, Traffic
 from ckpttrace.sources.trace import Table, Trace
@@ -23,7 +23,7 @@ class Tally:
 
     def add(self, requests: Table) -> None:
         for op, at in ((Op.WRITE, 0), (Op.READ, 2)):
-            chosen = requests.op == op
+            chosen = np.flatnonzero(requests.op == op)
             owners = requests.owner[chosen]
             counts = np.bincount(owners)
             sizes = sums(owners, requests.bytes[chosen], len(counts))
@@ -74,35 +74,46 @@ class Meanwhile:
     read: Latency
 
 
+@dataclass
+class _Head:
+    """A disk's steps from one request to the next, and how many began where the one before had ended."""
+
+    steps: int = 0
+    adjacent: int = 0
+    sector: int | None = None
+
+    def move(self, requests: Table) -> None:
+        if len(requests):
+            ends = requests.sector + (requests.bytes >> 9)
+            self.steps += len(requests) - (self.sector is None)
+            self.adjacent += total(requests.sector[1:] == ends[:-1]) + (
+                int(requests.sector[0]) == self.sector
+            )
+            self.sector = int(ends[-1])
+
+
 def meanwhile(trace: Trace, events: Events) -> Meanwhile:
     start, end, mine = events.outline.start, events.outline.end, events.requests
     columns = ["time", "duration", "disk", "op", "flags", "sector", "bytes", "owner"]
-    tally, none = Tally(), np.zeros(0, np.int64)
-    flushes, reads, moves = [none], [none], [Table.empty(["time", "disk", "sector", "bytes"])]
-    for part in trace.chunks(Kind.REQUEST, columns, start, end):
-        part = part[(part.time >= start) & (part.time <= end)]
-        tally.add(part)
-        timed = is_timed(part)
-        flushes.append(part.duration[timed & (part.op == Op.FLUSH)])
-        reads.append(part.duration[timed & (part.op == Op.READ)])
-        moves.append(
-            part.only(*moves[0].columns)[
-                is_issued(part) & (part.op <= Op.WRITE) & np.isin(part.disk, mine.disk)
-            ]
-        )
+    tally, flushes, reads = Tally(), Durations(), Durations()
+    heads = {disk: _Head() for disk in distinct(mine.disk).tolist()}
+    for first, last in trace.stretches(Kind.REQUEST, start, end):
+        moves = [Table.empty(["time", "disk", "sector", "bytes"])]
+        for part in trace.chunks(Kind.REQUEST, columns, first, last):
+            part = part.where((part.time >= first) & (part.time <= last))
+            tally.add(part)
+            timed = is_timed(part)
+            flushes.add(part.duration.compress(timed & (part.op == Op.FLUSH)))
+            reads.add(part.duration.compress(timed & (part.op == Op.READ)))
+            moves.append(part.only(*moves[0].columns)[is_issued(part) & (part.op <= Op.WRITE)])
+        issued = Table.join(moves).in_time_order()
+        for disk, head in heads.items():
+            head.move(issued.where(issued.disk == disk))
     inside = mine.time <= end
     tally.charge(total(inside), total(own_bytes(events)[inside]))
     return Meanwhile(
         others=[row for row in tally.traffic() if row.label != "checkpoint"],
-        adjacent_share=_adjacent_share(Table.join(moves)),
-        cache_flush=latency(np.concatenate(flushes)),
-        read=latency(np.concatenate(reads)),
+        adjacent_share=ratio(sum(h.adjacent for h in heads.values()), sum(h.steps for h in heads.values())),
+        cache_flush=flushes.latency(),
+        read=reads.latency(),
     )
-
-
-def _adjacent_share(requests: Table) -> float | None:
-    order = np.argsort(requests.time, kind="stable")
-    order = order[np.argsort(requests.disk[order], kind="stable")]
-    sector, steps = requests.sector[order], ~firsts(requests.disk[order])
-    follows = sector == np.roll(sector + (requests.bytes[order] >> 9), 1)
-    return ratio(total(follows & steps), total(steps))

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from ckpttrace.analysis import whatif
-from ckpttrace.analysis.traced.arrays import firsts
+from ckpttrace.analysis.traced.arrays import distinct, firsts
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.settings import limits_at
 from ckpttrace.analysis.whatif.inputs import Extents, Ints, Limits, Pages, Recorded, Requests, Spans
@@ -34,7 +34,7 @@ def _obstacle(trace: Trace, events: Events) -> str | None:
     if not events.has_disks:
         return "the data is not on a block device"
     roots = trace.snapshot_at(events.outline.end).roots
-    for file in np.unique(events.writes.file).tolist():
+    for file in distinct(events.writes.file).tolist():
         root = trace.files[file].root if file in trace.files else 0
         if root < len(roots) and roots[root].filesystem in _COPY_ON_WRITE:
             return f"{roots[root].filesystem} would put the pages in other places if their order changed"
@@ -101,7 +101,7 @@ def _extents(events: Events) -> Extents:
 def _limits(trace: Trace, events: Events) -> Limits:
     limits = limits_at(trace, events.outline.start)
     disks = trace.snapshot_at(events.outline.end).disks
-    used = [disks[index] for index in np.unique(events.requests.disk).tolist() if index < len(disks)]
+    used = [disks[index] for index in distinct(events.requests.disk).tolist() if index < len(disks)]
     sizes = [disk.max_sectors_kb << 10 for disk in used if disk.max_sectors_kb]
     # A segment is contiguous memory, so it holds at least one folio.
     shifts = np.clip(events.pieces.folio_shift[events.claims.piece], *_FOLIO_SHIFTS)

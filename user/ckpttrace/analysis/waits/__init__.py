@@ -15,7 +15,7 @@ from ckpttrace.analysis.waits.ledger import CallLedger, Calls, Load, RequestLedg
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Scene, disks_of
 from ckpttrace.analysis.waits.slow_calls import slow_calls
 from ckpttrace.analysis.waits.spans import Floats, Spans
-from ckpttrace.analysis.waits.stalls import Stalls, find_stalls, runs
+from ckpttrace.analysis.waits.stalls import Stalls, find_stalls, mean_events, runs
 from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import by_phase, summarise
 from ckpttrace.analysis.waits.ticks import Ticks, read_ticks, whole_seconds
@@ -55,6 +55,11 @@ class Observed:
     quotas: list[tuple[quotas.Limit, Load]]
     settings: dict[str, str]
     limits: dict[str, int]
+
+    @cached_property
+    def usual_events(self) -> dict[str, float]:
+        """The mean number of clients in each wait event during the calm ticks."""
+        return mean_events(self.ticks, self.stalls.calm) if self.stalls.calm.any() else {}
 
 
 def observe(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> Observed:

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from ckpttrace.analysis.traced.arrays import among
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.wal import Flushes
 from ckpttrace.analysis.waits.ledger import CALL_COLUMNS
@@ -35,14 +34,13 @@ class Context:
         requests.columns["party"] = self.scene.parties(requests, Spans.of(self.fills))
         return requests
 
-    def spans(self, what: Span, start: int, end: int) -> Table:
-        return self.trace.table(Kind.SPAN, start=start, end=end, where=lambda spans: spans.what == what)
+    def spans(self, start: int, end: int) -> Table:
+        return self.trace.table(Kind.SPAN, start=start, end=end)
 
-    def commits(self, root: int, start: int, end: int) -> Table:
-        """Journal commits of the filesystem that holds one of the cluster's directories."""
+    def commits(self, root: int, spans: Table) -> Spans:
+        """The journal commits in `spans` of the filesystem that holds one of the cluster's directories."""
         roots = self.trace.snapshots[-1].roots
         same = [
             index for index, each in enumerate(roots) if root < len(roots) and each.dev == roots[root].dev
         ]
-        commits = self.spans(Span.COMMIT, start, end)
-        return commits[np.isin(commits.root, same)]
+        return Spans.of(spans[(spans.what == Span.COMMIT) & among(spans.root, same)])

@@ -3,10 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 from enum import Enum
+from functools import cache
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, among, positions
+from ckpttrace.analysis.traced.arrays import SECOND, among, distinct, positions
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.ledger import is_client
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Queue
@@ -67,12 +68,12 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
     edges = edges[ticks.start : ticks.stop + 1]
     start, end = int(edges[0]), int(edges[-1])
     calls, requests = context.calls(start, end), context.requests(start - _LOOK_BACK, end)
-    naps = context.spans(Span.THROTTLE, start, end)
-    naps = naps[naps.role != Role.CHECKPOINTER]
+    kernel = context.spans(start, end)
+    naps = kernel[(kernel.what == Span.THROTTLE) & (kernel.role != Role.CHECKPOINTER)]
     fills = context.fills[overlaps(context.fills, start, end)]
     flushes = context.flushes.between(start, end)
     # The checkpointer makes its segments without holding any lock that a commit needs.
-    wal = calls[(calls.owner == Owner.WAL) & ~np.isin(calls.time, fills.time)]
+    wal = calls[(calls.owner == Owner.WAL) & (positions(calls.time, distinct(fills.time)) < 0)]
     fills = fills[fills.role != Role.CHECKPOINTER]
     reads = (requests.party == Party.READS) & (is_client(requests) | (requests.role == Role.AUXILIARY))
     victims = {
@@ -85,13 +86,21 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
         Victim.WRITE: _within(naps, calls[is_client(calls) & (calls.owner == Owner.DATA)]),
         Victim.READ: Spans.from_pairs([]),
     }
+
+    @cache
+    def queue_of(*own: int) -> tuple[Queue, Floats]:
+        queue = Queue.of(requests.where(among(requests.disk, own)))
+        return queue, _shares(context, queue)
+
     held = {}
     for victim, spans in victims.items():
-        queue = Queue.of(requests[among(requests.disk, disks[victim])])
+        if not len(spans.starts):
+            held[victim] = _not_held(len(edges) - 1)
+            continue
         commit = victim is Victim.COMMIT
-        commits = context.commits(WAL_ROOT if commit else 0, start, end)
+        commits = context.commits(WAL_ROOT if commit else 0, kernel)
         filling = Spans.of(fills if commit else fills[:0])
-        held[victim] = _held(context, edges, queue, spans, asleep[victim], filling, Spans.of(commits))
+        held[victim] = _held(edges, *queue_of(*disks[victim]), spans, asleep[victim], filling, commits)
     names, exact = _neighbours(context, requests, start, end)
     lost = len(context.trace.table(Kind.LOSS, start=start, end=end)) > 0
     return Holdup(ticks=ticks, held=held, neighbours=names, exact=exact, events_lost=lost)
@@ -105,8 +114,15 @@ def _within(naps: Table, calls: Table) -> Spans:
     return Spans.of(naps[inside])
 
 
+def _not_held(ticks: int) -> Held:
+    never = np.zeros(ticks)
+    return Held(
+        throttled=never, filling=never, behind=np.zeros((ticks, len(Party))), unsent=never, strains={}
+    )
+
+
 def _held(
-    context: Context, edges: Ints, queue: Queue, calls: Spans, naps: Spans, fills: Spans, commits: Spans
+    edges: Ints, queue: Queue, shares: Floats, calls: Spans, naps: Spans, fills: Spans, commits: Spans
 ) -> Held:
     times, seconds = cut(int(edges[0]), int(edges[-1]), edges, *calls, *naps, *fills, *commits, *queue.turns)
     waiting = calls.hold(times)
@@ -117,10 +133,11 @@ def _held(
     idle = ~asleep & ~filling & (head < 0)
     committing = idle & commits.hold(times)
 
-    shares, served = _shares(context, queue), head >= 0
-    behind = np.column_stack(
-        [totals_between(edges, times[served], seconds[served] * shares[head[served], p]) for p in Party]
-    )
+    served = np.flatnonzero(head >= 0)
+    tick, owed = np.searchsorted(edges, times[served], side="right") - 1, shares[head[served]]
+    behind = np.zeros((len(edges) - 1, len(Party)))
+    for party in np.flatnonzero(owed.any(axis=0)).tolist():
+        behind[:, party] = np.bincount(tick, seconds[served] * owed[:, party], len(behind))
     behind[:, Party.JOURNAL] += totals_between(edges, times, seconds * committing)
     window = int(edges[0]), int(edges[-1])
     return Held(
@@ -158,12 +175,15 @@ def _shares(context: Context, queue: Queue) -> Floats:
 
 def _neighbours(context: Context, requests: Table, start: int, end: int) -> tuple[list[str], bool]:
     theirs = requests[requests.party == Party.NEIGHBOUR]
+    if not len(theirs):
+        return [], False
     weights, own = cost(1, theirs.bytes), theirs.role == Role.NEIGHBOUR
-    exact = bool(len(theirs)) and weights[own].sum() >= weights.sum() / 2
+    exact = bool(weights[own].sum() >= weights.sum() / 2)
     if exact:
         tids, weights = theirs.tid[own], weights[own]
     else:
-        tids = _dirtiers(context.spans(Span.DIRTIED, start - _DIRTIED_WITHIN, end), theirs)
+        kernel = context.spans(start - _DIRTIED_WITHIN, end)
+        tids = _dirtiers(kernel[kernel.what == Span.DIRTIED], theirs)
     tids, which = np.unique(tids, return_inverse=True)
     by_name = Counter[str]()
     for tid, weight in zip(tids.tolist(), np.bincount(which, weights).tolist(), strict=True):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, among, firsts, grouped, sums
+from ckpttrace.analysis.traced.arrays import SECOND, among, distinct, firsts, grouped, positions, sums
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
 from ckpttrace.analysis.waits.queues import Party, Scene
 from ckpttrace.analysis.waits.spans import Floats, Spans, reached, totals_between
@@ -34,7 +34,9 @@ def _is_fill(calls: Table, flushes: Table) -> Bools:
     fills: Bools = (calls.call == Call.WRITE) | (calls.call == Call.PWRITEV)
     syncs = np.flatnonzero((calls.call == Call.FSYNC) & (calls.owner == Owner.WAL))
     if len(syncs):
-        fills[syncs] = ~np.isin(calls.end[syncs], flushes.end, kind="sort")
+        ends = calls.end[syncs]
+        flushed = flushes.end[positions(flushes.end, distinct(ends)) >= 0]
+        fills[syncs] = positions(ends, distinct(flushed)) < 0
     return fills & np.equal(calls.owner, Owner.WAL)
 
 
@@ -105,7 +107,7 @@ class CallLedger:
 
     def calls(self, trace: Trace, start: int, end: int) -> Calls:
         def asleep(spans: Table) -> Bools:
-            return np.equal(spans.what, Span.THROTTLE) & (spans.role == Role.CHECKPOINTER)
+            return np.equal(spans.what, Span.THROTTLE) & np.equal(spans.role, Role.CHECKPOINTER)
 
         naps = trace.table(Kind.SPAN, ["what", "role"], start, end, where=asleep)
         return Calls(

@@ -106,11 +106,11 @@ class Queue:
     @classmethod
     def of(cls, requests: Table) -> "Queue":
         """Waits for a flush are left out where the flush itself shows: no device sees them."""
-        if np.any(requests.op == Op.FLUSH):
-            requests = requests[requests.op != Op.EMPTY_FLUSH]
+        seen_by_device = (requests.op != Op.EMPTY_FLUSH) | ~np.any(requests.op == Op.FLUSH)
         unseen = requests.flags & IoFlag.ISSUE_UNSEEN != 0
         issued = np.where(unseen, requests.time - requests.queued, requests.time)
         order = np.argsort(issued, kind="stable")
+        order = order[seen_by_device[order]]
         requests, issued = requests[order], issued[order]
         reach = np.maximum.accumulate(requests.end)
         starts = np.maximum(issued, np.concatenate([issued[:1], reach[:-1]]))

@@ -79,8 +79,8 @@ def _explain(context: Context, call: Table) -> SlowCall:
     returned = not np.any((context.unreturned.tid == tid) & (context.unreturned.end == end))
     if not returned:
         requests.columns["duration"] = np.minimum(requests.end, end) - requests.time
-    naps = context.spans(Span.THROTTLE, start, end)
-    commits = Spans.of(context.commits(root, start, end))
+    spans = context.spans(start, end)
+    naps, commits = spans[spans.what == Span.THROTTLE], context.commits(root, spans)
     own = (requests.file == file) & (requests.op == Op.WRITE) & (requests.end <= end)
     return SlowCall(
         call="wal-flush" if flush else "fsync",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ckpttrace.analysis.traced.arrays import SECOND
+from ckpttrace.analysis.traced.arrays import SECOND, ascending, distinct
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.table import Bools, Ints
 
@@ -38,7 +38,7 @@ class Spans(NamedTuple):
         near = (np.maximum(*self) > first) & (np.minimum(*self) <= last)
         if not near.any():
             return np.zeros(len(times), np.bool_)
-        begun, ended = (np.searchsorted(np.sort(side[near]), times, side="right") for side in self)
+        begun, ended = (np.searchsorted(ascending(side[near]), times, side="right") for side in self)
         return np.greater(begun, ended)
 
     def seconds_between(self, edges: Ints) -> Floats:
@@ -62,7 +62,7 @@ def reached(edges: Ints, *times: Ints) -> tuple[slice, Ints]:
 
 def cut(start: int, end: int, *borders: Ints) -> tuple[Ints, Floats]:
     """The pieces into which `borders` cut an interval: the start of each, and its seconds."""
-    edges = np.unique(np.clip(np.concatenate([[start, end], *borders]), start, end))
+    edges = distinct(np.clip(np.concatenate([[start, end], *borders]), start, end))
     return edges[:-1], np.diff(edges) / SECOND
 
 

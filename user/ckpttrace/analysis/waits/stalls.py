@@ -1,6 +1,6 @@
 """Find the ticks in which clients waited and made under half of their usual progress."""
 
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,11 +72,13 @@ def runs(chosen: Bools) -> list[slice]:
 
 def mean_events(ticks: Ticks, chosen: Bools | slice) -> dict[str, float]:
     """The mean number of clients in each wait event over some ticks, the most first."""
-    indices, seconds = np.arange(len(ticks))[chosen], ticks.seconds
-    whole, sums = float(seconds[chosen].sum()), Counter[str]()
-    for index in indices.tolist():
-        sums.update({name: n * float(seconds[index]) / whole for name, n in ticks.events[index].items()})
-    return dict(sums.most_common())
+    indices, seconds = np.arange(len(ticks))[chosen], ticks.seconds[chosen]
+    whole = float(seconds.sum())
+    sums: dict[str, float] = defaultdict(float)
+    for index, length in zip(indices.tolist(), seconds.tolist(), strict=True):
+        for name, backends in ticks.events[index].items():
+            sums[name] += backends * length / whole
+    return dict(sorted(sums.items(), key=lambda pair: -pair[1]))
 
 
 def clients_in(ticks: Ticks, prefixes: tuple[str, ...]) -> Floats:

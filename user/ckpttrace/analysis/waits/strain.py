@@ -58,7 +58,8 @@ class Strain:
 def measure_strain(queue: Queue, shares: Floats, party: Party, window: tuple[int, int]) -> Strain:
     """`shares` says for each request how much of its turn the party answers for."""
     requests, (start, end) = queue.requests, window
-    mine = requests[(requests.party == party) & (requests.end >= start) & (requests.time <= end)]
+    own = (requests.party == party) & (requests.end >= start) & (requests.time <= end)
+    mine = requests.only("sector", "bytes")[own]
     follows = mine.sector[1:] == (mine.sector + mine.bytes // SECTOR)[:-1]
     turns = (np.clip(queue.turns.ends, start, end) - np.clip(queue.turns.starts, start, end)) / SECOND
     serving_s = float(turns[requests.party[queue.heads] == party].sum())
@@ -73,7 +74,7 @@ def measure_strain(queue: Queue, shares: Floats, party: Party, window: tuple[int
 
 
 def _ceiling(queue: Queue, window: tuple[int, int]) -> Ceiling | None:
-    requests = queue.requests
+    requests = queue.requests.only("time", "duration", "flags", "party", "bytes")
     done = (requests.end > window[0]) & (requests.end <= window[1]) & (requests.flags & IoFlag.OPEN == 0)
     requests = requests[done & (requests.party != Party.CACHE_FLUSH)]
     if len(requests) < _FEWEST_REQUESTS:

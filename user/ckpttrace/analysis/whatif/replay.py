@@ -50,6 +50,7 @@ class Replay:
         slot_of_page[order] = np.arange(len(order))
         self._slot = slot_of_page[layout.page]
         self._file, self._block = layout.pages.file[order], layout.pages.block[order]
+        self._nearly_in_order = np.count_nonzero(np.diff(self._block) < 0) < len(order) / 10
 
     def predict(self, windows: Windows) -> Prediction:
         requests = self.requests(windows)
@@ -78,9 +79,11 @@ class Replay:
     def _sweeps(self, windows: Windows) -> float:
         """As the measured figure: within a window each file is written in ascending order."""
         blocks, count = int(self._block.max()) + 1, len(windows.waiting)
-        visit, block = np.divmod(
-            np.sort((self._file * count + windows.of_slot) * blocks + self._block), blocks
-        )
+        places = (self._file * count + windows.of_slot) * blocks + self._block
+        # A merge sort is far quicker on what is nearly in order, and slower on what is not.
+        places.sort(kind="stable" if self._nearly_in_order else None)
+        visit = places // blocks
+        block = places - visit * blocks
         file = visit // count
         starts = np.flatnonzero(np.append(True, file[1:] != file[:-1]))
         step = np.diff(block, prepend=0)

@@ -167,7 +167,7 @@ def _wal_burst(blame: Blame) -> Claim | None:
 def _event(blame: Blame, halted: bool) -> Claim | None:
     """A wait that is always there grows whenever its holder gets no CPU, so it must be new or total."""
     seen = blame.seen
-    usual = mean_events(seen.ticks, seen.stalls.calm) if seen.stalls.calm.any() else {}
+    usual = seen.usual_events
     event = next(name for name in blame.events if is_not_storage(name))
     during = mean_events(seen.ticks, blame.ticks)
     backends = during[event]

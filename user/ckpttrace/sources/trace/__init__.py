@@ -22,7 +22,7 @@ from ckpttrace.sources.trace.table import COLUMNS, Bools, Ints, Table
 __all__ = ["Table", "Trace", "is_trace", "overlaps"]
 
 _Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, End)
-_CHUNK_ROWS = 1 << 16
+_CHUNK_ROWS, _STRETCH_ROWS = 1 << 16, 1 << 20
 # An idle server has a block for every few rows, and all that are decoded together are held unpacked.
 _AT_ONCE = 256
 _RECORD_AGAIN = "if it was copied, copy it again as a binary file; otherwise record again"
@@ -116,18 +116,14 @@ class Trace:
 
         Every row that overlaps `start` to `end` comes, and so may others near them.
         """
-        blocks, names = self._by_kind[kind], columns or COLUMNS[kind]
-        if kind not in self._indexes:
-            self._indexes[kind] = TimeIndex([b.first for b in blocks], [b.last for b in blocks])
-        chunk, rows = [], 0
-        for at in self._indexes[kind].touching(start, end):
-            chunk.append(blocks[at])
-            rows += blocks[at].count
-            if rows >= _CHUNK_ROWS:
-                yield self._decoded(chunk, names)
-                chunk, rows = [], 0
-        if chunk:
-            yield self._decoded(chunk, names)
+        for blocks in self._groups(kind, start, end, _CHUNK_ROWS):
+            yield self._decoded(blocks, columns or COLUMNS[kind])
+
+    def stretches(self, kind: Kind, start: int, end: int) -> list[tuple[int, int]]:
+        """`start` to `end` cut into times, both ends included, whose rows are few enough to hold and sort."""
+        cuts = {blocks[-1].last for blocks in list(self._groups(kind, start, end, _STRETCH_ROWS))[:-1]}
+        lasts = [*sorted(cut for cut in cuts if start <= cut < end), end]
+        return list(zip([start, *(last + 1 for last in lasts[:-1])], lasts, strict=True))
 
     def table(
         self,
@@ -146,7 +142,7 @@ class Trace:
         parts = [Table.empty(names)]
         for part in self.chunks(kind, names, start, end):
             keep = overlaps(part, self.start if start is None else start, self.end if end is None else end)
-            parts.append(part[keep & where(part) if where else keep])
+            parts.append(Table(part.where(keep & where(part) if where else keep).columns))
         # One column at a time, so that a large table is never held twice.
         whole = Table({name: np.concatenate([part.columns.pop(name) for part in parts]) for name in names})
         if (whole.time[1:] < whole.time[:-1]).any():
@@ -154,6 +150,21 @@ class Trace:
             for name in names:
                 whole.columns[name] = whole.columns[name][order]
         return whole
+
+    def _groups(self, kind: Kind, start: int | None, end: int | None, rows: int) -> Iterator[list[Block]]:
+        """The blocks that touch the times, with so many rows or a little more in each group but the last."""
+        blocks = self._by_kind[kind]
+        if kind not in self._indexes:
+            self._indexes[kind] = TimeIndex([b.first for b in blocks], [b.last for b in blocks])
+        group, held = [], 0
+        for at in self._indexes[kind].touching(start, end):
+            group.append(blocks[at])
+            held += blocks[at].count
+            if held >= rows:
+                yield group
+                group, held = [], 0
+        if group:
+            yield group
 
     def _decoded(self, blocks: list[Block], names: Collection[str]) -> Table:
         try:
