@@ -21,7 +21,7 @@ trap 'rm -rf -- "$root"' EXIT
 chmod 755 "$root"
 scripts/packaging/install.sh "$stage" /usr "$root"
 mv "$root/usr/share/zsh/site-functions" "$root/usr/share/zsh/vendor-completions"
-gzip -9n "$root/usr/share/man/man1/ckpttrace.1"
+gzip -9n "$root"/usr/share/man/man1/*.1
 cat - LICENSE >"$root/usr/share/doc/ckpttrace/copyright" <<'NOTE'
 Each Python library under /usr/lib/ckpttrace has its licence in its .dist-info
 directory. The recorder is linked statically with the packages that the field
@@ -30,6 +30,8 @@ Built-Using names, under their licences. ckpttrace's own licence follows.
 NOTE
 
 version=$("$python" -I -c 'import ckpttrace; print(ckpttrace.__version__)')
+# apt leaves alone a package of the version that is installed, and a rebuild must bring its newer libraries.
+revision=$(date -u -d "@${SOURCE_DATE_EPOCH:-$EPOCHSECONDS}" +%Y%m%d%H%M%S)
 architecture=$(dpkg --print-architecture)
 # pip chose the libraries for this machine's C library.
 libc=$(getconf GNU_LIBC_VERSION)
@@ -39,7 +41,7 @@ linked=$(dpkg-query --show --showformat='${source:Package} (= ${source:Version})
 mkdir "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: ckpttrace
-Version: $version
+Version: $version-$revision
 Architecture: $architecture
 Maintainer: ${DEB_MAINTAINER:-the ckpttrace contributors <root@localhost>}
 Installed-Size: $(du -sk --apparent-size "$root/usr" | cut -f1)
@@ -53,10 +55,12 @@ Description: trace PostgreSQL checkpoints down to the device
  through the system calls, the page cache and the block layer. It measures how
  sequential the writes were, and names the cause of a stall.
 CONTROL
+for script in postinst prerm postrm; do install -m 755 scripts/packaging/maintainer.sh "$root/DEBIAN/$script"; done
 (cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 
 mkdir -p -- "$folder"
 package=$folder/ckpttrace_${version}_$architecture.deb
+rm -f -- "$folder"/ckpttrace_*_"$architecture".deb # so that a pattern names one package
 # xz, the default, takes minutes over these libraries.
 dpkg-deb --root-owner-group -Zzstd -z3 --build "$root" "$package" >/dev/null
 echo "$package"

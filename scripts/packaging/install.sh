@@ -20,10 +20,14 @@ if [[ -e $top/lib/ckpttrace && ! -f $top/lib/ckpttrace/pyvenv.cfg ]]; then
 fi
 
 staged=(
-	lib/ckpttrace lib/systemd/system/ckpttrace-watch.service share/doc/ckpttrace share/man/man1/ckpttrace.1
-	share/bash-completion/completions/ckpttrace share/zsh/site-functions/_ckpttrace
+	lib/ckpttrace lib/systemd/system/ckpttrace-watch.service share/doc/ckpttrace
+	share/man/man1/ckpttrace{,-recorder}.1 share/bash-completion/completions/ckpttrace share/zsh/site-functions/_ckpttrace
 )
 if [[ $stage == --remove ]]; then
+	if [[ ! -e $top/lib/ckpttrace ]]; then
+		echo "No ckpttrace is installed in $top. Give the PREFIX that it was installed with." >&2
+		exit 1
+	fi
 	for path in bin/ckpttrace bin/ckpttrace-recorder "${staged[@]}"; do rm -rf -- "${top:?}/$path"; done
 	exit
 fi

@@ -48,6 +48,7 @@ def completion(shell: str) -> str:
 def main() -> None:
     for name, text in {
         "man/man1/ckpttrace.1": man_page(),
+        "man/man1/ckpttrace-recorder.1": ".so man1/ckpttrace.1\n",
         "bash-completion/completions/ckpttrace": completion("bash"),
         "zsh/site-functions/_ckpttrace": completion("zsh"),
     }.items():

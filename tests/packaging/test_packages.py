@@ -3,15 +3,19 @@
 import json
 import os
 import re
+import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from ckpttrace import __version__
 from ckpttrace.cli.main import COMMANDS
 from ckpttrace.lab.cluster import stock_bindir
+from tests.accuracy.support import report
 from tests.packaging.machine import USER, machine
+from tests.packaging.systemd import under_systemd
 
 pytestmark = pytest.mark.live
 URL = "git+file://localhost/srv/origin"  # Debian 12's pipx wants a host
@@ -62,13 +66,13 @@ def venv(host, wheel):
     return f"/home/{USER}/venv/bin/ckpttrace"
 
 
-def record_a_checkpoint(host, record, report):
+def record_a_checkpoint(host, record, read):
     """Record one, and hold the report against the server's log. Returns what `record` said."""
     host.run("psql -c 'INSERT INTO packaged SELECT generate_series(1, 50000)'", "postgres")
     done = host.attempt(f"rm -f ckpttrace.data; {record} --force-checkpoint")
     assert done.returncode == 0, done.stderr
     assert host.run("stat -c '%U %a' ckpttrace.data") == f"{USER} 600\n"
-    (checkpoint,) = json.loads(host.run(f"{report} --json"))["checkpoints"]
+    (checkpoint,) = json.loads(host.run(f"{read} --json"))["checkpoints"]
     logged = re.findall(r"wrote (\d+) buffers", (host.root / "tmp/server.log").read_text())
     assert checkpoint["buffers"] == int(logged[-1]) > 200
     assert "packaged" in checkpoint["relations"][0]["name"]
@@ -195,7 +199,7 @@ def deb(host):
 def test_after_the_deb_plain_sudo_records(host, deb):
     with host.without(*TOOLCHAIN):
         record_a_checkpoint(host, "sudo ckpttrace record", "ckpttrace report")
-    assert host.run("dpkg-query --show ckpttrace") == f"ckpttrace\t{__version__}\n"
+    assert re.fullmatch(rf"ckpttrace\t{__version__}-\d{{14}}\n", host.run("dpkg-query --show ckpttrace"))
     assert host.run("ckpttrace-recorder --help").startswith("usage:")
     # These need the libraries that were trimmed.
     assert host.run("ckpttrace query 'SELECT count(*) FROM checkpoints'").split()[-1] == "1"
@@ -209,11 +213,29 @@ def test_after_the_deb_plain_sudo_records(host, deb):
 
 
 @pytest.mark.lengthy
+def test_the_package_s_service_under_systemd(host, deb, tmp_path):
+    shutil.copy(*(host.root / "home" / USER / "source/dist").glob("*.deb"), tmp_path)
+    done = under_systemd([Path(__file__).with_name("service.sh"), stock_bindir()], tmp_path)
+    assert done.status == 0, done.output
+    assert dict(re.findall(r"^(\w+)=(.*)", done.output, re.MULTILINE)) == {
+        "installed": "inactive disabled",
+        "wrong_option": "2 0",
+        "trace": "root 700 root 600",
+        "removed": "inactive not-found",
+        "left": "",
+        "kept": "1",
+    }
+    (checkpoint,) = report(tmp_path / "saved.data")["checkpoints"]
+    assert checkpoint["relations"][0]["pages"] > 200
+
+
+@pytest.mark.lengthy
 def test_the_man_page_has_every_command(host, deb):
     page = host.attempt("man --warnings ckpttrace")
     assert (page.returncode, page.stderr) == (0, "")
     for words in [*(f"   ckpttrace {name}\n" for name in COMMANDS), "--force-checkpoint", "--slow-fsync"]:
         assert words in page.stdout
+    assert host.run("man ckpttrace-recorder") == page.stdout
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,13 @@ def test_a_prefix_that_cannot_work_is_refused(tmp_path, prefix):
     assert list(tmp_path.iterdir()) == []
 
 
+def test_removing_from_the_wrong_prefix_is_no_success(tmp_path):
+    script = CHECKOUT / "scripts/packaging/install.sh"
+    done = subprocess.run([script, "--remove", "/opt", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert f"No ckpttrace is installed in {tmp_path}/opt" in done.stderr
+
+
 @pytest.mark.parametrize("stage", ["stage", "--remove"])
 def test_someone_elses_folder_in_the_way_is_kept(tmp_path, stage):
     notes = tmp_path / "opt/lib/ckpttrace/notes"
