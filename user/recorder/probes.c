@@ -311,26 +311,30 @@ bool running_call(int slot, struct call_event *call)
 	return call->call != CALL_NONE && !memcmp(call, shared, sizeof(*call));
 }
 
+/* False if that entry holds no request. Taking it out means that none comes twice when a walk restarts. */
+static bool take_in_flight(int map, __u64 key, struct request_event *request)
+{
+	bool idle = ask(bpf->progs.is_idle, key, 0);
+
+	if (bpf_map_lookup_elem(map, &key, request) || bpf_map_delete_elem(map, &key) || !request->time)
+		return false;
+	if (idle && !request->requeued && !scope->disks[request->disk % MAX_DISKS].bio_based)
+		request->flags |= IOFLAG_END_UNSEEN;
+	return true;
+}
+
 void for_each_in_flight(void (*visit)(struct request_event *))
 {
 	int map = bpf_map__fd(bpf->maps.in_flight);
 	struct request_event request;
-	__u64 key, *previous = NULL;
-	bool idle;
+	__u64 key, next;
+	bool more = !bpf_map_get_next_key(map, NULL, &next);
 
-	/* Taking each one out means that none comes twice when the walk restarts. */
-	for (__u32 left = bpf_map__max_entries(bpf->maps.in_flight); left; left--) {
-		if (bpf_map_get_next_key(map, previous, &key))
-			break;
-		previous = &key;
-		if (bpf_map_lookup_elem(map, &key, &request) || !request.time)
-			continue;
-		idle = ask(bpf->progs.is_idle, key, 0);
-		if (bpf_map_lookup_elem(map, &key, &request) || !request.time ||
-		    bpf_map_delete_elem(map, &key))
-			continue;
-		if (idle && !request.requeued && !scope->disks[request.disk % MAX_DISKS].bio_based)
-			request.flags |= IOFLAG_END_UNSEEN;
-		visit(&request);
+	/* From a key that is gone the kernel starts again, so the next is found before this one is taken. */
+	for (__u32 left = bpf_map__max_entries(bpf->maps.in_flight); more && left; left--) {
+		key = next;
+		more = !bpf_map_get_next_key(map, &key, &next);
+		if (take_in_flight(map, key, &request))
+			visit(&request);
 	}
 }
