@@ -25,12 +25,16 @@ class NeedsRoot(Problem):
 
 
 def sudo_hint() -> str:
-    """This command as one to paste."""
+    """This command as one to paste, unless that would repeat a password."""
+    if _has_password():
+        return "sudo would log the password in these arguments; move it to ~/.pgpass or PGPASSWORD"
     return f"run: {shlex.join(_under_sudo(sys.argv, short=True))}"
 
 
 def run_again(refusal: NeedsRoot) -> Problem:
     """Replace this process. Returns only if that is unwanted or impossible, with what to tell the user."""
+    if _has_password():
+        return refusal
     # After `sudo -u postgres ckpttrace`, or a sudo that does not lead to root, another would not help.
     if os.environ.get("CKPTTRACE_NO_SUDO") or "ckpttrace" in os.environ.get("SUDO_COMMAND", ""):
         return refusal
@@ -38,9 +42,6 @@ def run_again(refusal: NeedsRoot) -> Problem:
         return Problem(
             refusal.message, f"there is no sudo here; as root, run: {shlex.join(_again(sys.argv))}"
         )
-    if any(map(_PASSWORD.search, sys.argv)):
-        hint = "sudo would log the password in these arguments; move it to ~/.pgpass or PGPASSWORD"
-        return Problem(refusal.message, hint)
     words = _under_sudo(_with_program_found(sys.argv), short=False)
     print(f"this needs root, so running: {printable(shlex.join(words))}", file=sys.stderr, flush=True)
     try:
@@ -49,6 +50,10 @@ def run_again(refusal: NeedsRoot) -> Problem:
         return Problem(
             f"cannot run {sudo}: {error.strerror}", f"as root, run: {shlex.join(_again(sys.argv))}"
         )
+
+
+def _has_password() -> bool:
+    return any(map(_PASSWORD.search, sys.argv))
 
 
 def _under_sudo(argv: Sequence[str], short: bool) -> list[str]:
