@@ -12,6 +12,8 @@ _MOST_NAMED = 4
 # Ten turns of a slow hard disk.
 _SLOW_FLUSH_S = 0.1
 _STORAGE = ("IO:", "LWLock:WAL")
+# Unlike the other timeouts, these are no sleep by choice.
+_POLLING = ("Timeout:RegisterSyncRequest", "Timeout:SpinDelay")
 
 
 def title(finding: Finding) -> str:
@@ -123,7 +125,8 @@ def _lead(judged: list[Waits]) -> str:
     )
     others = Counter[str]()
     for wait, lost_s in waits:
-        if ":" in wait.event and not wait.event.startswith((*_STORAGE, "Client:", "Timeout:")):
+        by_choice = wait.event.startswith(("Client:", "Timeout:")) and wait.event not in _POLLING
+        if ":" in wait.event and not by_choice and not wait.event.startswith(_STORAGE):
             others[wait.event] += wait.backends * lost_s  # type: ignore[assignment]
     for event, weight in others.most_common(1):
         if weight > max(storage, running, idle):
