@@ -5,12 +5,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ckpttrace.model.io import Bucket
-
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from ckpttrace.sources.trace.table import Floats, Ints
 
 MOST_STEPS = 2000
 _FINEST_NS = 10_000_000

@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html is not None:
         check_target(args.html)
     _refuse_labs(args.inputs)
+    _keep_freed_memory()
     with progress("Reading and measuring"):
         report = build_report(or_default(args.inputs), _options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
@@ -69,6 +70,14 @@ def _options(args: argparse.Namespace) -> Options:
         return [chosen[0].number] if chosen else []
 
     return replace(options, timeline=args.json, detailed=shown)
+
+
+def _keep_freed_memory() -> None:
+    """Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
+
+    Otherwise a tenth of the time can go to page faults in numpy's temporary arrays.
+    """
+    bytes(31 << 20)
 
 
 def _refuse_labs(inputs: list[str]) -> None:

@@ -20,13 +20,12 @@ from ckpttrace import units
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.holdups import Held, Holdup, Victim
 from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.spans import Floats
 from ckpttrace.analysis.waits.strain import Strain, cost
 from ckpttrace.analysis.waits.ticks import RUNNING
 from ckpttrace.diagnosis.case import Case, periods_of
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.findings import Period
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.sources.trace.table import Bools, Floats
 
 # Not I/O of any party's: the kernel's sleep, a new WAL segment, an idle disk, and what only SQL shows.
 Wait = Party | Literal["throttled", "filling", "unsent", "event"]

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from ckpttrace.analysis.live.held import HeldTrace
-from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.traced.events import gather
 from ckpttrace.analysis.traced.funnel import measure_io
 from ckpttrace.analysis.traced.names import Names
@@ -18,6 +17,7 @@ from ckpttrace.analysis.traced.witness import server_figures
 from ckpttrace.model.live import LiveCheckpoint
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.kinds import Kind, Mark, Owner, Role
+from ckpttrace.units import SECOND
 
 PHASE_NAMES = ("prepare", "write", "sync", "cleanup")
 # About 75 MB, and enough for a checkpoint of some 300,000 scattered pages.

@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
-from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.waits.stalls import find_stalls
 from ckpttrace.analysis.waits.ticks import read_ticks
+from ckpttrace.units import SECOND
 
 # The usual progress is that of this many seconds.
 _BASELINE = 300

@@ -10,7 +10,7 @@ import numpy as np
 from ckpttrace.analysis.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
 from ckpttrace.analysis.live.held import HeldTrace
 from ckpttrace.analysis.live.stalls import Stalls
-from ckpttrace.analysis.traced.arrays import SECOND, firsts, total
+from ckpttrace.analysis.traced.arrays import firsts, total
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write, open_calls
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline
@@ -22,11 +22,11 @@ from ckpttrace.sources.trace.blocks import SETTLED, Block
 from ckpttrace.sources.trace.catalog import Catalog
 from ckpttrace.sources.trace.columns import decode
 from ckpttrace.sources.trace.facts import File
-from ckpttrace.sources.trace.kinds import Call, CallFlag, Kind, Op, Owner, Role
+from ckpttrace.sources.trace.kinds import EVENTS, Call, CallFlag, Kind, Op, Owner, Role
 from ckpttrace.sources.trace.table import COLUMNS
+from ckpttrace.units import SECOND
 
-_EVENTS = (Kind.CALL, Kind.PENDING, Kind.REQUEST, Kind.PIECE, Kind.SPAN, Kind.STATS, Kind.MARK)
-_TABLES = (*(kind for kind in _EVENTS if kind != Kind.SPAN), Kind.LOSS)
+_TABLES = (*(kind for kind in EVENTS if kind != Kind.SPAN), Kind.LOSS)
 _NAMES_REPEATED_WITHIN = 30 * SECOND
 _MAX_WAL_WRITERS = 4096
 
@@ -105,7 +105,7 @@ class Tracker:
         data = calls[calls.owner == Owner.DATA]
         return Step(
             trace=HeldTrace(self._snapshots[-1:], self._time, {}, self._files, self._notes),
-            events=sum(facts.rows(kind) for kind in _EVENTS),
+            events=sum(facts.rows(kind) for kind in EVENTS),
             lost=total(batch[Kind.LOSS].count),
             operations={
                 "sync_file_range": data[is_hint(data)],

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace.analysis.live.tracker import Step
-from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.model.live import Thresholds, Trigger
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, Owner, Role
-from ckpttrace.units import process
+from ckpttrace.units import SECOND, process
 
 # Far longer than a call that still hangs can go without being mentioned.
 _REMEMBERED = 60 * SECOND

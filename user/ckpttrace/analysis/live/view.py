@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from ckpttrace.analysis.live.tracker import Step
-from ckpttrace.analysis.traced.arrays import SECOND, latency
+from ckpttrace.analysis.traced.arrays import latency
 from ckpttrace.analysis.traced.calls import call_name
 from ckpttrace.model.live import OPERATIONS, LiveCheckpoint, LiveView, Second
 from ckpttrace.model.recording import OpenCall
@@ -13,6 +13,7 @@ from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.blocks import SETTLED
 from ckpttrace.sources.trace.kinds import Role
 from ckpttrace.sources.trace.table import Ints
+from ckpttrace.units import SECOND
 
 LATENCY_WINDOW_S = 10
 _SECONDS, _CHECKPOINTS = 120, 50

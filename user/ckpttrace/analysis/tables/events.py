@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace.analysis.tables.source import Columns, Source, where, words
-from ckpttrace.analysis.traced.arrays import SECOND, positions
+from ckpttrace.analysis.traced.arrays import positions
 from ckpttrace.analysis.traced.calls import is_sync, open_calls
 from ckpttrace.analysis.traced.events import gather
 from ckpttrace.analysis.traced.settings import page_bytes
@@ -13,6 +13,7 @@ from ckpttrace.analysis.traced.traffic import is_done, is_issued
 from ckpttrace.sources.trace import Table, overlaps
 from ckpttrace.sources.trace.kinds import Call, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
 from ckpttrace.sources.trace.table import Ints
+from ckpttrace.units import SECOND
 
 _FLAGS = {
     "sync": IoFlag.SYNC,

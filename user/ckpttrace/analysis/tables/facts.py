@@ -7,11 +7,11 @@ import numpy as np
 
 from ckpttrace.analysis.tables.schema import SCHEMAS
 from ckpttrace.analysis.tables.source import Columns, Source, where
-from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.traced.outline import PHASES
 from ckpttrace.analysis.traced.settings import settings_at
 from ckpttrace.sources import bench
 from ckpttrace.sources.trace.kinds import Role
+from ckpttrace.units import SECOND
 
 _PHASE_NAMES = dict(zip(PHASES, ("prepare", "write", "sync", "cleanup"), strict=True))
 

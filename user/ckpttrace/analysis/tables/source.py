@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
 from ckpttrace.analysis.traced import measure
-from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline, outlines
 from ckpttrace.model.report import Report
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind
 from ckpttrace.sources.trace.table import Bools, Ints
+from ckpttrace.units import SECOND
 
 Columns = dict[str, Any]
 

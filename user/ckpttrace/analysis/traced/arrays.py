@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ckpttrace.model.io import Bucket, Latency
 from ckpttrace.sources.trace.table import Bools, Ints
+from ckpttrace.units import SECOND
 
-SECOND = 1_000_000_000
 SECTOR = 512
 
 
@@ -123,12 +123,6 @@ def positions(wanted: Ints, ordered: Ints) -> Ints:
         return np.full(len(wanted), -1, np.int64)
     at = np.minimum(np.searchsorted(ordered, wanted), len(ordered) - 1)
     return np.where(ordered[at] == wanted, at, -1)
-
-
-def spread(counts: Ints) -> tuple[Ints, Ints]:
-    """Row i, counts[i] times over: the row of each repetition, and its number within that row."""
-    rows = np.repeat(np.arange(len(counts)), counts)
-    return rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
 
 
 def covered(starts: Ints, ends: Ints) -> int:

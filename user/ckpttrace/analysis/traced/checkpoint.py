@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace.analysis.traced import funnel, relations, witness
-from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.traced.arrays import total
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline
@@ -17,6 +17,7 @@ from ckpttrace.analysis.traced.what_if import what_if
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.kinds import Mark, Owner
+from ckpttrace.units import SECOND
 
 
 def iso(epoch_s: float) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECTOR, ascending, distinct, firsts, positions, spread
+from ckpttrace.analysis.traced.arrays import SECTOR, ascending, distinct, firsts, positions
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.table import Bools, Ints
 
@@ -34,44 +34,58 @@ def claim(writes: Table, pieces: Table) -> Claims:
     files = distinct(writes.file)
     piece_file = positions(pieces.file, files)
     candidates = np.flatnonzero(piece_file >= 0)
-    edges = [writes.offset, writes.bytes, pieces.offset[candidates], pieces.bytes[candidates]]
+    edges = (writes.offset, writes.bytes, pieces.offset[candidates], pieces.bytes[candidates])
     bits = np.bitwise_or.reduce([np.bitwise_or.reduce(edge) for edge in edges]) | 4096
     unit = max(int(bits & -bits), SECTOR)
 
     # Lay the written span of each file end to end, so that one number says which unit of which file.
+    # Times `scale`, it has room for the row of a piece, so that one search finds the place and the time.
     write_file = positions(writes.file, files)
     lengths = np.zeros(len(files), np.int64)
     np.maximum.at(lengths, write_file, (writes.offset + writes.bytes) // unit)
-    bases = np.cumsum(lengths) - lengths
-    write, within = spread(writes.bytes // unit)
-    offset = writes.offset[write] + within * unit
-    place = bases[write_file[write]] + offset // unit
-    scale = len(pieces) + 1
-    wanted = place * scale + np.searchsorted(pieces.time, writes.time)[write]
+    bases, scale = np.cumsum(lengths) - lengths, len(pieces) + 1
 
-    written = np.zeros(0, np.int64)
-    found = [(written, written)]
-    for disk in distinct(pieces.disk[candidates]):
-        rows = candidates[pieces.disk[candidates] == disk]
+    def keys(file: Ints, first: Ints, counts: Ints, piece: Ints) -> Ints:
+        """For so many units of each file from `first` on."""
+        found = np.repeat((bases[file] + first - (np.cumsum(counts) - counts)) * scale + piece, counts)
+        found += np.arange(len(found)) * scale
+        return found
+
+    def offered(rows: Ints) -> Ints:
         file, first = piece_file[rows], pieces.offset[rows] // unit
-        row, step = spread(np.clip(lengths[file] - first, 0, pieces.bytes[rows] // unit))
-        offered = ascending(((bases[file] + first)[row] + step) * scale + rows[row])
-        at = np.searchsorted(offered, wanted)
-        hit = np.flatnonzero(at < len(offered))
-        hit = hit[offered[at[hit]] // scale == place[hit]]
-        # A page written twice before it was sent went out once.
-        first_wish = np.full(len(offered), len(wanted))
-        np.minimum.at(first_wish, at[hit], hit)
-        hit = hit[first_wish[at[hit]] == hit]
-        found.append((hit, offered[at[hit]] % scale))
-    hit, piece = (np.concatenate(column) for column in zip(*found, strict=True))
+        return ascending(
+            keys(file, first, np.clip(lengths[file] - first, 0, pieces.bytes[rows] // unit), rows)
+        )
+
+    units = writes.bytes // unit
+    wanted = keys(write_file, writes.offset // unit, units, np.searchsorted(pieces.time, writes.time))
+    disks = pieces.disk[candidates]
+    found = [_match(wanted, offered(candidates[disks == disk]), scale) for disk in distinct(disks)]
+    del wanted
+    none = np.zeros(0, np.int64)
+    hit, piece = found[0] if len(found) == 1 else map(np.concatenate, zip((none, none), *found, strict=True))
     counted = np.ones(len(hit), np.bool_)
-    if len(found) > 2:
+    if len(found) > 1:
         counted[:] = False
         earliest = np.lexsort((piece, hit))
         counted[earliest[firsts(hit[earliest])]] = True
-    address = pieces.sector[piece] * SECTOR + offset[hit] - pieces.offset[piece]
-    return Claims(unit, write[hit], piece, offset[hit], address, counted)
+    write = np.repeat(np.arange(len(writes)), units)[hit]
+    offset = (writes.offset - (np.cumsum(units) - units) * unit)[write] + hit * unit
+    return Claims(
+        unit, write, piece, offset, (pieces.sector * SECTOR - pieces.offset)[piece] + offset, counted
+    )
+
+
+def _match(wanted: Ints, offered: Ints, scale: int) -> tuple[Ints, Ints]:
+    """The rows of `wanted` whose place was offered at their time or later, and the piece that did so."""
+    at = np.searchsorted(offered, wanted)
+    hit = np.flatnonzero((at < len(offered)) & (np.append(offered // scale, 0)[at] == wanted // scale))
+    at = at[hit]
+    # A page written twice before it was sent went out once.
+    first = np.full(len(offered), len(wanted))
+    np.minimum.at(first, at, hit)
+    once = first[at] == hit
+    return hit[once], offered[at[once]] % scale
 
 
 def unclaimed_bytes(pieces: Table, claims: Claims, group: Ints) -> Ints:

@@ -14,6 +14,7 @@ from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.kinds import Call, Kind, Mark, Owner, Role
 from ckpttrace.sources.trace.table import Bools, Ints
 
+_WRITE_COLUMNS = ["time", "duration", "file", "offset", "bytes", "buffer", "flags"]
 _REQUEST_COLUMNS = [
     *("serial", "disk", "flags", "sector", "bytes"),
     *("back_merges", "front_merges", "request_merges", "splits", "requeues"),
@@ -24,8 +25,8 @@ _REQUEST_COLUMNS = [
 class Events:
     """Every table is in time order.
 
-    `calls` are all the checkpointer's, and `returned` is 0 for one that was open at the end. Of
-    them, `writes` are of pages, `hints` are sync_file_range, and `syncs` leave out WAL flushes.
+    `call_times` are when each of the checkpointer's calls began. Of those, `writes` are of pages, `hints`
+    are sync_file_range, and `syncs` leave out WAL flushes. `returned` is 0 for a sync open at the end.
     `files` are those written, in sorted order, and `write_file` indexes them for each write.
     `pieces` are anyone's writes of data files. `requests` carried the checkpoint's blocks, and
     `claim_request` indexes them for each claim, with -1 where the request was lost.
@@ -40,7 +41,7 @@ class Events:
     hidden: int
     padded: bool = False
     marks: Table
-    calls: Table
+    call_times: Ints
     writes: Table
     hints: Table
     syncs: Table
@@ -60,25 +61,12 @@ class Events:
 def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unreturned: Table) -> Events:
     """`unreturned` are the trace's open calls."""
     start, end = outline.start, outline.end
-
-    def own(rows: Table) -> Bools:
-        mine: Bools = rows.role == Role.CHECKPOINTER if outline.tid is None else rows.tid == outline.tid
-        return mine & (rows.time <= end) & (rows.end >= start)
-
-    done, pending = trace.table(Kind.CALL, start=start, end=end, where=own), unreturned[own(unreturned)]
-    calls = Table.join([done, pending.only(*done.columns)]) if len(pending) else done
-    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int16)
-
-    cleaning = calls.time >= outline.entered.get(Mark.CLEANUP, end + 1)
-    # Truncating pg_subtrans at the very end writes a few of its pages, which the log does not count either.
-    writes = calls[is_write(calls) & (calls.owner == Owner.DATA) & ~cleaning]
+    call_times, writes, hints, syncs = _calls(trace, outline, unreturned)
     paged = [f for f in distinct(writes.file).tolist() if names[f].tablespace or names[f].slru]
     ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
     at = positions(writes.file, np.array(paged, np.int64))
     writes, write_file = writes.where(at >= 0), np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
 
-    # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
-    housekeeping = (calls.call == Call.FSYNC) & cleaning
     pieces = trace.table(Kind.PIECE, start=start, end=end)
     claims = claim(writes, pieces)
     serials = distinct(pieces.request[claims.piece])
@@ -87,7 +75,6 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
     )
     by_serial = np.argsort(requests.serial, kind="stable")
     row = np.append(by_serial, -1)[positions(pieces.request, requests.serial[by_serial])]
-    syncs = calls[is_sync(calls) & ((calls.owner == Owner.DATA) | housekeeping)]
     lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
     hidden = hidden_bytes(trace, outline, writes, syncs, claims) if disks and not lost else 0
     return Events(
@@ -98,9 +85,9 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
         hidden=hidden,
         padded=is_padded(trace, outline, pieces, claims, page_bytes),
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (outline.tid or m.tid)),
-        calls=calls,
+        call_times=call_times,
         writes=writes,
-        hints=calls[is_hint(calls)],
+        hints=hints,
         syncs=syncs,
         files=[names[paged[i]] for i in ranked],
         write_file=write_file,
@@ -109,3 +96,22 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
         requests=requests,
         claim_request=row[claims.piece],
     )
+
+
+def _calls(trace: Trace, outline: Outline, unreturned: Table) -> tuple[Ints, Table, Table, Table]:
+    """The times of the checkpointer's calls, and its writes, hints and syncs with the columns that matter."""
+    start, end = outline.start, outline.end
+
+    def own(rows: Table) -> Bools:
+        mine: Bools = rows.role == Role.CHECKPOINTER if outline.tid is None else rows.tid == outline.tid
+        return mine & (rows.time <= end) & (rows.end >= start)
+
+    done, pending = trace.table(Kind.CALL, start=start, end=end, where=own), unreturned[own(unreturned)]
+    calls = Table.join([done, pending]) if len(pending) else done
+    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int16)
+    data, cleaning = calls.owner == Owner.DATA, calls.time >= outline.entered.get(Mark.CLEANUP, end + 1)
+    # Truncating pg_subtrans at the very end writes a few of its pages, which the log does not count either.
+    writes = calls.only(*_WRITE_COLUMNS)[is_write(calls) & data & ~cleaning]
+    # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
+    syncs = calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))]
+    return calls.time, writes, calls.only("time", "duration")[is_hint(calls)], syncs

@@ -6,7 +6,6 @@ import numpy as np
 
 from ckpttrace.analysis.traced import order
 from ckpttrace.analysis.traced.arrays import (
-    SECOND,
     SECTOR,
     ascending,
     buckets,
@@ -26,6 +25,7 @@ from ckpttrace.model.io import CheckpointIo, CheckpointLatency, Submitter
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, Mark, Reason, Role
 from ckpttrace.sources.trace.table import Ints
+from ckpttrace.units import SECOND
 
 
 def measure_io(events: Events, disks: Meanwhile | None, inherited: Ints | None) -> CheckpointIo:
@@ -154,37 +154,47 @@ def _backlog(io: CheckpointIo, events: Events) -> CheckpointIo:
 
 
 def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> CheckpointIo:
-    claims, requests, writes = events.claims, events.requests, events.writes
-    opens_page = claims.offset % events.page_bytes == 0
-    known = is_issued(requests)
-    request_order = order.order_on_disks(
-        requests.disk[known], requests.sector[known] * SECTOR, requests.bytes[known]
-    )
-
-    issued = np.flatnonzero(np.append(known, False)[events.claim_request])
-    request = events.claim_request[issued]
-    issued = issued[np.lexsort((claims.address[issued], request, requests.disk[request]))]
-    disk = requests.disk[events.claim_request[issued]]
-
-    units = Table(
-        {
-            "file": events.write_file[claims.write],
-            "sender": events.pieces.role[claims.piece],
-            "offset": claims.offset,
-            "written": writes.time[claims.write],
-            "sent": events.pieces.time[claims.piece],
-        }
-    ).where(claims.counted)
-    units = units[np.lexsort((units.offset, units.sent, units.file))]
+    known = events.requests.only("disk", "sector", "bytes").where(is_issued(events.requests))
+    request_order = order.order_on_disks(known.disk, known.sector * SECTOR, known.bytes)
+    sequential_share, units = _sequential_share(events), _units(events)
     return replace(
         io,
-        sequential_share=order.sequential_share(
-            disk, claims.address[issued], opens_page[issued], claims.unit
-        ),
+        sequential_share=sequential_share,
         adjacent_request_share=request_order.adjacent_share if request_order else None,
         device_adjacent_request_share=disks.adjacent_share,
-        sweeps=order.sweeps(units.file, units.sender, units.offset, claims.unit),
-        window_density=order.window_density(units[units.offset % events.page_bytes == 0], events.page_bytes),
+        sweeps=order.sweeps(units.file, units.sender, units.offset, events.claims.unit),
+        window_density=order.window_density(_pages(events, units), events.page_bytes),
         bio_order=order.order_on_disks(bios.disk, bios.sector * SECTOR, bios.bytes),
         request_order=request_order,
     )
+
+
+def _sequential_share(events: Events) -> float | None:
+    claims, requests = events.claims, events.requests
+    issued = np.flatnonzero(np.append(is_issued(requests), False)[events.claim_request])
+    request = events.claim_request[issued]
+    issued = issued[np.lexsort((claims.address[issued], request, requests.disk[request]))]
+    disk = requests.disk[events.claim_request[issued]]
+    opens_page = (claims.offset % events.page_bytes == 0)[issued]
+    return order.sequential_share(disk, claims.address[issued], opens_page, claims.unit)
+
+
+def _units(events: Events) -> Table:
+    """The claims that count, grouped by file and in the order sent."""
+    claims = events.claims
+    file = events.write_file[claims.write]
+    rows = np.lexsort((claims.offset, events.pieces.time[claims.piece], file))
+    rows = rows[claims.counted[rows]]
+    sender = events.pieces.role[claims.piece[rows]]
+    return Table({"claim": rows, "file": file[rows], "sender": sender, "offset": claims.offset[rows]})
+
+
+def _pages(events: Events, units: Table) -> Table:
+    """The units that open a page, with when it was written and when sent."""
+    pages = units[units.offset % events.page_bytes == 0]
+    rows = pages.columns.pop("claim")
+    written, sent = (
+        events.writes.time[events.claims.write[rows]],
+        events.pieces.time[events.claims.piece[rows]],
+    )
+    return Table(pages.columns | {"written": written, "sent": sent})

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, ascending, total
+from ckpttrace.analysis.traced.arrays import ascending, total
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.outline import PHASES, Outline
 from ckpttrace.model.checkpoint import Phases
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.kinds import Mark
+from ckpttrace.units import SECOND
 
 # CheckpointWriteDelay's sleep, in every version.
 _NAP = 100_000_000
@@ -45,7 +46,7 @@ def _napping(trace: Trace, events: Events) -> float | None:
     if span is None or events.lost or "naps" in trace.snapshot_at(span[1]).missing:
         return None
     starts = marks.time[(marks.what == Mark.NAP) & events.during(Mark.WRITE, marks)]
-    life = ascending(np.concatenate([marks.time, events.calls.time, [span[1]]]))
+    life = ascending(np.concatenate([marks.time, events.call_times, [span[1]]]))
     ends = life[np.minimum(np.searchsorted(life, starts, side="right"), len(life) - 1)]
     naps = np.minimum(ends - starts, _NAP)
     if Mark.WRITE not in events.outline.marked and "immediate" not in events.outline.causes:

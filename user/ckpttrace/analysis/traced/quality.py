@@ -1,11 +1,11 @@
 """What a trace lost or lacks."""
 
-from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.traced.arrays import total
 from ckpttrace.model.recording import Quality
 from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.kinds import Kind, Lost
+from ckpttrace.sources.trace.kinds import EVENTS, Kind, Lost
+from ckpttrace.units import SECOND
 
-_EVENTS = (Kind.CALL, Kind.PENDING, Kind.REQUEST, Kind.PIECE, Kind.SPAN, Kind.STATS, Kind.MARK)
 # A probe for one filesystem is not missed on another.
 _NEEDED_FOR = {"jbd2_start_commit": "ext4", "jbd2_end_commit": "ext4", "xfs_log_force": "xfs"}
 _NEWEST_KNOWN = 18
@@ -26,7 +26,7 @@ def measure_quality(
         lost[Lost.word(kind)] = lost.get(Lost.word(kind), 0) + total(losses.count[losses.kind == kind])
     if trace.ending and trace.ending.dropped_lines:
         lost["note"] = trace.ending.dropped_lines
-    kept = {Kind.word(kind): trace.rows(kind) for kind in _EVENTS}
+    kept = {Kind.word(kind): trace.rows(kind) for kind in EVENTS}
     snapshot = trace.snapshot_at(end)
     filesystems = {None} | {root.filesystem for root in snapshot.roots}
     return Quality(

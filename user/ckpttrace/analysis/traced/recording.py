@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, latency, total
+from ckpttrace.analysis.traced.arrays import latency, total
 from ckpttrace.analysis.traced.calls import call_name, is_hint, is_sync, is_write
 from ckpttrace.analysis.traced.checkpoint import iso
 from ckpttrace.analysis.traced.names import Names
@@ -15,7 +15,7 @@ from ckpttrace.model.recording import FlusherPasses, OpenCall, Recording, RoleCa
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind, Owner, Reason, Role, Span
 from ckpttrace.sources.trace.table import Ints
-from ckpttrace.units import listing
+from ckpttrace.units import SECOND, listing
 
 # A busy server is always inside some call. One is worth showing once it has lasted this long.
 _WORTH_SHOWING = 100_000_000

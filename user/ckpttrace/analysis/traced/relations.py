@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, sums, total
+from ckpttrace.analysis.traced.arrays import sums, total
 from ckpttrace.analysis.traced.claims import unclaimed_bytes
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.names import Names
@@ -16,6 +16,7 @@ from ckpttrace.model.io import Positions
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.kinds import Mark
 from ckpttrace.sources.trace.table import Ints
+from ckpttrace.units import SECOND
 
 _SLOWEST = 10
 _POINTS = 1500

@@ -5,8 +5,8 @@ from collections import Counter
 
 import numpy as np
 
-from ckpttrace.analysis.steps import Floats, Steps, doubling_buckets
-from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.steps import Steps, doubling_buckets
+from ckpttrace.analysis.traced.arrays import total
 from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.traffic import is_issued, is_timed
@@ -15,7 +15,8 @@ from ckpttrace.model.io import Bucket
 from ckpttrace.model.timeline import DeviceSteps, Distribution, Timeline
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind, Op, Owner
-from ckpttrace.sources.trace.table import Ints
+from ckpttrace.sources.trace.table import Floats, Ints
+from ckpttrace.units import SECOND
 
 _REQUESTS = {Op.WRITE: "device write", Op.READ: "device read", Op.FLUSH: "device cache flush"}
 _DISTRIBUTIONS = [

@@ -9,6 +9,7 @@ from ckpttrace.analysis.traced.arrays import Durations, distinct, ratio, sums, t
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.model.io import Latency, Traffic
 from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.sources.trace.columns import SKEW
 from ckpttrace.sources.trace.kinds import IoFlag, Kind, Op, Owner
 from ckpttrace.sources.trace.table import Bools, Ints
 
@@ -99,7 +100,7 @@ def meanwhile(trace: Trace, events: Events) -> Meanwhile:
     heads = {disk: _Head() for disk in distinct(mine.disk).tolist()}
     for first, last in trace.stretches(Kind.REQUEST, start, end):
         moves = [Table.empty(["time", "disk", "sector", "bytes"])]
-        for part in trace.chunks(Kind.REQUEST, columns, first, last):
+        for part in trace.chunks(Kind.REQUEST, columns, first - SKEW, last):
             part = part.where((part.time >= first) & (part.time <= last))
             tally.add(part)
             timed = is_timed(part)

@@ -36,10 +36,10 @@ class WalReader:
 
     def read(self, part: Table) -> WalCalls:
         rows = np.flatnonzero(part.owner == Owner.WAL)
-        order = grouped(np.concatenate([self._carried.tid, part.tid[rows]]))
-        fresh = order >= len(self._carried)
-        picked = np.concatenate([np.arange(len(self._carried)), rows + len(self._carried)])[order]
-        calls = Table.join([self._carried, part])[picked]
+        calls = Table.join([self._carried, part]) if len(self._carried) else part.only(*_COLUMNS)
+        rows = np.concatenate([np.arange(len(self._carried)), rows + len(self._carried)])
+        rows = rows[grouped(calls.tid[rows])]
+        calls, fresh = calls[rows], rows >= len(self._carried)
         # Without wal_init_zero, a new segment gets its size from a write of one byte.
         records = (calls.call == Call.PWRITE) & (calls.result > 1)
         # From 17 the summarizer keeps its own files in pg_wal.

@@ -8,10 +8,11 @@ from ckpttrace.analysis import whatif
 from ckpttrace.analysis.traced.arrays import distinct, firsts
 from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.settings import limits_at
-from ckpttrace.analysis.whatif.inputs import Extents, Ints, Limits, Pages, Recorded, Requests, Spans
+from ckpttrace.analysis.whatif.inputs import Extents, Limits, Pages, Recorded, Requests, Spans
 from ckpttrace.model.whatif import WhatIf
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.kinds import CallFlag, Kind, Reason, Span
+from ckpttrace.sources.trace.table import Ints
 
 _COPY_ON_WRITE = {"btrfs", "zfs", "bcachefs", "f2fs", "nilfs2"}
 _FOLIO_SHIFTS = (12, 30)

@@ -14,7 +14,7 @@ from ckpttrace.analysis.waits.holdups import Holdup, Victim, examine
 from ckpttrace.analysis.waits.ledger import CallLedger, Calls, Load, RequestLedger
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Scene, disks_of
 from ckpttrace.analysis.waits.slow_calls import slow_calls
-from ckpttrace.analysis.waits.spans import Floats, Spans
+from ckpttrace.analysis.waits.spans import Spans
 from ckpttrace.analysis.waits.stalls import Stalls, find_stalls, mean_events, runs
 from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import by_phase, summarise
@@ -22,7 +22,7 @@ from ckpttrace.analysis.waits.ticks import Ticks, read_ticks, whole_seconds
 from ckpttrace.model.waits import Waits
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.facts import Disk
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.sources.trace.table import Bools, Floats
 
 # A close look holds an interval's rows in memory, so a long stall is taken in parts.
 _LONGEST_LOOK = 20

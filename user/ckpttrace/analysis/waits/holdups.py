@@ -7,15 +7,16 @@ from functools import cache
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, among, distinct, positions
+from ckpttrace.analysis.traced.arrays import among, distinct, positions
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.ledger import is_client
 from ckpttrace.analysis.waits.queues import WAL_ROOT, Party, Queue
-from ckpttrace.analysis.waits.spans import Floats, Spans, cut, totals_between
+from ckpttrace.analysis.waits.spans import Spans, cut, totals_between
 from ckpttrace.analysis.waits.strain import Strain, cost, measure_strain
 from ckpttrace.sources.trace import Table, overlaps
 from ckpttrace.sources.trace.kinds import FILE_OWNER_BITS, Kind, Op, Owner, Role, Span
-from ckpttrace.sources.trace.table import Ints
+from ckpttrace.sources.trace.table import Floats, Ints
+from ckpttrace.units import SECOND
 
 # The writes that a cache flush has to make durable, and the process that dirtied a file, come earlier.
 _LOOK_BACK = 2 * SECOND

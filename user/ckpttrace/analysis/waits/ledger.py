@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, among, distinct, firsts, grouped, positions, sums
+from ckpttrace.analysis.traced.arrays import among, distinct, firsts, grouped, positions, sums
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write
 from ckpttrace.analysis.waits.queues import Party, Scene
-from ckpttrace.analysis.waits.spans import Floats, Spans, reached, totals_between
+from ckpttrace.analysis.waits.spans import Spans, reached, totals_between
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.kinds import Call, Kind, Op, Owner, Role, Span
-from ckpttrace.sources.trace.table import Bools, Ints
+from ckpttrace.sources.trace.table import Bools, Floats, Ints
+from ckpttrace.units import SECOND
 
 CALL_COLUMNS = ["time", "duration", "tid", "role", "call", "owner", "file", "result", "buffer"]
 MOST_SLOW_CALLS = 10

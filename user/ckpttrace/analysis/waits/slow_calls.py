@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, among, total
+from ckpttrace.analysis.traced.arrays import among, total
 from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.analysis.waits.context import Context
 from ckpttrace.analysis.waits.ledger import MOST_SLOW_CALLS
@@ -11,6 +11,7 @@ from ckpttrace.analysis.waits.spans import Spans, cut
 from ckpttrace.model.waits import CallPart, Part, SlowCall
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, Op, Owner, Role, Span
+from ckpttrace.units import SECOND
 
 _PARTS: list[Part] = ["throttled", "own-data", "cache-flush", "journal-commit", "unexplained"]
 _THROTTLED, _OWN, _FLUSH, _JOURNAL, _UNEXPLAINED, _QUEUED = range(6)

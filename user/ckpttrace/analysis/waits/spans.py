@@ -4,13 +4,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ckpttrace.analysis.traced.arrays import SECOND, ascending, distinct
+from ckpttrace.analysis.traced.arrays import ascending, distinct
 from ckpttrace.sources.trace import Table
-from ckpttrace.sources.trace.table import Bools, Ints
-
-Floats = NDArray[np.float64]
+from ckpttrace.sources.trace.table import Bools, Floats, Ints
+from ckpttrace.units import SECOND
 
 
 class Spans(NamedTuple):

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.waits.spans import Floats
 from ckpttrace.analysis.waits.ticks import Ticks
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.sources.trace.table import Bools, Floats
 
 FEWEST_BUSY = 4
 # Half a client, on average over the tick.

@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND, SECTOR
+from ckpttrace.analysis.traced.arrays import SECTOR
 from ckpttrace.analysis.waits.queues import Party, Queue
-from ckpttrace.analysis.waits.spans import Floats, Spans
+from ckpttrace.analysis.waits.spans import Spans
 from ckpttrace.sources.trace.kinds import IoFlag
+from ckpttrace.sources.trace.table import Floats
+from ckpttrace.units import SECOND
 
 # Up to this size a device's time goes by the request rather than by the byte.
 SMALL_BYTES = 64 << 10

@@ -4,15 +4,15 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND
 from ckpttrace.analysis.traced.outline import PHASES, Outline
 from ckpttrace.analysis.traced.wal import Flushes
-from ckpttrace.analysis.waits.spans import Floats, Spans
+from ckpttrace.analysis.waits.spans import Spans
 from ckpttrace.analysis.waits.stalls import Stalls, mean_events, runs
 from ckpttrace.analysis.waits.ticks import Ticks
 from ckpttrace.model.waits import ClientSeries, PhaseName, PhaseWaits, SlowCall, Stall, WaitEvent, Waits
 from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.table import Bools, Ints
+from ckpttrace.sources.trace.table import Bools, Floats, Ints
+from ckpttrace.units import SECOND
 
 _NAMES: list[PhaseName] = ["prepare", "write", "sync", "cleanup"]
 _MOST_POINTS = 2000

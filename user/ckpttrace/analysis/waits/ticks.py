@@ -8,10 +8,9 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from ckpttrace.analysis.traced.arrays import SECOND
-from ckpttrace.analysis.waits.spans import Floats
 from ckpttrace.model.waits import Progress
-from ckpttrace.sources.trace.table import Ints
+from ckpttrace.sources.trace.table import Floats, Ints
+from ckpttrace.units import SECOND
 
 RUNNING = "running"
 _REQUESTING = ("CheckpointStart", "CheckpointDone")

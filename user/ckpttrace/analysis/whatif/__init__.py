@@ -7,10 +7,11 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace.analysis.whatif import flusher, orders
-from ckpttrace.analysis.whatif.inputs import Ints, Recorded
+from ckpttrace.analysis.whatif.inputs import Recorded
 from ckpttrace.analysis.whatif.replay import Layout, Replay
 from ckpttrace.analysis.whatif.windows import LARGEST_BATCH, Batches, Windows, fixed
 from ckpttrace.model.whatif import Alternative, Prediction, WhatIf
+from ckpttrace.sources.trace.table import Ints
 
 TOLERANCE = 0.15
 _DIRTY_WINDOWS = [megabytes << 20 for megabytes in (16, 64, 256, 1024, 4096, 16384, 65536)]

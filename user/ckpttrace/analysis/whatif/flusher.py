@@ -9,9 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ckpttrace.analysis.whatif.inputs import Ints, Pages, Recorded
+from ckpttrace.analysis.whatif.inputs import Pages, Recorded
 from ckpttrace.analysis.whatif.orders import is_in_file_order
 from ckpttrace.analysis.whatif.windows import Windows
+from ckpttrace.sources.trace.table import Ints
 
 # A pass writes half a second's worth, and the kernel assumes 100 MB/s until it has measured the device.
 _UNMEASURED_PASS_BYTES = 50 << 20

@@ -7,7 +7,8 @@ Pages that are not relations' keep their slots, since no version sorts them.
 import numpy as np
 
 from ckpttrace.analysis.order_traits import FILE_ORDER_BACKWARD_SHARE
-from ckpttrace.analysis.whatif.inputs import Ints, Pages
+from ckpttrace.analysis.whatif.inputs import Pages
+from ckpttrace.sources.trace.table import Ints
 
 _AS_RECORDED = slice(None)
 

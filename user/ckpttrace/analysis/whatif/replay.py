@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from ckpttrace.analysis.whatif.inputs import Bools, Ints, Recorded
+from ckpttrace.analysis.whatif.inputs import Recorded
 from ckpttrace.analysis.whatif.windows import Windows
 from ckpttrace.model.whatif import Prediction
+from ckpttrace.sources.trace.table import Bools, Ints
 
 
 class Layout:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.analysis.whatif.inputs import Bools, Ints, Recorded
+from ckpttrace.analysis.whatif.inputs import Recorded
+from ckpttrace.sources.trace.table import Bools, Ints
 
 # The largest checkpoint_flush_after that PostgreSQL accepts.
 LARGEST_BATCH = 256

@@ -11,11 +11,10 @@ from ckpttrace.analysis.waits import Observed
 from ckpttrace.analysis.waits.ledger import Load
 from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.quotas import Limit
-from ckpttrace.analysis.waits.spans import Floats
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.sources.trace.table import Bools, Floats
 
 # The quota is also charged for cache flushes and metadata, which are not counted here.
 _AT_QUOTA = 0.6

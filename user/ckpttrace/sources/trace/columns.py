@@ -28,7 +28,7 @@ _RANGES = dict.fromkeys(SMALL, (0, 255)) | {
     ),
 }
 # The kernel's clock can differ a little between two CPUs, and a duration then be below 0.
-_SKEW = 1_000_000
+SKEW = 1_000_000
 _COLUMN_HEADER = struct.Struct("<16sBBB5xqq")
 _NAME_BYTES = 16
 
@@ -120,9 +120,9 @@ def _check(blocks: Sequence[Block], columns: Mapping[str, Ints]) -> None:
     counts, first, last = np.array([(block.count, block.first, block.last) for block in blocks]).T
     starts, word = np.cumsum(counts) - counts, Kind.word(blocks[0].kind)
     times = {
-        "time": (first, last + _SKEW),
-        "duration": (-_SKEW, last - first),
-        "queued": (0, last - first + _SKEW),
+        "time": (first, last + SKEW),
+        "duration": (-SKEW, last - first),
+        "queued": (0, last - first + SKEW),
     }
     for name, values in columns.items():
         if name in times:

@@ -32,6 +32,9 @@ class Kind(_Words):
     MARK = 23
 
 
+EVENTS = (Kind.CALL, Kind.PENDING, Kind.REQUEST, Kind.PIECE, Kind.SPAN, Kind.STATS, Kind.MARK)
+
+
 class Lost(_Words):
     """What kind of event the kernel or the recorder could not keep."""
 

@@ -10,6 +10,7 @@ from ckpttrace.sources.trace.kinds import Kind
 
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Floats = NDArray[np.float64]
 
 _CALL = "time duration tid role call owner file offset bytes result buffer flags"
 COLUMNS: Mapping[int, Sequence[str]] = {
