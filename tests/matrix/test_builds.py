@@ -25,15 +25,15 @@ def test_it_compiles_for_arm64(tmp_path):
         assert [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).glob("*.o")] == machines
 
 
-def tried_with(tmp_path, tracepoint, other):
-    """Try a copy of the recorder in which one program asks for another tracepoint."""
+def tried_with(tmp_path, tracepoint, other, options=("--try-kernel",)):
+    """The first status line of a copy of the recorder in which one program asks for another tracepoint."""
     assert len(tracepoint) == len(other)
     copy = Path(shutil.copy(PACKAGED_RECORDER, tmp_path))
     copy.write_bytes(
         PACKAGED_RECORDER.read_bytes().replace(f"/{tracepoint}\0".encode(), f"/{other}\0".encode())
     )
-    done = subprocess.run([copy, "--try-kernel", "--status-fd", "1"], capture_output=True, text=True)
-    return json.loads(done.stdout)
+    done = subprocess.run([copy, *options, "--status-fd", "1"], capture_output=True, text=True)
+    return json.loads(done.stdout.splitlines()[0])
 
 
 @pytest.mark.live
@@ -42,6 +42,15 @@ def test_an_optional_probe_that_does_not_fit_is_named(tmp_path, other):
     tried = tried_with(tmp_path, "writeback_start", other)
     assert other in tried["missing"]
     assert "block_rq_issue" in {probe["name"] for probe in tried["attached"]}
+
+
+@pytest.mark.live
+@pytest.mark.parametrize(("filesystem", "named"), [("ext4", False), ("xfs", True)])
+def test_a_filesystem_s_probe_is_missed_only_on_that_filesystem(bench, tmp_path, filesystem, named):
+    cluster = bench.cluster(bench.disk(filesystem))
+    options = ["-p", str(cluster.pid), "-d", "0.1", "-o", tmp_path / "trace"]
+    ready = tried_with(tmp_path, "xfs_log_force", "xfs_not_there", options)
+    assert ready["missing"] == ["xfs_not_there"] * named
 
 
 @pytest.mark.live

@@ -73,7 +73,7 @@ static void print_probes(FILE *out)
 	fputs(",\"attached\":", out);
 	print_links(out);
 	fputs(",\"missing\":", out);
-	print_missing(out);
+	print_missing_if(out, storage_needs);
 	json_flag(out, "direct_reads", reads_directly());
 }
 

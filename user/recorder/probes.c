@@ -56,14 +56,24 @@ void probe_missing(const char *name)
 		missing[count] = strcpy(allocate(strlen(name) + 1), name);
 }
 
-void print_missing(FILE *out)
+void print_missing_if(FILE *out, bool (*matters)(const char *name))
 {
+	const char *comma = "";
+
 	putc('[', out);
 	for (size_t i = 0; i < COUNT(missing) && missing[i]; i++) {
-		fputs(i ? "," : "", out);
+		if (matters && !matters(missing[i]))
+			continue;
+		fputs(comma, out);
 		json_string(out, missing[i]);
+		comma = ",";
 	}
 	putc(']', out);
+}
+
+void print_missing(FILE *out)
+{
+	print_missing_if(out, NULL);
 }
 
 /* The end of the section name, or null if it is attached in another way. */

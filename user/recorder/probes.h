@@ -17,6 +17,7 @@ struct bpf_program *server_program(const char *name);
 /* Records that an optional probe could not be attached. */
 void probe_missing(const char *name);
 void print_missing(FILE *out);
+void print_missing_if(FILE *out, bool (*matters)(const char *name));
 
 /* The device number of a disk, given a descriptor of its folder in /sys/block. */
 __u32 learn_disk(int folder);

@@ -188,6 +188,20 @@ bool storage_mark_output(int fd)
 	return shared;
 }
 
+bool storage_needs(const char *probe)
+{
+	const char *filesystem = !strncmp(probe, "jbd2_", 5)  ? "ext4"
+	                         : !strncmp(probe, "xfs_", 4) ? "xfs"
+	                                                      : NULL;
+
+	if (!filesystem || !scope->root_count)
+		return true;
+	for (__u32 i = 0; i < scope->root_count; i++)
+		if (directories[i].filesystem && !strcmp(directories[i].filesystem, filesystem))
+			return true;
+	return false;
+}
+
 static void print_array(FILE *out, __u32 count, void (*print)(FILE *, __u32))
 {
 	putc('[', out);

@@ -8,6 +8,8 @@
 bool storage_scan(void);
 /* Labels the trace's own I/O. True if it goes to a traced disk. */
 bool storage_mark_output(int fd);
+/* False for a probe of a filesystem that the cluster is known not to use. */
+bool storage_needs(const char *probe);
 
 /* Each prints a JSON array. */
 void print_roots(FILE *out);

@@ -43,7 +43,7 @@ def _shares(site: Site, work: Callable[[], object], only: int | None = None) -> 
     whole = 0
     for sample in programs.run(["perf", "script", f"-i{data}", "-Fpid,ip,sym"]).stdout.split("\n\n"):
         pid = int(sample.split(None, 1)[0]) if sample.strip() else 0
-        if pid in session.processes:
+        if pid in session.processes and not only:
             counts[_PROCESSES] += 1
         elif only in (None, pid) and _TRACING.search(sample):
             counts[next(step for step, word in _STEPS.items() if word in sample)] += 1
@@ -73,7 +73,7 @@ def profile(plan: Plan) -> None:
         "Stack samples under record, as a share of all CPU in use and of the checkpointer's",
         ["In", *columns],
         [
-            [step, *(f"{100 * shares.get(step, 0):.2f} %" for shares in columns.values())]
+            [step, *(f"{100 * shares[step]:.2f} %" if step in shares else "" for shares in columns.values())]
             for step in (*_STEPS, _PROCESSES, _ALL)
         ],
     )
