@@ -12,8 +12,9 @@ from prometheus_client.registry import Collector
 
 from ckpttrace.analysis.live.checkpoints import PHASE_NAMES
 from ckpttrace.analysis.live.tracker import Step
-from ckpttrace.analysis.traced.arrays import SECOND, total
+from ckpttrace.analysis.traced.arrays import total
 from ckpttrace.model.live import OPERATIONS, TRIGGERS, LiveCheckpoint
+from ckpttrace.units import SECOND
 
 BOUNDS_S = (
     *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
