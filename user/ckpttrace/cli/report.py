@@ -1,6 +1,7 @@
 """ckpttrace report: explain any mix of traces, server logs and benchmark output."""
 
 import argparse
+import gc
 import os
 import shlex
 import sys
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if args.html is not None:
         check_target(args.html)
     _refuse_labs(args.inputs)
-    _keep_freed_memory()
+    _tune_memory()
     with progress("Reading and measuring"):
         report = build_report(or_default(args.inputs), _options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
@@ -72,12 +73,12 @@ def _options(args: argparse.Namespace) -> Options:
     return replace(options, timeline=args.json, detailed=shown)
 
 
-def _keep_freed_memory() -> None:
-    """Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
-
-    Otherwise a tenth of the time can go to page faults in numpy's temporary arrays.
-    """
+def _tune_memory() -> None:
+    """Each of the two saves up to a tenth of the time on a long trace."""
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
     bytes(31 << 20)
+    # A trace's index and notes are many objects with no cycles, which each full collection would walk.
+    gc.set_threshold(100_000)
 
 
 def _refuse_labs(inputs: list[str]) -> None:

@@ -12,7 +12,6 @@ from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import PHASES, Outline, outlines
 from ckpttrace.analysis.traced.phases import seconds_in
 from ckpttrace.analysis.traced.settings import page_bytes
-from ckpttrace.analysis.traced.traffic import meanwhile
 from ckpttrace.analysis.traced.witness import server_figures
 from ckpttrace.model.live import LiveCheckpoint
 from ckpttrace.sources.trace import Table, Trace
@@ -92,7 +91,7 @@ def ended_and_running(trace: HeldTrace) -> tuple[list[Outline], Outline | None]:
 
 def measure_live(trace: Trace, outline: Outline, unreturned: Table, shortened: bool) -> LiveCheckpoint:
     events = gather(trace, outline, Names(trace), page_bytes(trace), unreturned)
-    io = measure_io(events, meanwhile(trace, events) if events.has_disks else None, None)
+    io = measure_io(events, None)
     server = server_figures(trace, outline) if outline.start_seen else None
     syncs = events.syncs[events.during(Mark.SYNC, events.syncs) & (events.syncs.owner == Owner.DATA)]
     whole = not (shortened or events.lost)

@@ -12,7 +12,6 @@ from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.traced.phases import measure_phases, seconds_in
-from ckpttrace.analysis.traced.traffic import meanwhile
 from ckpttrace.analysis.traced.what_if import what_if
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.sources.trace import Trace
@@ -26,7 +25,6 @@ def iso(epoch_s: float) -> str:
 
 def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, forced: bool) -> Checkpoint:
     outline = events.outline
-    disks = meanwhile(trace, events) if events.has_disks else None
     inherited = relations.inherited_bytes(events)
     syncs = events.syncs[events.during(Mark.SYNC, events.syncs) | (events.syncs.time < outline.start)]
     syncs = syncs[syncs.owner == Owner.DATA]
@@ -51,8 +49,8 @@ def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, 
         longest_sync_s=longest if synced else None,
         lost_events=events.lost,
         phases=measure_phases(trace, events),
-        io=funnel.measure_io(events, disks, inherited),
-        latency=funnel.measure_latency(events, disks),
+        io=funnel.measure_io(events, inherited),
+        latency=funnel.measure_latency(events),
         slowest_syncs=relations.slowest_syncs(trace, events, names),
         relations=relations.relations(events, names, inherited),
         server=witness.server_figures(trace, outline),

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckpttrace.analysis.traced.arrays import SECTOR, Durations, total
 from ckpttrace.analysis.traced.events import Events
-from ckpttrace.analysis.traced.traffic import Tally, is_done, is_timed, own_bytes
+from ckpttrace.analysis.traced.traffic import Tally, is_done, is_timed
 from ckpttrace.model.recording import Device, DiskCounts
 from ckpttrace.sources.trace import Table, Trace
 from ckpttrace.sources.trace.facts import Disk, Sample, Snapshot
@@ -68,7 +68,7 @@ class Devices:
 
     def charge(self, events: Events) -> None:
         """Label a checkpoint's requests as its own."""
-        requests, sizes = events.requests, own_bytes(events)
+        requests, sizes = events.requests, events.own_bytes
         for index, seen in enumerate(self._seen):
             chosen = self._inside(requests) & is_done(requests) & (requests.disk == index)
             seen.tally.charge(total(chosen), total(sizes[chosen]))

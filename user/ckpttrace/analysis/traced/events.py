@@ -10,13 +10,15 @@ from ckpttrace.analysis.traced.claims import Claims, claim
 from ckpttrace.analysis.traced.hidden import hidden_bytes, is_padded
 from ckpttrace.analysis.traced.names import FileName, Names
 from ckpttrace.analysis.traced.outline import Outline
-from ckpttrace.sources.trace import Table, Trace
+from ckpttrace.analysis.traced.traffic import Bystanders, Meanwhile
+from ckpttrace.sources.trace import Table, Trace, overlaps
+from ckpttrace.sources.trace.columns import SKEW
 from ckpttrace.sources.trace.kinds import Call, Kind, Mark, Owner, Role
 from ckpttrace.sources.trace.table import Bools, Ints
 
 _WRITE_COLUMNS = ["time", "duration", "file", "offset", "bytes", "buffer", "flags"]
 _REQUEST_COLUMNS = [
-    *("serial", "disk", "flags", "sector", "bytes"),
+    *("time", "duration", "queued", "serial", "disk", "flags", "sector", "bytes"),
     *("back_merges", "front_merges", "request_merges", "splits", "requeues"),
 ]
 
@@ -30,7 +32,8 @@ class Events:
     `files` are those written, in sorted order, and `write_file` indexes them for each write.
     `pieces` are anyone's writes of data files. `requests` carried the checkpoint's blocks, and
     `claim_request` indexes them for each claim, with -1 where the request was lost.
-    `has_disks` is false if there are none, or if `hidden` bytes could not be followed to them.
+    `own_bytes` are those in each request that are the checkpoint's. `has_disks` is false, and `meanwhile`
+    None, if there are no disks or if `hidden` bytes could not be followed to them.
     `padded` says that the filesystem sent whole large folios, clean pages and all.
     """
 
@@ -51,6 +54,8 @@ class Events:
     claims: Claims
     requests: Table
     claim_request: Ints
+    own_bytes: Ints
+    meanwhile: Meanwhile | None
 
     def during(self, phase: Mark, rows: Table) -> Bools:
         """Which rows began in a phase."""
@@ -70,18 +75,19 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
     pieces = trace.table(Kind.PIECE, start=start, end=end)
     claims = claim(writes, pieces)
     serials = distinct(pieces.request[claims.piece])
-    requests = trace.table(
-        Kind.REQUEST, _REQUEST_COLUMNS, start, end, where=lambda r: positions(r.serial, serials) >= 0
-    )
+    requests, bystanders = _requests(trace, outline, serials)
     by_serial = np.argsort(requests.serial, kind="stable")
     row = np.append(by_serial, -1)[positions(pieces.request, requests.serial[by_serial])]
     lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
     hidden = hidden_bytes(trace, outline, writes, syncs, claims) if disks and not lost else 0
+    claim_request, has_disks, inside = row[claims.piece], bool(disks) and not hidden, requests.time <= end
+    own_bytes = np.bincount(claim_request[claim_request >= 0], minlength=len(requests)) * claims.unit
+    meanwhile = bystanders.apart_from(total(inside), total(own_bytes[inside]), requests.disk)
     return Events(
         outline=outline,
         page_bytes=page_bytes,
         lost=lost,
-        has_disks=bool(disks) and not hidden,
+        has_disks=has_disks,
         hidden=hidden,
         padded=is_padded(trace, outline, pieces, claims, page_bytes),
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (outline.tid or m.tid)),
@@ -94,7 +100,9 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
         pieces=pieces,
         claims=claims,
         requests=requests,
-        claim_request=row[claims.piece],
+        claim_request=claim_request,
+        own_bytes=own_bytes,
+        meanwhile=meanwhile if has_disks else None,
     )
 
 
@@ -115,3 +123,19 @@ def _calls(trace: Trace, outline: Outline, unreturned: Table) -> tuple[Ints, Tab
     # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
     syncs = calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))]
     return calls.time, writes, calls.only("time", "duration")[is_hint(calls)], syncs
+
+
+def _requests(trace: Trace, outline: Outline, serials: Ints) -> tuple[Table, Bystanders]:
+    """The requests with these ascending serials, and from the same pass what the disks did meanwhile."""
+    start, end = outline.start, outline.end
+    own, bystanders = [Table.empty(_REQUEST_COLUMNS)], Bystanders()
+    for first, last in trace.stretches(Kind.REQUEST, start, end):
+        for part in trace.chunks(Kind.REQUEST, [*_REQUEST_COLUMNS, "op", "owner"], first - SKEW, last):
+            not_before, not_after = part.time >= first, part.time <= last
+            issued = part.only("time", "duration", "disk", "op", "flags", "sector", "bytes", "owner")
+            bystanders.add(issued.where(not_before & not_after))
+            # One that was issued just outside the checkpoint goes with the stretch at that end.
+            here = (not_before | (first == start)) & (not_after | (last == end)) & overlaps(part, start, end)
+            own.append(part.only(*_REQUEST_COLUMNS)[here & (positions(part.serial, serials) >= 0)])
+        bystanders.end_stretch()
+    return Table.join(own).in_time_order(), bystanders

@@ -28,9 +28,9 @@ from ckpttrace.sources.trace.table import Ints
 from ckpttrace.units import SECOND
 
 
-def measure_io(events: Events, disks: Meanwhile | None, inherited: Ints | None) -> CheckpointIo:
-    """`disks` is None where there is no block device. `inherited` has the bytes of each piece."""
-    writes = events.writes
+def measure_io(events: Events, inherited: Ints | None) -> CheckpointIo:
+    """`inherited` has the bytes of each piece."""
+    writes, disks = events.writes, events.meanwhile
     written = total(writes.bytes)
     io = CheckpointIo(
         pages=written // events.page_bytes,
@@ -56,7 +56,8 @@ def measure_io(events: Events, disks: Meanwhile | None, inherited: Ints | None) 
     return io if events.lost else _orders(_backlog(io, events), events, bios, disks)
 
 
-def measure_latency(events: Events, disks: Meanwhile | None) -> CheckpointLatency:
+def measure_latency(events: Events) -> CheckpointLatency:
+    disks = events.meanwhile
     calls = CheckpointLatency(
         write=latency(events.writes.duration),
         sync_file_range=latency(events.hints.duration),

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckpttrace.analysis.traced.arrays import Durations, distinct, ratio, sums, total
-from ckpttrace.analysis.traced.events import Events
 from ckpttrace.model.io import Latency, Traffic
-from ckpttrace.sources.trace import Table, Trace
-from ckpttrace.sources.trace.columns import SKEW
-from ckpttrace.sources.trace.kinds import IoFlag, Kind, Op, Owner
+from ckpttrace.sources.trace import Table
+from ckpttrace.sources.trace.kinds import IoFlag, Op, Owner
 from ckpttrace.sources.trace.table import Bools, Ints
 
 _LABELS = ["checkpoint", *(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
@@ -59,12 +57,6 @@ def is_timed(requests: Table) -> Bools:
     return ~(requests.flags & (IoFlag.ISSUE_UNSEEN | IoFlag.END_UNSEEN)).astype(np.bool_)
 
 
-def own_bytes(events: Events) -> Ints:
-    """For each of the checkpoint's requests, the bytes in it that are the checkpoint's."""
-    found = events.claim_request[events.claim_request >= 0]
-    return np.bincount(found, minlength=len(events.requests)) * events.claims.unit
-
-
 @dataclass(frozen=True)
 class Meanwhile:
     """The disks during one checkpoint."""
@@ -84,37 +76,41 @@ class _Head:
     sector: int | None = None
 
     def move(self, requests: Table) -> None:
-        if len(requests):
-            ends = requests.sector + (requests.bytes >> 9)
-            self.steps += len(requests) - (self.sector is None)
-            self.adjacent += total(requests.sector[1:] == ends[:-1]) + (
-                int(requests.sector[0]) == self.sector
-            )
-            self.sector = int(ends[-1])
+        ends = requests.sector + (requests.bytes >> 9)
+        self.steps += len(requests) - (self.sector is None)
+        self.adjacent += total(requests.sector[1:] == ends[:-1]) + (int(requests.sector[0]) == self.sector)
+        self.sector = int(ends[-1])
 
 
-def meanwhile(trace: Trace, events: Events) -> Meanwhile:
-    start, end, mine = events.outline.start, events.outline.end, events.requests
-    columns = ["time", "duration", "disk", "op", "flags", "sector", "bytes", "owner"]
-    tally, flushes, reads = Tally(), Durations(), Durations()
-    heads = {disk: _Head() for disk in distinct(mine.disk).tolist()}
-    for first, last in trace.stretches(Kind.REQUEST, start, end):
-        moves = [Table.empty(["time", "disk", "sector", "bytes"])]
-        for part in trace.chunks(Kind.REQUEST, columns, first - SKEW, last):
-            part = part.where((part.time >= first) & (part.time <= last))
-            tally.add(part)
-            timed = is_timed(part)
-            flushes.add(part.duration.compress(timed & (part.op == Op.FLUSH)))
-            reads.add(part.duration.compress(timed & (part.op == Op.READ)))
-            moves.append(part.only(*moves[0].columns)[is_issued(part) & (part.op <= Op.WRITE)])
-        issued = Table.join(moves).in_time_order()
-        for disk, head in heads.items():
-            head.move(issued.where(issued.disk == disk))
-    inside = mine.time <= end
-    tally.charge(total(inside), total(own_bytes(events)[inside]))
-    return Meanwhile(
-        others=[row for row in tally.traffic() if row.label != "checkpoint"],
-        adjacent_share=ratio(sum(h.adjacent for h in heads.values()), sum(h.steps for h in heads.values())),
-        cache_flush=flushes.latency(),
-        read=reads.latency(),
-    )
+class Bystanders:
+    """Takes every request that was issued during a checkpoint, one stretch of time after another."""
+
+    def __init__(self) -> None:
+        self._tally, self._flushes, self._reads = Tally(), Durations(), Durations()
+        self._heads: dict[int, _Head] = defaultdict(_Head)
+        self._moves: list[Table] = []
+
+    def add(self, requests: Table) -> None:
+        self._tally.add(requests)
+        timed = is_timed(requests)
+        self._flushes.add(requests.duration.compress(timed & (requests.op == Op.FLUSH)))
+        self._reads.add(requests.duration.compress(timed & (requests.op == Op.READ)))
+        moving = is_issued(requests) & (requests.op <= Op.WRITE)
+        self._moves.append(requests.only("time", "disk", "sector", "bytes")[moving])
+
+    def end_stretch(self) -> None:
+        if self._moves:
+            issued, self._moves = Table.join(self._moves).in_time_order(), []
+            for disk in distinct(issued.disk).tolist():
+                self._heads[disk].move(issued.where(issued.disk == disk))
+
+    def apart_from(self, requests: int, size: int, disks: Ints) -> Meanwhile:
+        """Once. The checkpoint's own were so many requests and bytes, on `disks`."""
+        self._tally.charge(requests, size)
+        heads = [self._heads[disk] for disk in distinct(disks).tolist()]
+        return Meanwhile(
+            others=[row for row in self._tally.traffic() if row.label != "checkpoint"],
+            adjacent_share=ratio(sum(head.adjacent for head in heads), sum(head.steps for head in heads)),
+            cache_flush=self._flushes.latency(),
+            read=self._reads.latency(),
+        )
