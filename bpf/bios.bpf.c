@@ -103,8 +103,13 @@ static __always_inline void queued(struct bio *bio, __u64 disk, struct task_stat
 	if (disk >= MAX_DISKS)
 		return;
 	e.sector = e.bytes ? bio->bi_iter.bi_sector : 0;
-	if (scope.disks[disk].bio_based)
+	if (scope.disks[disk].bio_based) {
+		__u64 key = (__u64)bio;
+
+		if (bpf_map_lookup_elem(&in_flight, &key))
+			__sync_fetch_and_add(&bios_replaced, 1);
 		take_off(bio, flight(disk, bio->bi_opf, e.sector, e.bytes));
+	}
 	e.op = op_of(bio->bi_opf, e.bytes);
 	if ((!e.bytes && e.op != OP_EMPTY_FLUSH) || e.op == OP_OTHER || !scope.recording)
 		return;

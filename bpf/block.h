@@ -17,6 +17,7 @@ struct flight_map {
 
 extern struct flight_map in_flight SEC(".maps");
 extern struct disk_totals totals[MAX_DISKS];
+extern __u64 bios_replaced; /* entries whose bio came again before its completion was seen */
 
 /* MAX_DISKS if that disk is not traced. */
 __u32 find_disk(__u32 dev);

@@ -218,6 +218,7 @@ struct request {
 	unsigned int __data_len;
 	__u64 __sector;
 	__u64 start_time_ns;
+	unsigned long deadline;
 	enum mq_rq_state state;
 	unsigned short nr_phys_segments;
 };

@@ -5,6 +5,7 @@
 struct flight_map in_flight SEC(".maps");
 struct disk_totals totals[MAX_DISKS];
 __u32 kept_entries;
+__u64 bios_replaced;
 
 __noinline __u32 find_disk(__u32 dev)
 {
@@ -130,8 +131,12 @@ int on_complete(__u64 *ctx)
 		return 0;
 	e.op = op_of(rq->cmd_flags, left);
 	if (e.op == OP_EMPTY_FLUSH) {
-		/* A write with a flush before or after it completes twice, the second time with no bytes. */
-		if (rq->nr_phys_segments)
+		/*
+		 * A write with a flush before or after it completes twice, the second time with no bytes. An
+		 * empty clone of a write can have a segment too, but only a request once issued has a
+		 * deadline.
+		 */
+		if (rq->nr_phys_segments && rq->deadline)
 			return 0;
 		e.time = rq->start_time_ns; /* it is never issued: it waits for the device's flush */
 	} else if (land_issued(rq, failed)) {

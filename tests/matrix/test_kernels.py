@@ -2,7 +2,7 @@
 
 import pytest
 
-from ckpttrace.sources.trace.kinds import Kind, Span
+from ckpttrace.sources.trace.kinds import IoFlag, Kind, Span
 from tests.matrix.machine import HOST, MACHINES, stacks_on
 from tests.matrix.results import written
 from tests.matrix.workload import PAGE
@@ -23,6 +23,15 @@ def test_nothing_is_missing(machine, run, record_property):
     assert (quality["missing_probes"], quality["lost_events"], quality["truncated"]) == ([], 0, False)
     assert run.buffered.trace.snapshots[-1].missing == []
     assert quality["attributed_share"] > 0.98
+
+
+@on("Every request's completion is seen", GUESTS)
+def test_completions(machine, run):
+    for session in (run.buffered, run.direct):
+        requests = session.trace.table(Kind.REQUEST)
+        unseen = requests[requests.flags & IoFlag.END_UNSEEN != 0]
+        assert len(requests) > 100
+        assert len(unseen) <= session.report["quality"]["lost_by_kind"].get("skipped", 0)
 
 
 @on("Checkpoints are those in the server's log")

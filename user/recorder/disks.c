@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "maps.h"
 #include "probes.h"
 
 #define MAX_STACK 8

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "join.h"
+#include "maps.h"
 #include "names.h"
 #include "probes.h"
 #include "progress.h"

@@ -13,6 +13,7 @@
 #include "drain.h"
 #include "facts.h"
 #include "links.h"
+#include "maps.h"
 #include "probes.h"
 #include "progress.h"
 #include "server.h"

@@ -1,9 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "probes.h"
 
-#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -17,11 +15,10 @@
 #define SEE_WHY "--verbose shows the kernel's reason"
 
 volatile struct scope *scope;
-static struct probes_bpf *bpf;
+struct probes_bpf *bpf;
 static bool verbose, direct_reads;
 static char last_blamed[64];
 static const char *missing[32];
-static _Atomic __u64 skipped;
 
 /* libbpf tells only in its warnings which program it could not load. */
 static int on_libbpf_message(enum libbpf_print_level level, const char *format, va_list arguments)
@@ -116,8 +113,8 @@ static void leave_out_what_is_missing(void)
 /* The two builds have the same maps, variables and programs, so one skeleton serves both. */
 #define SAME_PLACE(section, name)                                                                            \
 	(offsetof(struct probes_bpf__##section, name) == offsetof(struct direct_bpf__##section, name))
-_Static_assert(SAME_PLACE(bss, scope) && SAME_PLACE(bss, learned) && SAME_PLACE(bss, lost) &&
-                       SAME_PLACE(bss, totals) && SAME_PLACE(bss, running_calls) &&
+_Static_assert(SAME_PLACE(bss, scope) && SAME_PLACE(bss, bios_replaced) && SAME_PLACE(bss, learned) &&
+                       SAME_PLACE(bss, lost) && SAME_PLACE(bss, totals) && SAME_PLACE(bss, running_calls) &&
                        SAME_PLACE(bss, may_wake) && SAME_PLACE(rodata, kernel) &&
                        SAME_PLACE(rodata, events_ring_size),
                "the builds' variables differ");
@@ -240,111 +237,7 @@ struct bpf_program *server_program(const char *name)
 	return bpf_object__find_program_by_name(bpf->obj, name);
 }
 
-static __u32 ask(struct bpf_program *program, __u64 first, __u64 second)
-{
-	__u64 arguments[] = {first, second};
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
-
-	if (bpf_prog_test_run_opts(bpf_program__fd(program), &run))
-		fail("Linux 5.10 is the oldest that can be traced",
-		     "the kernel would not run a BPF program: %m");
-	return run.retval;
-}
-
-__u32 learn_disk(int folder)
-{
-	return ask(bpf->progs.learn_disk, folder, 0);
-}
-
-struct learned learn_file(int fd, bool identify)
-{
-	ask(bpf->progs.learn_file, fd, identify);
-	return bpf->bss->learned;
-}
-
 bool reads_directly(void)
 {
 	return direct_reads;
-}
-
-void allow_wakeup(void)
-{
-	__atomic_store_n(&bpf->bss->may_wake, true, __ATOMIC_RELAXED);
-}
-
-int events_ring_fd(void)
-{
-	return bpf_map__fd(bpf->maps.events);
-}
-
-int outline_ring_fd(void)
-{
-	return bpf_map__fd(bpf->maps.outline);
-}
-
-void count_skipped(void)
-{
-	struct bpf_program *program;
-	__u64 sum = 0;
-
-	bpf_object__for_each_program(program, bpf->obj)
-	{
-		struct bpf_prog_info info = {};
-		__u32 size = sizeof(info);
-
-		if (bpf_program__autoload(program) &&
-		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
-			sum += info.recursion_misses;
-	}
-	if (sum > skipped)
-		skipped = sum;
-}
-
-__u64 kernel_losses(enum event_kind kind)
-{
-	return kind == EV_SKIPPED ? skipped : __atomic_load_n(&bpf->bss->lost[kind], __ATOMIC_RELAXED);
-}
-
-struct disk_totals kernel_totals(int disk)
-{
-	return bpf->bss->totals[disk];
-}
-
-bool running_call(int slot, struct call_event *call)
-{
-	const struct call_event *shared = &bpf->bss->running_calls[slot];
-
-	if (__atomic_load_n(&shared->call, __ATOMIC_ACQUIRE) == CALL_NONE)
-		return false;
-	*call = *shared;
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	return call->call != CALL_NONE && !memcmp(call, shared, sizeof(*call));
-}
-
-/* False if that entry holds no request. Taking it out means that none comes twice when a walk restarts. */
-static bool take_in_flight(int map, __u64 key, struct request_event *request)
-{
-	bool idle = ask(bpf->progs.is_idle, key, 0);
-
-	if (bpf_map_lookup_elem(map, &key, request) || bpf_map_delete_elem(map, &key) || !request->time)
-		return false;
-	if (idle && !request->requeued && !scope->disks[request->disk % MAX_DISKS].bio_based)
-		request->flags |= IOFLAG_END_UNSEEN;
-	return true;
-}
-
-void for_each_in_flight(void (*visit)(struct request_event *))
-{
-	int map = bpf_map__fd(bpf->maps.in_flight);
-	struct request_event request;
-	__u64 key, next;
-	bool more = !bpf_map_get_next_key(map, NULL, &next);
-
-	/* From a key that is gone the kernel starts again, so the next is found before this one is taken. */
-	for (__u32 left = bpf_map__max_entries(bpf->maps.in_flight); more && left; left--) {
-		key = next;
-		more = !bpf_map_get_next_key(map, &key, &next);
-		if (take_in_flight(map, key, &request))
-			visit(&request);
-	}
 }

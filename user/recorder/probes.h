@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Load the programs, attach them to the kernel, and read the memory shared with them. */
+/* Load the programs and attach them to the kernel. */
 #pragma once
 
 #include "events.h"
@@ -7,6 +7,7 @@
 
 struct bpf_program;
 
+extern struct probes_bpf *bpf;
 extern volatile struct scope *scope;
 
 void probes_load(const struct options *options);
@@ -19,21 +20,5 @@ void probe_missing(const char *name);
 void print_missing(FILE *out);
 void print_missing_if(FILE *out, bool (*matters)(const char *name));
 
-/* The device number of a disk, given a descriptor of its folder in /sys/block. */
-__u32 learn_disk(int folder);
-/* With `identify`, also gives the file's id, and announces its name. */
-struct learned learn_file(int fd, bool identify);
-
 /* Whether the kernel took the cheaper build of the programs. */
 bool reads_directly(void);
-/* The programs wake the reader once when a ring is filling, and not again until this is called. */
-void allow_wakeup(void);
-int events_ring_fd(void);
-int outline_ring_fd(void);
-/* Asks the kernel how often it skipped a program. */
-void count_skipped(void);
-__u64 kernel_losses(enum event_kind kind);
-struct disk_totals kernel_totals(int disk);
-/* False if the slot is empty or changing. */
-bool running_call(int slot, struct call_event *call);
-void for_each_in_flight(void (*visit)(struct request_event *));

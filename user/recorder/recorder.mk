@@ -48,7 +48,7 @@ $(RECORDER_OUT)/recorder/%.o: user/recorder/%.c $(RECORDER_HEADERS) $(BPF_HEADER
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(RECORDER_CFLAGS) $(WARNINGS) -Wshadow -fstack-protector-strong \
 		-Ibpf -isystem $(RECORDER_OUT) -c $< -o $@
 
-$(RECORDER_OUT)/recorder/probes.o: $(SKELETONS)
+$(RECORDER_OUT)/recorder/probes.o $(RECORDER_OUT)/recorder/maps.o: $(SKELETONS)
 
 $(RECORDER_OUT)/ckpttrace-recorder: $(RECORDER_OBJECTS)
 	@echo "  LINK  $@"

@@ -12,6 +12,7 @@
 
 #include "disks.h"
 #include "kernel_types.h"
+#include "maps.h"
 #include "probes.h"
 #include "server.h"
 #include "status.h"
