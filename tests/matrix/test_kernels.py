@@ -9,6 +9,7 @@ from tests.matrix.workload import PAGE
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(1500)]
 GUESTS = [machine for machine in MACHINES if machine != HOST]
+PREEMPTS_PROGRAMS = "newest"
 
 
 def on(row, machines=MACHINES):
@@ -16,13 +17,15 @@ def on(row, machines=MACHINES):
     return pytest.mark.parametrize("machine", [pytest.param(m, marks=mark) for m, mark in marks.items()])
 
 
-@on("Every probe attaches, and nothing is lost")
+@on("Every probe attaches, and nothing is lost but what the kernel [skips](#skipped-programs)")
 def test_nothing_is_missing(machine, run, record_property):
-    record_property("tested", run.release)
     quality = run.buffered.report["quality"]
-    assert (quality["missing_probes"], quality["lost_events"], quality["truncated"]) == ([], 0, False)
+    skipped = quality["lost_by_kind"].get("skipped", 0)
+    record_property("tested", run.release + f", {skipped} skipped" * bool(skipped))
+    assert (quality["missing_probes"], quality["lost_events"], quality["truncated"]) == ([], skipped, False)
+    assert skipped <= (quality["events"] / 1000 if machine == PREEMPTS_PROGRAMS else 0)
     assert run.buffered.trace.snapshots[-1].missing == []
-    assert quality["attributed_share"] > 0.98
+    assert skipped or quality["attributed_share"] > 0.98
 
 
 @on("Every request's completion is seen", GUESTS)
