@@ -4,9 +4,9 @@ import json
 import statistics
 from dataclasses import dataclass
 
-from ckpttrace.lab import disks, programs
+from ckpttrace.lab import programs
 from scripts.bench.cost import figures, meters
-from scripts.bench.cost.servers import Plan, server
+from scripts.bench.cost.servers import Plan, server_in_memory
 from scripts.bench.cost.tracers import BPFTRACE, NONE, RECORD, Site, tracing
 
 _SECONDS = 5  # far longer than a ring can hide a tracer that is falling behind
@@ -51,7 +51,7 @@ def _best(site: Site, tracer: str) -> tuple[Run, Run | None]:
 
 
 def flood(plan: Plan) -> None:
-    with disks.loop_disk(plan.scratch, scheduler="none") as disk, server(plan, disk.path) as site:
+    with server_in_memory(plan) as site:
         programs.run([*_FIO, _file(site), "--rw=write", "--bs=1M"])
         turns = [(name, _best(site, name)) for name in [NONE, RECORD, BPFTRACE] * plan.rounds(3)]
     rows = []

@@ -69,6 +69,13 @@ def cpu_ns(pid: int) -> int:
     return time.clock_gettime_ns(~pid << 3 | 2)  # the clock of a whole process, as clock_getcpuclockid has it
 
 
+def machine_s() -> tuple[float, float]:
+    """The CPU seconds that this machine has been busy, and those that its hypervisor has taken from it."""
+    user, nice, system, _, _, irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
+    ticks = os.sysconf("SC_CLK_TCK")
+    return (user + nice + system + irq + softirq) / ticks, steal / ticks
+
+
 def usage(processes: dict[int, str]) -> Usage:
     used = Usage(Counter(), Counter(), Counter())
     for pid, part in processes.items():

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
 from scripts.bench.cost import checkpoint, figures
-from scripts.bench.cost.servers import Plan, server
+from scripts.bench.cost.servers import Plan, server, server_in_memory
 from scripts.bench.cost.throughput import READ_WRITE, SCALE, SELECT_ONLY, pgbench
 from scripts.bench.cost.tracers import RECORD, Site, tracing
 
@@ -56,8 +56,8 @@ def _shares(site: Site, work: Callable[[], object], only: int | None = None) -> 
 
 def profile(plan: Plan) -> None:
     columns = {}
-    count = plan.rounds(6)
-    with server(plan, scale=SCALE) as site:
+    count = plan.rounds(8)
+    with server_in_memory(plan, SCALE) as site:
         for name, load in (("read-write", READ_WRITE), ("select-only", SELECT_ONLY)):
             columns[name] = _shares(site, lambda load=load: [pgbench(site, load) for _ in range(count)])
     with server(plan) as site:
@@ -65,7 +65,7 @@ def profile(plan: Plan) -> None:
 
         def checkpoints() -> None:
             for _ in range(2 * count):
-                checkpoint.dirty(site, checkpoint.FAST.buffers)
+                checkpoint.dirty(site)
                 site.cluster.sql("CHECKPOINT")
 
         columns["checkpointer"] = _shares(site, checkpoints, site.cluster.checkpointer_pid())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ckpttrace.lab import workspace
+from ckpttrace.lab import disks, workspace
 from ckpttrace.lab.cluster import Cluster, Setting
 from scripts.bench.cost.tracers import Site
 
@@ -45,3 +45,13 @@ def server(plan: Plan, folder: Path | None = None, scale: int = 0) -> Iterator[S
             cluster.sql("CREATE EXTENSION pg_prewarm", "SELECT pg_prewarm('pgbench_accounts')")
         cluster.sql("CHECKPOINT")
         yield Site.of(cluster, scratch)
+
+
+@contextlib.contextmanager
+def server_in_memory(plan: Plan, scale: int = 0) -> Iterator[Site]:
+    """On a loop device over memory, where nothing but the CPU sets the pace: the worst case for a tracer."""
+    with (
+        disks.loop_disk(plan.scratch, size_bytes=6 << 30, scheduler="none") as disk,
+        server(plan, disk.path, scale) as site,
+    ):
+        yield site
