@@ -4,12 +4,10 @@ Usage: report_scale.py TRACE [MILLIONS...]
 """
 
 import json
-import os
 import struct
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from ckpttrace.sources.trace import Trace
@@ -18,6 +16,13 @@ from ckpttrace.sources.trace.kinds import Kind
 
 COLUMN = struct.Struct("<16sBBB5xqq")
 REPEATS = 3
+# A child's peak memory starts at its parent's size, so a small process stands between.
+METER = """
+import resource, subprocess, sys, time
+began = time.monotonic()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 # Notes that a longer recording would not repeat. A command's output would read as that of many runs.
 SENT_ONCE = ("relations", "server", "remark", "output")
 
@@ -57,12 +62,12 @@ def repeat(trace: Trace, events: float, path: Path) -> None:
 
 def run(*arguments: str | Path) -> tuple[float, float]:
     """Seconds and peak megabytes."""
-    began = time.monotonic()
-    child = subprocess.Popen([sys.executable, "-m", "ckpttrace", *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
+    command = [sys.executable, "-c", METER, sys.executable, "-m", "ckpttrace", *arguments]
+    done = subprocess.run(command, stdout=subprocess.PIPE)
+    if done.returncode:
         sys.exit("the report failed")
-    return time.monotonic() - began, usage.ru_maxrss / 1024
+    seconds, kilobytes = map(float, done.stdout.split())
+    return seconds, kilobytes / 1024
 
 
 def main() -> None:
