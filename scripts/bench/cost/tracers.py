@@ -131,6 +131,7 @@ def _bpftrace(session: Session) -> Iterator[None]:
     # The same 8 MiB of ring as the recorder, on two CPUs.
     session.start("bpftrace", argv, "ready", BPFTRACE_PERF_RB_PAGES="1024")
     yield
+    time.sleep(0.3)  # so that it has read its last events when the signal comes
     session.stop()
     said = session.said("bpftrace")
     session.events = said.count("\ncall ") + said.count("\ncomplete ")
