@@ -159,7 +159,16 @@ SEC("tp_btf/block_bio_complete")
 int on_bio_complete(__u64 *ctx)
 {
 	struct bio *bio = (struct bio *)ctx[1];
+	__u64 key = (__u64)bio;
+	struct request_event *queued = bpf_map_lookup_elem(&in_flight, &key);
 
+	if (!queued || !queued->time)
+		return 0;
+	/* A bio of another volume has the address of one whose completion was skipped. */
+	if (queued->disk != find_disk(bio_disk_number(bio))) {
+		queued->flags |= IOFLAG_END_UNSEEN;
+		__sync_fetch_and_add(&bios_replaced, 1);
+	}
 	land_issued(bio, bio->bi_status != 0);
 	return 0;
 }

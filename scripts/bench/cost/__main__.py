@@ -31,11 +31,14 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m scripts.bench.cost", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; default all")
-    parser.add_argument("--effort", type=float, default=1, help="multiply the number of rounds by this")
-    parser.add_argument("--folder", type=Path, default=workspace.DEFAULT_PARENT, help="on the disk to use")
+    parser.add_argument("--effort", type=float, default=1, help="multiplies the rounds; default 1")
+    where = "on the disk to use; default %(default)s. The parts over memory use /dev/shm"
+    parser.add_argument("--folder", type=Path, default=workspace.DEFAULT_PARENT, help=where)
     args = parser.parse_args()
     if unknown := [part for part in args.parts if part not in PARTS]:
         parser.error(f"there is no part {unknown[0]}; choose from {', '.join(PARTS)}")
+    if not 0 < args.effort <= 100:
+        parser.error("--effort takes a number above 0, up to 100")
     if not args.folder.is_dir():
         parser.error(f"{args.folder} is not a folder")
     if os.geteuid():
@@ -52,6 +55,8 @@ def main() -> None:
                 print(f"\n{name} took {time.monotonic() - began:.0f} s", file=sys.stderr)
     except Problem as problem:
         sys.exit("\n".join(filter(None, [f"error: {problem}", problem.hint])))
+    except OSError as error:
+        sys.exit(f"error: {error}\ncheck that --folder and {MEMORY} can be written, and have room")
     except KeyboardInterrupt:
         sys.exit("interrupted")
 
