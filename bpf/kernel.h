@@ -124,7 +124,6 @@ struct sched_entity {
 };
 struct task_struct {
 	unsigned int flags;
-	int pid;
 	char comm[16];
 	struct sched_entity se;
 	unsigned long nvcsw;
