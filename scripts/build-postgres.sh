@@ -273,12 +273,12 @@ apply_series() {
 compile() {
     local module
     say "configuring PostgreSQL $version"
-    run env -C "$tree" ./configure "${CONFIGURE[@]}" || die_with_log "configure failed"
+    run "${bare[@]}" env -C "$tree" ./configure "${CONFIGURE[@]}" || die_with_log "configure failed"
     say "compiling with $jobs jobs; this takes a few minutes, once"
-    progress=objects_so_far run make -C "$tree" -j "$jobs" || die_with_log "the build failed"
-    run make -C "$tree" -j "$jobs" install DESTDIR="$work/stage" || die_with_log "make install failed"
+    progress=objects_so_far run "${bare[@]}" make -C "$tree" -j "$jobs" || die_with_log "the build failed"
+    run "${bare[@]}" make -C "$tree" -j "$jobs" install DESTDIR="$work/stage" || die_with_log "make install failed"
     for module in "${CONTRIB[@]}"; do
-        run make -C "$tree/contrib/$module" -j "$jobs" install DESTDIR="$work/stage" ||
+        run "${bare[@]}" make -C "$tree/contrib/$module" -j "$jobs" install DESTDIR="$work/stage" ||
             die_with_log "building $module failed"
     done
 }
@@ -313,7 +313,7 @@ regression_tests() {
         # So little WAL keeps checkpoints running throughout the tests.
         printf '%s\n' "checkpoint_sort = $setting" 'min_wal_size = 32MB' 'max_wal_size = 32MB' \
             'log_checkpoints = on' >"$work/check.conf"
-        if ! run "${as_user[@]}" make -C "$tree" check TEMP_CONFIG="$work/check.conf"; then
+        if ! run "${bare[@]}" "${as_user[@]}" make -C "$tree" check TEMP_CONFIG="$work/check.conf"; then
             "${as_user[@]}" cat "$results/regression.diffs" >>"$log" 2>/dev/null || true
             die_with_log "make check failed with checkpoint_sort = $setting"
         fi
@@ -332,11 +332,10 @@ build() {
     cd "$work"
     : >"$log"
     tree=$work/source
-    # The caller's make and compiler settings are not in the key, so they must not shape the build.
-    unset MAKEFLAGS MAKELEVEL MFLAGS CC CFLAGS CPPFLAGS LDFLAGS LIBS COPT PROFILE DESTDIR
-    # Programs find libpq relative to themselves, so the entry can be moved or copied.
+    # The caller's variables are not in the key, so they must not shape the build: make reads them all.
+    # With LD_RUN_PATH programs find libpq relative to themselves, so the entry can be moved or copied.
     # shellcheck disable=SC2016
-    export LD_RUN_PATH='$ORIGIN/../lib'
+    bare=(env -i "PATH=$PATH" LC_ALL=C "TMPDIR=${TMPDIR:-/tmp}" 'LD_RUN_PATH=$ORIGIN/../lib')
     unpack
     version=$(version_in_configure <"$tree/configure")
     apply_series

@@ -16,9 +16,9 @@ from ckpttrace.lab import postgres_build
 ROOT = Path(__file__).parents[2]
 MAKEFILE = """\
 all:
-\techo $$PPID >> $(BUILDS)
-\twhile test -e $(HOLD); do sleep 0.05; done
-\ttest ! -e broken
+\techo $$PPID >> {0}/builds
+\twhile test -e {0}/hold; do sleep 0.05; done
+\ttest ! -e broken -a -z "$U$(CFLAGS)"
 install:
 \tinstall -D -m 700 src/backend/server $(DESTDIR)/usr/local/pgsql/bin/postgres
 """
@@ -35,7 +35,7 @@ class Kit:
             self.patch: PATCH.format("patched"),
             path / "builds": "",
             self.source / "configure": "#!/bin/sh\nPACKAGE_VERSION='15.99'\ntouch config.status\n",
-            self.source / "Makefile": MAKEFILE,
+            self.source / "Makefile": MAKEFILE.format(path),
             self.source / "src/backend/server": "#!/bin/sh\necho stock\n",
         }
         for module in ("amcheck", "pg_buffercache", "pg_prewarm"):
@@ -48,7 +48,7 @@ class Kit:
         self.script = shutil.copy(ROOT / "scripts/build-postgres.sh", path / "scripts")
 
     def start(self, *arguments):
-        env = {"CKPTTRACE_CACHE": self.cache.parent, "BUILDS": self.path / "builds", "HOLD": self.hold}
+        env = {"CKPTTRACE_CACHE": self.cache.parent}
         return subprocess.Popen(
             [self.script, "--source", self.source, *arguments],
             env=os.environ | env,
@@ -113,6 +113,12 @@ def test_builds_once_for_everyone_and_leaves_the_source_alone(kit):
     assert contents(kit.source) == before
     for path in (kit.cache.parent, kit.cache, bindir.parent, bindir, bindir / "postgres"):
         assert path.stat().st_mode & 0o777 == 0o755
+
+
+def test_the_callers_variables_do_not_reach_make(kit, monkeypatch):
+    monkeypatch.setenv("U", "read by PostgreSQL's makefiles")
+    monkeypatch.setenv("CFLAGS", "-O0")
+    assert says(kit.build()) == "patched"
 
 
 def test_a_changed_patch_or_source_gets_its_own_entry(kit):
