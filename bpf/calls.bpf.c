@@ -115,7 +115,7 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	if (what <= CALL_PWRITEV) {
 		__u32 opened = BPF_CORE_READ(file, f_flags);
 
-		call->flags =
+		call->flags |=
 		        (opened & O_DSYNC ? CALLFLAG_DSYNC : 0) | (opened & O_DIRECT ? CALLFLAG_DIRECT : 0);
 		task->direct_sent = 0;
 	}
@@ -124,7 +124,7 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	call->call = what;
 	call->time = bpf_ktime_get_ns();
 	take_slot(call);
-	if (what >= CALL_FSYNC && task->phase && call->owner == OWNER_DATA)
+	if ((what == CALL_FSYNC || what == CALL_FDATASYNC) && task->phase && call->owner == OWNER_DATA)
 		emit(call, EV_PENDING);
 	return 0;
 }
@@ -132,43 +132,65 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 SEC("tp")
 int enter_write(struct syscall_trace_enter *ctx)
 {
-	return enter(CALL_WRITE, ctx->args[0], 0, ctx->args[2], 0);
+	return PASS_ON(enter(CALL_WRITE, ctx->args[0], 0, ctx->args[2], 0));
 }
 
 SEC("tp")
 int enter_pwrite64(struct syscall_trace_enter *ctx)
 {
-	return enter(CALL_PWRITE, ctx->args[0], ctx->args[3], ctx->args[2], 0);
+	return PASS_ON(enter(CALL_PWRITE, ctx->args[0], ctx->args[3], ctx->args[2], 0));
 }
 
-/* Its length is known only from the result. */
+/* The length of several vectors is known only from the result. */
+SEC("tp")
+int enter_writev(struct syscall_trace_enter *ctx)
+{
+	return PASS_ON(enter(CALL_WRITE, ctx->args[0], 0, 0, 0));
+}
+
+SEC("tp")
+int enter_pwritev2(struct syscall_trace_enter *ctx)
+{
+	__u64 offset = ctx->args[3], vector[2] = {}; /* its start and length */
+	enum call what = CALL_OF_PWRITEV2(ctx->args[2], offset);
+
+	if (what == CALL_PWRITE && has_server_name())
+		bpf_probe_read_user(vector, sizeof(vector), (void *)ctx->args[1]);
+	return PASS_ON(enter(what, ctx->args[0], offset, vector[1], FLAGS_OF_PWRITEV2(ctx->args[5])));
+}
+
 SEC("tp")
 int enter_pwritev(struct syscall_trace_enter *ctx)
 {
-	return enter(CALL_PWRITEV, ctx->args[0], ctx->args[3], 0, 0);
+	return PASS_ON(enter(CALL_PWRITEV, ctx->args[0], ctx->args[3], 0, 0));
+}
+
+/* From 16 the server extends relations with it, so a full disk can show here first. */
+SEC("tp")
+int enter_fallocate(struct syscall_trace_enter *ctx)
+{
+	return PASS_ON(enter(CALL_FALLOCATE, ctx->args[0], ctx->args[2], ctx->args[3], 0));
 }
 
 SEC("tp")
 int enter_sync_file_range(struct syscall_trace_enter *ctx)
 {
-	return enter(CALL_SYNC_FILE_RANGE, ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3] & 7);
+	return PASS_ON(enter(CALL_SYNC_FILE_RANGE, ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3] & 7));
 }
 
 SEC("tp")
 int enter_fsync(struct syscall_trace_enter *ctx)
 {
-	return enter(CALL_FSYNC, ctx->args[0], 0, 0, 0);
+	return PASS_ON(enter(CALL_FSYNC, ctx->args[0], 0, 0, 0));
 }
 
 SEC("tp")
 int enter_fdatasync(struct syscall_trace_enter *ctx)
 {
-	return enter(CALL_FDATASYNC, ctx->args[0], 0, 0, 0);
+	return PASS_ON(enter(CALL_FDATASYNC, ctx->args[0], 0, 0, 0));
 }
 
-/* Attached to the exit of each call above. */
-SEC("tp")
-int exit_call(struct syscall_trace_exit *ctx)
+static __always_inline int leave(long result)
 {
 	struct task_state *task = has_server_name() ? known_task() : NULL;
 	struct call_event *call;
@@ -177,12 +199,19 @@ int exit_call(struct syscall_trace_exit *ctx)
 		return 0;
 	call = &task->call;
 	call->duration = bpf_ktime_get_ns() - call->time;
-	call->result = ctx->ret;
+	call->result = result;
 	if (call->call <= CALL_PWRITEV && call->result >= 0)
 		call->bytes = call->result;
 	emit(call, EV_CALL);
 	close_call(call);
 	return 0;
+}
+
+/* Attached to the exit of each call above. */
+SEC("tp")
+int exit_call(struct syscall_trace_exit *ctx)
+{
+	return PASS_ON(leave(ctx->ret));
 }
 
 /*

@@ -50,7 +50,16 @@ enum call {
 	CALL_SYNC_FILE_RANGE = 4,
 	CALL_FSYNC = 5,
 	CALL_FDATASYNC = 6,
+	CALL_FALLOCATE = 7,
 };
+
+/*
+ * What pwritev2 stands for. musl makes pwrite and pwritev with it, and they must not be told apart from
+ * other C libraries' calls.
+ */
+#define CALL_OF_PWRITEV2(vectors, offset)                                                                    \
+	((__s64)(offset) == -1 ? CALL_WRITE : (vectors) == 1 ? CALL_PWRITE : CALL_PWRITEV)
+#define FLAGS_OF_PWRITEV2(flags) ((flags) & (2 /* RWF_DSYNC */ | 4 /* RWF_SYNC */) ? CALLFLAG_DSYNC : 0)
 
 /* The low three bits are sync_file_range's own flags. */
 enum call_flag {

@@ -70,6 +70,7 @@ struct hlist_head {
 	struct hlist_node *first;
 };
 struct qstr {
+	__u32 hash;
 	const unsigned char *name;
 };
 struct super_block {
@@ -127,6 +128,7 @@ struct task_struct {
 	char comm[16];
 	struct sched_entity se;
 	unsigned long nvcsw;
+	struct task_struct *group_leader;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct files_struct *files;

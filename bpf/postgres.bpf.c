@@ -130,7 +130,7 @@ int on_end(void *ctx)
 SEC("tp")
 int enter_exit_group(void *ctx)
 {
-	return end_checkpoint(false);
+	return PASS_ON(end_checkpoint(false));
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -150,10 +150,17 @@ int on_exit(void *ctx)
 
 /* The rest are attached to the checkpointer's process alone. */
 
-/* With another timeout it is no nap, but a wait for someone's I/O on a buffer or for the next checkpoint. */
+/*
+ * On WaitEventSetWait, since link-time optimisation inlines WaitLatch, and may inline what marks the end.
+ * With another timeout it is no nap, but a wait for someone's I/O on a buffer or for the next checkpoint.
+ */
 SEC("uprobe")
-int BPF_KPROBE(on_latch_wait, void *latch, int events_wanted, long timeout_ms)
+int BPF_KPROBE(on_latch_wait, void *set, long timeout_ms)
 {
+	struct task_state *task = known_task();
+
+	if (task && task->phase == MARK_CLEANUP)
+		end_if_finished();
 	return timeout_ms == NAP_MS ? mark(MARK_NAP, 0, 0) : 0;
 }
 

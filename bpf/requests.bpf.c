@@ -139,7 +139,8 @@ int on_complete(__u64 *ctx)
 		if (rq->nr_phys_segments && rq->deadline)
 			return 0;
 		e.time = rq->start_time_ns; /* it is never issued: it waits for the device's flush */
-	} else if (land_issued(rq, failed)) {
+	} else if (land_issued(rq, failed) || (!left && e.op != OP_FLUSH)) {
+		/* dm-multipath completes every request a second time, with no bytes. */
 		return 0;
 	}
 	e.disk = disk;

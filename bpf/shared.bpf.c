@@ -10,7 +10,7 @@ struct task_map tasks SEC(".maps");
 
 struct known_file {
 	__u64 number, file;
-	__u32 epoch, pad;
+	__u32 epoch, name;
 };
 
 struct {
@@ -110,24 +110,36 @@ static __always_inline volatile struct recent_file *recent_file(__u64 number)
 }
 
 /* The address alone will not do: a freed inode's memory is soon another's. */
-static __always_inline __u64 recent_key(__u64 address, __u64 number, __u32 epoch)
+static __always_inline __u64 recent_key(__u64 address, __u64 number, __u32 epoch, __u32 name)
 {
-	return ((address ^ number) + epoch) * 0x9e3779b97f4a7c15ull;
+	return ((address ^ number) + ((__u64)name << 32 | epoch)) * 0x9e3779b97f4a7c15ull;
 }
 
-__noinline __u64 look_up_file(__u64 address, __u64 number)
+/* A WAL file is made as xlogtemp.PID and renamed each time it is reused, so its name is part of its id. */
+static __always_inline __u64 segment_number(struct inode *inode, __u64 number)
+{
+	struct dentry *name = first_name(inode);
+	__u64 words[4] = {};
+
+	bpf_probe_read_kernel_str(words, sizeof(words), BPF_CORE_READ(name, d_name.name));
+	number = file_number(0, number ^ words[0], 0);
+	number = file_number(0, number ^ words[1], 0);
+	return file_number(0, number ^ words[2], 0);
+}
+
+__noinline __u64 look_up_file(__u64 address, __u64 number, __u32 name_hash)
 {
 	struct inode *inode = (struct inode *)address;
 	struct known_file *known = bpf_map_lookup_elem(&files, &address);
-	struct known_file found = {.number = number, .epoch = scope.epoch};
+	struct known_file found = {.number = number, .epoch = scope.epoch, .name = name_hash};
 	struct dentry *name;
 	int root = -1, depth;
 
 	if (known && known->number != found.number)
 		known = NULL;
-	if (known && known->epoch == found.epoch) {
+	if (known && known->epoch == found.epoch && known->name == found.name) {
 		found.file = known->file;
-		recent_file(number)->check = recent_key(address, number, found.epoch) ^ found.file;
+		recent_file(number)->check = recent_key(address, number, found.epoch, found.name) ^ found.file;
 		recent_file(number)->file = found.file;
 		return found.file;
 	}
@@ -144,9 +156,10 @@ __noinline __u64 look_up_file(__u64 address, __u64 number)
 	/* btrfs subvolumes share a device, and repeat each other's inode numbers and generations. */
 	if (root < 0)
 		found.file = found.number | OWNER_NEIGHBOUR;
+	else if (root == ROOT_WAL)
+		found.file = segment_number(inode, found.number) | OWNER_WAL;
 	else
-		found.file = (found.number ^ root << FILE_OWNER_BITS) |
-		             (root == ROOT_WAL ? OWNER_WAL : OWNER_DATA);
+		found.file = (found.number ^ root << FILE_OWNER_BITS) | OWNER_DATA;
 	if (root < 0 || announce_file(inode, found.file, root, depth))
 		bpf_map_update_elem(&files, &address, &found, BPF_ANY);
 	return found.file;
@@ -158,11 +171,13 @@ __noinline __u64 identify_file(__u64 address)
 	struct inode *inode = (struct inode *)address;
 	__u64 number = file_number(BPF_CORE_READ(inode, i_sb, s_dev), BPF_CORE_READ(inode, i_ino),
 	                           BPF_CORE_READ(inode, i_generation));
+	struct dentry *name = first_name(inode);
+	__u32 name_hash = BPF_CORE_READ(name, d_name.hash);
 	__u64 file = recent_file(number)->file;
 
-	if ((recent_file(number)->check ^ file) == recent_key(address, number, scope.epoch))
+	if ((recent_file(number)->check ^ file) == recent_key(address, number, scope.epoch, name_hash))
 		return file;
-	return look_up_file(address, number);
+	return look_up_file(address, number, name_hash);
 }
 
 __noinline int add_task(__u32 tid)
@@ -175,9 +190,12 @@ __noinline int add_task(__u32 tid)
 static __always_inline enum title current_title(void)
 {
 	struct task_struct *current = current_task();
-	__u64 start[2];
+	struct task_struct *leader = BPF_CORE_READ(current, group_leader);
+	__u64 start[2], name = 0;
 
-	if (!has_server_name())
+	/* The threads that io_uring adds to a process have names of their own, such as iou-wrk-123. */
+	bpf_core_read(&name, sizeof(name), &leader->comm);
+	if (!has_server_name() && !is_server_name(name))
 		return TITLE_NONE;
 	bpf_probe_read_user(start, sizeof(start), (char *)BPF_CORE_READ(current, mm, arg_start));
 	return start[0] == NAME_POSTGRES && (char)start[1] == ':' ? TITLE_SET : TITLE_AWAITED;

@@ -51,6 +51,9 @@ enum title {
 #define NAME_POSTGRES 0x7365726774736f70ull
 #define NAME_POSTMASTER 0x7473616d74736f70ull
 
+/* A classic tracepoint's program ends with this. Were it to return 0, perf would not get the event. */
+#define PASS_ON(result) ((void)(result), 1)
+
 static __always_inline void count_lost(__u8 kind)
 {
 	if (scope.recording && kind < EV_KINDS)
@@ -130,11 +133,14 @@ static __always_inline struct task_state *this_task(void)
 	return announced(known_task());
 }
 
+static __always_inline bool is_server_name(__u64 name)
+{
+	return name == scope.comm || name == NAME_POSTGRES || name == NAME_POSTMASTER;
+}
+
 static __always_inline bool has_server_name(void)
 {
-	__u64 name = current_name();
-
-	return name == scope.comm || name == NAME_POSTGRES || name == NAME_POSTMASTER;
+	return is_server_name(current_name());
 }
 
 /* As this_task, but null outside the cluster. Most tasks on a host leave at the first test. */

@@ -138,14 +138,13 @@ static __always_inline int root_of_record(char *record)
 SEC("tp/jbd2/jbd2_start_commit")
 int on_commit_start(char *record)
 {
-	open_span(root_of_record(record));
-	return 0;
+	return PASS_ON(open_span(root_of_record(record)));
 }
 
 SEC("tp/jbd2/jbd2_end_commit")
 int on_commit_done(char *record)
 {
-	return close_span(SPAN_COMMIT, root_of_record(record), 0);
+	return PASS_ON(close_span(SPAN_COMMIT, root_of_record(record), 0));
 }
 
 /* With a common header of 8 bytes or of 12, the device and its padding end here. */
@@ -167,8 +166,7 @@ static __always_inline bool is_echo(struct task_state *task, int root, __u64 seq
 	return echo;
 }
 
-SEC("tp/xfs/xfs_log_force")
-int on_log_force(char *record)
+static __always_inline int note_log_force(char *record)
 {
 	int root = root_of_record(record);
 	struct span_event e = {.what = SPAN_LOG_FORCE, .root = root};
@@ -185,4 +183,10 @@ int on_log_force(char *record)
 	e.time = bpf_ktime_get_ns();
 	emit(&e, EV_SPAN);
 	return 0;
+}
+
+SEC("tp/xfs/xfs_log_force")
+int on_log_force(char *record)
+{
+	return PASS_ON(note_log_force(record));
 }

@@ -40,6 +40,31 @@ __u32 kernel_tid(int pid)
 	return tid;
 }
 
+static enum call call_of(const struct system_call *found)
+{
+	switch (found->number) {
+	case SYS_write:
+	case SYS_writev:
+		return CALL_WRITE;
+	case SYS_pwrite64:
+		return CALL_PWRITE;
+	case SYS_pwritev:
+		return CALL_PWRITEV;
+	case SYS_pwritev2:
+		return CALL_OF_PWRITEV2(found->arguments[2], found->arguments[3]);
+	case SYS_sync_file_range:
+		return CALL_SYNC_FILE_RANGE;
+	case SYS_fsync:
+		return CALL_FSYNC;
+	case SYS_fdatasync:
+		return CALL_FDATASYNC;
+	case SYS_fallocate:
+		return CALL_FALLOCATE;
+	default:
+		return CALL_NONE;
+	}
+}
+
 /* As the programs on the calls' entries would have. False if it is none that they trace. */
 static bool describe(int pid, const struct system_call *found, struct call_event *call)
 {
@@ -49,13 +74,7 @@ static bool describe(int pid, const struct system_call *found, struct call_event
 	int file, opened;
 
 	*call = (struct call_event){.buffer = -1, .flags = CALLFLAG_BEGAN_EARLIER, .time = now_ns()};
-	call->call = found->number == SYS_write             ? CALL_WRITE
-	             : found->number == SYS_pwrite64        ? CALL_PWRITE
-	             : found->number == SYS_pwritev         ? CALL_PWRITEV
-	             : found->number == SYS_sync_file_range ? CALL_SYNC_FILE_RANGE
-	             : found->number == SYS_fsync           ? CALL_FSYNC
-	             : found->number == SYS_fdatasync       ? CALL_FDATASYNC
-	                                                    : CALL_NONE;
+	call->call = call_of(found);
 	snprintf(name, sizeof(name), "fd/%u", (__u32)arguments[0]);
 	if (!call->call || (file = open_of(pid, name, O_PATH)) < 0)
 		return false;
@@ -66,13 +85,17 @@ static bool describe(int pid, const struct system_call *found, struct call_event
 		call->offset = arguments[1];
 		call->bytes = arguments[2];
 		call->flags |= arguments[3] & 7;
+	} else if (call->call == CALL_FALLOCATE) {
+		call->offset = arguments[2];
+		call->bytes = arguments[3];
 	} else if (call->call <= CALL_PWRITEV) {
 		read_text(info, sizeof(info), "/proc/%d/fdinfo/%u", pid, (__u32)arguments[0]);
 		if (!(flags = strstr(info, "flags:")))
 			return false;
 		opened = strtol(flags + strlen("flags:"), NULL, 8);
 		call->offset = call->call == CALL_WRITE ? (__u64)number_after(info, "pos:") : arguments[3];
-		call->bytes = call->call == CALL_PWRITEV ? 0 : arguments[2];
+		call->bytes = found->number == SYS_write || found->number == SYS_pwrite64 ? arguments[2] : 0;
+		call->flags |= found->number == SYS_pwritev2 ? FLAGS_OF_PWRITEV2(arguments[5]) : 0;
 		call->flags |=
 		        (opened & O_DSYNC ? CALLFLAG_DSYNC : 0) | (opened & O_DIRECT ? CALLFLAG_DIRECT : 0);
 	}

@@ -2,7 +2,9 @@
 #include "probes.h"
 
 #include <bpf/libbpf.h>
+#include <linux/perf_event.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -175,11 +177,15 @@ void probes_load(const struct options *options)
 	scope = &bpf->bss->scope;
 }
 
+/* The program runs even while its event is disabled. Enabled, the event would count each hit for nobody. */
 static struct bpf_link *attach_classic(struct bpf_program *program, const char *path)
 {
 	int event = open_classic_tracepoint(path);
+	struct bpf_link *link = event < 0 ? NULL : bpf_program__attach_perf_event(program, event);
 
-	return event < 0 ? NULL : bpf_program__attach_perf_event(program, event);
+	if (link)
+		ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
+	return link;
 }
 
 static struct bpf_link *attach_tracepoint(struct bpf_program *program)
@@ -210,7 +216,10 @@ void probes_attach_kernel(void)
 	        {bpf->progs.enter_sync_file_range, "sync_file_range"},
 	        {bpf->progs.enter_pwrite64, "pwrite64"},
 	        {bpf->progs.enter_pwritev, "pwritev"},
+	        {bpf->progs.enter_pwritev2, "pwritev2"},
 	        {bpf->progs.enter_write, "write"},
+	        {bpf->progs.enter_writev, "writev"},
+	        {bpf->progs.enter_fallocate, "fallocate"},
 	};
 	struct bpf_program *program;
 

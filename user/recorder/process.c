@@ -40,7 +40,7 @@ bool blocked_in(int pid, struct system_call *call)
 	char text[256];
 
 	return read_text(text, sizeof(text), "/proc/%d/syscall", pid) &&
-	       sscanf(text, "%d %llx %llx %llx %llx", &call->number, to, to + 1, to + 2, to + 3) == 5;
+	       sscanf(text, "%d %llx %llx %llx %llx %llx %llx", &call->number, to, to + 1, to + 2, to + 3, to + 4, to + 5) == 7;
 }
 
 long long switches(int pid)

@@ -12,7 +12,7 @@ __u64 stat_field(int pid, int field);
 
 struct system_call {
 	int number;
-	__u64 arguments[4];
+	__u64 arguments[6];
 };
 /* False unless the process is asleep inside a system call. */
 bool blocked_in(int pid, struct system_call *call);

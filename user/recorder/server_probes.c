@@ -102,7 +102,7 @@ void attach_checkpointer(bool use_usdt)
 	/* From 18 it reports a shutdown checkpoint, then waits for the archiver and senders to finish. */
 	if (server.major >= 18)
 		at_function(CHECKPOINTER_LINKS, "on_end", pid, "SendPostmasterSignal");
-	naps = at_function(CHECKPOINTER_LINKS, "on_latch_wait", pid, "WaitLatch");
+	naps = at_function(CHECKPOINTER_LINKS, "on_latch_wait", pid, "WaitEventSetWait");
 	naps &= at_function(CHECKPOINTER_LINKS, "on_sleep", pid, "pg_usleep");
 	if (!naps && path_exists("/proc/%d", pid))
 		probe_missing("naps");

@@ -17,7 +17,7 @@ _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
     ("writeback_dirty_inode",): ("a neighbour's buffered writes have no name", _NEWER),
     ("writeback_",): ("the flusher's passes are unknown", _NEWER),
     ("balance_dirty_pages",): ("the throttling of writers is unknown", _NEWER),
-    ("naps",): ("the checkpointer's sleeps are unknown", "use a server binary that exports WaitLatch"),
+    ("naps",): ("the checkpointer's naps are unknown", "use a binary that exports WaitEventSetWait"),
     ("disks beyond", "tablespaces beyond"): ("their I/O is not traced", "there is none: the limit is fixed"),
 }
 _OTHER = ("what is measured there is unknown", "--verbose shows what the kernel answered")

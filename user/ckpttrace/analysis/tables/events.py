@@ -50,7 +50,7 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
         "owner": words(rows.owner, Owner.word),
         **source.files(rows.file),
         "file_offset": where(~is_sync(rows), rows.offset),
-        "bytes": where(~is_sync(rows) & (done | (rows.call != Call.PWRITEV)), rows.bytes),
+        "bytes": where(~is_sync(rows) & (done | (rows.bytes > 0)), rows.bytes),
         "result": where(done, rows.result),
         "buffer": where(rows.buffer >= 0, rows.buffer),
     }

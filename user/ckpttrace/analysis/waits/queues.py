@@ -9,6 +9,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from ckpttrace.analysis.traced.calls import is_sync
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.waits.spans import Spans
 from ckpttrace.sources.trace import Table, Trace
@@ -79,7 +80,7 @@ class Scene:
             Party.READS: (data | wal) & (r.op == Op.READ),
             Party.SEGMENTS: during(fills, unsynced),
             Party.WAL: wal,
-            Party.FSYNC: (own & (r.call >= Call.FSYNC)) | during(self.syncing, handed_on),
+            Party.FSYNC: (own & is_sync(r)) | during(self.syncing, handed_on),
             Party.CHECKPOINT: own | during(self.writing, handed_on),
             Party.FLUSHER: data & (r.role >= Role.KWORKER),
             Party.BACKENDS: data,

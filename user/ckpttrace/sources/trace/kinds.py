@@ -77,6 +77,7 @@ class Call(_Words):
     SYNC_FILE_RANGE = 4
     FSYNC = 5
     FDATASYNC = 6
+    FALLOCATE = 7
 
 
 class CallFlag(_Words):
