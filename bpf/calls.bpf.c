@@ -175,7 +175,8 @@ int enter_fallocate(struct syscall_trace_enter *ctx)
 SEC("tp")
 int enter_sync_file_range(struct syscall_trace_enter *ctx)
 {
-	return PASS_ON(enter(CALL_SYNC_FILE_RANGE, ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3] & 7));
+	return PASS_ON(
+	        enter(CALL_SYNC_FILE_RANGE, ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3] & 7));
 }
 
 SEC("tp")

@@ -259,7 +259,7 @@ enum root_index {
 	ROOT_WAL = 1,
 };
 
-/* A directory of the cluster. The recorder holds it open, which keeps the addresses valid. */
+/* A directory of the cluster. The recorder watches it with inotify, which keeps the addresses valid. */
 struct root {
 	__u64 inode, superblock, bdi;
 	__u32 dev;
@@ -272,7 +272,7 @@ struct disk {
 	__u16 takes_copies; /* it lies below a traced device that copies pages */
 };
 
-/* What to trace. The recorder may append roots and disks while the programs run. */
+/* What to trace. The recorder may append disks, and append or replace roots, while the programs run. */
 struct scope {
 	__u32 recording;
 	__u32 epoch; /* files and tasks are announced again when this changes */

@@ -139,7 +139,8 @@ __noinline __u64 look_up_file(__u64 address, __u64 number, __u32 name_hash)
 		known = NULL;
 	if (known && known->epoch == found.epoch && known->name == found.name) {
 		found.file = known->file;
-		recent_file(number)->check = recent_key(address, number, found.epoch, found.name) ^ found.file;
+		recent_file(number)->check =
+		        recent_key(address, number, found.epoch, found.name) ^ found.file;
 		recent_file(number)->file = found.file;
 		return found.file;
 	}

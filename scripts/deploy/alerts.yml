@@ -34,6 +34,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "ckpttrace on {{ $labels.instance }} could not save a trace: its log says why"
+      - alert: CkpttraceSeesNoServer
+        expr: ckpttrace_server_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "ckpttrace on {{ $labels.instance }} has seen no server in its data directory for 5 minutes"
       - alert: CkpttraceDown
         expr: up{job="ckpttrace"} == 0 or time() - ckpttrace_last_block_timestamp_seconds > 60
         for: 5m

@@ -2,6 +2,7 @@
 #include "control.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -38,6 +39,8 @@ static void obey(const char *line)
 		fprintf(notes.file, "%llu %s\n", last, line + 5);
 		if (ftell(notes.file) > BLOCK_BYTES)
 			close_notes();
+	} else if (!strncmp(line, "min-free ", 9)) {
+		writer_keep_free(strtoull(line + 9, NULL, 10));
 	} else if (!strncmp(line, "stop ", 5) && !*reason) {
 		sscanf(line + 5, "%31[a-z-]", reason);
 	}

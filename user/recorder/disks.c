@@ -19,6 +19,7 @@ struct search {
 	struct disk_found *disks;
 	size_t count, room;
 	bool past_copies;
+	struct volumes *volumes; /* or null */
 };
 
 /* The name of the whole disk that a sysfs link leads to, or to a partition of which. */
@@ -92,10 +93,13 @@ static void descend(struct search *search, const char *link, int depth, bool rai
 		snprintf(lower, sizeof(lower), "/sys/block/nvme%uc*n%u", subsystem, space);
 	else
 		snprintf(lower, sizeof(lower), "/sys/block/%s/slaves/*", disk.name);
-	if (disk.bio_based && (!disk.copies || search->past_copies) &&
-	    descend_into_each(search, lower, depth, disk.raid))
-		return;
 	disk.dev = number_of(disk.name);
+	if (disk.bio_based && (!disk.copies || search->past_copies) &&
+	    descend_into_each(search, lower, depth, disk.raid)) {
+		if (search->volumes && search->volumes->count < COUNT(search->volumes->devs))
+			search->volumes->devs[search->volumes->count++] = disk.dev;
+		return;
+	}
 	for (size_t i = 0; i < search->count; i++)
 		if (search->disks[i].dev == disk.dev)
 			return;
@@ -113,24 +117,24 @@ size_t disks_beneath(const struct disk_found *upper, struct disk_found *disks, s
 	return search.count;
 }
 
-size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, char bdi[static 128])
+size_t disks_under(int fd, __u32 dev, struct disk_found *disks, size_t room, struct volumes *volumes)
 {
-	struct search search = {.disks = disks, .room = room};
+	struct search search = {.disks = disks, .room = room, .volumes = volumes};
 	struct btrfs_ioctl_fs_info_args btrfs = {};
 	char path[96], name[DISK_NAME_SIZE], *end = path;
 
-	bdi[0] = 0;
+	*volumes = (struct volumes){};
 	if (dev >> 20) {
 		snprintf(path, sizeof(path), "/sys/dev/block/%u:%u", dev >> 20, dev & 0xfffff);
 		if (whole_disk(path, name))
-			snprintf(bdi, 128, "/sys/block/%s/bdi", name);
+			snprintf(volumes->bdi, sizeof(volumes->bdi), "/sys/block/%s/bdi", name);
 		descend(&search, path, 0, false);
 	} else if (ioctl(fd, BTRFS_IOC_FS_INFO, &btrfs) == 0) {
 		end += sprintf(end, "/sys/fs/btrfs/");
 		for (int i = 0; i < BTRFS_FSID_SIZE; i++)
 			end += sprintf(end, i == 4 || i == 6 || i == 8 || i == 10 ? "-%02x" : "%02x",
 			               btrfs.fsid[i]);
-		snprintf(bdi, 128, "%s/bdi", path);
+		snprintf(volumes->bdi, sizeof(volumes->bdi), "%s/bdi", path);
 		strcpy(end, "/devices/*");
 		descend_into_each(&search, path, 0, false);
 	}

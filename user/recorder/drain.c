@@ -168,7 +168,7 @@ static void *drain(void *unused)
 		if (atomic_exchange(&repeating, false)) {
 			repeat_names();
 			/* Only now, or what is announced at once would count for the interval before. */
-			scope->epoch++;
+			__atomic_add_fetch(&scope->epoch, 1, __ATOMIC_RELEASE);
 		}
 		if (now_ns() - closed >= CLOSE_EVERY) {
 			closed = now_ns();

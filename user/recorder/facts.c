@@ -50,6 +50,8 @@ static void print_variables(FILE *out)
 		fprintf(out, "%s\"%s\":%.10g", comma, variables[i].setting, number);
 		comma = ",";
 	}
+	if (server.block_size)
+		fprintf(out, "%s\"block_size\":%u", comma, server.block_size);
 	putc('}', out);
 }
 

@@ -16,6 +16,7 @@
 #include "maps.h"
 #include "probes.h"
 #include "progress.h"
+#include "quota.h"
 #include "server.h"
 #include "server_probes.h"
 #include "status.h"
@@ -31,7 +32,7 @@
 static struct options options;
 static struct pollfd inputs[2] = {{-1, POLLIN, 0}, {-1, POLLIN, 0}};
 static struct pollfd *const signals = &inputs[0], *const control = &inputs[1];
-static __u64 began;
+static __u64 began, snapshot_at;
 
 static void catch_signals(void)
 {
@@ -78,6 +79,13 @@ static void print_probes(FILE *out)
 	json_flag(out, "direct_reads", reads_directly());
 }
 
+static long long max_wal_bytes(void)
+{
+	int megabytes;
+
+	return read_variable("max_wal_size_mb", &megabytes, sizeof(megabytes)) ? megabytes * (1ll << 20) : -1;
+}
+
 static void send_ready(bool shares_device)
 {
 	struct text line;
@@ -87,6 +95,7 @@ static void send_ready(bool shares_device)
 	fputs(",\"devices\":", out);
 	print_disk_names(out);
 	json_flag(out, "shares_device", shares_device);
+	json_number(out, "max_wal_bytes", max_wal_bytes());
 	json_flag(out, "lingers", options.control);
 	status_send(&line);
 	if (options.status_fd < 0)
@@ -109,7 +118,6 @@ static void refuse_shifted_clock(void)
 static void attach(void)
 {
 	memcpy((void *)&scope->comm, server.comm, sizeof(scope->comm));
-	scope->epoch = 1;
 	server_follow();
 	probes_attach_kernel();
 	attach_phases(!options.no_usdt);
@@ -142,19 +150,31 @@ static void attach(void)
 	drain_start(began);
 }
 
-static void follow_server(void)
+static void take_snapshot(__u64 now)
+{
+	put_snapshot(snapshot_at = now, began);
+	drain_repeat_names();
+}
+
+static void follow_server(__u64 now)
 {
 	enum server_change change = server_follow();
+	bool moved = storage_scan(change & STARTED);
 
-	if (change == NEW_BINARY) {
-		attach_phases(!options.no_usdt);
-		server_follow();
-		/* It ran with no probes until now. */
-		if (has_checkpointed())
-			drain_missed_mark(now_ns() - (clock_ns(CLOCK_BOOTTIME) - server.born_ns));
+	/* A uprobe holds its file open, which would keep that filesystem from being unmounted. */
+	if (!server.up && server.binary.elf && storage_could_be_unmounted(server.binary.fd)) {
+		detach_links(PHASE_LINKS | CHECKPOINTER_LINKS);
+		binary_close(&server.binary);
 	}
-	if (change != SAME_CHECKPOINTER && server.checkpointer)
+	if (change & NEW_BINARY)
+		attach_phases(!options.no_usdt);
+	if (change & NEW_CHECKPOINTER)
 		attach_checkpointer(!options.no_usdt);
+	/* It ran unseen until now. */
+	if ((change & NEW_BINARY || (moved && change & STARTED)) && has_checkpointed())
+		drain_missed_mark(now_ns() - (clock_ns(CLOCK_BOOTTIME) - server.born_ns));
+	if (moved)
+		take_snapshot(now);
 }
 
 static bool wall_clock_moved(void)
@@ -168,14 +188,11 @@ static bool wall_clock_moved(void)
 
 static void each_second(__u64 now)
 {
-	static __u64 snapshot_at;
-	bool stepped = wall_clock_moved();
+	bool stepped = wall_clock_moved(), requoted = quotas_changed();
 	struct sample sample;
 
-	if (storage_scan() || stepped || now - (snapshot_at ?: began) >= SNAPSHOT_EVERY - TICK) {
-		put_snapshot(snapshot_at = now, began);
-		drain_repeat_names();
-	}
+	if (stepped || requoted || now - (snapshot_at ?: began) >= SNAPSHOT_EVERY - TICK)
+		take_snapshot(now);
 	take_sample(&sample, NULL);
 	put_sample(&sample);
 	count_skipped();
@@ -202,6 +219,7 @@ static const char *record(void)
 	__u64 second = began + SECOND;
 
 	wall_clock_moved();
+	quotas_changed();
 	for (;;) {
 		bool signalled = wait_until(tick < end ? tick : end);
 		__u64 now = now_ns();
@@ -219,7 +237,7 @@ static const char *record(void)
 		if (now < tick)
 			continue;
 		tick += (now - tick) / TICK * TICK + TICK;
-		follow_server();
+		follow_server(now);
 		if (now >= second) {
 			second += (now - second) / SECOND * SECOND + SECOND;
 			each_second(now);
@@ -288,7 +306,7 @@ int main(int argc, char **argv)
 	control->fd = options.control ? STDIN_FILENO : -1;
 	server_open(options.postmaster);
 	probes_load(&options);
-	storage_scan();
+	storage_open();
 	output = writer_open(&options);
 	shares_device = storage_mark_output(output);
 	attach();

@@ -2,6 +2,8 @@
 #include "process.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -14,14 +16,21 @@ int open_of(int pid, const char *name, int flags)
 	return open(path, flags | O_CLOEXEC);
 }
 
-bool same_file(int fd, int pid, const char *link)
+struct file_id file_at(const char *path_format, ...)
 {
-	struct stat ours, theirs;
-	char path[64];
+	char path[PATH_MAX];
+	struct stat status;
+	va_list arguments;
 
-	snprintf(path, sizeof(path), "/proc/%d/%s", pid, link);
-	return !fstat(fd, &ours) && !stat(path, &theirs) && ours.st_dev == theirs.st_dev &&
-	       ours.st_ino == theirs.st_ino;
+	va_start(arguments, path_format);
+	vsnprintf(path, sizeof(path), path_format, arguments);
+	va_end(arguments);
+	return stat(path, &status) ? (struct file_id){} : (struct file_id){status.st_dev, status.st_ino};
+}
+
+bool same_file(struct file_id a, struct file_id b)
+{
+	return a.inode && a.dev == b.dev && a.inode == b.inode;
 }
 
 __u64 stat_field(int pid, int field)
@@ -40,7 +49,8 @@ bool blocked_in(int pid, struct system_call *call)
 	char text[256];
 
 	return read_text(text, sizeof(text), "/proc/%d/syscall", pid) &&
-	       sscanf(text, "%d %llx %llx %llx %llx %llx %llx", &call->number, to, to + 1, to + 2, to + 3, to + 4, to + 5) == 7;
+	       sscanf(text, "%d %llx %llx %llx %llx %llx %llx", &call->number, to, to + 1, to + 2, to + 3,
+	              to + 4, to + 5) == 7;
 }
 
 long long switches(int pid)

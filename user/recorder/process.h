@@ -5,8 +5,15 @@
 #include "util.h"
 
 int open_of(int pid, const char *name, int flags);
-/* Whether the process's link, such as "cwd", leads to the descriptor's file. */
-bool same_file(int fd, int pid, const char *link);
+
+/* All zero for a file that is not there. */
+struct file_id {
+	__u64 dev, inode;
+};
+/* Follows links, such as /proc/PID/cwd. */
+PRINTF(1) struct file_id file_at(const char *path_format, ...);
+bool same_file(struct file_id a, struct file_id b);
+
 /* Counted from 1, as proc(5) does. */
 __u64 stat_field(int pid, int field);
 

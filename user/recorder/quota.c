@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "quota.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "server.h"
@@ -48,4 +49,18 @@ void print_quotas(FILE *out)
 		} while (last && sources[i].inherited);
 	}
 	putc(']', out);
+}
+
+bool quotas_changed(void)
+{
+	static char *known;
+	struct text now;
+	bool changed;
+
+	print_quotas(text_open(&now));
+	text_close(&now);
+	changed = known && strcmp(known, now.bytes);
+	free(known);
+	known = now.bytes;
+	return changed;
 }

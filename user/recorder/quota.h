@@ -6,3 +6,5 @@
 
 /* Prints a JSON array with the name and the text of each limit file that is not empty. */
 void print_quotas(FILE *out);
+/* Since the last call. */
+bool quotas_changed(void);

@@ -20,6 +20,9 @@
 struct server server = {.memory = -1};
 static __s64 stats_at, timeout_at;
 static int startup;
+/* Nothing is held open in the data directory, or its filesystem could not be unmounted. */
+static struct file_id directory, parent;
+static bool in_our_namespace; /* the server's path leads to its data directory for us too */
 
 static bool load_binary(int pid)
 {
@@ -40,22 +43,54 @@ static bool load_binary(int pid)
 	return true;
 }
 
-void server_open(int pid)
+/* pg_control has it after a number that checks the floating-point format, in every version. */
+static __u32 read_block_size(int pid)
+{
+	const double format = 1234567.0;
+	int fd = open_of(pid, "cwd/global/pg_control", O_RDONLY | O_NOATIME | O_NONBLOCK | O_NOFOLLOW);
+	char control[512] = "", *at;
+	__u32 size = 0;
+
+	if (fd >= 0 && read(fd, control, sizeof(control)) > 0 &&
+	    (at = memmem(control, sizeof(control) - sizeof(size), &format, sizeof(format))))
+		memcpy(&size, at + sizeof(format), sizeof(size));
+	if (fd >= 0)
+		close(fd);
+	return size >= 1024 && size <= 32768 ? size : 0;
+}
+
+static void read_directory(int pid)
+{
+	int major = read_number("/proc/%d/cwd/PG_VERSION", pid);
+
+	if (major < 0)
+		return;
+	server.major = major;
+	server.block_size = read_block_size(pid);
+	directory = file_at("/proc/%d/cwd", pid);
+	parent = file_at("/proc/%d/cwd/..", pid);
+	in_our_namespace = same_file(directory, file_at("%s", server.path));
+}
+
+static bool read_path(int pid, char path[static PATH_MAX])
 {
 	char link[64];
 
-	server.postmaster = pid;
-	server.directory = open_of(pid, "cwd", O_RDONLY | O_DIRECTORY);
-	if (server.directory < 0 && errno == ENOENT)
-		fail(FIND_PID, "there is no process %d", pid);
-	server.root = open_of(pid, "root", O_PATH | O_DIRECTORY);
 	snprintf(link, sizeof(link), "/proc/%d/cwd", pid);
-	if (server.directory < 0 || server.root < 0 ||
-	    readlink(link, server.path, sizeof(server.path) - 1) < 0)
+	return readlink(link, memset(path, 0, PATH_MAX), PATH_MAX - 1) > 0;
+}
+
+void server_open(int pid)
+{
+	server.postmaster = pid;
+	if (!read_path(pid, server.path)) {
+		if (errno == ENOENT)
+			fail(FIND_PID, "there is no process %d", pid);
 		fail("run it as root, with sudo", "cannot look into process %d: %m", pid);
+	}
 	read_text(server.comm, sizeof(server.comm), "/proc/%d/comm", pid);
-	server.major = read_number("/proc/%d/cwd/PG_VERSION", pid);
-	if (server.major < 0)
+	read_directory(pid);
+	if (!server.major)
 		fail(FIND_PID, "process %d is not a PostgreSQL server", pid);
 	if (!load_binary(pid))
 		fail(FIND_PID
@@ -68,6 +103,23 @@ void server_open(int pid)
 		     "PostgreSQL %d is too old to trace: 13 is the oldest", server.major);
 }
 
+/*
+ * A restore or a remount puts another directory at the same path. Containers share paths, so the path
+ * must also lead to the same place: for us too, or from the same parent.
+ */
+static bool runs_in_data_directory(int pid)
+{
+	char path[PATH_MAX];
+	struct file_id found;
+
+	if (!read_path(pid, path) || strcmp(path, server.path))
+		return false;
+	found = file_at("/proc/%d/cwd", pid);
+	return same_file(found, directory) ||
+	       (in_our_namespace && same_file(found, file_at("%s", server.path))) ||
+	       (found.dev == parent.dev && same_file(file_at("/proc/%d/cwd/..", pid), parent));
+}
+
 /* The name is tested first: looking into every process's directory could hang on a dead NFS mount. */
 static bool is_member(int pid)
 {
@@ -76,7 +128,7 @@ static bool is_member(int pid)
 	return read_text(comm, sizeof(comm), "/proc/%d/comm", pid) &&
 	       (!strncmp(comm, server.comm, sizeof(server.comm)) || !strcmp(comm, "postgres") ||
 	        !strcmp(comm, "postmaster")) &&
-	       same_file(server.directory, pid, "cwd");
+	       runs_in_data_directory(pid);
 }
 
 void for_each_server_process(void (*visit)(int pid, const char *title))
@@ -111,26 +163,17 @@ static bool read_at(__s64 distance, void *to, size_t size)
 	       pread(server.memory, to, size, server.code_start + distance) == (ssize_t)size;
 }
 
-/* A restarted container has a new root. The number stays, since others use it. */
-static void follow_root(int pid)
-{
-	int root = open_of(pid, "root", O_PATH | O_DIRECTORY);
-
-	if (root >= 0) {
-		dup3(root, server.root, O_CLOEXEC);
-		close(root);
-	}
-}
-
 enum server_change server_follow(void)
 {
-	__u64 born_before = server.born_ns;
-	int known = server.checkpointer, witness;
+	static __u64 postmaster_born;
+	__u64 born_before = server.born_ns, born;
+	int known = server.checkpointer, witness, postmaster;
+	enum server_change change = 0;
 	char byte;
 
 	/* The descriptor belongs to one address space, so unlike a pid it cannot come to mean another. */
 	if (read_at(1, &byte, 1))
-		return SAME_CHECKPOINTER;
+		return 0;
 	if (server.memory >= 0)
 		close(server.memory);
 	server.memory = -1;
@@ -138,21 +181,29 @@ enum server_change server_follow(void)
 	for_each_server_process(note_role);
 	/* Up to 14, recovery from a crash runs with no checkpointer, and makes a checkpoint of its own. */
 	witness = server.checkpointer ?: startup;
-	if (!witness)
-		return SAME_CHECKPOINTER;
+	postmaster = witness ? stat_field(witness, 4) : 0;
+	born = postmaster ? stat_field(postmaster, 22) : 0;
+	if (!(server.up = born))
+		return 0;
+	if (postmaster != server.postmaster || born != postmaster_born) {
+		server.postmaster = postmaster;
+		postmaster_born = born;
+		read_directory(postmaster);
+		change |= STARTED;
+	}
 	if (server.checkpointer) {
 		server.memory = open_of(witness, "mem", O_RDONLY);
-		server.postmaster = stat_field(witness, 4);
 		server.born_ns = stat_field(witness, 22) * (SECOND / sysconf(_SC_CLK_TCK));
 		server.code_start = stat_field(witness, 26);
-		follow_root(witness);
 	}
-	if (!same_file(server.binary.fd, witness, "exe") && load_binary(witness))
-		return NEW_BINARY;
+	if (!same_file(file_at("%s", server.binary.path), file_at("/proc/%d/exe", witness)) &&
+	    load_binary(witness))
+		change |= NEW_BINARY;
 	/* A host can forbid even root to read a process's memory, and then this is reached each time. */
-	return !server.checkpointer || (server.checkpointer == known && server.born_ns == born_before)
-	               ? SAME_CHECKPOINTER
-	               : NEW_CHECKPOINTER;
+	if (server.checkpointer &&
+	    (server.checkpointer != known || server.born_ns != born_before || change & NEW_BINARY))
+		change |= NEW_CHECKPOINTER;
+	return change;
 }
 
 bool read_variable(const char *name, void *to, size_t size)

@@ -9,10 +9,11 @@
 
 struct server {
 	int postmaster;
-	int directory, root; /* descriptors of its data directory and of its own "/" */
-	char path[PATH_MAX];
+	bool up;             /* its checkpointer or its startup process is running */
+	char path[PATH_MAX]; /* of the data directory, under the server's own "/" */
 	char comm[16];
 	int major;
+	__u32 block_size; /* 0 if unknown */
 	struct binary binary;
 	int checkpointer; /* 0 while there is none */
 	int memory;
@@ -26,11 +27,11 @@ extern struct server server;
 void server_open(int postmaster);
 
 enum server_change {
-	SAME_CHECKPOINTER,
-	NEW_CHECKPOINTER,
-	NEW_BINARY
+	STARTED = 1, /* since the last look */
+	NEW_CHECKPOINTER = 2,
+	NEW_BINARY = 4,
 };
-/* Looks for the checkpointer if the known one has gone. */
+/* Looks for the checkpointer if the known one has gone. Returns what has changed. */
 enum server_change server_follow(void);
 void for_each_server_process(void (*visit)(int pid, const char *title));
 

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
+#include <sys/inotify.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -14,18 +15,24 @@
 #include "kernel_types.h"
 #include "maps.h"
 #include "probes.h"
+#include "process.h"
 #include "server.h"
 #include "status.h"
 
 struct directory {
 	char path[32]; /* under the data directory */
-	char bdi[128];
+	struct volumes volumes;
 	const char *filesystem;
+	__u32 dev;
+	int watch;
 	__u64 disks; /* a bit for each */
 };
 
 static struct directory directories[MAX_ROOTS];
 static struct disk_found disks[MAX_DISKS];
+/* A watch keeps a directory's inode in memory as a descriptor would, but lets its filesystem be unmounted. */
+static int watches;
+static const struct root gone = {.inode = ~0ull, .superblock = ~0ull, .bdi = ~0ull, .dev = ~0u};
 
 static const char *filesystem_of(int fd)
 {
@@ -50,11 +57,18 @@ static int open_as_server(const char *path)
 {
 	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
 	struct open_how how = {.flags = flags, .resolve = RESOLVE_IN_ROOT};
-	char target[PATH_MAX] = "";
+	char name[64], link[96], target[PATH_MAX] = "";
+	int root, fd;
 
-	if (readlinkat(server.directory, path, target, sizeof(target) - 1) > 0 && target[0] == '/')
-		return syscall(SYS_openat2, server.root, target, &how, sizeof(how));
-	return openat(server.directory, path, flags);
+	snprintf(name, sizeof(name), "cwd/%s", path);
+	snprintf(link, sizeof(link), "/proc/%d/%s", server.postmaster, name);
+	if (!*path || readlink(link, target, sizeof(target) - 1) <= 0 || target[0] != '/')
+		return open(link, flags);
+	if ((root = open_of(server.postmaster, "root", O_PATH | O_DIRECTORY)) < 0)
+		return -1;
+	fd = syscall(SYS_openat2, root, target, &how, sizeof(how));
+	close(root);
+	return fd;
 }
 
 static __u32 disk_index(__u32 dev)
@@ -70,7 +84,7 @@ static __u32 disk_index(__u32 dev)
 static void add_disks(struct directory *directory, struct root *root, int fd)
 {
 	struct disk_found found[MAX_DISKS];
-	size_t count = disks_under(fd, root->dev, found, COUNT(found), directory->bdi);
+	size_t count = disks_under(fd, root->dev, found, COUNT(found), &directory->volumes);
 
 	for (size_t i = 0; i < count; i++) {
 		__u32 index = disk_index(found[i].dev);
@@ -105,82 +119,143 @@ static void mark_takers_of_copies(void)
 	}
 }
 
-/* The descriptor stays open, so that the kernel's addresses keep their meaning. */
-static bool add_root(const char *path, bool only_if_mounted)
+static int watch(int fd)
 {
-	__u32 index = scope->root_count;
-	int fd = open_as_server(*path ? path : ".");
-	struct root root;
-	bool wanted;
+	char link[32];
+	int added;
 
-	if (fd < 0)
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	added = inotify_add_watch(watches, link, IN_DELETE_SELF);
+	if (added < 0)
+		fail("raise fs.inotify.max_user_watches", "cannot watch a directory of the cluster: %m");
+	return added;
+}
+
+/* The kernel ends the watch of a directory that is deleted or unmounted, and then reuses its addresses. */
+static void forget_roots_that_went(void)
+{
+	struct inotify_event event;
+
+	while (read(watches, &event, sizeof(event)) > 0)
+		for (__u32 i = 0; i < scope->root_count; i++)
+			if (directories[i].watch == event.wd)
+				scope->roots[i] = gone;
+}
+
+/* A path keeps its index, by which the trace's files and spans name it. */
+static bool set_root(const char *path, int fd, bool only_if_mounted)
+{
+	struct root root = learn_file(fd, false).root;
+	__u32 index = scope->root_count;
+	struct directory *directory;
+
+	for (__u32 i = 0; i < scope->root_count; i++)
+		if (!strcmp(directories[i].path, path))
+			index = i;
+	if (index < scope->root_count && scope->roots[index].inode == root.inode)
 		return false;
-	root = learn_file(fd, false).root;
-	wanted = !only_if_mounted || root.superblock != scope->roots[ROOT_DATA].superblock;
-	for (__u32 i = 0; i < index; i++)
-		wanted &= scope->roots[i].inode != root.inode;
-	if (wanted && index == MAX_ROOTS)
+	if (index == scope->root_count && only_if_mounted &&
+	    root.superblock == scope->roots[ROOT_DATA].superblock)
+		return false;
+	if (index == MAX_ROOTS) {
 		probe_missing("tablespaces beyond the 62nd");
-	if (!wanted || index == MAX_ROOTS) {
-		close(fd);
 		return false;
 	}
-	snprintf(directories[index].path, sizeof(directories[index].path), "%s", path);
-	directories[index].filesystem = filesystem_of(fd);
-	add_disks(&directories[index], &root, fd);
+	/* A directory that was moved keeps its old watch too, which only keeps an inode in memory. */
+	directory = &directories[index];
+	*directory = (struct directory){.filesystem = filesystem_of(fd), .dev = root.dev, .watch = watch(fd)};
+	snprintf(directory->path, sizeof(directory->path), "%s", path);
+	add_disks(directory, &root, fd);
 	mark_takers_of_copies();
 	scope->roots[index] = root;
-	__atomic_store_n(&scope->root_count, index + 1, __ATOMIC_RELEASE);
+	if (index == scope->root_count)
+		__atomic_store_n(&scope->root_count, index + 1, __ATOMIC_RELEASE);
+	/* Tasks and files are sorted anew. */
+	__atomic_add_fetch(&scope->epoch, 1, __ATOMIC_RELEASE);
 	return true;
 }
 
-static bool add_tablespaces(void)
+static bool find_root(const char *path, bool only_if_mounted)
+{
+	int fd = open_as_server(path);
+	bool changed = fd >= 0 && set_root(path, fd, only_if_mounted);
+
+	if (fd >= 0)
+		close(fd);
+	return changed;
+}
+
+static bool find_tablespaces(bool anew)
 {
 	static struct timespec scanned;
 	struct dirent *entry;
 	struct stat status;
-	bool added = false;
+	bool changed = false;
+	char path[64];
 	DIR *links;
 
-	/* Listing the folder each time would update its access time, a write to the disk being measured. */
-	if (fstatat(server.directory, "pg_tblspc", &status, 0) ||
-	    !memcmp(&status.st_mtim, &scanned, sizeof(scanned)))
+	snprintf(path, sizeof(path), "/proc/%d/cwd/pg_tblspc", server.postmaster);
+	if (stat(path, &status) || (!anew && !memcmp(&status.st_mtim, &scanned, sizeof(scanned))))
 		return false;
 	if (time(NULL) != status.st_mtim.tv_sec) /* another change could follow within the same tick */
 		scanned = status.st_mtim;
-	links = fdopendir(
-	        openat(server.directory, "pg_tblspc", O_RDONLY | O_DIRECTORY | O_NOATIME | O_CLOEXEC));
+	/* A new access time would be a write to the disk being measured. */
+	links = fdopendir(open(path, O_RDONLY | O_DIRECTORY | O_NOATIME | O_CLOEXEC));
 	while (links && (entry = readdir(links))) {
 		size_t digits = strspn(entry->d_name, "0123456789");
-		char path[32];
 
 		if (!digits || digits > 10 || entry->d_name[digits])
 			continue;
 		snprintf(path, sizeof(path), "pg_tblspc/%.10s", entry->d_name);
-		added |= add_root(path, false);
+		changed |= find_root(path, false);
 	}
 	if (links)
 		closedir(links);
-	return added;
+	return changed;
 }
 
-bool storage_scan(void)
+void storage_open(void)
 {
-	bool first = !scope->root_count;
-
-	if (first && (!add_root("", false) || !add_root("pg_wal", false)))
+	watches = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+	if (watches < 0)
+		fail("raise fs.inotify.max_user_instances", "cannot watch the cluster's directories: %m");
+	if (!find_root("", false) || !find_root("pg_wal", false))
 		fail("check that it is a whole data directory", "cannot open pg_wal in %s: %m", server.path);
-	if (first)
-		add_root("base", true);
-	return add_tablespaces() || first;
+	find_root("base", true);
+	find_tablespaces(true);
+}
+
+bool storage_scan(bool started)
+{
+	bool changed = false;
+
+	forget_roots_that_went();
+	if (started) {
+		changed |= find_root("", false);
+		changed |= find_root("pg_wal", false);
+		changed |= find_root("base", true);
+	}
+	return (server.up && find_tablespaces(started)) || changed;
+}
+
+bool storage_could_be_unmounted(int fd)
+{
+	__u32 dev = learn_file(fd, false).root.dev;
+	int top = open("/", O_PATH | O_CLOEXEC);
+	bool ours = learn_file(top, false).root.dev == dev, theirs = false;
+
+	close(top);
+	for (__u32 i = 0; i < scope->root_count; i++)
+		theirs |= directories[i].dev == dev;
+	return theirs && !ours;
 }
 
 bool storage_mark_output(int fd)
 {
 	struct root own = learn_file(fd, false).root;
 	struct disk_found found[MAX_DISKS];
-	char bdi[128];
-	size_t count = disks_under(fd, own.dev, found, COUNT(found), bdi);
+	struct volumes volumes;
+	size_t count = disks_under(fd, own.dev, found, COUNT(found), &volumes);
 	bool shared = false;
 
 	scope->own_inode = own.inode;
@@ -217,7 +292,7 @@ static void print_root(FILE *out, __u32 index)
 {
 	static const char *const limits[] = {"max_bytes", "max_ratio", "strict_limit"};
 	const struct directory *directory = &directories[index];
-	const char *comma = "";
+	const char *comma = "", *bdi = directory->volumes.bdi;
 
 	fputs("{\"disks\":[", out);
 	for (int i = 0; i < MAX_DISKS; i++) {
@@ -226,14 +301,16 @@ static void print_root(FILE *out, __u32 index)
 			comma = ",";
 		}
 	}
+	fputs("],\"volumes\":[", out);
+	for (size_t i = 0; i < directory->volumes.count; i++)
+		fprintf(out, "%s%u", i ? "," : "", directory->volumes.devs[i]);
 	putc(']', out);
 	json_text(out, "path", directory->path);
 	json_text(out, "filesystem", directory->filesystem);
 	json_flag(out, "whole_folios", writes_whole_folios(directory->filesystem));
-	json_number(out, "dev", scope->roots[index].dev);
+	json_number(out, "dev", directory->dev);
 	for (size_t i = 0; i < COUNT(limits); i++)
-		json_number(out, limits[i],
-		            *directory->bdi ? read_number("%s/%s", directory->bdi, limits[i]) : -1);
+		json_number(out, limits[i], *bdi ? read_number("%s/%s", bdi, limits[i]) : -1);
 	putc('}', out);
 }
 

@@ -4,8 +4,12 @@
 
 #include "util.h"
 
-/* Finds them at first, and new tablespaces later. True if it found any. */
-bool storage_scan(void);
+/* Finds them, or fails. */
+void storage_open(void);
+/* Finds new tablespaces, and everything again if the server has `started`. True if anything is new. */
+bool storage_scan(bool started);
+/* Whether this file is on a filesystem of the cluster other than "/". */
+bool storage_could_be_unmounted(int fd);
 /* Labels the trace's own I/O. True if it goes to a traced disk. */
 bool storage_mark_output(int fd);
 /* False for a probe of a filesystem that the cluster is known not to use. */

@@ -46,9 +46,9 @@ static bool finishing;
 static pthread_t thread;
 static int fd = STDOUT_FILENO, write_error;
 static bool is_file, cut;
-static __u64 max_size, min_free;
+static __u64 max_size;
 static ZSTD_CCtx *compressor;
-static _Atomic __u64 written;
+static _Atomic __u64 written, min_free;
 static const char *_Atomic stop_reason;
 
 int writer_open(const struct options *options)
@@ -198,6 +198,11 @@ void line_put(enum block_kind kind, struct text *line, __u64 time)
 	putc('\n', line->file);
 	text_close(line);
 	writer_put(kind, line->bytes, line->size, 1, time, time);
+}
+
+void writer_keep_free(__u64 bytes)
+{
+	min_free = bytes;
 }
 
 __u64 writer_bytes(void)

@@ -15,6 +15,8 @@ bool writer_put(enum block_kind kind, void *content, size_t size, __u32 count, _
 FILE *line_begin(struct text *line, __u64 time);
 void line_put(enum block_kind kind, struct text *line, __u64 time);
 
+/* Replaces --min-free. */
+void writer_keep_free(__u64 bytes);
 __u64 writer_bytes(void);
 /* Why the recording has to stop, or null. */
 const char *writer_stop_reason(void);

@@ -34,10 +34,12 @@ class Cluster:
     postmaster: Process
     directory: str
     identity: Identity
+    parent: Identity
     port: int | None
     socket_directory: str
     status: str
     contained: bool
+    visible: bool  # `directory` leads to it for this process too
 
 
 def parse_pid_file(text: str) -> PidFile | None:
@@ -71,10 +73,13 @@ def cluster_at(pid: int) -> Cluster | None:
     if candidate is None or file is None or file.pid != candidate.inner_pid:
         return None
     try:
+        directory, identity = os.readlink(f"/proc/{pid}/cwd"), _identity(f"/proc/{pid}/cwd")
         return Cluster(
             postmaster=candidate,
-            directory=os.readlink(f"/proc/{pid}/cwd"),
-            identity=_identity(f"/proc/{pid}/cwd"),
+            directory=directory,
+            identity=identity,
+            visible=os.path.isdir(directory) and _identity(directory) == identity,
+            parent=_identity(f"/proc/{pid}/cwd/.."),
             port=file.port,
             socket_directory=file.socket_directory,
             status=file.status,
@@ -95,8 +100,17 @@ def running_clusters() -> list[Cluster]:
 def current(known: Cluster) -> Cluster | None:
     """The cluster that runs in `known`'s data directory now: a restart changes the postmaster."""
     same = cluster_at(known.postmaster.pid)
-    candidates = [same] if same and same.identity == known.identity else running_clusters()
-    return next((one for one in candidates if one.identity == known.identity), None)
+    candidates = [same] if same and _succeeds(same, known) else running_clusters()
+    return next((one for one in candidates if _succeeds(one, known)), None)
+
+
+def _succeeds(one: Cluster, known: Cluster) -> bool:
+    """The recorder's rule. A restore puts another directory at the same path, and containers share paths."""
+    return one.directory == known.directory and (
+        one.identity == known.identity
+        or (one.visible and known.visible)
+        or (one.parent == known.parent and one.identity[0] == known.parent[0])
+    )
 
 
 def find_cluster(directory: str | None = None, pid: int | None = None) -> Cluster:

@@ -14,6 +14,7 @@ class Attached:
     devices: tuple[str, ...] = ()
     shares_device: bool = False
     lingers: bool = False
+    max_wal_bytes: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """The trace file: the caller's own, never reached through a symlink, and costing no earlier trace."""
 
 import errno
+import fcntl
 import itertools
 import os
 import stat
@@ -26,6 +27,9 @@ class Stream:
 
     def commit(self) -> str | None:
         return None
+
+    def whereabouts(self) -> str | None:
+        return self.name
 
     def close(self) -> None:
         pass
@@ -55,6 +59,8 @@ class TraceFile:
             raise
         with suppress(OSError):  # undoes the umask, on filesystems that have modes
             os.fchmod(self.fd, 0o600)
+        with suppress(OSError):  # tells a second `record` that the file is in use
+            fcntl.flock(self.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
     def commit(self) -> str | None:
         """Give the file its name. Returns where an earlier file of that name went, if it was kept."""
@@ -67,6 +73,14 @@ class TraceFile:
             raise self._problem(error) from None
         self._draft = None
         return backup and os.path.join(self._folder, backup)
+
+    def whereabouts(self) -> str | None:
+        """The file's name now, which differs if someone has moved it. None if it has been deleted."""
+        ours = os.fstat(self.fd)
+        with suppress(OSError):
+            if os.path.samestat(ours, os.lstat(self.name)):
+                return self.name
+        return os.readlink(f"/proc/self/fd/{self.fd}") if ours.st_nlink else None
 
     def close(self) -> None:
         """Close the file, and remove it if it was never committed."""
@@ -93,7 +107,20 @@ class TraceFile:
             raise Problem(
                 f"{self.name} is not a regular file", f"to write to a pipe or device, use: -o - > {self.name}"
             )
+        if self._in_use():
+            raise Problem(
+                f"another ckpttrace record is writing {self.name}", "choose another name with -o FILE"
+            )
         return found.st_size
+
+    def _in_use(self) -> bool:
+        try:
+            file = os.open(self._leaf, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=self._directory)
+            with open(file, "rb"):
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return isinstance(error, BlockingIOError)
+        return False
 
     def _back_up(self) -> str:
         for number in itertools.count(1):

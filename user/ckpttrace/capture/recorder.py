@@ -92,6 +92,10 @@ class Recorder:
         """End the tracing, after the notes given so far."""
         self._lines.put(f"stop {reason}\n".encode())
 
+    def keep_free(self, count: int) -> None:
+        """Replace its --min-free."""
+        self._lines.put(f"min-free {count}\n".encode())
+
     def release(self) -> None:
         """Say that no more notes will come."""
         self._lines.put(None)

@@ -1,5 +1,6 @@
 """One run of `record`: when it starts, what ends it, and what the user is told."""
 
+import os
 import shlex
 import time
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from ckpttrace.capture.command import Command
 from ckpttrace.capture.console import Console, clock
 from ckpttrace.capture.output import Stream, TraceFile
 from ckpttrace.capture.recorder import RecorderOptions, describe_exit
+from ckpttrace.capture.room import free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.capture.session import Session
 from ckpttrace.capture.signals import signals_to
 from ckpttrace.capture.sql.link import SqlOptions
@@ -26,6 +28,7 @@ _LIMITS = {
     "max-size": "the trace reached its size limit; raise it with --max-size",
     "low-space": "the trace's filesystem is nearly full; write elsewhere with -o FILE",
 }
+_DELETED = "deleted"
 _FORCE_HINT = "give --dsn with a superuser or a member of pg_checkpoint, or leave out --force-checkpoint"
 
 
@@ -94,12 +97,14 @@ class _Run:
             while not self.ended:
                 if self.force_at is not None and time.monotonic() >= self.force_at:
                     self.force()
+                if not self.output.whereabouts():
+                    self.session.stop(_DELETED)
                 # Each wake-up costs the server's CPUs, and only these two go by the clock.
                 timed = self.force_at is not None or self.session.stopping
                 self.handle(self.session.next_event(0.1 if timed else 1))
             self.sum_up(self.ended)
             # A limit or a fault of the recording is no reason to break the user's work.
-            if self.command and (self.ended.problem or self.ended.status.reason in _LIMITS):
+            if self.command and (self.ended.problem or self.ended.status.reason in (*_LIMITS, _DELETED)):
                 self.console.say(f"waiting for {self.command.program} to end; Ctrl-C ends it")
                 while self.command and self.signalled_at is None:
                     self.handle(self.session.next_event(0.1))
@@ -112,6 +117,7 @@ class _Run:
 
     def start(self) -> None:
         attached, held = self.await_start()
+        self.claim_room(attached)
         if self.plan.command:
             # Started before the file takes its name: a mistyped command is a failed start too.
             stdout = 2 if isinstance(self.output, Stream) else 1
@@ -154,6 +160,22 @@ class _Run:
         if not sql and deadline:
             held.append(ev.Remark("SQL is slow to answer; the recording goes on meanwhile."))
         return attached, held
+
+    def claim_room(self, attached: ev.Attached) -> None:
+        """Refuse a filesystem on which the recording would stop at once."""
+        file, keep = self.output.fd, self.plan.recorder.min_free
+        if not os.path.isfile(file) or not os.fstatvfs(file).f_blocks:
+            return
+        why = "--min-free keeps"
+        if keep is None:
+            keep = to_keep_free(file, self.cluster, attached.max_wal_bytes)
+            why = "the cluster's WAL may need" if shares_filesystem(file, self.cluster) else why
+            self.session.recorder.keep_free(keep)
+        if (free := free_bytes(file)) < keep:
+            raise Problem(
+                f"the filesystem of {self.output.name} has {size(free)} free, and {why} {size(keep)}",
+                "write elsewhere with -o FILE, make room, or give a lower --min-free",
+            )
 
     def announce(self, attached: ev.Attached) -> None:
         backup = self.output.commit()
@@ -233,13 +255,17 @@ class _Run:
             say(f"warning: the recorder fell behind and missed {plural(dropped, 'note')} of names or samples")
         if self.force_at is not None:
             say("warning: the recording ended before the checkpoint was to be forced")
+        name = self.output.whereabouts()
+        if name is None:
+            gone = f"{self.output.name} was deleted while it was being written, so there is no trace"
+            self.failure = Problem(gone, "record again")
+            return
         if ended.problem:
-            say(f"the trace in {self.output.name} is cut short, and opens up to its last whole block")
+            say(f"the trace in {name} is cut short, and opens up to its last whole block")
             return
         say(
-            f"wrote {self.output.name}: {plural(status.checkpoints, 'whole checkpoint')} in "
+            f"wrote {name}: {plural(status.checkpoints, 'whole checkpoint')} in "
             f"{clock(status.seconds)}, {plural(status.events, 'event')}, {size(status.bytes)}"
         )
         if isinstance(self.output, TraceFile):
-            name = self.output.name
             say("next: ckpttrace report" + ("" if name == DEFAULT_OUTPUT else f" {shlex.quote(name)}"))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from ckpttrace.capture.accounts import caller
 from ckpttrace.capture.output import Stream, TraceFile
 from ckpttrace.capture.recording import DEFAULT_OUTPUT, Plan, record
+from ckpttrace.capture.room import MIN_FREE_DEFAULT
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
@@ -30,7 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-d", "--duration", type=seconds, metavar="SECONDS", help="after this long: 90, 10m, 1h")
     add("--checkpoints", type=positive, metavar="N", help="after N checkpoints seen from start to end")
     add("--max-size", type=byte_size, metavar="SIZE", help="at this trace size (default 1G; 0: no limit)")
-    add("--min-free", type=byte_size, metavar="SIZE", help="when the disk has less free (default 256M)")
+    add(
+        "--min-free",
+        type=byte_size,
+        metavar="SIZE",
+        help=f"when the disk has less free (default {MIN_FREE_DEFAULT})",
+    )
     add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="when it ends; runs as sudo's caller")
 
     add = parser.add_argument_group("forcing a checkpoint").add_argument

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from ckpttrace.capture.accounts import caller
+from ckpttrace.capture.room import MIN_FREE_DEFAULT
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
@@ -63,7 +64,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     _option(group, "--keep", positive, "50", "remove the oldest beyond this many")
     _option(group, "--max-size", byte_size, "1G", "or beyond this much in all; 0: no limit")
-    _option(group, "--min-free", byte_size, "256M", "save nothing that would leave less free")
+    text = f"save nothing that would leave less free on the disk (default {MIN_FREE_DEFAULT})"
+    group.add_argument("--min-free", type=byte_size, metavar="SIZE", help=text)
 
     add = parser.add_argument_group("Prometheus metrics").add_mutually_exclusive_group().add_argument
     add(

@@ -14,10 +14,12 @@ from ckpttrace.model.doctor import Check
 _PATIENCE_S = 30
 _WITHOUT = "Relations would be shown by path, and settings and waits would be unknown."
 _SAY_HOW = "say how to connect to this cluster with --dsn or PG* variables, and allow it in pg_hba.conf"
+_FREE_SLOTS = "free three connections besides the reserved ones, or raise max_connections"
 # Refusals that no other way of connecting would get past.
 _REMEDIES = {
     "timeout expired": "see whether the server hangs, and try again",
-    "too many clients": "free two connections, or raise max_connections",
+    "too many clients": _FREE_SLOTS,
+    "connection slots": _FREE_SLOTS,
     "shutting down": "try again when the server is up",
     "the database system is": "try again when the server is up; a standby needs hot_standby = on",
 }

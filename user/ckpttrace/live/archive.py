@@ -12,7 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ckpttrace.capture.accounts import Account, file_access_of
+from ckpttrace.capture.cluster import Cluster
 from ckpttrace.capture.output import NEW_FILE
+from ckpttrace.capture.room import LEAST_FREE, free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.errors import Problem
 from ckpttrace.units import listing, size
 
@@ -26,7 +28,7 @@ class Limits:
 
     keep: int
     max_size: int
-    min_free: int
+    min_free: int | None  # None for the default, which depends on the cluster
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +45,7 @@ class Archive:
 
     def __init__(self, path: str, user: Account, limits: Limits) -> None:
         self.path, self._user, self._limits = path, user, limits
+        self._min_free = LEAST_FREE if limits.min_free is None else limits.min_free
         self._directory = -1
         try:
             with file_access_of(user):
@@ -66,15 +69,20 @@ class Archive:
         if self._directory >= 0:
             os.close(self._directory)
 
+    def spare(self, cluster: Cluster, max_wal_bytes: int | None) -> bool:
+        """Leave `cluster` room from now on. True if the folder is on one of its filesystems."""
+        if self._limits.min_free is None:
+            self._min_free = to_keep_free(self._directory, cluster, max_wal_bytes)
+        return shares_filesystem(self._directory, cluster)
+
     def shortage(self, wanted: int = 0) -> str | None:
         """Why the disk has no room for `wanted` more bytes, if it has not."""
-        disk = os.fstatvfs(self._directory)
-        free = disk.f_bavail * disk.f_frsize
-        if free - wanted >= self._limits.min_free:
+        free = free_bytes(self._directory)
+        if free - wanted >= self._min_free:
             return None
         facts = [f"the disk has {size(free)} free"]
         facts += [f"the trace needs {size(wanted)}"] * bool(wanted)
-        facts += [f"--min-free keeps {size(self._limits.min_free)}"] * bool(self._limits.min_free)
+        facts += [f"--min-free keeps {size(self._min_free)}"] * bool(self._min_free)
         return listing(facts)
 
     def save(self, trigger: str, when_s: float, parts: Iterable[list[bytes]]) -> Saved:

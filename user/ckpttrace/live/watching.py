@@ -3,8 +3,10 @@
 import os
 import signal
 import time
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 from ckpttrace.capture import events as ev
 from ckpttrace.capture.cluster import Cluster
@@ -21,7 +23,7 @@ from ckpttrace.model.live import Thresholds, Trigger
 from ckpttrace.sources.trace.blocks import Block
 from ckpttrace.units import duration, listing, plural
 
-_LOSS_WARNING_EVERY_S = 600
+_LOSS_WARNING_EVERY_S = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +56,7 @@ def watch(cluster: Cluster, archive: Archive, plan: WatchPlan) -> None:
         closing(Analyst(job, receive, lambda problem: events.put(ev.Failed(problem)))) as analyst,
     ):
         with Feed(cluster, plan.recorder, plan.sql, events, take) as feed:
-            greeting = _greeting(cluster, archive, plan, analyst.port)
+            greeting = partial(_greeting, cluster, archive, plan, analyst.port)
             problem = _Loop(feed, flight, analyst, console, greeting).run()
         if not flight.close():
             problem = problem or Problem(f"the disk under {archive.path} did not take the last trace in time")
@@ -65,7 +67,10 @@ def watch(cluster: Cluster, archive: Archive, plan: WatchPlan) -> None:
         raise problem
 
 
-def _greeting(cluster: Cluster, archive: Archive, plan: WatchPlan, port: int | None) -> list[str]:
+def _greeting(
+    cluster: Cluster, archive: Archive, plan: WatchPlan, port: int | None, attached: ev.Attached
+) -> list[str]:
+    shared = archive.spare(cluster, attached.max_wal_bytes)
     limits, span = plan.thresholds, plan.span
     causes = (("an fsync", limits.fsync_s), ("a WAL flush", limits.wal_flush_s), ("a stall", limits.stall_s))
     triggers = [f"{what} of {duration(limit)}" for what, limit in causes if limit]
@@ -79,16 +84,21 @@ def _greeting(cluster: Cluster, archive: Archive, plan: WatchPlan, port: int | N
         lines.append(f"metrics at http://{host}:{port}/metrics")
     if lack := archive.shortage():
         lines.append(f"warning: no trace can be saved now: {lack}")
-    with suppress(OSError):
-        theirs = {os.stat(f"/proc/{cluster.postmaster.pid}/cwd/{name}").st_dev for name in ("", "pg_wal")}
-        if os.stat(archive.path).st_dev in theirs:
-            lines.append("warning: the folder shares a filesystem with the cluster; -o can put it elsewhere")
+    if shared:
+        lines.append("warning: the folder shares a filesystem with the cluster; -o can put it elsewhere")
+    if attached.missing:
+        lines.append(f"not traced, for lack of a probe: {', '.join(attached.missing)}")
     return lines
 
 
 class _Loop:
     def __init__(
-        self, feed: Feed, flight: FlightRecorder, analyst: Analyst, console: Console, greeting: list[str]
+        self,
+        feed: Feed,
+        flight: FlightRecorder,
+        analyst: Analyst,
+        console: Console,
+        greeting: Callable[[ev.Attached], list[str]],
     ) -> None:
         self.feed, self.flight, self.analyst, self.greeting = feed, flight, analyst, greeting
         self.say = console.say
@@ -100,10 +110,8 @@ class _Loop:
         while True:
             match event := self.feed.next_event(0.5):
                 case ev.Attached():
-                    for line in self.greeting:
+                    for line in self.greeting(event):
                         self.say(line)
-                    if event.missing:
-                        self.say(f"not traced, for lack of a probe: {', '.join(event.missing)}")
                 case ev.Status():
                     self.on_status(event)
                 case ev.Said():
@@ -118,6 +126,7 @@ class _Loop:
                     problem = event.problem
                     self.feed.stop("failed")
                 case ev.Ended():
+                    self.tell_losses(event.status)
                     return problem or event.problem
 
     def on_status(self, status: ev.Status) -> None:
@@ -125,6 +134,10 @@ class _Loop:
         if status.server_up != self.server_up:
             self.server_up = status.server_up
             self.say("the server is up again" if status.server_up else "the server is down; waiting for it")
-        if status.lost > self.lost and time.monotonic() >= self.warn_at:
+        if time.monotonic() >= self.warn_at:
+            self.tell_losses(status)
+
+    def tell_losses(self, status: ev.Status) -> None:
+        if status.lost > self.lost:
             self.say(f"warning: lost {plural(status.lost - self.lost, 'event')}; raise --ring-size")
             self.lost, self.warn_at = status.lost, time.monotonic() + _LOSS_WARNING_EVERY_S

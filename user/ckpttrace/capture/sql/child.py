@@ -18,7 +18,7 @@ import psycopg
 
 from ckpttrace.capture.accounts import become
 from ckpttrace.capture.sql import samples
-from ckpttrace.capture.sql.connect import Connector, Unreachable, reason
+from ckpttrace.capture.sql.connect import Connector, SlotsShort, Unreachable, reason
 from ckpttrace.capture.sql.names import Namer
 from ckpttrace.capture.sql.sampler import Sampler
 from ckpttrace.capture.sql.target import Target
@@ -87,9 +87,11 @@ class Child:
                     self._remark(f"SQL samples were interrupted: {reason(error)}.")
                 elif not self._ever_connected and not complained:
                     complained = True
+                    short = isinstance(error, SlotsShort)
+                    then = "It connects when slots are free." if short else "Use --dsn to say how to connect."
                     self._remark(
                         f"No SQL connection: {reason(error)}. Without one, relations are shown by path, and "
-                        "settings and waits are unknown. Use --dsn to say how to connect."
+                        f"settings and waits are unknown. {then}"
                     )
                     self._send({"type": "started", "no_checkpoint": f"no SQL connection: {reason(error)}"})
             self._connected, self._position = False, None

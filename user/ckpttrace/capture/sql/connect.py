@@ -16,6 +16,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ckpttrace.capture.foreign import open_within, read_within
 from ckpttrace.capture.processes import process, processes
+from ckpttrace.capture.sql.slots import Slots
 from ckpttrace.capture.sql.target import Target
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -30,6 +31,11 @@ _GUARDS = (
 
 class Unreachable(Exception):
     """No connection to the traced cluster, with the reason."""
+
+
+class SlotsShort(Unreachable):
+    def __init__(self) -> None:
+        super().__init__("the server is short of connection slots, so ckpttrace leaves them to others")
 
 
 class _LenientText(Loader):
@@ -51,6 +57,7 @@ class Connector:
         self._open: WeakSet[Connection] = WeakSet()
         self._home: dict[str, str] = {}
         pid = target.cluster.postmaster.pid
+        self._slots = Slots(pid)
         self._root = os.open(f"/proc/{pid}/root" if target.cluster.contained else "/", os.O_PATH)
         owner = self._owner_name() if target.as_owner else target.user.name
         # Most often the first role is named after the owner, and otherwise postgres.
@@ -86,6 +93,11 @@ class Connector:
         """A connection to one database, as the role that `home` found."""
         return self._connect(self._home | {"dbname": name})
 
+    def give_way(self, connection: Connection, used: int | None = None) -> None:
+        """Raise SlotsShort if `connection` should be closed. `used` counts the clients, if that is known."""
+        if self._slots.short(connection, used):
+            raise SlotsShort
+
     def hang_up(self) -> None:
         """Say goodbye on every connection, or the server would log each as broken. Exit next."""
         for connection in list(self._open):
@@ -102,6 +114,8 @@ class Connector:
             raise Unreachable("--dsn is neither key=value pairs nor a postgresql:// URI") from None
 
     def _connect(self, choice: dict[str, str]) -> Connection:
+        if not self._slots.worth_trying():
+            raise SlotsShort
         given = self._given()
         options = given.get("options") or os.environ.get("PGOPTIONS", "")
         fixed = {
@@ -115,9 +129,11 @@ class Connector:
                 parameters = {"connect_timeout": "3"} | address | given | choice | fixed
                 connection = psycopg.connect(make_conninfo("", **parameters), autocommit=True)
         except (psycopg.Error, UnicodeError) as error:
+            self._slots.refused(reason(error))
             raise Unreachable(reason(error)) from error
         try:
             self._verify(connection, began)
+            self.give_way(connection)
             if connection.info.parameter_status("server_encoding") == "SQL_ASCII":
                 # Its names are bytes in no known encoding, which the server refuses to send as UTF-8.
                 connection.execute("SET client_encoding = SQL_ASCII")

@@ -59,6 +59,8 @@ class Sampler:
                 suspect |= self._look(tally)
                 pause = max(_LOOK_EVERY_S, (time.monotonic() - began) / _LOOK_DUTY)
             self._publish(tally)
+            if not self._sees_waits:
+                self._connector.give_way(self._connection)
             if suspect and samples.database_wanted(self._connection):
                 return
 
@@ -67,6 +69,7 @@ class Sampler:
         if not self._sees_waits:
             return True
         rows, suspect = samples.activity(self._connection)
+        self._connector.give_way(self._connection, 1 + samples.clients(rows))
         # Up to 13, an untracked session does not show its waits either.
         if samples.major_version(self._connection) < 14 and any(row[1] == samples.UNTRACKED for row in rows):
             self._send({"type": "remark", "text": "Waits are unknown: track_activities is off in a session."})

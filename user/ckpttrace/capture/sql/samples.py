@@ -127,6 +127,11 @@ def activity(connection: Connection) -> tuple[list[tuple[Any, ...]], bool]:
     return [row[:5] for row in rows], any(row[5] or row[1] == UNTRACKED for row in rows)
 
 
+def clients(rows: Iterable[tuple[Any, ...]]) -> int:
+    """How many client backends the rows of `activity` stand for."""
+    return sum(row[4] for row in rows if row[0] == _CLIENT)
+
+
 def database_wanted(connection: Connection) -> bool:
     """Whether someone is waiting to drop, copy, move or rename the connection's database."""
     return bool(connection.execute(_DATABASE_WANTED).fetchall()[0][0])
