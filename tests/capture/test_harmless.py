@@ -47,7 +47,7 @@ def test_a_stopped_servers_filesystem_can_be_unmounted_and_is_traced_again(bench
         time.sleep(2)
         buffers = checkpoint_of_a_new_table(cluster, "after_remount")
         assert recording.finish(signal.SIGINT) == 0
-    assert last_checkpoint(out).io.buffers == buffers > 300
+    assert last_checkpoint(out).buffers == buffers > 300
 
 
 def test_a_dropped_tablespaces_filesystem_can_be_unmounted(bench, cluster):
@@ -74,7 +74,7 @@ def test_a_binary_on_the_clusters_filesystem_is_let_go(bench, disk):
         time.sleep(3)
         buffers = checkpoint_of_a_new_table(cluster, "after_remount")
         assert recording.finish(signal.SIGINT) == 0
-    assert last_checkpoint(out).io.buffers == buffers
+    assert last_checkpoint(out).buffers == buffers
 
 
 def test_a_restored_data_directory_is_followed_with_sql(bench, cluster):
@@ -90,7 +90,7 @@ def test_a_restored_data_directory_is_followed_with_sql(bench, cluster):
         buffers = checkpoint_of_a_new_table(cluster, "restored")
         assert recording.finish(signal.SIGINT) == 0
     checkpoint = last_checkpoint(out)
-    assert checkpoint.io.buffers == buffers
+    assert checkpoint.buffers == buffers
     assert "restored" in checkpoint.relations[0].name
 
 
@@ -107,7 +107,7 @@ def test_wal_that_moves_to_another_filesystem_is_traced_there(bench, cluster):
             cluster.sql("INSERT INTO t VALUES (1)")
         assert recording.finish(signal.SIGINT) == 0
     report = build_report([str(out)])
-    assert report.wal.flushes.count >= 100
+    assert report.recordings[0].wal.flush.count >= 100
     (device,) = (one for one in report.devices if "WAL" in one.holds and "data" not in one.holds)
     assert device.write_requests >= 100
 

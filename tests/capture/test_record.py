@@ -1,6 +1,7 @@
 """`ckpttrace record` as a user runs it: real recorder, real server."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -149,10 +150,11 @@ def test_when_record_is_killed_its_helpers_go_and_the_trace_is_whole(server, out
     assert not report_of(out).quality.truncated
 
 
-def test_it_stops_before_the_disk_is_full_and_lets_the_command_finish(server, out):
-    code, printed, said = run(
-        "-p", server.pid, "-o", out, "--min-free", "1000T", "--", "sh", "-c", "sleep 2; echo finished"
-    )
+def test_it_stops_before_the_disk_is_full_and_lets_the_command_finish(server, disk):
+    out, keep = disk.path / "trace", shutil.disk_usage(disk.path).free - (10 << 20)
+    disk.path.chmod(0o777)
+    fill = f"fallocate -l 20M {disk.path}/filler; sleep 3; echo finished"
+    code, printed, said = run("-p", server.pid, "-o", out, "--min-free", keep, "--", "sh", "-c", fill)
     assert (code, printed) == (0, b"finished\n"), said
     assert "nearly full" in said
     assert report_of(out).recordings[0].stopped_by == "low-space"
