@@ -130,7 +130,7 @@ def test_perf_still_counts_every_classic_tracepoint(bench, disk, cluster):
     def counted(*options):
         command = ["perf", "stat", "-x,", *options, sys.executable, "-IBS", "-c", script]
         said = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        return {line.split(",")[2]: int(line.split(",")[0]) for line in said.splitlines()}
+        return {name: int(count) for count, name in re.findall(r"^(\d+),,([\w:]+),", said, re.MULTILINE)}
 
     with Recording("-p", cluster.pid, "-o", bench.path / "trace", "--no-sql"):
         assert counted("-e", ",".join(wanted)) == wanted
@@ -174,7 +174,7 @@ def test_a_full_filesystem_costs_no_earlier_trace(bench, cluster):
     out.write_text("a good trace")
     recording = Recording("-p", cluster.pid, "-o", out, "--overwrite", "--min-free", "1000T")
     assert recording.finish() == 1
-    assert "--min-free keeps 1,000 TB" in recording.said
+    assert "--min-free keeps 1000 TB" in recording.said
     assert out.read_text() == "a good trace"
 
 

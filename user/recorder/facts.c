@@ -97,6 +97,7 @@ static void print_limits(FILE *out)
 	fprintf(out, "{\"page_bytes\":%ld", sysconf(_SC_PAGESIZE));
 	json_number(out, "memory_bytes", number_after(meminfo, "MemTotal:") * 1024);
 	json_number(out, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
+	json_number(out, "cgroup_dirty_ppm", dirty_share_ppm());
 	for (size_t i = 0; i < COUNT(names); i++)
 		json_number(out, names[i], read_number("/proc/sys/vm/%s", names[i]));
 	putc('}', out);
@@ -147,6 +148,7 @@ void take_sample(struct sample *sample, const char *edge)
 	print_diskstats(out);
 	fputs(",\"totals\":", out);
 	print_disk_totals(out);
+	json_number(out, "took", now_ns() - sample->time);
 	json_text(out, "edge", edge);
 	read_text(vmstat, sizeof(vmstat), "/proc/vmstat");
 	for (size_t i = 0; i < COUNT(pages); i++)

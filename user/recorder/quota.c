@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "server.h"
 
@@ -63,4 +64,34 @@ bool quotas_changed(void)
 	free(known);
 	known = now.bytes;
 	return changed;
+}
+
+/* As the kernel's mdtc_calc_avail: the group's page cache, and the room left for it to grow. */
+long long dirty_share_ppm(void)
+{
+	static const char *const limits[] = {"memory.max", "memory.high"};
+	char text[16384] = "\n", group[PATH_MAX], *line;
+	long long room = LLONG_MAX, cache, host;
+
+	read_text(text + 1, sizeof(text) - 1, "/proc/%d/cgroup", server.postmaster);
+	if (!(line = strstr(text, "\n0::")))
+		return -1;
+	snprintf(group, sizeof(group), "%.*s", (int)strcspn(line + 4, "\n"), line + 4);
+	read_text(text, sizeof(text), "/sys/fs/cgroup%s/memory.stat", group);
+	cache = number_after(text, "\nactive_file ") + number_after(text, "\ninactive_file ");
+	for (char *last; (last = strrchr(group, '/')); *last = 0) {
+		for (size_t i = 0; i < COUNT(limits); i++) {
+			long long limit = read_number("/sys/fs/cgroup%s/%s", group, limits[i]);
+
+			if (limit > 0)
+				room = MIN(room,
+				           limit - read_number("/sys/fs/cgroup%s/memory.current", group));
+		}
+	}
+	read_text(text, sizeof(text), "/proc/meminfo");
+	host = 1024 * (number_after(text, "MemFree:") + number_after(text, "Active(file):") +
+	               number_after(text, "Inactive(file):"));
+	if (room == LLONG_MAX || host <= 0)
+		return -1;
+	return MIN(1e6, 1e6 * ((double)MAX(cache, 0) + MAX(room, 0)) / host);
 }

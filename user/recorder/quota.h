@@ -8,3 +8,5 @@
 void print_quotas(FILE *out);
 /* Since the last call. */
 bool quotas_changed(void);
+/* The millionths of the host's dirty limits that the group's memory limit leaves it, or -1 with none. */
+long long dirty_share_ppm(void);

@@ -9,6 +9,7 @@ from ckpttrace.assemble.times import Timeline, Window
 from ckpttrace.errors import Problem
 from ckpttrace.sources.files import open_inputs
 from ckpttrace.sources.trace import Trace, is_trace
+from ckpttrace.sources.trace.joining import joined
 from ckpttrace.sources.trace.kinds import Kind
 from ckpttrace.text import printable
 
@@ -19,22 +20,24 @@ def open_traces(
 ) -> Iterator[list[Source]]:
     """The traces at `paths` that reach into the window. A relative time counts within each trace."""
     aliases = Aliases()
-    sources = []
+    traces, sources = [], []
     with open_inputs(paths) as (files, _), ExitStack() as keep:
         for file in files:
             if is_trace(file.raw_head):
-                trace, name = Trace.open(keep.enter_context(file.as_file())), printable(file.name)
-                trace.name = name
-                if anonymize:
-                    trace, name = anonymize_trace(trace, aliases), aliases.of("input", name)
-                first, last = trace.epoch(trace.start), trace.epoch(trace.end)
-                window = Window.on(Timeline("wall", first, last, first), since, until)
-                sources.append(Source(name, trace, window.since_s, window.until_s))
+                traces.append(Trace.open(keep.enter_context(file.as_file())))
+                traces[-1].name = printable(file.name)
             elif file.named:
                 raise Problem(
                     f"{file.name} is not a trace",
                     "for a server log or benchmark output, use `ckpttrace report --json`",
                 )
+        for whole in joined(traces):
+            trace, name = whole, whole.name
+            if anonymize:
+                trace, name = anonymize_trace(trace, aliases), aliases.of("input", name)
+            first, last = trace.epoch(trace.start), trace.epoch(trace.end)
+            window = Window.on(Timeline("wall", first, last, first), since, until)
+            sources.append(Source(name, trace, window.since_s, window.until_s))
         if not sources:
             raise Problem(f"{paths[0]}: holds no trace", "`sudo ckpttrace record` makes one")
         if not (inside := [source for source in sources if source.start <= source.end]):

@@ -15,7 +15,7 @@ from ckpttrace.model.report import Report
 from ckpttrace.sources.serverlog.clock import Moment
 from ckpttrace.sources.trace import Trace
 
-# Two recorders that ran at once, or a trace and its copy, would count the same I/O twice.
+# Two recorders that ran at once would count the same I/O twice.
 _OVERLAP_S = 0.5
 
 

@@ -16,8 +16,6 @@ from ckpttrace.sources.trace.table import Bools
 
 # A stall is counted in seconds, so no shorter wait is held against anything.
 NOTICEABLE_S = 1.0
-# PostgreSQL's default, which a log gives no way to check.
-PAGE_BYTES = 8192
 
 _AMOUNT = re.compile(r"(\d{1,15}) ?([A-Za-z]*)", re.ASCII)
 _UNITS = {"": 1, "B": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}

@@ -6,7 +6,6 @@ from statistics import median
 from ckpttrace import units
 from ckpttrace.diagnosis.case import (
     NOTICEABLE_S,
-    PAGE_BYTES,
     Case,
     Chain,
     Claim,
@@ -22,6 +21,8 @@ SMALL_FILE_BYTES = 1 << 20
 _MANY = 300
 # A journal commit and a cache flush on a hard disk. An fsync that takes longer has data to wait for.
 _SMALL_FSYNC_S = 0.05
+# PostgreSQL's default, which a log gives no way to check.
+_USUAL_PAGE_BYTES = 8192
 _PLAINLY_SLOW_S = 3 * NOTICEABLE_S
 
 
@@ -34,7 +35,8 @@ def is_spread(checkpoint: Checkpoint) -> bool:
 
 def bytes_per_file(checkpoint: Checkpoint) -> float:
     """What each fsync had to send. A log gives only what was written, which is the most that it can be."""
-    io, size = checkpoint.io, (checkpoint.buffers or 0) * PAGE_BYTES
+    io = checkpoint.io
+    size = io.written_bytes if io else (checkpoint.buffers or 0) * _USUAL_PAGE_BYTES
     if io and io.backlog_at_sync_bytes is not None:
         size = io.backlog_at_sync_bytes + (io.inherited_bytes or 0)
     return size / max(_files(checkpoint), 1)

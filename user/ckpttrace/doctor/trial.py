@@ -43,6 +43,10 @@ def describe(cluster: Cluster, recorded: Trial) -> list[Check]:
         # With no sudo, which would not find a virtualenv's command: `record` calls it itself.
         fix = f"ckpttrace record -p {cluster.postmaster.pid} --force-checkpoint"
         checks.append(Check(area="trial", name="calls", status="unknown", text=text, fix=fix))
+    elif any(each.wal.flush.count > 1 and not each.wal.write_calls for each in recorded.report.recordings):
+        text = "It saw the server sync its WAL, but not write it, so a report would miss the server's writes."
+        fix = "report this as a fault, with the system calls that `strace -c -p` shows for the WAL writer"
+        checks.append(Check(area="trial", name="calls", status="gap", text=text, fix=fix))
     else:
         text = f"It saw {plural(quality.kept_by_kind['call'], 'write or sync call')} on the cluster's files."
         checks.append(Check(area="trial", name="calls", status="ok", text=text))

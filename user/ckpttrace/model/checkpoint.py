@@ -34,7 +34,10 @@ class Relation:
 
 @dataclass(frozen=True, kw_only=True)
 class FileSync:
-    """One fsync. If it began before the recording or outlasted it, `seconds` is a lower bound."""
+    """One fsync. If it began before the recording or outlasted it, `seconds` is a lower bound.
+
+    The checkpoint's `longest_sync_s` is of those `in_sync_phase`, as in the server's log.
+    """
 
     name: str
     path: str
@@ -43,6 +46,7 @@ class FileSync:
     returned: bool = True
     began_earlier: bool = False
     error: str | None = None
+    in_sync_phase: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

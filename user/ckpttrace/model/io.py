@@ -53,9 +53,10 @@ class Submitter:
 
 @dataclass(frozen=True, kw_only=True)
 class Traffic:
-    """Requests of one label: checkpoint, data, wal, journal, metadata, neighbour, recorder, copy, unknown.
+    """Requests of one label.
 
-    `data` is the cluster's files other than WAL, where no checkpoint is charged for them.
+    The labels are checkpoint, data, wal, journal, metadata, neighbour, recorder, copy, temporary and unknown.
+    `data` is the cluster's files other than WAL and temporary files, where no checkpoint is charged for them.
     """
 
     label: str

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ckpttrace.model.failure import Failure
 from ckpttrace.model.io import Latency, Traffic
 from ckpttrace.model.timeline import Timeline
 from ckpttrace.model.waits import Waits
@@ -24,6 +25,8 @@ class Device:
 
     `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges, and
     `bytes-only` on a device without requests, such as dm-crypt, where nothing else can be compared.
+    In a part of a recording, as `watch` saves, `diskstats` runs from its first sample to its last, and
+    `compared` is our count for that time.
     """
 
     name: str
@@ -44,24 +47,32 @@ class Device:
     diskstats: DiskCounts | None
     agreement: Literal["exact", "within-edges", "bytes-only", "differs"] | None
     raid: bool = False
+    compared: DiskCounts | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Wal:
-    """Writes to WAL segments. A flush is a write plus its sync, which is not commit latency."""
+    """Writes to WAL segments. A flush is a write plus its sync, which is not commit latency.
+
+    `volume_bytes` is how far the LSN moved. `bytes` is what the calls wrote, the same page often many times.
+    """
 
     write_calls: int
     bytes: int
+    volume_bytes: int
     flush: Latency
 
 
 @dataclass(frozen=True, kw_only=True)
 class FlusherPasses:
-    """Passes of the kernel's flusher over the cluster's filesystems, for one reason."""
+    """Passes of the kernel's flusher over the cluster's filesystems, for one reason.
+
+    `bytes` are those of the write requests that they sent, and null with no block device.
+    """
 
     reason: str
     passes: int
-    bytes: int
+    bytes: int | None
     seconds: float
 
 
@@ -78,7 +89,7 @@ class Writeback:
 
 @dataclass(frozen=True, kw_only=True)
 class RoleCalls:
-    """Calls on the cluster's files other than WAL, by one kind of server process."""
+    """Calls on the cluster's files other than WAL and temporary files, by one kind of server process."""
 
     role: str
     write_calls: int
@@ -123,6 +134,8 @@ class Recording:
     writeback: Writeback
     roles: list[RoleCalls]
     open_calls: list[OpenCall]
+    temporary_bytes: int = 0
+    failures: list[Failure] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     whole: bool = True
     timeline: Timeline | None = None

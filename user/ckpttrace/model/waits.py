@@ -82,7 +82,7 @@ class Waits:
     """`progress` is what the rates count: the best measure that this recording has.
 
     `usual_per_s` is null if the clients were busy for too few seconds to judge, and so are the sums over
-    the stalls. The figures per transaction need SQL.
+    the stalls. The figures per transaction need SQL. `unsampled_s` is the time for which its samples ceased.
     """
 
     progress: Progress
@@ -90,6 +90,7 @@ class Waits:
     usual_per_s: float | None
     stalled_s: float | None
     lost_s: float | None
+    unsampled_s: float = 0
     stalls: list[Stall] = field(default_factory=list)
     phases: list[PhaseWaits] = field(default_factory=list)
     slow_calls: list[SlowCall] = field(default_factory=list)

@@ -14,6 +14,7 @@ from ckpttrace.sources.files import Input, as_stream, open_inputs
 from ckpttrace.sources.serverlog.events import LogEvents
 from ckpttrace.sources.serverlog.scan import Scanner, is_log, scan
 from ckpttrace.sources.trace import Trace, is_trace
+from ckpttrace.sources.trace.joining import joined
 
 _KINDS = "a trace, a PostgreSQL server log, or the output of pgbench or sysbench"
 _NAMES_SHOWN = 3
@@ -51,6 +52,11 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
                 raise _unrecognised(file)
             else:
                 skipped.append(file.name)
+        found.traces = joined(found.traces)
+        for trace in found.traces:
+            lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
+            if part := bench.read_output(trace.name, lines):
+                found.benchmarks.append(part)
         if not (found.traces or found.logs or found.benchmarks):
             raise _nothing(paths, found.warnings, skipped)
         if skipped:
@@ -60,11 +66,7 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
 
 def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack, given: set[Path]) -> bool:
     if is_trace(file.raw_head):
-        trace = _open_trace(file, keep.enter_context(file.as_file()))
-        found.traces.append(trace)
-        lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
-        if part := bench.read_output(file.name, lines):
-            found.benchmarks.append(part)
+        found.traces.append(_open_trace(file, keep.enter_context(file.as_file())))
         return True
     if file.is_binary:
         return False

@@ -6,13 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ckpttrace.analysis.waits.stalls import find_stalls
-from ckpttrace.analysis.waits.ticks import read_ticks
+from ckpttrace.analysis.waits.ticks import LONGEST_STEP_S, read_ticks
 from ckpttrace.units import SECOND
 
 # The usual progress is that of this many seconds.
 _BASELINE = 300
-# Samples further apart than this had a lost connection between them.
-_LONGEST_STEP_S = 5
 
 
 class Stalls:
@@ -31,7 +29,7 @@ class Stalls:
         if ticks is None or ticks.edges[-1] <= self._judged_until:
             return None
         self._judged_until, seconds = int(ticks.edges[-1]), float(ticks.seconds[-1])
-        unbroken = seconds <= _LONGEST_STEP_S
+        unbroken = seconds <= LONGEST_STEP_S
         stalled = unbroken and bool(find_stalls(ticks).stalled[-1])
         self.running_s = self.running_s + seconds if stalled else 0.0
         if not math.isnan(ticks.waiting[-1]):
@@ -41,5 +39,5 @@ class Stalls:
 
     def expire(self, now: int) -> None:
         """When the samples have stopped, a stall is no longer known to go on."""
-        if now - self._judged_until > _LONGEST_STEP_S * SECOND:
+        if now - self._judged_until > LONGEST_STEP_S * SECOND:
             self.running_s = 0.0

@@ -9,7 +9,7 @@ from ckpttrace.analysis.traced.arrays import positions
 from ckpttrace.analysis.traced.calls import is_sync, open_calls
 from ckpttrace.analysis.traced.events import gather
 from ckpttrace.analysis.traced.settings import page_bytes
-from ckpttrace.analysis.traced.traffic import is_done, is_issued
+from ckpttrace.analysis.traced.traffic import is_done, is_flushed, is_issued
 from ckpttrace.sources.trace import Table, overlaps
 from ckpttrace.sources.trace.kinds import Call, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
 from ckpttrace.sources.trace.table import Ints
@@ -123,7 +123,9 @@ def _sender(rows: Table) -> Columns:
 
 
 def writeback(source: Source) -> Iterator[Columns]:
-    page = source.trace.snapshots[0].limits.get("page_bytes") or 4096
+    columns = ["op", "owner", "reason", "tid", "bytes"]
+    flushed = source.trace.table(Kind.REQUEST, columns, where=is_flushed)
+    has_disks = bool(source.trace.snapshots[-1].disks)
     for rows in source.parts(Kind.SPAN):
         yield {
             **source.when(rows.time),
@@ -132,8 +134,21 @@ def writeback(source: Source) -> Iterator[Columns]:
             "tid": rows.tid,
             "role": words(rows.role, Role.word),
             "reason": words(rows.reason, Reason.word),
-            "bytes": where(rows.what == Span.FLUSHER, rows.amount * page),
+            "bytes": where((rows.what == Span.FLUSHER) & has_disks, _sent_during(rows, flushed)),
         }
+
+
+def _sent_during(spans: Table, requests: Table) -> Ints:
+    """For each span, the bytes that its task queued meanwhile."""
+    sent = np.zeros(len(spans), np.int64)
+    for tid in np.intersect1d(spans.tid, requests.tid).tolist():
+        own, rows = requests[requests.tid == tid], spans.tid == tid
+        queued = own.time - own.queued
+        order = np.argsort(queued)
+        so_far = np.append(0, np.cumsum(own.bytes[order]))
+        first, last = (np.searchsorted(queued[order], edge[rows]) for edge in (spans.time, spans.end + 1))
+        sent[rows] = so_far[last] - so_far[first]
+    return sent
 
 
 def losses(source: Source) -> Iterator[Columns]:

@@ -5,9 +5,10 @@ from dataclasses import replace
 from ckpttrace.analysis.traced.checkpoint import measure_checkpoint, with_detail
 from ckpttrace.analysis.traced.devices import Devices
 from ckpttrace.analysis.traced.events import Events, gather
+from ckpttrace.analysis.traced.failures import Failures
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.traced.quality import measure_quality
-from ckpttrace.analysis.traced.recording import CallSums, measure_recording
+from ckpttrace.analysis.traced.recording import Sums, measure_recording
 from ckpttrace.analysis.traced.scan import Scan
 from ckpttrace.analysis.traced.settings import page_bytes
 from ckpttrace.analysis.traced.timeline import TimelineSums
@@ -33,17 +34,21 @@ class Measurer:
 
     def __init__(self, scan: Scan, *, timeline: bool = True) -> None:
         self._scan, self._page_bytes = scan, page_bytes(scan.trace)
-        self._calls, self._devices = CallSums(scan), Devices(scan.trace, scan.start, scan.end)
+        self._sums, self._devices = Sums(scan), Devices(scan.trace, scan.start, scan.end)
+        self._failures = Failures(scan, self._page_bytes)
         self._timeline = TimelineSums(scan.trace, scan.start, scan.end) if timeline else None
         self._latest: Events | None = None
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
-        self._calls.add(calls, wal)
+        self._sums.add_calls(calls, wal)
+        self._failures.add_calls(calls)
         if self._timeline:
             self._timeline.add_wal(wal)
 
     def add_requests(self, requests: Table) -> None:
+        self._sums.add_requests(requests)
         self._devices.add(requests)
+        self._failures.add_requests(requests)
         if self._timeline:
             self._timeline.add_requests(requests)
 
@@ -65,8 +70,9 @@ class Measurer:
                 del events
         quality = measure_quality(trace, scan.start, scan.end, devices.attributed_share(), hidden, padded)
         timeline = self._timeline.measured(scan.flushes, scan.unreturned) if self._timeline else None
+        recording = measure_recording(scan, self._sums)
         return Report(
-            recordings=[replace(measure_recording(scan, self._calls), timeline=timeline)],
+            recordings=[replace(recording, timeline=timeline, failures=self._failures.found())],
             checkpoints=checkpoints,
             devices=devices.measured([kind for kind, count in quality.lost_by_kind.items() if count]),
             quality=quality,

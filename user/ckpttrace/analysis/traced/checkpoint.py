@@ -15,7 +15,7 @@ from ckpttrace.analysis.traced.phases import measure_phases, seconds_in
 from ckpttrace.analysis.traced.what_if import what_if
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.kinds import Mark, Owner
+from ckpttrace.sources.trace.kinds import Mark
 from ckpttrace.units import SECOND
 
 
@@ -26,8 +26,7 @@ def iso(epoch_s: float) -> str:
 def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, forced: bool) -> Checkpoint:
     outline = events.outline
     inherited = relations.inherited_bytes(events)
-    syncs = events.syncs[events.during(Mark.SYNC, events.syncs) | (events.syncs.time < outline.start)]
-    syncs = syncs[syncs.owner == Owner.DATA]
+    syncs = events.syncs[events.in_sync_phase()]
     synced = Mark.SYNC in outline.entered
     longest = int((syncs.end - np.maximum(syncs.time, outline.start)).max(initial=0)) / SECOND
     checkpoint = Checkpoint(

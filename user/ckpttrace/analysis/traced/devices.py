@@ -11,20 +11,40 @@ from ckpttrace.analysis.traced.events import Events
 from ckpttrace.analysis.traced.traffic import Tally, is_done, is_timed
 from ckpttrace.model.recording import Device, DiskCounts
 from ckpttrace.sources.trace import Table, Trace
-from ckpttrace.sources.trace.facts import Disk, Sample, Snapshot
+from ckpttrace.sources.trace.blocks import SETTLED
+from ckpttrace.sources.trace.facts import Disk, Sample
 from ckpttrace.sources.trace.kinds import IoFlag, Lost, Op, Owner
 from ckpttrace.sources.trace.table import Bools, Ints
 
 _MERGES = ["back_merges", "front_merges", "request_merges"]
 # Fields of a disk's stat file, from 0.
 _WRITES, _WRITE_MERGES, _WRITE_SECTORS, _IN_FLIGHT, _FLUSHES = 4, 5, 6, 8, 15
+# The samples before and after the start of a recording, and before and after its stop.
+_EDGES = 4
 
 Agreement = Literal["exact", "within-edges", "bytes-only", "differs"]
 
 
+def _is_write(requests: Table) -> Bools:
+    write: Bools = (requests.op == Op.WRITE) | (requests.op == Op.EMPTY_FLUSH) | (requests.op == Op.ZEROES)
+    return write
+
+
+def _counted(requests: Table) -> tuple[int, int, int, int]:
+    """As diskstats does: a merge when it happens, and the rest at completion."""
+    write, done = _is_write(requests), is_done(requests)
+    merges = sum(total(requests.columns[name] * write) for name in _MERGES)
+    flushes = total(done & (requests.op == Op.FLUSH))
+    return total(write & done), total(requests.bytes * (write & done)), merges, flushes
+
+
 @dataclass
 class _Seen:
+    """Of the requests that completed between two samples, `at_samples` did so while one was being read."""
+
     counts: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
+    between_samples: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
+    at_samples: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
     errors: int = 0
     doubtful_bytes: int = 0
     tally: Tally = field(default_factory=Tally)
@@ -36,14 +56,10 @@ class _Seen:
         timed = is_timed(requests)
         for op, durations in self.durations.items():
             durations.add(requests.duration.compress(timed & (requests.op == op)))
-        # diskstats counts a merge when it happens, and the rest at completion.
-        write = (requests.op == Op.WRITE) | (requests.op == Op.EMPTY_FLUSH) | (requests.op == Op.ZEROES)
-        merges = sum(total(requests.columns[name] * write) for name in _MERGES)
         done = is_done(requests)
-        flushes = total(done & (requests.op == Op.FLUSH))
-        self.counts += (total(write & done), total(requests.bytes * (write & done)), merges, flushes)
+        self.counts += _counted(requests)
         doubtful = ~done | (requests.time < start) | (requests.flags & IoFlag.PREFLUSH != 0)
-        self.doubtful_bytes += total(requests.bytes[write & doubtful])
+        self.doubtful_bytes += total(requests.bytes[_is_write(requests) & doubtful])
         self.errors += total(requests.flags & IoFlag.ERROR != 0)
         self.tally.add(requests.where(done))
 
@@ -55,11 +71,25 @@ class Devices:
         self._trace, self._start, self._end = trace, start, end
         self._snapshot = trace.snapshot_at(end)
         self._seen = [_Seen() for _ in self._snapshot.disks]
+        whole = (start, end) == (trace.start, trace.end)
+        self._edges = [sample for sample in trace.samples if sample.edge and whole]
+        self._sampled = len(self._edges) != _EDGES
+        if self._sampled:
+            settled = min(end, trace.end - SETTLED * trace.truncated)
+            inside = [one for one in trace.samples if start <= one.time and one.time + one.took <= settled]
+            self._edges = [inside[0], inside[0], inside[-1], inside[-1]] if len(inside) > 1 else []
 
     def add(self, requests: Table) -> None:
         inside = self._inside(requests)
         for index, seen in enumerate(self._seen):
-            seen.add(requests.where(inside & (requests.disk == index)), self._start)
+            own = requests.where(inside & (requests.disk == index))
+            seen.add(own, self._start)
+            if self._sampled and self._edges:
+                first, last, ends = self._edges[0], self._edges[-1], own.end
+                between = (ends >= first.time) & (ends <= last.time + last.took)
+                reading = between & ((ends <= first.time + first.took) | (ends >= last.time))
+                seen.between_samples += _counted(own.where(between))
+                seen.at_samples += _counted(own.where(reading))
 
     def _inside(self, requests: Table) -> Bools:
         # A completion that was being counted as the recording stopped is stamped just after its end.
@@ -84,7 +114,6 @@ class Devices:
         """`lost` are the kinds of which events were lost."""
         trace = self._trace
         whole = (self._start, self._end) == (trace.start, trace.end)
-        edges = {sample.edge: sample for sample in trace.samples if sample.edge and whole}
         found = []
         for index, (disk, seen) in enumerate(zip(self._snapshot.disks, self._seen, strict=True)):
             rows = seen.counts.tolist()
@@ -92,7 +121,8 @@ class Devices:
             totals = self._kernel_totals(index) if set(lost) - {Lost.word(Lost.SKIPPED)} else None
             # Over a whole recording both are lower bounds.
             counts = _counts(list(map(max, rows, totals)) if totals and whole else totals or rows)
-            diskstats, agreement = _check(counts, disk, index, edges, seen.doubtful_bytes)
+            compared = self._between_samples(seen, index, bool(totals))
+            diskstats, agreement = _check(compared or counts, disk, index, self._edges, seen)
             waits = {op: durations.latency() for op, durations in seen.durations.items()}
             found.append(
                 Device(
@@ -101,7 +131,7 @@ class Devices:
                     write_bytes=counts.write_bytes,
                     write_merges=counts.write_merges,
                     flushes=counts.flushes,
-                    holds=_holds(self._snapshot, index),
+                    holds=_holds(trace, index),
                     scheduler=disk.scheduler,
                     rotational=disk.rotational,
                     virtual=disk.virtual,
@@ -114,9 +144,17 @@ class Devices:
                     errors=seen.errors,
                     diskstats=diskstats,
                     agreement=agreement,
+                    compared=diskstats and compared,
                 )
             )
         return found
+
+    def _between_samples(self, seen: _Seen, index: int, lossy: bool) -> DiskCounts | None:
+        if not (self._sampled and self._edges) or index >= min(len(edge.totals) for edge in self._edges):
+            return None
+        first, last = self._edges[0].totals[index], self._edges[-1].totals[index]
+        totals = [b - a for a, b in zip(first, last, strict=True)]
+        return _counts(totals if lossy else seen.between_samples.tolist())
 
     def _kernel_totals(self, index: int) -> list[int] | None:
         """The programs count whether or not the ring has room. Sampled, so good to a second at a cut."""
@@ -136,22 +174,18 @@ def _counts(values: list[int]) -> DiskCounts:
     return DiskCounts(write_requests=requests, write_bytes=size, write_merges=merges, flushes=flushes)
 
 
-def _holds(snapshot: Snapshot, index: int) -> list[str]:
+def _holds(trace: Trace, index: int) -> list[str]:
     words = {"": "data", "base": "data", "pg_wal": "WAL"}
-    paths = [root.path for root in snapshot.roots if index in root.disks]
+    paths = [root.path for at, root in enumerate(trace.snapshots[-1].roots) if index in trace.disks_under(at)]
     return list(dict.fromkeys(words.get(path, path.replace("pg_tblspc/", "tablespace ")) for path in paths))
 
 
 def _check(
-    ours: DiskCounts, disk: Disk, index: int, edges: dict[str, Sample], doubtful_bytes: int
+    ours: DiskCounts, disk: Disk, index: int, edges: list[Sample], seen: _Seen
 ) -> tuple[DiskCounts | None, Agreement | None]:
     """The counters were read on both sides of each end, so ours must lie between the two differences."""
-    rows = [
-        edges[edge].diskstats[index]
-        for edge in ("before-start", "start", "stop", "after-stop")
-        if edge in edges and index < len(edges[edge].diskstats)
-    ]
-    if len(rows) < 4 or min(map(len, rows)) <= _FLUSHES:
+    rows = [edge.diskstats[index] for edge in edges if index < len(edge.diskstats)]
+    if len(rows) < _EDGES or min(map(len, rows)) <= _FLUSHES:
         return None, None
     read = [(row[_WRITES], row[_WRITE_SECTORS] * SECTOR, row[_WRITE_MERGES], row[_FLUSHES]) for row in rows]
     inner, outer = ([b - a for a, b in zip(read[i], read[-1 - i], strict=True)] for i in (1, 0))
@@ -163,13 +197,13 @@ def _check(
     largest = (disk.max_sectors_kb or 1280) << 10
     if disk.bio_based:
         # Its driver counts each part of a bio that it splits, and may count a write with a flush twice.
-        allowed = flying * largest + doubtful_bytes
+        allowed = flying * largest + seen.doubtful_bytes + int(seen.at_samples[1])
         close = inner[1] - allowed <= ours.write_bytes <= outer[1] + allowed
         return _counts(inner), "bytes-only" if close else "differs"
     for theirs in (inner, outer):
         if list(astuple(ours)) == theirs:
             return _counts(theirs), "exact"
-    slack = (flying, flying * largest, flying * largest // 4096, flying)
+    slack = seen.at_samples + np.array([flying, flying * largest, flying * largest // 4096, flying])
     within = all(
         low - allowed <= count <= high + allowed
         for count, low, high, allowed in zip(astuple(ours), inner, outer, slack, strict=True)

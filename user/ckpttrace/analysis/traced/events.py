@@ -62,6 +62,11 @@ class Events:
         start, end = self.outline.phase(phase) or (1, 0)
         return (rows.time >= start) & (rows.time <= end)
 
+    def in_sync_phase(self) -> Bools:
+        """Which of `syncs` the server counts. Others are of pg_control, slots and recycled WAL."""
+        began = self.during(Mark.SYNC, self.syncs) | (self.syncs.time < self.outline.start)
+        return began & (self.syncs.owner == Owner.DATA)
+
 
 def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unreturned: Table) -> Events:
     """`unreturned` are the trace's open calls."""

@@ -46,6 +46,9 @@ def _napping(trace: Trace, events: Events) -> float | None:
     if span is None or events.lost or "naps" in trace.snapshot_at(span[1]).missing:
         return None
     starts = marks.time[(marks.what == Mark.NAP) & events.during(Mark.WRITE, marks)]
+    # 13 naps in pg_usleep, which link-time optimisation inlines.
+    if not len(starts) and trace.snapshot_at(span[1]).server.major == 13 and _may_nap(events, span):
+        return None
     life = ascending(np.concatenate([marks.time, events.call_times, [span[1]]]))
     ends = life[np.minimum(np.searchsorted(life, starts, side="right"), len(life) - 1)]
     naps = np.minimum(ends - starts, _NAP)
@@ -53,6 +56,10 @@ def _napping(trace: Trace, events: Events) -> float | None:
         # The recording may have begun inside one.
         naps = np.append(naps, min(life[0] - span[0], _NAP) if len(starts) else 0)
     return total(naps) / SECOND
+
+
+def _may_nap(events: Events, span: tuple[int, int]) -> bool:
+    return "immediate" not in events.outline.causes and span[1] - span[0] >= _NAP
 
 
 def _working(trace: Trace, events: Events) -> float | None:

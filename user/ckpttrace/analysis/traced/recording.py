@@ -1,6 +1,6 @@
 """What the whole recording shows apart from checkpoints and disks: WAL, writeback and who wrote."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ckpttrace.analysis.traced.checkpoint import iso
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.scan import Scan
 from ckpttrace.analysis.traced.settings import limits_at, settings_at
+from ckpttrace.analysis.traced.traffic import is_flushed
 from ckpttrace.analysis.traced.wal import WalCalls
 from ckpttrace.model.recording import FlusherPasses, OpenCall, Recording, RoleCalls, Wal, Writeback
 from ckpttrace.sources.trace import Table, Trace, overlaps
@@ -21,17 +22,26 @@ from ckpttrace.units import SECOND, listing
 _WORTH_SHOWING = 100_000_000
 
 
-class CallSums:
-    """The writes of WAL, and each role's calls on data files."""
+class Sums:
+    """The writes of WAL and of temporary files, each role's calls on data files, and the flusher's bytes."""
 
     def __init__(self, scan: Scan) -> None:
-        self._start = scan.start
-        self.wal_writes, self.wal_bytes = 0, 0
+        self._start, self._end = scan.start, scan.end
+        self.wal_writes = self.wal_bytes = self.wal_volume = self.temporary_bytes = 0
+        self.flushed: Counter[int] = Counter()  # by reason
         self._by_role: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
 
-    def add(self, calls: Table, wal: WalCalls) -> None:
+    def add_requests(self, requests: Table) -> None:
+        sent = requests.where(is_flushed(requests))
+        sent = sent[overlaps(sent, self._start, self._end)]
+        for reason in np.unique(sent.reason).tolist():
+            self.flushed[reason] += total(sent.bytes[sent.reason == reason])
+
+    def add_calls(self, calls: Table, wal: WalCalls) -> None:
         self.wal_writes += len(wal.writes)
         self.wal_bytes += total(wal.writes.result)
+        self.wal_volume += total(wal.writes.advance)
+        self.temporary_bytes += total(calls.result[is_write(calls) & (calls.owner == Owner.TEMPORARY)])
         data = calls.only("role", "call", "result")[(calls.owner == Owner.DATA) & (calls.time >= self._start)]
         wrote, hints, syncs = is_write(data), is_hint(data), is_sync(data)
         for role in np.flatnonzero(np.bincount(data.role)).tolist():
@@ -50,7 +60,7 @@ class CallSums:
         ]
 
 
-def measure_recording(scan: Scan, calls: CallSums) -> Recording:
+def measure_recording(scan: Scan, sums: Sums) -> Recording:
     trace, start, end, unreturned = scan.trace, scan.start, scan.end, scan.unreturned
     snapshot = trace.snapshot_at(end)
     versions = [str(note["version"]) for note in trace.notes("server") if note.get("version")]
@@ -70,17 +80,21 @@ def measure_recording(scan: Scan, calls: CallSums) -> Recording:
         limits=limits_at(trace, end),
         next_checkpoint_in_s=None if due is None else max(due - (end - snapshot.time) / SECOND, 0.0),
         wal=Wal(
-            write_calls=calls.wal_writes, bytes=calls.wal_bytes, flush=scan.flushes.durations().latency()
+            write_calls=sums.wal_writes,
+            bytes=sums.wal_bytes,
+            volume_bytes=sums.wal_volume,
+            flush=scan.flushes.durations().latency(),
         ),
-        writeback=_writeback(trace, start, end),
-        roles=calls.roles(),
+        writeback=_writeback(trace, start, end, sums.flushed),
+        roles=sums.roles(),
+        temporary_bytes=sums.temporary_bytes,
         open_calls=_open_calls(trace, scan.names, unreturned[overlaps(unreturned, start, end)]),
         notes=_notes(trace),
         whole=(start, end) == (trace.start, trace.end),
     )
 
 
-def _writeback(trace: Trace, start: int, end: int) -> Writeback:
+def _writeback(trace: Trace, start: int, end: int, flushed: Counter[int]) -> Writeback:
     snapshot = trace.snapshot_at(end)
     spans = trace.table(Kind.SPAN, ["what", "reason", "amount"], start, end)
     passes = spans[(spans.what == Span.FLUSHER) & (spans.amount > 0)]
@@ -94,10 +108,10 @@ def _writeback(trace: Trace, start: int, end: int) -> Writeback:
         FlusherPasses(
             reason=Reason.word(reason).replace("_", " "),
             passes=total(passes.reason == reason),
-            bytes=total(passes.amount[passes.reason == reason]) * (snapshot.limits.get("page_bytes") or 4096),
+            bytes=flushed[reason] if snapshot.disks else None,
             seconds=total(passes.duration[passes.reason == reason]) / SECOND,
         )
-        for reason in np.unique(passes.reason).tolist()
+        for reason in sorted({*np.unique(passes.reason).tolist(), *flushed})
     ]
     throttling, commits = (
         latency(spans.duration[spans.what == what]) for what in (Span.THROTTLE, Span.COMMIT)

@@ -73,6 +73,7 @@ def slowest_syncs(trace: Trace, events: Events, names: Names) -> list[FileSync]:
     syncs = events.syncs
     began = np.maximum(syncs.time, trace.start)
     seconds = (syncs.end - began) / SECOND
+    counted = events.in_sync_phase()
     return [
         FileSync(
             name=names[int(syncs.file[i])].name,
@@ -82,6 +83,7 @@ def slowest_syncs(trace: Trace, events: Events, names: Names) -> list[FileSync]:
             returned=bool(syncs.returned[i]),
             began_earlier=bool(syncs.time[i] < trace.start),
             error=os.strerror(-int(syncs.result[i]) % 4096) if syncs.result[i] < 0 else None,
+            in_sync_phase=bool(counted[i]),
         )
         for i in np.lexsort((-seconds, syncs.result >= 0, syncs.returned))[:_SLOWEST]
     ]

@@ -9,7 +9,7 @@ from ckpttrace.analysis.traced.wal import Flushes, WalCalls, WalReader
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.kinds import Kind
 
-_CALLS = ["time", "duration", "tid", "role", "call", "owner", "file", "result", "buffer", "flags"]
+_CALLS = ["time", "duration", "tid", "role", "call", "owner", "file", "offset", "result", "buffer", "flags"]
 _REQUESTS = [
     *("time", "duration", "queued", "disk", "op", "flags", "bytes", "owner", "role", "call", "reason"),
     *("back_merges", "front_merges", "request_merges"),

@@ -55,7 +55,7 @@ class TimelineSums:
             self._count(f"checkpointer {name}", calls.duration[overlaps(calls, self._start, self._end)])
 
     def add_wal(self, wal: WalCalls) -> None:
-        self._wal += self._steps.total(wal.writes.time, wal.writes.result)
+        self._wal += self._steps.total(wal.writes.time, wal.writes.advance)
 
     def add_requests(self, requests: Table) -> None:
         steps, part = self._steps, requests.only("time", "duration", "disk", "op", "flags", "bytes")

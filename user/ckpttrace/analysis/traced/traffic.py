@@ -8,7 +8,7 @@ import numpy as np
 from ckpttrace.analysis.traced.arrays import Durations, distinct, ratio, sums, total
 from ckpttrace.model.io import Latency, Traffic
 from ckpttrace.sources.trace import Table
-from ckpttrace.sources.trace.kinds import IoFlag, Op, Owner
+from ckpttrace.sources.trace.kinds import IoFlag, Op, Owner, Reason
 from ckpttrace.sources.trace.table import Bools, Ints
 
 _LABELS = ["checkpoint", *(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
@@ -45,6 +45,12 @@ class Tally:
 
 def is_done(requests: Table) -> Bools:
     return ~(requests.flags & IoFlag.OPEN).astype(np.bool_)
+
+
+def is_flushed(requests: Table) -> Bools:
+    """The writes that a pass of the flusher sent. The kernel's own count of its pages can be far too high."""
+    sent: Bools = (requests.reason != Reason.NONE) & (requests.op == Op.WRITE)
+    return sent & (requests.owner != Owner.COPY)
 
 
 def is_issued(requests: Table) -> Bools:

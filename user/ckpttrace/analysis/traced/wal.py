@@ -12,16 +12,17 @@ from ckpttrace.sources.trace.index import TimeIndex
 from ckpttrace.sources.trace.kinds import Call, CallFlag, Owner, Role
 from ckpttrace.sources.trace.table import Bools, Ints
 
-_COLUMNS = ["time", "duration", "tid", "role", "call", "file", "result", "flags"]
+_COLUMNS = ["time", "duration", "tid", "role", "call", "file", "offset", "result", "flags"]
 # A process can write WAL and sync it much later. Longer than a time slice, the two are separate acts.
 _TOGETHER = 10_000_000
 
 
 @dataclass(frozen=True)
 class WalCalls:
-    """`writes` has time and result. `flushes` has time, duration, tid and role.
+    """`writes` has time, result and advance. `flushes` has time, duration, tid and role, in no order.
 
-    A flush is a write and its sync, from the start of the first. Neither table is in time order.
+    Each commit writes its last page again, so `advance` says how far a write moved the end of the WAL.
+    A flush is a write and its sync, from the start of the first.
     """
 
     writes: Table
@@ -33,6 +34,7 @@ class WalReader:
 
     def __init__(self) -> None:
         self._carried = Table.empty(_COLUMNS)
+        self._file, self._reached = 0, 0
 
     def read(self, part: Table) -> WalCalls:
         rows = np.flatnonzero(part.owner == Owner.WAL)
@@ -45,7 +47,16 @@ class WalReader:
         # From 17 the summarizer keeps its own files in pg_wal.
         records &= calls.role != Role.AUXILIARY
         self._carried = calls[records & np.roll(firsts(calls.tid), -1)]
-        return WalCalls(calls.only("time", "result")[records & fresh], _flushes(calls, records, fresh))
+        writes = calls.only("time", "file", "offset", "result")[records & fresh].in_time_order()
+        writes.columns["advance"] = self._advance(writes)
+        return WalCalls(writes.only("time", "result", "advance"), _flushes(calls, records, fresh))
+
+    def _advance(self, writes: Table) -> Ints:
+        """One process writes WAL at a time, so the writes in order of time follow the LSN."""
+        files = np.append(self._file, writes.file)
+        ends = np.append(self._reached, writes.offset + writes.result)
+        self._file, self._reached = int(files[-1]), int(ends[-1])
+        return np.where(files[1:] == files[:-1], np.maximum(np.diff(ends), 0), writes.result)
 
 
 def _flushes(calls: Table, records: Bools, fresh: Bools) -> Table:

@@ -112,6 +112,8 @@ def _limits(trace: Trace, events: Events) -> Limits:
     own = limits.get("device_dirty_threshold_bytes")
     if dirty and background and own and limits.get("device_strict_limit"):
         background = background * own // dirty
+    if background and (in_group := limits.get("cgroup_background_threshold_bytes")):
+        background = min(background, in_group)
     expire, wake = limits.get("dirty_expire_centisecs"), limits.get("dirty_writeback_centisecs")
     return Limits(
         request_bytes=min(sizes, default=int(events.requests.bytes.max(initial=events.page_bytes))),

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ckpttrace.analysis.traced.scan import Scan
-from ckpttrace.analysis.traced.settings import limits_at, settings_at
+from ckpttrace.analysis.traced.settings import limits_at, page_bytes, settings_at
 from ckpttrace.analysis.traced.wal import Flushes, WalCalls
 from ckpttrace.analysis.waits import quotas
 from ckpttrace.analysis.waits.context import Context
@@ -18,11 +18,12 @@ from ckpttrace.analysis.waits.spans import Spans
 from ckpttrace.analysis.waits.stalls import Stalls, find_stalls, mean_events, runs
 from ckpttrace.analysis.waits.strain import cost
 from ckpttrace.analysis.waits.summary import by_phase, summarise
-from ckpttrace.analysis.waits.ticks import Ticks, read_ticks, whole_seconds
+from ckpttrace.analysis.waits.ticks import LONGEST_STEP_S, Ticks, read_ticks, whole_seconds
 from ckpttrace.model.waits import Waits
 from ckpttrace.sources.trace import Table, Trace, overlaps
 from ckpttrace.sources.trace.facts import Disk
 from ckpttrace.sources.trace.table import Bools, Floats
+from ckpttrace.units import SECOND
 
 # A close look holds an interval's rows in memory, so a long stall is taken in parts.
 _LONGEST_LOOK = 20
@@ -52,9 +53,10 @@ class Observed:
     disks: dict[Victim, list[Disk]]
     holdups: list[Holdup]
     crowded: list[Holdup]
-    quotas: list[tuple[quotas.Limit, Load]]
+    quotas: list[tuple[quotas.Limit, Load, Bools]]
     settings: dict[str, str]
     limits: dict[str, int]
+    page_bytes: int
 
     @cached_property
     def usual_events(self) -> dict[str, float]:
@@ -79,7 +81,7 @@ class Observer:
             n for n in trace.notes("sql") if isinstance(n.get("clock"), int) and start <= n["clock"] <= end
         ]
         self._ticks = read_ticks(notes) or whole_seconds(start, end)
-        self._scene, self._limits = Scene.of(scan.outlines), quotas.limits(trace)
+        self._scene, self._limits = Scene.of(scan.outlines), quotas.limits(trace, self._ticks.edges)
         data = disks_of(trace, [root for root in range(len(trace.snapshots[-1].roots)) if root != WAL_ROOT])
         self._disks = {Victim.COMMIT: disks_of(trace, [WAL_ROOT]), Victim.WRITE: data, Victim.READ: data}
         self._ledger = CallLedger(self._ticks.edges, scan.unreturned[overlaps(scan.unreturned, start, end)])
@@ -109,8 +111,10 @@ class Observer:
         worst = sorted(_looks(stalls.stalled), key=lambda run: -stalls.lost[run].sum())[:_MOST_LOOKS]
         slow = _slow_flush(ticks, stalls, scan.flushes) if worst else 0
         phases = by_phase(ticks, stalls.busy, scan.flushes, scan.outlines, (start, end))
+        waits = summarise(trace, ticks, stalls, phases, slow_calls(context, calls.slowest_syncs))
+        steps = np.diff(ticks.edges, prepend=start, append=end) / SECOND
         return Observed(
-            waits=summarise(trace, ticks, stalls, phases, slow_calls(context, calls.slowest_syncs)),
+            waits=replace(waits, unsampled_s=float(steps[steps > LONGEST_STEP_S].sum())),
             start_s=trace.epoch(start),
             end_s=trace.epoch(end),
             epochs=np.array([trace.epoch(edge) for edge in ticks.edges.tolist()]),
@@ -126,9 +130,10 @@ class Observer:
             crowded=[
                 examine(context, ticks.edges, run, disks, 0) for run in _looks(_crowded(ticks, stalls, loads))
             ],
-            quotas=[(limit, by_set[limit.disk,]) for limit in self._limits],
+            quotas=[(limit, by_set[limit.disks], ticks) for limit, ticks in self._limits.items()],
             settings=settings_at(trace, end),
             limits=limits_at(trace, end),
+            page_bytes=page_bytes(trace),
         )
 
     @cached_property
@@ -138,7 +143,7 @@ class Observer:
     @cached_property
     def _requests(self) -> RequestLedger:
         """Made once the calls are in, since those tell whose some requests are."""
-        sets = [*map(tuple, self._disks.values()), *((limit.disk,) for limit in self._limits)]
+        sets = [*map(tuple, self._disks.values()), *(limit.disks for limit in self._limits)]
         return RequestLedger(self._ticks.edges, self._scene, Spans.of(self._calls.fills), sets)
 
 

@@ -79,12 +79,12 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
     reads = (requests.party == Party.READS) & (is_client(requests) | (requests.role == Role.AUXILIARY))
     victims = {
         Victim.COMMIT: Spans.of(wal[wal.duration > slow], flushes[flushes.duration > slow], fills),
-        Victim.WRITE: Spans.of(calls[is_client(calls) & (calls.owner == Owner.DATA)]),
+        Victim.WRITE: Spans.of(calls[is_client(calls) & (calls.owner != Owner.WAL)]),
         Victim.READ: Spans.of(requests[reads]),
     }
     asleep = {
         Victim.COMMIT: _within(naps, Table.join([wal, fills])),
-        Victim.WRITE: _within(naps, calls[is_client(calls) & (calls.owner == Owner.DATA)]),
+        Victim.WRITE: _within(naps, calls[is_client(calls) & (calls.owner != Owner.WAL)]),
         Victim.READ: Spans.from_pairs([]),
     }
 

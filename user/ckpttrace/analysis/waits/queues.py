@@ -61,7 +61,7 @@ class Scene:
     def parties(self, requests: Table, fills: Spans) -> Ints:
         """`fills` are the calls that make or rename a WAL segment."""
         r = requests
-        data, wal = r.owner == Owner.DATA, r.owner == Owner.WAL
+        data, wal = (r.owner == Owner.DATA) | (r.owner == Owner.TEMPORARY), r.owner == Owner.WAL
         own = data & (r.role == Role.CHECKPOINTER)
         # A cgroup's throttle and btrfs leave the sending to a kernel worker, outside any flusher pass.
         handed_on = data & (r.role == Role.KWORKER) & (r.reason == Reason.NONE)
@@ -132,6 +132,6 @@ class Queue:
 def disks_of(trace: Trace, roots: list[int]) -> list[int]:
     """The lowest traced disks under some of the cluster's directories, which is where requests queue."""
     snapshot = trace.snapshots[-1]
-    under = {disk for root in roots for each in snapshot.roots[root : root + 1] for disk in each.disks}
+    under = {disk for root in roots for disk in trace.disks_under(root)}
     known = sorted(disk for disk in under if disk < len(snapshot.disks))
     return [disk for disk in known if not snapshot.disks[disk].bio_based] or known

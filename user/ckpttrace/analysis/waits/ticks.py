@@ -15,6 +15,8 @@ from ckpttrace.units import SECOND
 RUNNING = "running"
 _REQUESTING = ("CheckpointStart", "CheckpointDone")
 
+# Samples further apart than this had a lost connection between them.
+LONGEST_STEP_S = 5
 # Fewer in a second cannot be told from chance.
 _FEWEST_PER_S = 5
 # The server's count of commits includes the sampler's own, some ten a second.
@@ -38,6 +40,7 @@ class _Note(msgspec.Struct):
     active: _Mean | None = None
     waiting: _Mean | None = None
     waits: list[_Wait] | None = None
+    standby: bool | None = None
     wal_lsn: _Count | None = None
     completed_xid: _Count | None = None
     counters: dict[str, _Count | None] | None = None
@@ -107,7 +110,10 @@ def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
     def rate(read: Callable[[_Note], int | None]) -> Floats:
         return _rate(edges, np.array([read(note) for note in kept], np.float64))
 
-    transactions, wal_bytes = rate(lambda note: note.completed_xid), rate(lambda note: note.wal_lsn)
+    # A standby's transaction ids and WAL are its primary's, and say nothing of its own clients.
+    replaying = np.array([bool(note.standby) for note in kept[:-1]])
+    wal_bytes = rate(lambda note: note.wal_lsn)
+    transactions = np.where(replaying, np.nan, rate(lambda note: note.completed_xid))
     commits = rate(lambda note: note.counter("xact_commit"))
     # Up to version 14 the counters are read too seldom to show a stall.
     timely = sum(note.counters is not None for note in kept) > 0.9 * len(kept)
@@ -115,7 +121,8 @@ def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
     progress = transactions
     if _high(transactions) < _FEWEST_PER_S:
         reading = timely and _high(commits) >= _FEWEST_COMMITS_PER_S
-        measure, progress = ("commits", commits) if reading else ("wal-bytes", wal_bytes)
+        own_wal = np.where(replaying, np.nan, wal_bytes)
+        measure, progress = ("commits", commits) if reading else ("wal-bytes", own_wal)
     # Whoever asked for a checkpoint has to wait for it, and is not stalled by it.
     requesting = [sum(w.backends for w in note.waits or [] if w.event in _REQUESTING) for note in kept[1:]]
     return Ticks(

@@ -18,6 +18,8 @@ from ckpttrace.sources.trace.table import Bools, Floats
 
 # The quota is also charged for cache flushes and metadata, which are not counted here.
 _AT_QUOTA = 0.6
+# Far more passes only if it is charged to another group, or if one large request had waited for its turn.
+_BEYOND_QUOTA = 1.5
 _LASTING_S = 3 * NOTICEABLE_S
 
 
@@ -26,11 +28,11 @@ def explain(blame: Blame) -> Claim | None:
         return None
     # A quota holds requests back before the disk sees them.
     if blame.wait in ("unsent", "filling", "throttled") or blame.wait is Party.JOURNAL:
-        for limit, load in blame.seen.quotas:
-            reached = blame.ticks & (_rates(blame.seen, limit, load) >= _AT_QUOTA * limit.per_s)
+        for limit, load, in_force in blame.seen.quotas:
+            reached = blame.ticks & in_force & (_rates(blame.seen, limit, load) >= _AT_QUOTA * limit.per_s)
             if reached.sum() >= blame.ticks.sum() / 2:
                 idle = "waited while the disk had nothing to do" if blame.wait == "unsent" else "waited"
-                claim = _quota(blame.seen, limit, load, reached)
+                claim = _quota(blame.seen, limit, load, blame.ticks & in_force)
                 return replace(claim, evidence=[*claim.evidence, blame.waited(idle)])
     strain = blame.strain
     if not strain or not strain.ceiling:
@@ -59,9 +61,10 @@ def explain(blame: Blame) -> Claim | None:
 
 def notice(case: Case) -> Iterator[Chain]:
     for seen in case.observed:
-        for limit, load in seen.quotas:
+        for limit, load, in_force in seen.quotas:
             felt = (seen.ticks.waiting >= 0.5) | ~seen.stalls.busy
-            reached = felt & (_rates(seen, limit, load) >= 0.85 * limit.per_s)
+            share = _rates(seen, limit, load) / limit.per_s
+            reached = felt & in_force & (share >= 0.85) & (share <= _BEYOND_QUOTA * len(limit.disks))
             if (seconds := float(seen.ticks.seconds[reached].sum())) >= _LASTING_S - 0.1:
                 periods = periods_of(seen, reached)
                 yield Chain(
@@ -99,17 +102,23 @@ def _shown(per_s: float, in_bytes: bool) -> str:
     return f"{units.size(per_s)}/s" if in_bytes else f"{units.count(per_s)} requests a second"
 
 
-def _quota(seen: Observed, limit: Limit, load: Load, reached: Bools) -> Claim:
-    used, in_bytes = float(np.median(_rates(seen, limit, load)[reached])), limit.key.endswith("bps")
-    seconds, reading = units.duration(float(seen.ticks.seconds[reached].sum())), limit.key.startswith("r")
+def _quota(seen: Observed, limit: Limit, load: Load, ticks: Bools) -> Claim:
+    seconds, reading = seen.ticks.seconds[ticks], limit.key.startswith("r")
+    used = float(np.average(_rates(seen, limit, load)[ticks], weights=seconds))
+    evidence = f"{limit.file} allows {limit.key}={limit.per_s} on {limit.disk_name}"
+    figures: dict[str, float] = {"quota_per_s": limit.per_s} | ({"reading": 1} if reading else {})
+    # Otherwise what the disks did is no measure of what the quota was charged.
+    if used <= _BEYOND_QUOTA * limit.per_s:
+        figures["used_per_s"] = used
+        evidence += (
+            f", and for {units.duration(float(seconds.sum()))} the server {'read' if reading else 'wrote'} "
+            f"{_shown(used, limit.key.endswith('bps'))}"
+        )
     return Claim(
         cause="device-limit",
         summary="The server's control group was at its I/O quota.",
-        evidence=[
-            f"{limit.file} allows {limit.key}={limit.per_s} on {limit.disk_name}, and for {seconds} the "
-            f"server {'read' if reading else 'wrote'} {_shown(used, in_bytes)}."
-        ],
-        figures={"quota_per_s": limit.per_s, "used_per_s": used} | ({"reading": 1} if reading else {}),
+        evidence=[f"{evidence}."],
+        figures=figures,
         depth=Depth.QUOTA,
     )
 

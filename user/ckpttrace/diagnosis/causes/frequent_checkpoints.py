@@ -132,7 +132,7 @@ def _claim(case: Case, series: _Series) -> Claim:
         )
     distances = [each.server.distance_bytes if each.server else None for each in series.checkpoints]
     rates = [size / gap for size, gap in zip(distances, series.gaps, strict=False) if size and gap > 0]
-    rates = rates or [each.wal.bytes / each.seconds for each in case.report.recordings if each.seconds]
+    rates = rates or [each.wal.volume_bytes / each.seconds for each in case.report.recordings if each.seconds]
     if rates and by_wal:
         figures["wal_bytes_per_s"] = median(rates)
         evidence.append(f"WAL grew by {units.size(figures['wal_bytes_per_s'])}/s.")

@@ -13,7 +13,7 @@ from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.analysis.waits.stalls import runs
 from ckpttrace.analysis.waits.summary import mean, per_transaction
 from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import PAGE_BYTES, Case, Chain, Claim, Conditions, numbers, periods_of
+from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.causes import frequent_checkpoints
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.model.checkpoint import Checkpoint
@@ -117,10 +117,10 @@ def _surges(case: Case, seen: Observed) -> _Surges | None:
     images = per_transaction(ticks, ticks.page_images, chosen)
     if images is None and seen.settings.get("full_page_writes") == "off":
         return None
-    # An image is 8 kB at most, so too few of them cannot be what made WAL grow.
+    # An image is one page at most, so too few of them cannot be what made WAL grow.
     if (
         images is not None
-        and images * PAGE_BYTES < ((per_transaction(ticks, ticks.wal_bytes, chosen) or 0) - low) / 2
+        and images * seen.page_bytes < ((per_transaction(ticks, ticks.wal_bytes, chosen) or 0) - low) / 2
     ):
         return None
     return _Surges(each, chosen, rest)

@@ -17,7 +17,6 @@ from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
 from ckpttrace.diagnosis.case import (
     NOTICEABLE_S,
-    PAGE_BYTES,
     Case,
     Chain,
     Claim,
@@ -154,12 +153,14 @@ def _wal_burst(blame: Blame) -> Claim | None:
         float((rate * ticks.seconds)[near].sum()) for rate in (ticks.wal_bytes, ticks.page_images)
     )
     extra = made - usual * float(ticks.seconds[near].sum())
-    if not (min(extra, strain.bytes) >= _BURST * usual * blame.seconds and images * PAGE_BYTES < extra / 2):
+    if not (
+        min(extra, strain.bytes) >= _BURST * usual * blame.seconds and images * seen.page_bytes < extra / 2
+    ):
         return None
     evidence = [
         blame.waited(f"were busy with {units.size(strain.bytes)} of WAL"),
         f"The server usually writes {units.size(usual)}/s of it. Page images were at most "
-        f"{units.percent(images * PAGE_BYTES / extra)} of the excess.",
+        f"{units.percent(images * seen.page_bytes / extra)} of the excess.",
     ]
     return _claim("A burst of WAL that no checkpoint caused held up the commits.", evidence, "wal")
 

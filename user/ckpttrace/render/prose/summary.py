@@ -6,7 +6,7 @@ from ckpttrace.analysis.order_traits import device_kind
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.recording import Device, OpenCall, Recording
 from ckpttrace.model.report import Report
-from ckpttrace.render.prose.checkpoints import counted_in_part, sync_time
+from ckpttrace.render.prose.checkpoints import SLOW_SYNC_S, counted_in_part, sync_time
 from ckpttrace.units import count, duration, listing, percent, plural, size
 
 # Some call is always under way when a busy server's recording ends. One this old is news.
@@ -37,7 +37,12 @@ def device_traits(device: Device) -> list[str]:
 
 def traffic_name(label: str) -> str:
     """A label of the model's Traffic, for a sentence."""
-    return {"wal": "WAL", "data": "other data", "neighbour": "neighbours"}.get(label, label)
+    return {
+        "wal": "WAL",
+        "data": "other data",
+        "neighbour": "neighbours",
+        "temporary": "temporary files",
+    }.get(label, label)
 
 
 def overview(report: Report) -> list[str]:
@@ -119,14 +124,21 @@ def _requests(checkpoints: list[Checkpoint]) -> list[str]:
 
 
 def _longest_sync(checkpoints: list[Checkpoint]) -> list[str]:
-    def longest(checkpoint: Checkpoint) -> float:
-        return max([checkpoint.longest_sync_s or 0, *(sync.seconds for sync in checkpoint.slowest_syncs)])
+    def where(checkpoint: Checkpoint) -> str:
+        return f" in {checkpoint.kind} {checkpoint.number}" if len(checkpoints) > 1 else ""
 
-    worst = max(checkpoints, key=longest)
-    if not longest(worst):
-        return []
-    where = f" in {worst.kind} {worst.number}" if len(checkpoints) > 1 else ""
-    if not worst.slowest_syncs:
-        return [f"The longest fsync took {duration(longest(worst))}{where}."]
-    sync = max(worst.slowest_syncs, key=lambda sync: sync.seconds)
-    return [f"The longest fsync took {sync_time(sync)}, on {sync.name}{where}."]
+    syncs = [(sync, checkpoint) for checkpoint in checkpoints for sync in checkpoint.slowest_syncs]
+    syncs.sort(key=lambda pair: -pair[0].seconds)
+    worst = max(checkpoints, key=lambda checkpoint: checkpoint.longest_sync_s or 0)
+    longest, said = worst.longest_sync_s or 0, []
+    counted = next(((sync, of) for sync, of in syncs if sync.in_sync_phase), None)
+    if counted and (counted[1] is worst or counted[0].seconds > longest):
+        said.append(
+            f"The longest fsync took {sync_time(counted[0])}, on {counted[0].name}{where(counted[1])}."
+        )
+    elif longest:
+        said.append(f"The longest fsync took {duration(longest)}{where(worst)}.")
+    for sync, of in syncs[:1]:
+        if not sync.in_sync_phase and sync.seconds > max(longest, SLOW_SYNC_S):
+            said.append(f"Outside the sync phase, an fsync of {sync.name} took {sync_time(sync)}{where(of)}.")
+    return said

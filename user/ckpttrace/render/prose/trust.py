@@ -64,11 +64,12 @@ def _diskstats(devices: list[Device]) -> list[Check]:
             found.append(Check(sentence.format(listing(names)), passed))
     for device in devices:
         if device.agreement == "differs" and (kernel := device.diskstats):
+            own = device.compared or device
             pairs = (
-                ("requests", device.write_requests, kernel.write_requests),
-                ("bytes", device.write_bytes, kernel.write_bytes),
-                ("merges", device.write_merges, kernel.write_merges),
-                ("flushes", device.flushes, kernel.flushes),
+                ("requests", own.write_requests, kernel.write_requests),
+                ("bytes", own.write_bytes, kernel.write_bytes),
+                ("merges", own.write_merges, kernel.write_merges),
+                ("flushes", own.flushes, kernel.flushes),
             )
             gaps = [f"{count(ours)} {noun} against {count(its)}" for noun, ours, its in pairs if ours != its]
             found.append(

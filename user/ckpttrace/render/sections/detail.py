@@ -162,7 +162,8 @@ def _slowest_syncs(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
         trouble = f"failed: {sync.error}" if sync.error else "" if sync.returned else "still open"
         if rank < most or trouble:
             file = text("" if sync.path == sync.name else sync.path, "dim")
-            rows.append([sync.name, words.sync_time(sync), text(trouble, "bad"), file])
+            remark = text(trouble, "bad") if trouble or sync.in_sync_phase else text("other phase", "dim")
+            rows.append([sync.name, words.sync_time(sync), remark, file])
     if not rows:
         return []
     return [table(["Slowest fsyncs", "time", "", ""], rows, align="lrll", optional=(3,), titled=True)]

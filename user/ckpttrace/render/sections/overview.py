@@ -62,7 +62,8 @@ def _row(checkpoint: Checkpoint, marked: bool, dated: bool, traced: bool) -> lis
     if dated and checkpoint.start:
         start = f"{units.day(checkpoint.start)[5:]} {start}"
     longest = units.duration(checkpoint.longest_sync_s)
-    slowest = max(checkpoint.slowest_syncs, key=lambda sync: sync.seconds, default=None)
+    counted = [sync for sync in checkpoint.slowest_syncs if sync.in_sync_phase]
+    slowest = max(counted, key=lambda sync: sync.seconds, default=None)
     if slowest and (slowest.began_earlier or not slowest.returned):
         longest = f"≥{units.duration(slowest.seconds)}"
     io = checkpoint.io

@@ -40,17 +40,20 @@ def closing(report: Report) -> list[RenderableType]:
 
 def _facts(recording: Recording) -> list[tuple[str, str]]:
     wal, writeback = recording.wal, recording.writeback
-    written = f"{size(wal.bytes)} in {plural(wal.write_calls, 'write')}" if wal.write_calls else "no writes"
+    calls = f"{size(wal.bytes)} in {plural(wal.write_calls, 'call')}"
+    written = f"grew by {size(wal.volume_bytes)}, written as {calls}" if wal.write_calls else "no writes"
     pairs = [("WAL", f"{written}; {_timed(wal.flush, 'flush', 'flushes')}" if wal.flush.count else written)]
     roles = sorted(recording.roles, key=lambda role: -role.written_bytes)
     writers = [f"{role.role} {size(role.written_bytes)}" for role in roles if role.written_bytes]
     pairs.append(("Data writes", ", ".join(writers) or "none"))
+    if recording.temporary_bytes:
+        pairs.append(("Temp files", size(recording.temporary_bytes)))
     if writeback.flusher is None:
         pairs.append(("Flusher", _NOT_TRACED))
     else:
         passes = [
             f"{flusher.reason} {size(flusher.bytes)} in {plural(flusher.passes, 'pass', 'passes')}"
-            for flusher in sorted(writeback.flusher, key=lambda flusher: -flusher.bytes)
+            for flusher in sorted(writeback.flusher, key=lambda flusher: -(flusher.bytes or 0))
         ]
         pairs.append(("Flusher", ", ".join(passes) or "wrote nothing"))
     if (throttling := writeback.throttling) is None:
@@ -66,8 +69,8 @@ def _facts(recording: Recording) -> list[tuple[str, str]]:
         pairs.append(("Journal", plural(writeback.log_forces, "log force")))
     brief = [call for call in recording.open_calls if call.at_least_s < summary.STUCK_S]
     if brief:
-        calls = [f"{c.call} of {c.name} ({c.role}), at least {duration(c.at_least_s)}" for c in brief[:3]]
-        pairs.append(("Still open", "; ".join(calls)))
+        opened = [f"{c.call} of {c.name} ({c.role}), at least {duration(c.at_least_s)}" for c in brief[:3]]
+        pairs.append(("Still open", "; ".join(opened)))
     return pairs
 
 

@@ -16,7 +16,7 @@ from ckpttrace.sources.trace.blocks import VERSION, Block, Damaged, TooNew, inde
 from ckpttrace.sources.trace.columns import decode
 from ckpttrace.sources.trace.facts import End, File, Sample, Snapshot, Task
 from ckpttrace.sources.trace.index import TimeIndex
-from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.sources.trace.kinds import Kind, Owner
 from ckpttrace.sources.trace.table import COLUMNS, Bools, Ints, Table
 
 __all__ = ["Table", "Trace", "is_trace", "overlaps"]
@@ -102,6 +102,10 @@ class Trace:
         """By thread id, each under its latest name."""
         return {task.tid: task for task in self._facts(Kind.TASK, Task)}
 
+    def disks_under(self, root: int) -> set[int]:
+        """Those that held one of the cluster's directories at any time. It may move across a restart."""
+        return {disk for each in self.snapshots for one in each.roots[root : root + 1] for disk in one.disks}
+
     def notes(self, kind: str) -> list[dict[str, Any]]:
         """The notes of one type, each with its `time`."""
         return self._notes.get(kind, [])
@@ -117,7 +121,14 @@ class Trace:
         Every row that overlaps `start` to `end` comes, and so may others near them.
         """
         for blocks in self._groups(kind, start, end, _CHUNK_ROWS):
-            yield self._decoded(blocks, columns or COLUMNS[kind])
+            names = columns or COLUMNS[kind]
+            if "owner" not in names or not len(self._temporary_files):
+                yield self._decoded(blocks, names)
+                continue
+            rows = self._decoded(blocks, {*names, "file"})
+            temporary = (rows.owner == Owner.DATA) & np.isin(rows.file, self._temporary_files)
+            rows.columns["owner"] = np.where(temporary, Owner.TEMPORARY.value, rows.owner)
+            yield rows.only(*names)
 
     def stretches(self, kind: Kind, start: int, end: int) -> list[tuple[int, int]]:
         """`start` to `end` cut into times, both ends included, whose rows are few enough to hold and sort."""
@@ -172,6 +183,11 @@ class Trace:
         except Damaged as why:
             raise self._damaged(why) from None
         return parts[0] if len(parts) == 1 else Table.join(parts)
+
+    @cached_property
+    def _temporary_files(self) -> Ints:
+        ids = [file.file for file in self.files.values() if "pgsql_tmp" in file.path.split("/")]
+        return np.array(ids, np.int64)
 
     @cached_property
     def _snapshot_times(self) -> list[int]:

@@ -58,6 +58,9 @@ class Block:
     size: int
     read: Callable[[], bytes]
 
+    def header(self) -> bytes:
+        return self.read()[: _HEADER.size]
+
     def content(self) -> bytes:
         whole = self.read()
         try:

@@ -32,13 +32,17 @@ class OpenCheckpoint(Struct, kw_only=True):
 
 
 class Root(Struct, kw_only=True):
-    """A directory of the cluster. `path` is under the data directory, and `disks` index the snapshot's."""
+    """A directory of the cluster. `path` is under the data directory, and `disks` index the snapshot's.
+
+    `volumes` are the numbers of the devices between it and those disks, such as LVM's.
+    """
 
     path: str
     filesystem: str | None = None
     whole_folios: bool = False
     dev: int = 0
     disks: list[_Number] = field(default_factory=list)
+    volumes: list[_Number] = field(default_factory=list)
     max_bytes: _Number | None = None
     max_ratio: _Number | None = None
     strict_limit: _Number | None = None
@@ -90,9 +94,13 @@ class Snapshot(Struct, kw_only=True):
 
 
 class Sample(Struct, kw_only=True):
-    """Counters, once a second. `diskstats` and `totals` have a row for each disk known by then."""
+    """Counters, once a second. `diskstats` and `totals` have a row for each disk known by then.
+
+    Reading them `took` so many nanoseconds.
+    """
 
     time: int = 0
+    took: _Number = 1_000_000
     edge: str | None = None
     diskstats: list[list[_Number]]
     totals: list[tuple[_Number, _Number, _Number, _Number]]

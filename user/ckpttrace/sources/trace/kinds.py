@@ -111,6 +111,7 @@ class Owner(_Words):
     NEIGHBOUR = 5
     RECORDER = 6
     COPY = 7
+    TEMPORARY = 8  # stored as DATA, and told by its path
 
 
 class Reason(_Words):
