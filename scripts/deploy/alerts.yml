@@ -2,6 +2,11 @@
 groups:
   - name: ckpttrace
     rules:
+      - alert: PostgresStorageError
+        expr: increase(ckpttrace_triggers_total{trigger="storage-error"}[10m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A write or sync on {{ $labels.instance }} failed: the disk is full or broken"
       - alert: PostgresCallHanging
         expr: ckpttrace_longest_open_call_seconds > 30
         labels: {severity: critical}

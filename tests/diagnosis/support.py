@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from ckpttrace.analysis.traced import measure
 from ckpttrace.analysis.waits import observe
 from ckpttrace.diagnosis import diagnose
+from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.sources.trace.kinds import Call, Mark, Op, Owner, Role
 from tests.trace.support import SECOND, at, made_up
 
@@ -136,7 +137,11 @@ def findings(*traces):
 def reported(trace):
     report, seen = measure(trace), observe(trace)
     recordings = [replace(report.recordings[0], waits=seen.waits)]
-    return replace(report, recordings=recordings, findings=diagnose(report, [seen]))
+    return judged(replace(report, recordings=recordings, findings=diagnose(report, [seen])))
+
+
+def verdict(report):
+    return judged(report).verdict_reasons
 
 
 def roots(found):

@@ -9,7 +9,6 @@ from ckpttrace.diagnosis import diagnose
 from ckpttrace.diagnosis.case import Claim, Conditions
 from ckpttrace.diagnosis.causes import CAUSES
 from ckpttrace.model.report import Report
-from ckpttrace.render.prose.findings import verdict
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.blocks import make_json_block
 from ckpttrace.sources.trace.kinds import Call, Kind, Lost, Op, Owner, Role
@@ -31,6 +30,7 @@ from tests.diagnosis.support import (
     note,
     reported,
     roots,
+    verdict,
 )
 from tests.render import reports as made
 from tests.trace.support import START, at, made_up

@@ -22,11 +22,13 @@ tests:
       - {series: 'ckpttrace_last_block_timestamp_seconds{instance="sick"}', values: 0x40}
       - {series: 'ckpttrace_server_up{instance="well"}', values: 1x37 0x2}
       - {series: 'ckpttrace_server_up{instance="sick"}', values: 0x40}
+      - {series: 'ckpttrace_triggers_total{instance="well",trigger="storage-error"}', values: 0x40}
+      - {series: 'ckpttrace_triggers_total{instance="sick",trigger="storage-error"}', values: 0x35 1x4}
       - {series: 'up{instance="well",job="ckpttrace"}', values: 1x40}
       - {series: 'up{instance="gone",job="ckpttrace"}', values: 0x40}
     promql_expr_test:
       - expr: count by (instance) (count by (instance, alertname) (ALERTS{alertstate="firing"}))
         eval_time: 40m
         exp_samples:
-          - {labels: '{instance="sick"}', value: 8}
+          - {labels: '{instance="sick"}', value: 9}
           - {labels: '{instance="gone"}', value: 1}

@@ -2,8 +2,7 @@
 
 import pytest
 
-from ckpttrace.render.prose.findings import verdict
-from tests.diagnosis.support import Server, reported
+from tests.diagnosis.support import Server, reported, verdict
 
 
 @pytest.mark.parametrize(

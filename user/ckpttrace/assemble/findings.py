@@ -1,10 +1,11 @@
-"""Add to a finished report what its traces show of the clients, and the causes."""
+"""Add to a finished report what its traces show of the clients, the causes and the verdict."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from ckpttrace.analysis.waits import Observed
 from ckpttrace.diagnosis import diagnose
+from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.model.report import Report
 
 
@@ -12,4 +13,4 @@ def with_findings(report: Report, observed: Sequence[Observed]) -> Report:
     recordings = [
         replace(each, waits=seen.waits) for each, seen in zip(report.recordings, observed, strict=True)
     ]
-    return replace(report, recordings=recordings, findings=diagnose(report, observed))
+    return judged(replace(report, recordings=recordings, findings=diagnose(report, observed)))

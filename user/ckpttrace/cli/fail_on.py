@@ -1,29 +1,32 @@
 """report --fail-on: findings as an exit status."""
 
 import argparse
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import get_args
 
 from ckpttrace.diagnosis.ranking import CONFIDENCES
-from ckpttrace.model.findings import Cause, Finding
+from ckpttrace.model.findings import Cause
+from ckpttrace.model.report import Report
 
 # 1 and 2 mean that there is no report to judge by.
 FOUND = 3
+_VERDICTS = ("trouble", "unknown")
 
 
 @dataclass(frozen=True)
 class FailOn:
-    """No `causes` means all. `least` indexes the confidences."""
+    """No `causes` means all. `least` indexes the confidences, and is None if only verdicts were named."""
 
+    verdicts: frozenset[str]
     causes: frozenset[str]
-    least: int
+    least: int | None
 
-    def matches(self, findings: Sequence[Finding]) -> bool:
-        return any(
-            CONFIDENCES.index(each.confidence) >= self.least
+    def matches(self, report: Report) -> bool:
+        return report.verdict in self.verdicts or any(
+            self.least is not None
+            and CONFIDENCES.index(each.confidence) >= self.least
             and (not self.causes or each.cause in self.causes)
-            for each in findings
+            for each in report.findings
         )
 
 
@@ -32,18 +35,20 @@ def add_fail_on_option(parser: argparse.ArgumentParser) -> None:
         "--fail-on",
         type=_parse,
         metavar="WHAT",
-        help=f"exit with {FOUND} on a finding: any, one that is at least possible, likely or proven, or one "
-        "with a given cause; join them with commas, as in likely,dirty-backlog",
+        help=f"exit with {FOUND} on the verdict trouble or unknown, or on a finding: any, one that is at least "
+        "possible, likely or proven, or one with a given cause; join them with commas, as in likely,dirty-backlog",
     )
 
 
 def _parse(text: str) -> FailOn:
     words, causes = [word.strip() for word in text.split(",")], get_args(Cause)
     for word in words:
-        if word not in ("any", *CONFIDENCES, *causes):
+        if word not in ("any", *_VERDICTS, *CONFIDENCES, *causes):
             raise argparse.ArgumentTypeError(
-                f"{word!r} is not any, a confidence ({', '.join(CONFIDENCES)}) or a cause "
-                f"({', '.join(causes)})"
+                f"{word!r} is not any, a verdict ({', '.join(_VERDICTS)}), a confidence "
+                f"({', '.join(CONFIDENCES)}) or a cause ({', '.join(causes)})"
             )
     least = min((index for index, word in enumerate(CONFIDENCES) if word in words), default=0)
-    return FailOn(frozenset(() if "any" in words else set(words) & set(causes)), least)
+    named = frozenset(() if "any" in words else set(words) & set(causes))
+    verdicts = frozenset(words) & frozenset(_VERDICTS)
+    return FailOn(verdicts, named, None if verdicts.issuperset(words) else least)

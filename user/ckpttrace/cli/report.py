@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     _tune_memory()
     with progress("Reading and measuring"):
         report = build_report(or_default(args.inputs), _options(args))
-    status = FOUND if args.fail_on and args.fail_on.matches(report.findings) else 0
+    status = FOUND if args.fail_on and args.fail_on.matches(report) else 0
     try:
         _show(report, args)
         sys.stdout.flush()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ckpttrace.analysis.waits import Observed
+from ckpttrace.diagnosis import storage_error
 from ckpttrace.diagnosis.blame import Blame, blames
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, numbers
 from ckpttrace.diagnosis.causes import CAUSES
@@ -23,7 +24,7 @@ def diagnose(report: Report, observed: Sequence[Observed] = ()) -> list[Finding]
     def advise(chain: Chain, claim: Claim) -> str:
         return CAUSES[claim.cause].advise(_conditions(observed, chain), claim)
 
-    return rank(chains, advise)
+    return storage_error.findings(report) + rank(chains, advise)
 
 
 def _explain(blame: Blame) -> Chain | None:

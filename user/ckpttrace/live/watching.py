@@ -76,7 +76,7 @@ def _greeting(
     triggers = [f"{what} of {duration(limit)}" for what, limit in causes if limit]
     lines = [
         f"watching {cluster.directory} (pid {cluster.postmaster.pid}), saving to {archive.path}",
-        f"saves on {listing([*triggers, f'`kill -USR1 {os.getpid()}`'], 'or')}",
+        f"saves on {listing(['a storage error', *triggers, f'`kill -USR1 {os.getpid()}`'], 'or')}",
         f"a trace covers {clock(span.before_s)} before its trigger and {clock(span.after_s)} after",
     ]
     if plan.listen:

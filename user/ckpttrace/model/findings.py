@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Cause = Literal[
+    "storage-error",
     "dirty-backlog",
     "scattered-writes",
     "full-page-writes",

@@ -6,7 +6,7 @@ from ckpttrace.model.io import Latency
 from ckpttrace.model.recording import OpenCall
 
 OPERATIONS = ("sync_file_range", "fsync", "wal_flush", "cache_flush")
-TRIGGERS = ("slow-fsync", "slow-wal-flush", "stall", "signal")
+TRIGGERS = ("storage-error", "slow-fsync", "slow-wal-flush", "stall", "signal")
 
 
 @dataclass(frozen=True, kw_only=True)

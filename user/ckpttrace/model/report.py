@@ -1,6 +1,7 @@
 """The whole report: what `report --json` prints and every renderer reads."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ckpttrace.model.checkpoint import Checkpoint
 from ckpttrace.model.findings import Finding
@@ -9,13 +10,19 @@ from ckpttrace.model.serverlog import ServerLog
 from ckpttrace.model.throughput import Throughput
 
 SCHEMA = 1
+Verdict = Literal["healthy", "trouble", "unknown"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """Everything measured from one set of inputs. An unknown value is null, never 0."""
+    """Everything measured from one set of inputs. An unknown value is null, never 0.
+
+    The `verdict` is unknown if too little was seen, or if a check against the server or the kernel failed.
+    """
 
     schema: int = SCHEMA
+    verdict: Verdict = "unknown"
+    verdict_reasons: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     recordings: list[Recording] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ckpttrace.model.failure import Failure
+
 LogFormat = Literal["stderr", "syslog", "csvlog", "json", "bare"]
 CauseName = Literal["time", "wal", "requested", "shutdown", "end-of-recovery", "unknown"]
 MeasureName = Literal[
@@ -71,6 +73,7 @@ class ServerLog:
     start: str | None
     end: str | None
     checkpoints: int
+    failures: list[Failure] = field(default_factory=list)
     causes: list[CauseGroup] = field(default_factory=list)
     measures: list[LogMeasure] = field(default_factory=list)
     outliers: list[Outlier] = field(default_factory=list)

@@ -12,6 +12,7 @@ from ckpttrace.analysis.live.held import HeldTrace
 from ckpttrace.analysis.live.stalls import Stalls
 from ckpttrace.analysis.traced.arrays import firsts, total
 from ckpttrace.analysis.traced.calls import is_hint, is_sync, is_write, open_calls
+from ckpttrace.analysis.traced.failures import failed
 from ckpttrace.analysis.traced.names import Names
 from ckpttrace.analysis.traced.outline import Outline
 from ckpttrace.analysis.traced.traffic import is_timed
@@ -37,7 +38,7 @@ class Step:
 
     `operations` has rows with `time` and `duration` for each of `model.live.OPERATIONS`. `writes` are the
     checkpointer's calls on data files, and `requests` are anyone's writes, or None without a block device.
-    `transactions` has the clock and the rate of each SQL sample.
+    `transactions` has the clock and the rate of each SQL sample, and `failed` are the calls that did.
     """
 
     trace: HeldTrace
@@ -47,6 +48,7 @@ class Step:
     writes: Table
     requests: Table | None
     unreturned: Table
+    failed: Table
     ended: list[LiveCheckpoint]
     transactions: list[tuple[int, float]]
     stalled_s: float
@@ -116,6 +118,7 @@ class Tracker:
             writes=data[is_write(data) & (data.role == Role.CHECKPOINTER)],
             requests=requests[requests.op == Op.WRITE] if facts.snapshots[0].disks else None,
             unreturned=unreturned,
+            failed=calls[failed(calls)],
             ended=self._follow_checkpoints(unreturned),
             transactions=transactions,
             stalled_s=self._stalls.running_s,

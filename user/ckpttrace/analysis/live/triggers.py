@@ -1,11 +1,12 @@
 """Decide, step by step, when a trace is worth saving."""
 
+import os
 from collections.abc import Iterator
 
 import numpy as np
 
 from ckpttrace.analysis.live.tracker import Step
-from ckpttrace.analysis.traced.calls import is_sync
+from ckpttrace.analysis.traced.calls import call_name, is_sync
 from ckpttrace.model.live import Thresholds, Trigger
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, Owner, Role
@@ -23,6 +24,7 @@ class Triggers:
         # For each process, the last moment that it is known to have spent in a slow call.
         self._slow_until: dict[int, int] = {}
         self._stalling = False
+        self._failing_until = 0
 
     def check(self, step: Step) -> list[Trigger]:
         limits, hanging = self._thresholds, step.unreturned
@@ -30,10 +32,20 @@ class Triggers:
         flushes = hanging[(hanging.owner == Owner.WAL) & (is_sync(hanging) | (hanging.call == Call.PWRITE))]
         self._slow_until = {tid: t for tid, t in self._slow_until.items() if t > step.trace.end - _REMEMBERED}
         return [
+            *self._failure(step),
             *self._slow("slow-fsync", step, step.operations["fsync"], fsyncs, limits.fsync_s),
             *self._slow("slow-wal-flush", step, step.operations["wal_flush"], flushes, limits.wal_flush_s),
             *self._stall(step),
         ]
+
+    def _failure(self, step: Step) -> Iterator[Trigger]:
+        """The server tries again every second, which is all one failure."""
+        if len(call := step.failed[:1]):
+            end, name = int(call.end[0]), step.names[int(call.file[0])].name
+            new, self._failing_until = end > self._failing_until, end + _REMEMBERED
+            who, error = process(Role.word(int(call.role[0]))), os.strerror(-int(call.result[0]))
+            text = f"{who}'s {call_name(int(call.call[0]))} of {name} failed: {error}"
+            yield Trigger(name="storage-error", text=text, time_s=step.trace.epoch(end), new=new)
 
     def _slow(
         self, name: str, step: Step, done: Table, hanging: Table, limit_s: float | None

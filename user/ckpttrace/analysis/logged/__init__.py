@@ -1,5 +1,6 @@
 """What the checkpoints of the server logs show together: causes, spread, trends and outliers."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -9,6 +10,7 @@ import numpy as np
 
 from ckpttrace.analysis.logged import patterns
 from ckpttrace.analysis.logged.intervals import intervals, overlapping, wal_rate
+from ckpttrace.model.failure import Failure
 from ckpttrace.model.serverlog import CauseGroup, CauseName, LogMeasure, MeasureName, Outlier, ServerLog
 from ckpttrace.sources.serverlog.combine import Logged, Logs
 from ckpttrace.sources.serverlog.events import UNREADABLE_KEPT
@@ -48,13 +50,14 @@ def measure_logs(logs: Logs, numbers: Sequence[int]) -> ServerLog:
     """`numbers` are those that the report gives to `logs.checkpoints`."""
     rows = [_row(*each) for each in zip(logs.checkpoints, numbers, intervals(logs), strict=True)]
     edges = sorted((edge for span in logs.spans for edge in span), key=lambda moment: moment.s)
-    apart = [warned.seconds_apart for warned in logs.too_frequent if warned.seconds_apart is not None]
+    apart = [gap for said in logs.too_frequent if (gap := said.message.seconds_apart) is not None]
     return ServerLog(
         inputs=[file.name for file in logs.files],
         formats=sorted({form for file in logs.files for form in file.formats}),
         start=edges[0].iso() if edges else None,
         end=edges[-1].iso() if edges else None,
         checkpoints=len(rows),
+        failures=_failures(logs),
         causes=_groups(rows),
         measures=[measure for name in _LEAST_CHANGE if (measure := _measure(rows, name))],
         outliers=[outlier for name in _WITH_OUTLIERS for outlier in _outliers(rows, name)],
@@ -65,6 +68,25 @@ def measure_logs(logs: Logs, numbers: Sequence[int]) -> ServerLog:
         unreadable_lines=sum(file.unreadable_count for file in logs.files),
         unreadable=[line for file in logs.files for line in file.unreadable][:UNREADABLE_KEPT],
     )
+
+
+def _failures(logs: Logs) -> list[Failure]:
+    groups = defaultdict(list)
+    for said in sorted(logs.failures, key=lambda said: said.moment.s if said.moment else 0):
+        groups[said.message.operation, said.message.error, said.message.panic].append(said)
+    return [
+        Failure(
+            operation=operation,
+            error=error,
+            name=lines[0].message.path,
+            count=len(lines),
+            first=lines[0].moment.iso() if lines[0].moment else None,
+            first_s=lines[0].moment.epoch if lines[0].moment else None,
+            last_s=lines[-1].moment.epoch if lines[-1].moment else None,
+            panic=panic,
+        )
+        for (operation, error, panic), lines in groups.items()
+    ]
 
 
 def log_warnings(logs: Logs) -> list[str]:
@@ -80,7 +102,7 @@ def log_warnings(logs: Logs) -> list[str]:
             "The only lines like a checkpoint's are inside statements, or begin with a tab as a statement's "
             "later lines do. If they are a paste, remove the tabs. If not, set log_checkpoints = on."
         )
-    elif logs.files and not any(file.events for file in logs.files):
+    elif logs.files and not (logs.checkpoints or logs.too_frequent):
         said.append(
             "The log has no checkpoint lines. The server writes them with log_checkpoints = on, "
             "which is the default only from PostgreSQL 15, and skips checkpoints while it is idle."

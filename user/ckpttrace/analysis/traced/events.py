@@ -65,7 +65,7 @@ class Events:
     def in_sync_phase(self) -> Bools:
         """Which of `syncs` the server counts. Others are of pg_control, slots and recycled WAL."""
         began = self.during(Mark.SYNC, self.syncs) | (self.syncs.time < self.outline.start)
-        return began & (self.syncs.owner == Owner.DATA)
+        return np.asarray(began & (self.syncs.owner == Owner.DATA))
 
 
 def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unreturned: Table) -> Events:

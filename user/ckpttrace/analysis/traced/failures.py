@@ -8,7 +8,7 @@ import numpy as np
 
 from ckpttrace.analysis.traced.calls import call_name
 from ckpttrace.analysis.traced.scan import Scan
-from ckpttrace.model.failure import Failure
+from ckpttrace.model.failure import SHORT_WRITE, Failure
 from ckpttrace.sources.trace import Table
 from ckpttrace.sources.trace.kinds import Call, IoFlag, Op, Owner
 from ckpttrace.sources.trace.table import Bools, Ints
@@ -16,7 +16,6 @@ from ckpttrace.sources.trace.table import Bools, Ints
 # The server tries again after these, or does without the call. From 512 on, the kernel restarts it.
 _HARMLESS = [errno.EINTR, errno.EAGAIN, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, errno.EBADF]
 _RESTARTED = 512
-SHORT_WRITE = "only a part of a page was written, as on a full disk"
 # A device may refuse a discard or a write of zeros, and the kernel then does without.
 _REQUESTS = {Op.READ: "read", Op.WRITE: "write", Op.FLUSH: "cache flush"}
 

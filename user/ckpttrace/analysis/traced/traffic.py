@@ -49,8 +49,8 @@ def is_done(requests: Table) -> Bools:
 
 def is_flushed(requests: Table) -> Bools:
     """The writes that a pass of the flusher sent. The kernel's own count of its pages can be far too high."""
-    sent: Bools = (requests.reason != Reason.NONE) & (requests.op == Op.WRITE)
-    return sent & (requests.owner != Owner.COPY)
+    sent = (requests.reason != Reason.NONE) & (requests.op == Op.WRITE)
+    return np.asarray(sent & (requests.owner != Owner.COPY))
 
 
 def is_issued(requests: Table) -> Bools:

@@ -25,10 +25,20 @@ def anonymize_report(report: Report, aliases: Aliases, inputs: Sequence[str]) ->
         return [_QUOTED.sub('"..."', _PASSED_OVER.sub(r"\1: some files.", each)) for each in named]
 
     log, throughput = report.log, report.throughput
+    failures = log.failures if log else []
+    paths = {each.name: aliases.path(each.name) for each in failures if each.name}
+
+    def evidence(sentence: str) -> str:
+        for path, alias in paths.items():
+            sentence = sentence.replace(f"({path})", f"({alias})")
+        return sentence
+
+    failures = [replace(each, name=each.name and paths[each.name]) for each in failures]
     return replace(
         report,
         recordings=[replace(each, path=aliases.of("input", each.path)) for each in report.recordings],
-        log=log and replace(log, inputs=names(log.inputs), unreadable=[]),
+        log=log and replace(log, inputs=names(log.inputs), unreadable=[], failures=failures),
+        findings=[replace(each, evidence=[*map(evidence, each.evidence)]) for each in report.findings],
         throughput=throughput
         and replace(throughput, inputs=names(throughput.inputs), notes=prose(throughput.notes)),
         quality=replace(report.quality, warnings=prose(report.quality.warnings)),

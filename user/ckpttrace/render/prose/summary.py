@@ -53,18 +53,10 @@ def overview(report: Report) -> list[str]:
 
 
 def alerts(report: Report) -> list[str]:
-    """Failures, calls that hang, and holes in the trace."""
-    failed = [
-        f"An fsync of {sync.name} failed in {checkpoint.kind} {checkpoint.number}: {sync.error}."
-        for checkpoint in report.checkpoints
-        for sync in checkpoint.slowest_syncs
-        if sync.error
-    ]
+    """Calls that hang, and holes in the trace."""
     calls = [call for recording in report.recordings for call in recording.open_calls]
     stuck = [open_call(c) for c in sorted(calls, key=lambda c: -c.at_least_s) if c.at_least_s >= STUCK_S]
-    said = failed[:_MOST_ALERTS_OF_A_KIND]
-    said += [f"{plural(d.errors, 'request')} failed on {d.name}." for d in report.devices if d.errors]
-    said += stuck[:_MOST_ALERTS_OF_A_KIND]
+    said = stuck[:_MOST_ALERTS_OF_A_KIND]
     quality = report.quality
     if quality.lost_events:
         share = quality.lost_events / (quality.lost_events + quality.events) if quality.events else None

@@ -10,7 +10,7 @@ from ckpttrace.render.widgets import Indented, facts, heading, paragraph, spaced
 
 def section(report: Report) -> list[RenderableType]:
     parts = [_root(report, each) for each in report.findings if each.effect_of is None]
-    body = spaced([*parts, [paragraph(sentence) for sentence in words.verdict(report)]])
+    body = spaced([*parts, [paragraph(sentence) for sentence in report.verdict_reasons]])
     return [heading("Findings"), *body] if body else []
 
 

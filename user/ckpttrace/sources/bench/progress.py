@@ -30,6 +30,9 @@ class _Run:
     figures: dict[str, float] = field(default_factory=dict)
     is_sysbench: bool = False
     aborted: bool = False
+    # The rates that its summary gives, which a reply may quote, and whether the last of them has come.
+    rates: set[float] = field(default_factory=set)
+    settled: bool = False
     # For each report that a log collector stamped, the start of the run that this implies.
     starts: list[float] = field(default_factory=list)
 
@@ -122,11 +125,17 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]
             if run.ended:
                 runs.append(_Run(number))
         elif figures := printed.summary_figures(line):
-            if run.ended and "transactions" in figures and "transactions" in run.figures:
+            # Before 14 a summary gives its rate twice, the second time without connections.
+            second = "excluding" in line and not run.settled
+            another = "tps" in figures and not second and figures["tps"] not in run.rates
+            if run.ended and (another or ("transactions" in figures and "transactions" in run.figures)):
                 runs.append(run := _Run(number))
+            if "tps" in figures:
+                run.rates.add(figures["tps"])
+                run.settled |= "including" not in line
             run.is_sysbench |= "per sec" in line
             # What follows a finished summary is per script, or the banner of the next run.
-            later = {"tps"} if run.ended and "excluding" in line else set()
+            later = {"tps"} if second else set()
             run.figures |= {k: v for k, v in figures.items() if k in later or k not in run.figures}
     return _rejoined(_turned([run for run in runs if run.reports or run.ended])), unread.notes(name)
 

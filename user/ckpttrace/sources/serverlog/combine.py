@@ -7,8 +7,9 @@ from itertools import pairwise
 from ckpttrace.model.checkpoint import Checkpoint, FileSync
 from ckpttrace.sources.serverlog.clock import Clock, Moment
 from ckpttrace.sources.serverlog.events import Event, LogEvents, Syncs
-from ckpttrace.sources.serverlog.messages import Starting
-from ckpttrace.sources.serverlog.pairing import SLACK_S, Entry, Pairing, Warned
+from ckpttrace.sources.serverlog.failures import Failed
+from ckpttrace.sources.serverlog.messages import Starting, TooFrequent
+from ckpttrace.sources.serverlog.pairing import SLACK_S, Entry, Pairing, Said
 
 _HALF_YEAR_S = 182 * 86400
 _AT_FULL_SPEED = {"immediate", "fast", "shutdown"}
@@ -35,7 +36,8 @@ class Logs:
 
     files: list[LogEvents]
     checkpoints: list[Logged]
-    too_frequent: list[Warned]
+    too_frequent: list[Said[TooFrequent]]
+    failures: list[Said[Failed]]
     spans: list[tuple[Moment, Moment]]
     notes: list[str]
 
@@ -83,6 +85,7 @@ def combine(
             for entry in entries
         ],
         too_frequent=pairing.warnings(),
+        failures=pairing.failures(),
         spans=spans,
         notes=[*clock.notes, *notes],
     )
@@ -118,7 +121,7 @@ def _checkpoint(entry: Entry) -> Checkpoint:
         source="log",
         causes=list(flags),
         complete=figures is not None,
-        partial=[] if figures else ["end-not-seen"],
+        partial=[] if figures else ["abandoned" if entry.failed else "end-not-seen"],
         paced=_AT_FULL_SPEED.isdisjoint(flags) if flags else None,
         start=entry.start.iso() if entry.start else None,
         start_s=entry.start.epoch if entry.start else None,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ckpttrace.sources.serverlog.records import Record, is_server_level, read_bare, read_record, tidy
+from ckpttrace.sources.serverlog.records import RAISED, Record, is_server_level, read_bare, read_record, tidy
 from ckpttrace.sources.serverlog.stamps import Stamp, better_of, find_stamp
 
 # Keys are compared in lower case, without "_" and "@". Each list is in order of preference.
@@ -75,7 +75,9 @@ def _from_text(text: str, fields: dict[str, Any], stamp: Stamp | None, depth: in
     if level is not None and ("backendtype" in fields or not _OPENS_WITH_TIME.match(text)):
         # The server has parted the fields itself, so all of `text` is the message.
         ours = is_server_level(level) and str(fields.get("backendtype", "")).lower() in _CHECKPOINTERS
-        yield Record("json", "server" if ours else "client", tidy(text.replace("\n", " ")), stamp, process)
+        level = "" if RAISED in str(fields.get("context")) else level
+        message = tidy(text.replace("\n", " "))
+        yield Record("json", "server" if ours else "client", message, stamp, process, level)
         return
     if OPENS_JSON.match(text):
         yield from unwrap(decode_json(text, 0), stamp, depth + 1)
@@ -88,6 +90,7 @@ def _from_text(text: str, fields: dict[str, Any], stamp: Stamp | None, depth: in
             record,
             format="json",
             author="client" if continued else record.author,
+            level="" if continued else record.level,
             stamp=better_of(record.stamp, stamp),
             pid=record.pid or process,
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ckpttrace.model.serverlog import LogFormat
+from ckpttrace.sources.serverlog.failures import Failed
 from ckpttrace.sources.serverlog.messages import Complete, Garbled, Message, Starting, Synced, TooFrequent
 from ckpttrace.sources.serverlog.records import Record
 from ckpttrace.sources.serverlog.stamps import Stamp
@@ -28,9 +29,12 @@ class Syncs:
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    message: Starting | Complete | Syncs | TooFrequent
+    """`replies` counts the marks with which a mail quotes its line."""
+
+    message: Starting | Complete | Syncs | TooFrequent | Failed
     stamp: Stamp | None
     pid: int | None
+    replies: int = 0
 
 
 @dataclass
@@ -48,13 +52,13 @@ class LogEvents:
     unreadable_count: int = 0
     unreadable: list[str] = field(default_factory=list)
 
-    def add(self, record: Record, message: Message, line: str) -> None:
+    def add(self, record: Record, message: Message, line: str, replies: int = 0) -> None:
         if isinstance(message, Garbled):
             self.add_unreadable(line)
             return
         self.formats.add(record.format)
         if not isinstance(message, Synced):
-            self.events.append(Event(message, record.stamp, record.pid))
+            self.events.append(Event(message, record.stamp, record.pid, replies))
             return
         syncs = Syncs(1, message.seconds, [message])
         last = self.events[-1] if self.events else None

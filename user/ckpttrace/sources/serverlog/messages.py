@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ckpttrace.model.checkpoint import ServerFigures
+from ckpttrace.sources.serverlog.failures import Failed
 from ckpttrace.sources.serverlog.wording import CHECKPOINT, FLAGS, RESTARTPOINT, TOO_FREQUENT
 
 Kind = Literal["checkpoint", "restartpoint"]
@@ -42,7 +43,7 @@ class Garbled:
     """Begins as a checkpoint message does, and cannot be read."""
 
 
-Message = Starting | Complete | Synced | TooFrequent | Garbled
+Message = Starting | Complete | Synced | TooFrequent | Failed | Garbled
 
 ENGLISH = re.compile(r"(checkpoint|restartpoint)\s*(starting|complete|sync)\b", re.I)
 
@@ -76,7 +77,8 @@ _NAMED = {
         "write": rf"write={_SECONDS}",
         "sync": rf"sync={_SECONDS}",
         "total": rf"total={_SECONDS}",
-        "files": rf"files={_INT}\s*[,;]",
+        # In a line as the server wrote it, a number that ends the text may have been cut.
+        "files": rf"^(?!.*added).*files={_INT}|files={_INT}\s*[,;]",
         "longest": rf"longest={_SECONDS}",
         "distance": rf"distance={_INT}\s*kB",
         "estimate": rf"estimate={_INT}\s*kB",
@@ -91,7 +93,7 @@ _SHAPE = re.compile(
     + rf"{_GAP}(\d{{1,15}})" * 3
     + rf"{_GAP}{_SECONDS}" * 3
     + rf"(?:{_GAP}(\d{{1,15}}){_GAP}{_SECONDS}{_GAP}\d+[.,]\d{{3}}"
-    + rf"(?:{_GAP}(\d{{1,15}}) ?[^\d\s.,]{_GAP}(\d{{1,15}}) ?[^\d\s.,])?)?",
+    + rf"(?:{_GAP}(?<==)(\d{{1,15}}) ?[^\d\s.,]{_GAP}(?<==)(\d{{1,15}}) ?[^\d\s.,])?)?",
     re.A,
 )
 # Each of the three times is rounded up to a millisecond.
@@ -160,7 +162,10 @@ def _flags(text: str, more: list[str], *, any_word: bool) -> tuple[str, ...] | N
 
 
 def _complete_by_name(kind: Kind, rest: str, spaced: str) -> Complete | None:
-    found = {name: match[1] if (match := pattern.search(rest)) else None for name, pattern in _NAMED.items()}
+    found = {
+        name: match[match.lastindex or 1] if (match := each.search(rest)) else None
+        for name, each in _NAMED.items()
+    }
     if not all(found[name] for name in ("buffers", "write", "sync", "total")):
         return None
     # A second `wrote N buffers` means that two records ran together, and the fields could be either's.

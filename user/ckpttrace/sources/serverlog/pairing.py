@@ -4,15 +4,19 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 from ckpttrace.sources.serverlog.clock import Moment
 from ckpttrace.sources.serverlog.events import Event, Syncs
+from ckpttrace.sources.serverlog.failures import Failed
 from ckpttrace.sources.serverlog.messages import Complete, Starting, TooFrequent
 
 # Two destinations stamp one message apart by at most a rounding to seconds.
 SAME_LINE_S = 1.0
 # The least checkpoint_timeout. A start that far before `total=` says belongs to an earlier checkpoint.
 SLACK_S = 30.0
+
+_Message = TypeVar("_Message", TooFrequent, Failed)
 
 
 @dataclass(slots=True)
@@ -26,6 +30,7 @@ class Entry:
     complete: Complete | None = None
     ended: Moment | None = None
     syncs: Syncs = field(default_factory=Syncs)
+    failed: bool = False
 
     @property
     def start(self) -> Moment | None:
@@ -35,8 +40,10 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Warned:
-    seconds_apart: int | None
+class Said(Generic[_Message]):
+    """A message that is no part of a checkpoint."""
+
+    message: _Message
     moment: Moment | None
     pass_number: int
 
@@ -44,7 +51,8 @@ class Warned:
 class Pairing:
     def __init__(self) -> None:
         self._entries: list[Entry] = []
-        self._warnings: list[Warned] = []
+        self._warnings: list[Said[TooFrequent]] = []
+        self._failures: list[Said[Failed]] = []
         self._pass = 0
 
     def add_file(self, events: list[Event], moments: list[Moment | None]) -> None:
@@ -54,14 +62,25 @@ class Pairing:
         previous: Event | None = None
         latest: Moment | None = None
         for event, moment in zip(events, moments, strict=True):
-            if event == previous and event.stamp and not isinstance(event.message, Syncs | TooFrequent):
+            if (
+                event == previous
+                and event.stamp
+                and not isinstance(event.message, Syncs | TooFrequent | Failed)
+            ):
                 continue  # Sent twice by a collector: a start and an end always alternate.
-            if moment and latest and moment.s < latest.s:
+            if (moment and latest and moment.s < latest.s) or (
+                previous and event.replies != previous.replies
+            ):
                 self._pass += 1
             previous, latest = event, moment or latest
             message, entry = event.message, running.get(event.pid)
             if isinstance(message, TooFrequent):
-                self._warnings.append(Warned(message.seconds_apart, moment, self._pass))
+                self._warnings.append(Said(message, moment, self._pass))
+            elif isinstance(message, Failed):
+                self._failures.append(Said(message, moment, self._pass))
+                # Without pids, only a PANIC is known to end the checkpoint.
+                for pid in [pid for pid in running if message.panic or (pid and pid == event.pid)]:
+                    running[pid].failed = True
             elif isinstance(message, Starting):
                 if message.kind or not (entry and entry.starting and entry.starting.kind):
                     running[event.pid] = self._new(event.pid, message, moment)
@@ -84,17 +103,23 @@ class Pairing:
             key=lambda entry: entry.start.s if entry.start else float("inf"),
         )
 
-    def warnings(self) -> list[Warned]:
-        """Each "occurring too frequently" once: as often as the pass that has it most often."""
-        seen: dict[object, dict[int, list[Warned]]] = defaultdict(lambda: defaultdict(list))
-        for warned in self._warnings:
-            second = int(warned.moment.s) if warned.moment else None
-            seen[second, warned.seconds_apart][warned.pass_number].append(warned)
-        return [warned for passes in seen.values() for warned in max(passes.values(), key=len)]
+    def warnings(self) -> list[Said[TooFrequent]]:
+        return _once(self._warnings)
+
+    def failures(self) -> list[Said[Failed]]:
+        return _once(self._failures)
 
     def _new(self, pid: int | None, starting: Starting | None = None, at: Moment | None = None) -> Entry:
         self._entries.append(Entry(pid, {self._pass}, starting, at))
         return self._entries[-1]
+
+
+def _once(lines: list[Said[_Message]]) -> list[Said[_Message]]:
+    """Each as often as the pass that has it most often."""
+    seen: dict[object, dict[int, list[Said[_Message]]]] = defaultdict(lambda: defaultdict(list))
+    for said in lines:
+        seen[int(said.moment.s) if said.moment else None, said.message][said.pass_number].append(said)
+    return [said for passes in seen.values() for said in max(passes.values(), key=len)]
 
 
 def _belongs(entry: Entry, complete: Complete, ended: Moment | None) -> bool:

@@ -13,17 +13,23 @@ Author = Literal["server", "client", "unknown"]
 
 # No checkpoint message is near this long with its prefix, so the rest of a line is never looked at.
 LINE_CHARS = 4096
+# In the context of a message that PL/pgSQL made up.
+RAISED = " at RAISE"
 
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """`author` is `client` for text that a session can choose, and `unknown` for an unknown level."""
+    """`author` is `client` for text that a session can choose, and `unknown` for an unknown level.
+
+    `level` is empty for what may be a later line of a statement.
+    """
 
     format: LogFormat
     author: Author
     text: str
     stamp: Stamp | None
     pid: int | None
+    level: str = ""
 
 
 # The first label of a line is the line's own; any later one is part of its message.
@@ -42,16 +48,18 @@ _CSV_CLIENT = re.compile(r'[,;\t|] *"?(?:client backend|parallel worker|backgrou
 _SESSION_ID = re.compile(r"""[,;\t|] *"?[0-9a-f]{8}\.[0-9a-f]{1,8}\b""")
 _SERVER_LEVEL = re.compile(SERVER_LEVELS, re.I)
 _SYSLOG_TAG = re.compile(r"^<\d+>|\w\[\d+\]: ")
-# Later lines of a statement, behind syslog's or a container's prefix.
-_CONTINUED = re.compile(r"\[\d+-(?:[2-9]|\d\d+)\] |(?:\]:|\]|\||Z| - -| F) (?:\t|#011)")
+# Later lines of a statement. Syslog numbers them straight after its tag, and the others indent them.
+_CONTINUED = re.compile(
+    r"(?:\[(\d+)\]:| - -) \[(?!\1-)\d+-(?:[2-9]|\d\d+)\] |(?:\]:|\]|\||Z| - -| F) (?:\t|#011)"
+)
 _ESCAPE = re.compile(r"\x1b\[[\d;]*[mK]")
 _QUOTE_MARKS = re.compile(r"^(?:\s*[>|#*`]+)*\s*")
 
 
 def tidy(line: str) -> str:
-    """`line` without the indent, quote marks and colours that pasting adds."""
+    """`line` without the indent, quote marks, colours and ellipsis that pasting adds."""
     line = _ESCAPE.sub("", line[:LINE_CHARS])
-    return _QUOTE_MARKS.sub("", line, count=1).rstrip().rstrip("`")
+    return _QUOTE_MARKS.sub("", line, count=1).rstrip().rstrip("`").removesuffix(" ...")
 
 
 def read_record(line: str) -> Record | None:
@@ -63,13 +71,15 @@ def read_record(line: str) -> Record | None:
         return None
     prefix, text = line[: label.start()], line[label.end() :]
     author: Author = "server" if label["server"] else "unknown"
-    if label["client"] or label["squeezed"] or _CONTINUED.search(prefix):
+    continued = _CONTINUED.search(prefix)
+    if label["client"] or label["squeezed"] or continued:
         author = "client"
     if prefix.count('"') % 2:
         # The whole line is a quoted field of some export.
         text = text.partition('"')[0]
     form: LogFormat = "syslog" if _SYSLOG_TAG.search(prefix) else "stderr"
-    return Record(form, author, text, find_stamp(prefix), find_pid(prefix))
+    word = "" if continued else label["server"] or label["client"] or ""
+    return Record(form, author, text, find_stamp(prefix), find_pid(prefix), word)
 
 
 def read_bare(line: str) -> Record:
@@ -111,4 +121,6 @@ def _csv_record(line: str, level: re.Match[str]) -> Record:
     # The session id ends in the process id, and is found wherever its column has moved to. The time
     # after it is the session's start, which must not stand in for a log_time that a spreadsheet mangled.
     stamp = find_stamp(_SESSION_ID.split(prefix)[0])
-    return Record("csvlog", "client" if by_client else author, text.strip(), stamp, find_pid(prefix))
+    author = "client" if by_client else author
+    word = "" if RAISED in rest else level["level"]
+    return Record("csvlog", author, text.strip(), stamp, find_pid(prefix), word)

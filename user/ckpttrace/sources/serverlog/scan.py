@@ -13,10 +13,12 @@ from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from ckpttrace.sources.serverlog.envelopes import OPENS_JSON, decode_json, decode_object, unwrap
 from ckpttrace.sources.serverlog.events import LogEvents
+from ckpttrace.sources.serverlog.failures import read_failure
 from ckpttrace.sources.serverlog.messages import ENGLISH, Garbled, Message, read_message
 from ckpttrace.sources.serverlog.records import (
     LABEL,
     LINE_CHARS,
+    RAISED,
     Record,
     opens_record,
     read_bare,
@@ -39,7 +41,7 @@ _JSON_OPENS = re.compile(rb'^[ \t]*(?:\[ *|"[^"\n]+" *: *(?:\[ *)?|\}, *)?\{ *$'
 _TYPICAL = re.compile(
     rf"(?:{SERVER_LEVELS}|ERROR|FATAL|STATEMENT):  \S|,[0-9a-f]{{8}}\.[0-9a-f]+,\d+,|\"error_severity\\?\""
 )
-_BEFORE_DATE = re.compile(r"(?<=\s)(?=\d{4}-\d\d-\d\d \d\d:)")
+_BEFORE_DATE = re.compile(r"(?<=\s)(?=\[?\d{4}-\d\d-\d\d \d\d:)")
 _NAMES_STATEMENT = re.compile(r"(?:CONTEXT|STATEMENT):  ")
 
 
@@ -107,6 +109,9 @@ class Scanner:
             return
         if record and record.stamp and record.format == "stderr" and raw[0] not in " \t>":
             self.tab_continues = True
+        if record and not continued and self._keep_failure(record, self._line_at(end)[0]):
+            self.taken = end
+            return
         following = list(self._lines_after(end))
         more = [text for text, _ in following]
         if not continued and (not record or not record.stamp):
@@ -118,7 +123,7 @@ class Scanner:
             return
         if message and (continued or self._statement_follows(record, end)):
             record = replace(record, author="client")
-        if self._keep(record, message, line):
+        if self._keep(record, message, line, raw[: raw.find(line[:1])].count(">")):
             self.taken = following[-1][1] if following and not isinstance(message, Garbled) else end
 
     def _run_together(self, raw: str) -> bool:
@@ -130,10 +135,18 @@ class Scanner:
         if len(records) < 2 or any(record.format != "stderr" for record, _ in records):
             return False
         for record, line in records:
-            self._keep(record, read_message(record.text, []), line)
+            if not self._keep_failure(record):
+                self._keep(record, read_message(record.text, []), line)
         return True
 
-    def _keep(self, record: Record, message: Message | None, line: str) -> bool:
+    def _keep_failure(self, record: Record, following: str = "") -> bool:
+        """Any process may report one, and a statement may be named after it."""
+        failure = None if RAISED in following else read_failure(record.level, record.text)
+        if failure:
+            self.log.add(record, failure, record.text)
+        return failure is not None
+
+    def _keep(self, record: Record, message: Message | None, line: str, replies: int = 0) -> bool:
         """Store the message if it is the checkpointer's, and count it if it only looks so."""
         if message is None:
             return False
@@ -143,7 +156,7 @@ class Scanner:
             return False
         if isinstance(message, Garbled) and record.format == "bare" and not _has_fields(record.text):
             return False  # Prose around a paste: "the checkpoint complete lines are below".
-        self.log.add(record, message, line)
+        self.log.add(record, message, line, replies)
         return True
 
     def _lines_after(self, end: int) -> Iterator[tuple[str, int]]:
@@ -197,9 +210,9 @@ class Scanner:
             if ENGLISH.search(raw):
                 self.log.add_unreadable(tidy(raw))
             return
-        found = [(record, read_message(record.text, [])) for record in records]
-        for record, message in found:
-            self._keep(record, message, record.text)
+        for record in records:
+            if not self._keep_failure(record):
+                self._keep(record, read_message(record.text, []), record.text)
         if not records and ENGLISH.search(raw):
             self.log.add_unreadable(tidy(raw))  # An envelope with an unknown key for the message.
 

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from ckpttrace.sources.decode import as_utf8
+from ckpttrace.sources.serverlog.failures import ERRORS
 
 _LEGACY = ("cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5", "euc-jp", "cp932", "euc-kr", "gbk")
 
@@ -90,5 +91,6 @@ ANCHORS = [
     *("point starting", "point complete", "point sync:", "POINT STARTING", "POINT COMPLETE", "%)"),
     *(": time", ":  time", "： time", ": wal", ":  wal", "： wal", " immediate", ": force", ": wait"),
     *("force wait", "shutdown fast", "end-of-recovery", "too frequently", "occurring too"),
+    *(": wrote ", "PANIC", *ERRORS),
     *TOO_FREQUENT,
 ]

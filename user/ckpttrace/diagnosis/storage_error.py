@@ -1,0 +1,62 @@
+"""A read, write or sync failed. That outranks any stall."""
+
+from ckpttrace import units
+from ckpttrace.model.failure import SHORT_WRITE, Failure
+from ckpttrace.model.findings import Finding, Period
+from ckpttrace.model.report import Report
+
+_MOST_LISTED = 4
+_FULL = ("No space left on device", "Disk quota exceeded", "Quota exceeded", SHORT_WRITE)
+_MAKE_ROOM = (
+    "Make room, or enlarge the filesystem. Never delete files in pg_wal: look for a failing archive_command, "
+    "a stale replication slot, temporary files and old logs."
+)
+_REPAIR = (
+    "Read the kernel's log with dmesg, and check the device and the filesystem. Make sure of a good backup "
+    "before any repair, and check the data afterwards. No checkpoint setting helps."
+)
+
+
+def findings(report: Report) -> list[Finding]:
+    """One finding or none."""
+    traced = [failure for recording in report.recordings for failure in recording.failures]
+    logged = [failure for failure in report.log.failures if failure.error] if report.log else []
+    if not (failures := sorted(traced + logged, key=lambda each: (not each.panic, each.first_s or 0))):
+        return []
+    full = [failure.error in _FULL for failure in failures]
+    crashed = ", and the server crashed" * any(failure.panic for failure in failures)
+    damaged = any(failure.error == "Structure needs cleaning" for failure in failures)
+    what = "The filesystem is damaged" if damaged else "The storage returned an error"
+    given_up = [each.number for each in report.checkpoints if "abandoned" in each.partial]
+    evidence = [_sentence(failure) for failure in failures[:_MOST_LISTED]]
+    if rest := failures[_MOST_LISTED:]:
+        evidence.append(f"{units.count(sum(failure.count for failure in rest))} more failed in other ways.")
+    if given_up:
+        evidence.append(f"{units.plural(len(given_up), 'checkpoint')} failed.")
+    timed = [(each.first_s, each.last_s) for each in traced if each.first_s and each.last_s]
+    start_s, end_s = (
+        min((first for first, _ in timed), default=0),
+        max((last for _, last in timed), default=0),
+    )
+    return [
+        Finding(
+            cause="storage-error",
+            confidence="proven",
+            summary=f"{'The disk is full' if all(full) else what}{crashed}.",
+            checkpoints=given_up,
+            periods=[Period(start_s=start_s, seconds=end_s - start_s)] * bool(timed),
+            evidence=evidence,
+            # A trace and a log of the same time show the same failures.
+            figures={"failures": max(sum(each.count for each in source) for source in (traced, logged))},
+            advice=" ".join([_REPAIR] * (not all(full)) + [_MAKE_ROOM] * any(full)),
+        )
+    ]
+
+
+def _sentence(failure: Failure) -> str:
+    name = f" ({failure.name})" * bool(failure.name and failure.name not in str(failure.error))
+    when = f" at {units.clock(failure.first)}" * bool(failure.first)
+    often = f", {units.count(failure.count)} times in all" * (failure.count > 1)
+    article = "An" if failure.operation[0] in "aeiou" or failure.operation.startswith(("fs", "fd")) else "A"
+    crash = " with a PANIC" * failure.panic
+    return f"{article} {failure.operation}{name} failed{crash}{when}{often}: {failure.error}."

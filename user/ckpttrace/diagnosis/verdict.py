@@ -1,0 +1,162 @@
+"""Healthy, in trouble or unknown. A server is healthy only if the evidence would have shown it otherwise."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ckpttrace import units
+from ckpttrace.model.report import Report, Verdict
+from ckpttrace.model.waits import Waits
+
+# A trace may miss this share of what it or another witness counted, and still speak for the server.
+_TOLERATED = 0.01
+# Ten turns of a slow hard disk.
+_SLOW_FLUSH_S = 0.1
+_STORAGE = ("IO:", "LWLock:WAL")
+# Unlike the other timeouts, these are no sleep by choice.
+_POLLING = ("Timeout:RegisterSyncRequest", "Timeout:SpinDelay")
+
+
+def judged(report: Report) -> Report:
+    """`report` has its findings. The reasons say what those leave over, or what their absence means."""
+    verdict, reasons = _judge(report)
+    return replace(report, verdict=verdict, verdict_reasons=reasons)
+
+
+def _judge(report: Report) -> tuple[Verdict, list[str]]:
+    tested = [each.waits for each in report.recordings if each.waits and each.waits.lost_s is not None]
+    lost = sum(waits.lost_s or 0 for waits in tested)
+    busy = units.duration(sum(waits.busy_s for waits in tested))
+    harm, blind = [*_unexplained(report, tested, lost), *_panics(report)], list(_blind_spots(report))
+    if report.findings or harm:
+        felt = lost or any(
+            e.lost_s or e.cause in ("not-checkpoint", "storage-error") for e in report.findings
+        )
+        if tested and not (felt or harm or blind):
+            harm.append(f"Clients were busy for {busy} and never fell below half of their usual pace.")
+        return "trouble", harm + [f"More may have been missed: {units.listing(blind)}."] * bool(blind)
+    if blind:
+        return "unknown", [f"No finding, but health is unknown: {units.listing(blind)}."]
+    if sign := next(_bad_signs(report), None):
+        return "unknown", [sign]
+    lulls = " Without SQL, a wait for a lock looks like a lull." * any(
+        each.waits.progress == "wal-flushes" for each in report.recordings if each.waits
+    )
+    if tested:
+        stalls = f"lost {units.duration(lost)} to stalls" if lost else "never stalled"
+        said = f"No finding: the server looks healthy. Clients were busy for {busy} and {stalls}.{lulls}"
+        return "healthy", [said]
+    if report.recordings:
+        said = "No finding, but health is unknown: too little client work was seen to test for stalls."
+        return "unknown", [said + lulls]
+    said = "No finding: nothing in the log points to a problem. Only a recording can rule one out."
+    return "unknown", [said] * bool(report.checkpoints)
+
+
+def _unexplained(report: Report, tested: list[Waits], lost: float) -> Iterator[str]:
+    explained = sum(each.lost_s or 0 for each in report.findings if each.effect_of is None)
+    if lost - explained >= max(1, lost / 2):
+        opening = "Another" if explained else "Besides," if report.findings else "No finding, though"
+        yield (
+            f"{opening} {units.duration(lost - explained)} of progress was lost in stalls that nothing "
+            f"traced explains. {_lead(tested)}"
+        )
+
+
+def _panics(report: Report) -> Iterator[str]:
+    for failure in report.log.failures if report.log else ():
+        if failure.error is None:
+            when = f" at {units.clock(failure.first)}" * bool(failure.first)
+            yield f"The server crashed with a PANIC{when}, for a reason that only its log can tell."
+
+
+def _blind_spots(report: Report) -> Iterator[str]:
+    """What the recorder is known to have missed."""
+    quality = report.quality
+    lost = quality.lost_events or 0
+    # What was kept is counted over a whole trace, so the share lost in a part of it is not known.
+    kept = (quality.events or 0) * all(each.whole for each in report.recordings)
+    if lost > _TOLERATED * (lost + kept) or quality.lost_by_kind.get("mark"):
+        yield f"the recorder lost {units.plural(lost, 'event')}"
+    if any(
+        _apart(ours, theirs, 1)
+        for each in report.checkpoints
+        if each.agrees_with_server is False and each.server
+        for ours, theirs in ((each.buffers, each.server.buffers), (each.sync_files, each.server.sync_files))
+    ):
+        yield "the trace's counts differ from PostgreSQL's own"
+    if any(
+        _apart((each.compared or each).write_bytes, each.diskstats.write_bytes, 0)
+        for each in report.devices
+        if each.agreement == "differs" and each.diskstats
+    ):
+        yield "the trace's counts differ from /proc/diskstats"
+    if unsampled := sum(each.waits.unsampled_s for each in report.recordings if each.waits):
+        yield f"for {units.duration(unsampled)} the clients were not sampled"
+
+
+def _apart(ours: int | None, theirs: int | None, least: int) -> bool:
+    return ours is not None and theirs is not None and abs(ours - theirs) > max(least, _TOLERATED * theirs)
+
+
+def _bad_signs(report: Report) -> Iterator[str]:
+    every = [each.waits for each in report.recordings if each.waits]
+    hanging = [call.seconds for waits in every for call in waits.slow_calls if not call.returned]
+    if max(hanging, default=0) >= 1:
+        yield (
+            f"No finding yet, but a sync had run for {units.duration(max(hanging))} when the recording "
+            "ended. Record until it returns."
+        )
+    for each in report.checkpoints:
+        if "end-of-recovery" in each.causes:
+            yield (
+                "No finding, but the server went through recovery, as after a crash, before checkpoint "
+                f"{each.number}. Its log says why."
+            )
+    for each in report.checkpoints:
+        if "abandoned" in each.partial:
+            yield f"No finding, but the server gave up {each.kind} {each.number}. Its log says why."
+    for doubt in filter(None, map(_doubt, every)):
+        yield (
+            f"No finding, but {doubt}. The whole recording may lie inside a stall. Record for longer, so "
+            "that it includes better seconds to compare with."
+        )
+
+
+def _doubt(waits: Waits) -> str | None:
+    """What speaks against health in a recording with no stall."""
+    slow = [each for each in waits.phases if (each.wal_flush.p50_s or 0) >= _SLOW_FLUSH_S]
+    if sum(each.wal_flush.total_s for each in slow) > waits.busy_s / 2 >= 0.75:
+        typical = max(slow, key=lambda each: each.wal_flush.total_s).wal_flush.p50_s
+        return f"a WAL flush typically took {units.duration(typical)}"
+    if waits.lost_s is None and (series := waits.series):
+        points = zip(series.seconds, series.waiting, strict=True)
+        if (held := sum(seconds for seconds, waiting in points if (waiting or 0) >= 1)) >= 1.5:
+            return f"for {units.duration(held)} clients waited, with too little progress to judge"
+    return None
+
+
+def _lead(tested: list[Waits]) -> str:
+    """Where to look, going by what the clients waited for."""
+    waits = [(wait, stall.lost_s) for each in tested for stall in each.stalls for wait in stall.waits]
+    storage, running, idle = (
+        sum(wait.backends * lost_s for wait, lost_s in waits if wait.event.startswith(events))
+        for events in (_STORAGE, ("running",), ("idle in transaction",))
+    )
+    others = Counter[str]()
+    for wait, lost_s in waits:
+        by_choice = wait.event.startswith(("Client:", "Timeout:")) and wait.event not in _POLLING
+        if ":" in wait.event and not by_choice and not wait.event.startswith(_STORAGE):
+            others[wait.event] += wait.backends * lost_s  # type: ignore[assignment]
+    for event, weight in others.most_common(1):
+        if weight > max(storage, running, idle):
+            return f"Clients waited mostly in {event}. That wait also grows when its holder is short of CPU."
+    if idle > max(storage, running):
+        return "Clients were mostly idle in a transaction: look at the application, its CPU and the network."
+    # Without wait events, it takes slow calls to make a stall.
+    if storage > running or not waits:
+        return (
+            "Clients waited for storage: see the slowest calls. A disk that is always near its limit looks "
+            "like that, and so does one that is shared with other machines."
+        )
+    return "A shortage of CPU looks like that, and so does storage that is shared with other machines."
