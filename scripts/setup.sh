@@ -15,7 +15,7 @@ lab=(
 )
 test=(
 	sysbench chromium python3-bpfcc linux-headers-amd64
-	git clang-format shellcheck strace bpftrace tmux prometheus systemd
+	git clang-format shellcheck strace linux-perf bpftrace tmux prometheus systemd
 	patchelf libclang-rt-dev procps
 	lvm2 mdadm cryptsetup-bin libc6-dev-arm64-cross
 	sudo pipx man-db bash-completion zsh

@@ -12,10 +12,9 @@ import subprocess
 import sys
 from pathlib import Path
 from statistics import median
-from typing import get_args
 
 from ckpttrace.assemble import build_report
-from ckpttrace.model.findings import Cause
+from ckpttrace.diagnosis.causes import CAUSES
 from ckpttrace.model.report import Report
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.blocks import json_lines, make_json_block
@@ -68,7 +67,7 @@ def keep(source: Path, target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("causes", nargs="*", default=get_args(Cause))
+    parser.add_argument("causes", nargs="*", default=list(CAUSES))
     parser.add_argument("--repeats", default="3")
     parser.add_argument("--fixtures", action="store_true")
     args = parser.parse_intermixed_args()

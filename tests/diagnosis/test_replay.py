@@ -5,7 +5,6 @@ import io
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
 import jsonschema
 import pytest
@@ -14,15 +13,15 @@ from ckpttrace.analysis.waits import observe
 from ckpttrace.assemble import Options, build_report
 from ckpttrace.assemble.anonymize import Aliases
 from ckpttrace.diagnosis import diagnose
+from ckpttrace.diagnosis.causes import CAUSES
 from ckpttrace.lab import experiment
-from ckpttrace.model.findings import Cause
 from ckpttrace.render.console import make_console
 from ckpttrace.render.json_output import report_schema, to_json
 from ckpttrace.render.terminal import print_report
 from ckpttrace.sources.trace import Trace
 
 TRACES = Path(__file__).parent / "traces"
-every_cause = pytest.mark.parametrize("cause", get_args(Cause))
+every_cause = pytest.mark.parametrize("cause", list(CAUSES))
 
 
 @functools.cache

@@ -116,3 +116,4 @@ def test_an_fsync_that_the_device_fails(bench, disk, tmp_path):
     errors = {device["name"]: device["errors"] for device in found["devices"]}
     assert errors[thin.name] > 0 == errors[disk.name]
     assert failed["error"] in shown(tmp_path / "trace")
+    assert (found["verdict"], found["findings"][0]["cause"]) == ("trouble", "storage-error")

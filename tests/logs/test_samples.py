@@ -6,7 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from ckpttrace.assemble import build_report
+from ckpttrace.assemble import Options, build_report
+from ckpttrace.errors import Problem
+from ckpttrace.sources import bench
 
 SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "samples"
 if not SAMPLES.is_dir():
@@ -51,3 +53,41 @@ def test_a_log_in_local_time_lines_up_with_its_benchmark(run):
     phases = {phase.phase: phase.seconds for phase in report.throughput.phases}
     assert phases["write"] > 60
     assert phases["checkpoint"] + phases.get("outside", 0) > 0.8 * report.throughput.seconds
+
+
+def reported_case(number, **options):
+    return build_report(list(SAMPLES.glob(f"reports/{number:02}-*")), Options(**options))
+
+
+@pytest.mark.parametrize(
+    ("number", "complete", "failed", "buffers", "cause"),
+    [
+        (1, 3, 0, 57_455, "dirty-backlog"),
+        (2, 2, 0, 371_224, "dirty-backlog"),
+        (3, 1, 0, 4_630, None),
+        (7, 1, 0, 4_102, "many-files"),
+        (8, 1, 1, 1_830, "storage-error"),
+        (9, 0, 0, 0, "storage-error"),
+        (10, 1, 2, 2_210, "storage-error"),
+        (25, 3, 0, 9_225, "frequent-checkpoints"),
+    ],
+)
+def test_logs_as_people_report_them(number, complete, failed, buffers, cause):
+    report = reported_case(number)
+    assert [each.partial for each in report.checkpoints] == [[]] * complete + [["abandoned"]] * failed
+    assert sum(each.buffers or 0 for each in report.checkpoints) == buffers
+    assert [each.cause for each in report.findings] == [cause] * bool(cause)
+
+
+def test_the_details_of_those_reports():
+    assert [each.server.distance_bytes for each in reported_case(2).checkpoints] == [None, None]
+    (shortened,) = reported_case(7).checkpoints
+    assert (shortened.sync_files, shortened.longest_sync_s) == (1_084_316, None)
+    assert reported_case(25).log.too_frequent == 2
+
+
+def test_six_summaries_are_six_runs():
+    with pytest.raises(Problem, match="holds 6 benchmark runs"):
+        reported_case(15)
+    rates = [reported_case(15, bench=bench.Options(run=run)).throughput.mean_tps for run in range(1, 7)]
+    assert rates == pytest.approx([6120.4, 5874.9, 6093.6, 7011.3, 7048.7, 6987.1], abs=0.06)

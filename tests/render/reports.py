@@ -184,7 +184,7 @@ def recording(**more):
         settings={"checkpoint_flush_after": "0"},
         limits={},
         next_checkpoint_in_s=None,
-        wal=Wal(write_calls=2, bytes=2 * PAGE, flush=latency(2, 0.001)),
+        wal=Wal(write_calls=2, bytes=2 * PAGE, volume_bytes=PAGE, flush=latency(2, 0.001)),
         writeback=Writeback(
             flusher=[], throttling=NOTHING, journal_commits=None, log_forces=None, peak_dirty_bytes=None
         ),

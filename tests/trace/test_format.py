@@ -60,12 +60,12 @@ def test_every_format_opens_whole(version):
 def test_the_numbers_are_the_recorder_s(words, name, header):
     body = re.search(rf"enum {name} {{(.*?)}};", (TOP / header).read_text(), re.S)[1]
     in_c = {word: int(number) for word, number in re.findall(r"\b[A-Z]+_(\w+) = (\d+)", body)}
-    assert in_c == {word.name: word.value for word in words}
+    assert in_c == {word.name: word.value for word in words if word is not kinds.Owner.TEMPORARY}
 
 
 def test_a_file_s_owner_takes_as_many_bits_as_in_the_kernel():
     in_c = re.search(r"#define FILE_OWNER_BITS (\d+)", (TOP / "bpf/events.h").read_text())[1]
-    assert int(in_c) == kinds.FILE_OWNER_BITS >= max(kinds.Owner).bit_length()
+    assert int(in_c) == kinds.FILE_OWNER_BITS >= max(set(kinds.Owner) - {kinds.Owner.TEMPORARY}).bit_length()
 
 
 def test_the_manual_names_every_column():

@@ -35,8 +35,9 @@ def add_fail_on_option(parser: argparse.ArgumentParser) -> None:
         "--fail-on",
         type=_parse,
         metavar="WHAT",
-        help=f"exit with {FOUND} on the verdict trouble or unknown, or on a finding: any, one that is at least "
-        "possible, likely or proven, or one with a given cause; join them with commas, as in likely,dirty-backlog",
+        help=f"exit with {FOUND} on the verdict trouble or unknown, or on a finding: any, one that is at "
+        "least possible, likely or proven, or one with a given cause; "
+        "join them with commas, as in likely,dirty-backlog",
     )
 
 

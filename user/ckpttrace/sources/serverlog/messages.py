@@ -93,7 +93,7 @@ _SHAPE = re.compile(
     + rf"{_GAP}(\d{{1,15}})" * 3
     + rf"{_GAP}{_SECONDS}" * 3
     + rf"(?:{_GAP}(\d{{1,15}}){_GAP}{_SECONDS}{_GAP}\d+[.,]\d{{3}}"
-    + rf"(?:{_GAP}(?<==)(\d{{1,15}}) ?[^\d\s.,]{_GAP}(?<==)(\d{{1,15}}) ?[^\d\s.,])?)?",
+    + rf"(?:\D{{0,9}}[;；,，]{_GAP}(\d{{1,15}}) ?[^\d\s.,]{_GAP}(\d{{1,15}}) ?[^\d\s.,])?)?",
     re.A,
 )
 # Each of the three times is rounded up to a millisecond.
