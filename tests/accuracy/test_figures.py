@@ -11,6 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from ckpttrace.lab.cluster import Cluster
 from ckpttrace.sources.trace import Trace
 from ckpttrace.sources.trace.kinds import Role
 from tests.accuracy.support import QUIET, assert_as_logged, logged, make_table, recording, report
@@ -25,12 +26,12 @@ def query(path, sql):
     return [tuple(row.values()) for row in json.loads(rows)]
 
 
-def test_a_server_that_writes_with_pwritev2(bench, disk, tmp_path):
+def test_a_server_that_writes_with_pwritev2(bench, disk, tmp_path, monkeypatch):
     library, source = bench.path / "musl.so", Path(__file__).with_name("musl_writes.c")
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, source], check=True)
     cluster = bench.cluster(disk, settings=QUIET)
     cluster.stop()
-    cluster.env["LD_PRELOAD"] = str(library)
+    monkeypatch.setattr(Cluster, "env", cluster.env | {"LD_PRELOAD": str(library)})
     cluster.start()
     assert "musl.so" in Path(f"/proc/{cluster.pid}/maps").read_text()
     with recording(cluster, tmp_path / "trace"):

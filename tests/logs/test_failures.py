@@ -41,7 +41,7 @@ def at_end(message, level="ERROR", pid=90):
     ],
 )
 def test_a_storage_error_is_the_first_finding(tmp_path, level, message, summary):
-    slow = line(after(650), complete(buffers=90_000, sync=40, total=70))
+    slow = line(after(650), complete(buffers=90_000, sync=40, total=67))
     report = report_on(tmp_path, LOG + slow + at_end(message, level))
     assert [each.cause for each in report.findings] == ["storage-error", "dirty-backlog"]
     assert (report.verdict, report.findings[0].summary) == ("trouble", summary)
