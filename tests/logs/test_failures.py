@@ -66,7 +66,7 @@ def test_the_same_words_from_elsewhere_are_none(tmp_path, text):
 
 def test_csvlog_and_jsonlog_and_a_copy_count_it_once(tmp_path):
     quoted = WRITE.replace('"', '""')
-    csv = f'{stamp(T0)},"u","d",90,"[local]",65f0a1b2.5a,1,"INSERT",,3/1,7,ERROR,53100,"{quoted}",,,,,,,,,"psql"\n'
+    csv = f'{stamp(T0)},"u","d",90,"[local]",65f0a1b2.5a,1,"INSERT",,3/1,7,ERROR,53100,"{quoted}",,,,,\n'
     fields = {"timestamp": stamp(T0), "pid": 90, "error_severity": "ERROR", "backend_type": "client backend"}
     as_json = json.dumps(fields | {"message": WRITE}) + "\n"
     for contents in ([csv], [as_json], [csv, as_json, line(T0, WRITE, 90, "ERROR")]):

@@ -36,8 +36,9 @@ read -r -u 4
 dd if=/dev/mapper/paths of=/dev/null bs=4k count=100 iflag=direct status=none
 
 # How many megabytes the group can make dirty before the kernel starts to write them.
-dirty() { awk '$1 == "file_dirty" { print int($2 / 1048576) }' $group/memory.stat; }
-for ((written = 1; written < 40 && $(dirty) >= written - 4; written++)); do
+sectors() { awk '{ print $7 }' "/sys/dev/block/$(<volume)/stat"; }
+before=$(sectors)
+for ((written = 0; written < 36 && $(sectors) - before < 2048; written++)); do
 	dd if=/dev/zero of="$top/linear/file$written" bs=1M count=1 status=none
 	sleep 0.3
 done

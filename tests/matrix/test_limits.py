@@ -49,6 +49,6 @@ def test_a_quota_on_a_logical_volume_is_found(folder):
 def test_the_cgroups_background_limit_is_where_the_kernel_starts_to_write(folder):
     limits = report(folder / "trace")["recordings"][0]["limits"]
     megabytes = limits["cgroup_background_threshold_bytes"] >> 20
-    # The script notices once 4 MB have gone, and the kernel's counters lag by a few more.
-    assert megabytes <= int((folder / "written").read_text()) <= megabytes + 12
+    # It starts at its next round, or at once half way from there to the dirty limit.
+    assert megabytes <= int((folder / "written").read_text()) <= 1.5 * megabytes + 2
     assert limits["background_threshold_bytes"] >> 20 > 3 * megabytes
