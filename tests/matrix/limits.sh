@@ -36,10 +36,11 @@ read -r -u 4
 dd if=/dev/mapper/paths of=/dev/null bs=4k count=100 iflag=direct status=none
 
 # How many megabytes the group can make dirty before the kernel starts to write them.
-sectors() { awk '{ print $7 }' "/sys/dev/block/$(<volume)/stat"; }
+# The disk must be large, since ext4 writes early when it is short of space.
+sectors() { awk '{ print $7 }' "/sys/dev/block/$(mountpoint -d "$top/data")/stat"; }
 before=$(sectors)
 for ((written = 0; written < 36 && $(sectors) - before < 2048; written++)); do
-	dd if=/dev/zero of="$top/linear/file$written" bs=1M count=1 status=none
+	dd if=/dev/zero of="$top/data/file$written" bs=1M count=1 status=none
 	sleep 0.3
 done
 echo $written >written

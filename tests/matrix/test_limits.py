@@ -25,7 +25,7 @@ def folder(module_bench):
     for part in ("storage.sh", "session.sh", "limits.sh"):
         shutil.copy(Path(__file__).with_name(part), folder)
     disks = (
-        Disk("data", 128, contents=clusters),
+        Disk("data", 512, contents=clusters),
         *(Disk(name, 96, filesystem=None) for name in ("lower", "path")),
     )
     guest = Guest(memory_mb=1024, disks=disks, modules=("dm_multipath", "dm_round_robin"))
