@@ -35,15 +35,10 @@ exec 4</run/status
 read -r -u 4
 dd if=/dev/mapper/paths of=/dev/null bs=4k count=100 iflag=direct status=none
 
-# How many megabytes the group can make dirty before the kernel starts to write them.
-# The disk must be large, since ext4 writes early when it is short of space.
-sectors() { awk '{ print $7 }' "/sys/dev/block/$(mountpoint -d "$top/data")/stat"; }
-before=$(sectors)
-for ((written = 0; written < 36 && $(sectors) - before < 2048; written++)); do
-	dd if=/dev/zero of="$top/data/file$written" bs=1M count=1 status=none
-	sleep 0.3
-done
-echo $written >written
+# A device's part of the limit follows its part of the recent writes, which this makes the whole.
+dd if=/dev/zero of="$top/data/file" bs=1M count=16 conv=fsync status=none
+mount -t debugfs debugfs /sys/kernel/debug
+grep -A4 "^WbCgIno: *$(stat -c %i $group)$" "/sys/kernel/debug/bdi/$(mountpoint -d "$top/data")/wb_stats" >wb_stats
 kill -INT $recording
 wait $recording
 cp /run/trace trace

@@ -1,5 +1,6 @@
 """A cgroup's limits and dm-multipath, which only a guest may set up."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def folder(module_bench):
     for part in ("storage.sh", "session.sh", "limits.sh"):
         shutil.copy(Path(__file__).with_name(part), folder)
     disks = (
-        Disk("data", 512, contents=clusters),
+        Disk("data", 128, contents=clusters),
         *(Disk(name, 96, filesystem=None) for name in ("lower", "path")),
     )
     guest = Guest(memory_mb=1024, disks=disks, modules=("dm_multipath", "dm_round_robin"))
@@ -46,9 +47,8 @@ def test_a_quota_on_a_logical_volume_is_found(folder):
     assert (limit.per_s, limit.disk_name) == (50_000_000, f"the volume {volume} over vdb")
 
 
-def test_the_cgroups_background_limit_is_where_the_kernel_starts_to_write(folder):
+def test_the_cgroups_dirty_limit_is_the_kernels(folder):
     limits = report(folder / "trace")["recordings"][0]["limits"]
-    megabytes = limits["cgroup_background_threshold_bytes"] >> 20
-    # It starts at its next round, or at once half way from there to the dirty limit.
-    assert megabytes <= int((folder / "written").read_text()) <= 1.5 * megabytes + 2
-    assert limits["background_threshold_bytes"] >> 20 > 3 * megabytes
+    kernels = int(re.search(r"WbDirtyThresh: *(\d+) kB", (folder / "wb_stats").read_text())[1]) << 10
+    assert limits["cgroup_dirty_threshold_bytes"] == pytest.approx(kernels, rel=0.1)
+    assert limits["dirty_threshold_bytes"] > 3 * kernels
