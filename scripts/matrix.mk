@@ -8,7 +8,7 @@ MATRIX_PYTEST = $(AS_ROOT) CI="$(CI)" CKPTTRACE_TEST_KERNELS="$(KERNELS)" \
 
 .PHONY: test-kernels test-versions support
 test-kernels: MATRIX_TESTS = tests/matrix
-test-versions: MATRIX_TESTS = --lengthy tests/versions tests/faults tests/trace
+test-versions: MATRIX_TESTS = --lengthy tests/matrix/versions tests/live/faults tests/unit/recorder tests/unit/trace
 support: MATRIX_TESTS = --lengthy -m supports
 
 # A failure goes into the tables too.

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from ckpttrace.render.json_output import comparison_schema, report_schema
+from ckpttrace.report.json_output import comparison_schema, report_schema
 
 if __name__ == "__main__":
     docs = Path(__file__).resolve().parent.parent / "docs"

@@ -13,7 +13,7 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import disks, workspace
 from ckpttrace.lab.cluster import Cluster, stock_bindir
 
-pytest_plugins = ["tests.matrix.outcomes", "tests.versions.selection"]
+pytest_plugins = ["tests.matrix.outcomes", "tests.matrix.versions.selection"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]

@@ -13,14 +13,14 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from ckpttrace.assemble import build_report
-from ckpttrace.diagnosis.causes import CAUSES
-from ckpttrace.model.report import Report
-from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.blocks import json_lines, make_json_block
-from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.rules import CAUSES
+from ckpttrace.report.build import build_report
+from ckpttrace.trace.blocks import json_lines, make_json_block
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
 
-FIXTURES = Path(__file__).parents[2] / "tests/diagnosis/traces"
+FIXTURES = Path(__file__).parents[2] / "tests/trace/causes"
 
 
 def traces(folder: Path, variant: str) -> list[Path]:

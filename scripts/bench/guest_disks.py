@@ -12,7 +12,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ckpttrace.lab.guest import CloudVolume, Disk, Guest, HardDisk, run_in_guest
+from ckpttrace.lab.guest.run import run_in_guest
+from ckpttrace.lab.guest.spec import CloudVolume, Disk, Guest, HardDisk
 
 SIZE_MB = 1024
 TOLERANCE = 0.15

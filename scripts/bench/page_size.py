@@ -12,7 +12,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 from report_scale import repeat, run
 
-from ckpttrace.sources.trace import Trace
+from ckpttrace.trace.reader import Trace
 
 OPENINGS = 5
 # Milliseconds from the start of loading until every chart in the layout has been drawn.

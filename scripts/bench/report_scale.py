@@ -10,9 +10,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.blocks import Block, json_lines, make_block, make_json_block
-from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.trace.blocks import Block, json_lines, make_block, make_json_block
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
 
 COLUMN = struct.Struct("<16sBBB5xqq")
 REPEATS = 3

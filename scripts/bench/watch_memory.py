@@ -20,9 +20,9 @@ from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ckpttrace.capture.processes import family
 from ckpttrace.lab import disks, programs, workspace
 from ckpttrace.lab.cluster import Cluster
+from ckpttrace.record.processes import family
 
 PARTS = {"ckpttrace-recorder": "recorder", "live.worker": "analysis", "sql.child": "SQL", "": "watch"}
 SAMPLE_EVERY_S, SAVES, ALLOWED_GROWTH = 5, 15, 0.05

@@ -11,9 +11,9 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ckpttrace.analysis.traced import measure
-from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.sources.trace import Trace
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.measure import measure
+from ckpttrace.trace.reader import Trace
 
 TOLERANCE = 0.15
 OWN = {path.stem: path for path in sorted(Path(__file__).with_name("what-if").glob("*.toml"))}

@@ -7,8 +7,8 @@ import time
 
 import numpy as np
 
-from ckpttrace.analysis.whatif import predict
-from tests.whatif.support import PAGE, flushed_every, made_up
+from ckpttrace.kernel.whatif.predict import predict
+from tests.support.made_up_checkpoints import PAGE, flushed_every, made_up
 
 PAGES, SEGMENT = 2_000_000, 131072
 

@@ -14,7 +14,7 @@ from ckpttrace.lab import workspace
 from ckpttrace.lab.cluster import stock_bindir
 from tests.matrix import machine as machines
 from tests.matrix.results import Session
-from tests.versions import builds
+from tests.matrix.versions import builds
 
 # The oldest kernel differs the most from the machines that tests are run on.
 USUAL = f"5.10 {machines.HOST}"

@@ -12,14 +12,16 @@ from pathlib import Path
 
 import msgspec
 
-from ckpttrace.capture.preflight import PACKAGED_RECORDER
 from ckpttrace.lab import programs
 from ckpttrace.lab.cluster import Cluster
-from ckpttrace.lab.guest import Guest, images, run_in_guest
+from ckpttrace.lab.guest import images
 from ckpttrace.lab.guest.kernels import SUITES
-from tests.accuracy.support import QUIET
+from ckpttrace.lab.guest.run import run_in_guest
+from ckpttrace.lab.guest.spec import Guest
+from ckpttrace.record.preflight import PACKAGED_RECORDER
 from tests.matrix import workload
 from tests.matrix.stacks import DATA, MODULES, STACKS, WAL
+from tests.support.accuracy import QUIET
 
 HOST = "host"
 MACHINES = (*SUITES, HOST)

@@ -4,9 +4,9 @@ import re
 from functools import cached_property
 from pathlib import Path
 
-from ckpttrace.sources.trace import Trace
-from tests.accuracy.support import disk_counts, logged, report
+from ckpttrace.trace.reader import Trace
 from tests.matrix.machine import rounds_on
+from tests.support.accuracy import disk_counts, logged, report
 
 
 class Session:

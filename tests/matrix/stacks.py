@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ckpttrace.lab.guest import CloudVolume, Disk
+from ckpttrace.lab.guest.spec import CloudVolume, Disk
 
 DATA = Disk("data", 256)
 WAL = Disk("wal", 256)

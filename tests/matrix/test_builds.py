@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from ckpttrace.capture.preflight import PACKAGED_RECORDER
+from ckpttrace.record.preflight import PACKAGED_RECORDER
+from tests.support.paths import TOP
 
-TOP = Path(__file__).parents[2]
 ARM64_HEADERS = Path("/usr/aarch64-linux-gnu/include")
 ELF_MACHINE_AT, AARCH64, BPF = 18, 183, 247
 

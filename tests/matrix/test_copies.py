@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckpttrace.analysis.traced.claims import claim, unclaimed_bytes
-from tests.trace.support import table
+from ckpttrace.kernel.written_blocks import claim, unclaimed_bytes
+from tests.support.made_up_traces import table
 
 HALF = 4096
 _small = st.integers(0, 12)

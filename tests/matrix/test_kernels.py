@@ -2,7 +2,7 @@
 
 import pytest
 
-from ckpttrace.sources.trace.kinds import IoFlag, Kind, Span
+from ckpttrace.trace.kinds import IoFlag, Kind, Span
 from tests.matrix.machine import HOST, MACHINES, stacks_on
 from tests.matrix.results import written
 from tests.matrix.workload import PAGE

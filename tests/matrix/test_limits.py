@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ckpttrace.analysis.waits import quotas
-from ckpttrace.capture.preflight import PACKAGED_RECORDER
+from ckpttrace.kernel import cgroup_limits as quotas
 from ckpttrace.lab.cluster import stock_bindir
-from ckpttrace.lab.guest import Disk, Guest, run_in_guest
-from ckpttrace.sources.trace import Trace
-from tests.accuracy.support import report
+from ckpttrace.lab.guest.run import run_in_guest
+from ckpttrace.lab.guest.spec import Disk, Guest
+from ckpttrace.record.preflight import PACKAGED_RECORDER
+from ckpttrace.trace.reader import Trace
 from tests.matrix.machine import make_clusters
+from tests.support.accuracy import report
 
 pytestmark = pytest.mark.live
 

@@ -5,11 +5,11 @@ import re
 import pytest
 
 from ckpttrace.lab import programs
-from ckpttrace.sources.trace.kinds import Kind
-from tests.accuracy.support import QUIET, make_table, recording, relation, report
+from ckpttrace.trace.kinds import Kind
 from tests.matrix.machine import HOST, MACHINES, stacks_on
 from tests.matrix.results import written
 from tests.matrix.workload import OUTSIDER, PAGE, PAGES, SPARSE
+from tests.support.accuracy import QUIET, make_table, recording, relation, report
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(1500)]
 # What the guests' kernels are known to do. This machine's may do either.

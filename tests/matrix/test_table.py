@@ -3,9 +3,9 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 from scripts.support_table import BEGIN, DOCS, END, page
+from tests.support.paths import TOP
 
 TESTS = """
 import os, pytest
@@ -42,7 +42,7 @@ def test_outcomes_are_merged_across_partial_runs(tmp_path):
             "--record-support",
             *arguments,
         ]
-        environment |= {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        environment |= {"PYTHONPATH": str(TOP), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
         text = page(BEGIN + END, json.loads((tmp_path / "docs/support.json").read_text()))
         return dict(line.strip("| ").split(" | ") for line in text.splitlines()[6:] if line.startswith("| "))

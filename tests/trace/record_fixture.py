@@ -10,8 +10,8 @@ from pathlib import Path
 from ckpttrace.lab.cluster import Cluster
 from ckpttrace.lab.disks import loop_disk
 from ckpttrace.lab.workspace import workspace
-from ckpttrace.sources.trace.blocks import VERSION
-from tests.accuracy.support import QUIET, disk_counts, make_table, recording
+from ckpttrace.trace.blocks import VERSION
+from tests.support.accuracy import QUIET, disk_counts, make_table, recording
 
 PAGES = {"big": 400, "small": 40}
 

@@ -13,9 +13,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ckpttrace.capture.processes import family
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
+from ckpttrace.record.processes import family
 
 _SYS_BPF = {"x86_64": 321, "aarch64": 280}
 _BPF_ENABLE_STATS, _BPF_STATS_RUN_TIME = 32, 0

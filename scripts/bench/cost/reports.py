@@ -3,8 +3,8 @@
 import shutil
 
 from ckpttrace.lab import workspace
-from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
 from scripts.bench import report_scale
 from scripts.bench.cost import figures
 from scripts.bench.cost.servers import Plan, server

@@ -18,8 +18,8 @@ from urllib.request import ProxyHandler, build_opener
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
 from ckpttrace.lab.cluster import Cluster
-from ckpttrace.sources.trace import Trace
-from ckpttrace.sources.trace.kinds import Kind
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
 from scripts.bench.cost import meters
 
 SCRIPTS = Path(__file__).resolve().parents[2]

@@ -4,8 +4,8 @@ import argparse
 import math
 from collections.abc import Callable
 
-from ckpttrace.model.throughput import STALL_TPS
-from ckpttrace.sources import bench
+from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.types import STALL_TPS
 
 
 def add_bench_options(parser: argparse.ArgumentParser) -> None:

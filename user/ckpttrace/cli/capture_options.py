@@ -4,11 +4,11 @@ import argparse
 import math
 import re
 
-from ckpttrace.capture.accounts import caller
-from ckpttrace.capture.cluster import Cluster, find_cluster
-from ckpttrace.capture.preflight import require_btf, require_root
-from ckpttrace.capture.recorder import RecorderOptions
-from ckpttrace.capture.sql.link import SqlOptions
+from ckpttrace.record.accounts import caller
+from ckpttrace.record.cluster import Cluster, find_cluster
+from ckpttrace.record.preflight import require_btf, require_root
+from ckpttrace.record.recorder import RecorderOptions
+from ckpttrace.record.sql.link import SqlOptions
 
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600}
 

@@ -4,17 +4,17 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from ckpttrace.assemble import Options
-from ckpttrace.assemble.runs import build_comparison
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import add_input_options, input_options
-from ckpttrace.model.comparison import Comparison
-from ckpttrace.render.comparison.markdown import to_markdown
-from ckpttrace.render.comparison.terminal import show_comparison
-from ckpttrace.render.console import encodable
-from ckpttrace.render.html.comparison import comparison_page
-from ckpttrace.render.json_output import to_json
+from ckpttrace.report.compare.markdown import to_markdown
+from ckpttrace.report.compare.terminal import show_comparison
+from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.html.comparison import comparison_page
+from ckpttrace.report.json_output import to_json
+from ckpttrace.report.options import Options
+from ckpttrace.report.runs import build_comparison
+from ckpttrace.report.terminal.console import encodable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,10 +4,10 @@ import argparse
 import sys
 
 from ckpttrace.cli.capture_options import add_cluster_options, add_source_options, probe_options, sql_options
-from ckpttrace.doctor import examine
-from ckpttrace.render.console import make_console, show
-from ckpttrace.render.doctor import blocks
-from ckpttrace.render.json_output import to_json
+from ckpttrace.record.doctor.examine import examine
+from ckpttrace.record.doctor.terminal import blocks
+from ckpttrace.report.json_output import to_json
+from ckpttrace.report.terminal.console import make_console, show
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,14 +11,15 @@ from typing import BinaryIO
 
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from ckpttrace.analysis.tables import SCHEMAS, Source, batches
-from ckpttrace.assemble.open_data import open_traces
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
 from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.render.export.perfetto import write_perfetto
-from ckpttrace.render.export.tabular import write_csv, write_parquet
+from ckpttrace.export.perfetto import write_perfetto
+from ckpttrace.export.tables.reader import SCHEMAS, batches
+from ckpttrace.export.tables.source import Source
+from ckpttrace.export.tabular import write_csv, write_parquet
+from ckpttrace.export.traces import open_traces
 from ckpttrace.text import printable
 
 _FOLDERS = ("parquet", "csv")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from ckpttrace.diagnosis.ranking import CONFIDENCES
-from ckpttrace.model.findings import Cause
-from ckpttrace.model.report import Report
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.types import Cause
 
 # 1 and 2 mean that there is no report to judge by.
 FOUND = 3

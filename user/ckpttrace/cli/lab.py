@@ -12,13 +12,13 @@ from pathlib import Path
 from rich import progress as bars
 
 from ckpttrace import units
-from ckpttrace.capture.sudo import sudo_hint
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import experiment as experiments
 from ckpttrace.lab import places, signals, workspace
 from ckpttrace.lab.results import Results
 from ckpttrace.lab.runner import Progress, Runner
-from ckpttrace.render.console import make_console
+from ckpttrace.record.sudo import sudo_hint
+from ckpttrace.report.terminal.console import make_console
 from ckpttrace.text import printable
 
 
@@ -113,9 +113,10 @@ def _list_built_in() -> None:
 
 def _print_result(results: Results, form: str) -> None:
     """Compare the runs, or explain the only one."""
-    from ckpttrace.assemble import Options, build_report
     from ckpttrace.cli.compare import print_comparison
-    from ckpttrace.render.terminal import print_report
+    from ckpttrace.report.build import build_report
+    from ckpttrace.report.options import Options
+    from ckpttrace.report.terminal.page import print_report
 
     if len(results.runs) == 1 and form == "terminal":
         (only,) = results.runs

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from ckpttrace import __version__
-from ckpttrace.capture.sudo import NeedsRoot, run_again
 from ckpttrace.errors import Problem
+from ckpttrace.record.sudo import NeedsRoot, run_again
 from ckpttrace.text import printable_lines
 
 # Each is a module of this package with `configure(parser)` and `run(args) -> int`.

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from rich.live import Live
 from rich.spinner import Spinner
 
-from ckpttrace.render.console import make_console
-from ckpttrace.render.widgets import text
+from ckpttrace.report.terminal.console import make_console
+from ckpttrace.report.terminal.widgets import text
 
 # Quick work shows none, and so does not draw over a pager that it is piped to.
 _AFTER_S = 1.0

@@ -7,16 +7,16 @@ import shutil
 import sys
 from contextlib import ExitStack
 
-from ckpttrace.analysis.tables import SCHEMAS
-from ckpttrace.assemble.open_data import open_traces
-from ckpttrace.assemble.query import run_query
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
 from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import UsageProblem
-from ckpttrace.render.console import make_console
-from ckpttrace.render.export.result import MOST_ROWS, show_result, write_json
-from ckpttrace.render.export.tabular import write_csv
+from ckpttrace.export.query import run_query
+from ckpttrace.export.result import MOST_ROWS, show_result, write_json
+from ckpttrace.export.tables.reader import SCHEMAS
+from ckpttrace.export.tabular import write_csv
+from ckpttrace.export.traces import open_traces
+from ckpttrace.report.terminal.console import make_console
 
 _ABOUT_TABLES = re.compile(r"\s*(?:describe|show)\s+\w+\s*;?\s*", re.IGNORECASE)
 # A pipe has no edge, and grep wants a row on each line.

@@ -6,12 +6,12 @@ import re
 from collections.abc import Sequence
 from datetime import tzinfo
 
-from ckpttrace.assemble import Options
-from ckpttrace.assemble.anonymize import Aliases
-from ckpttrace.assemble.times import FORMS, parse_time
 from ckpttrace.cli.bench_options import add_bench_options, bench_options
 from ckpttrace.errors import Problem
-from ckpttrace.sources.zones import parse_zone
+from ckpttrace.report.anonymize.aliases import Aliases
+from ckpttrace.report.options import Options
+from ckpttrace.report.times import FORMS, parse_time
+from ckpttrace.zones import parse_zone
 
 DEFAULT_INPUT = "ckpttrace.data"
 

@@ -4,10 +4,6 @@ import argparse
 from contextlib import closing
 from dataclasses import replace
 
-from ckpttrace.capture.accounts import caller
-from ckpttrace.capture.output import Stream, TraceFile
-from ckpttrace.capture.recording import DEFAULT_OUTPUT, Plan, record
-from ckpttrace.capture.room import MIN_FREE_DEFAULT
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
@@ -19,6 +15,10 @@ from ckpttrace.cli.capture_options import (
     sql_options,
 )
 from ckpttrace.errors import UsageProblem
+from ckpttrace.record.accounts import caller
+from ckpttrace.record.output import Stream, TraceFile
+from ckpttrace.record.recording import DEFAULT_OUTPUT, Plan, record
+from ckpttrace.record.room import MIN_FREE_DEFAULT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,18 +8,19 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from ckpttrace.assemble import Options, build_report
 from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
+from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import UsageProblem
-from ckpttrace.model.report import Report
-from ckpttrace.render.html.report import report_page
-from ckpttrace.render.json_output import to_json
-from ckpttrace.render.prose.checkpoints import choose, find
-from ckpttrace.render.terminal import print_report
-from ckpttrace.sources.labfolder import is_lab_folder, read_index
+from ckpttrace.report.build import build_report
+from ckpttrace.report.html.report import report_page
+from ckpttrace.report.inputs.lab_folder import is_lab_folder, read_index
+from ckpttrace.report.json_output import to_json
+from ckpttrace.report.options import Options
+from ckpttrace.report.prose.checkpoints import choose, find
+from ckpttrace.report.terminal.page import print_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from ckpttrace.cli.capture_options import (
     sql_options,
 )
 from ckpttrace.errors import UsageProblem
-from ckpttrace.live.display import top
+from ckpttrace.record.top.display import top
 from ckpttrace.text import printable
 
 

@@ -3,12 +3,12 @@
 import argparse
 from collections.abc import Sequence
 
-from ckpttrace.analysis.tables import Source
-from ckpttrace.assemble.open_data import doubts
-from ckpttrace.assemble.times import FORMS
 from ckpttrace.cli.reading import add_anonymize_option, time_text
-from ckpttrace.render.console import make_console, show
-from ckpttrace.render.widgets import warning
+from ckpttrace.export.tables.source import Source
+from ckpttrace.export.traces import doubts
+from ckpttrace.report.terminal.console import make_console, show
+from ckpttrace.report.terminal.widgets import warning
+from ckpttrace.report.times import FORMS
 
 
 def add_trace_options(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable
 from contextlib import closing
 
-from ckpttrace.capture.accounts import caller
-from ckpttrace.capture.room import MIN_FREE_DEFAULT
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
@@ -18,10 +16,12 @@ from ckpttrace.cli.capture_options import (
     sql_options,
 )
 from ckpttrace.errors import UsageProblem
-from ckpttrace.live.archive import Archive, Limits
-from ckpttrace.live.flight import Span
-from ckpttrace.live.watching import WatchPlan, watch
-from ckpttrace.model.live import Thresholds
+from ckpttrace.record.accounts import caller
+from ckpttrace.record.live.types import Thresholds
+from ckpttrace.record.room import MIN_FREE_DEFAULT
+from ckpttrace.record.watch.archive import Archive, Limits
+from ckpttrace.record.watch.flight import Span
+from ckpttrace.record.watch.watching import WatchPlan, watch
 
 
 def threshold(text: str) -> float | None:

@@ -17,15 +17,15 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.holdups import Held, Holdup, Victim
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.strain import Strain, cost
-from ckpttrace.analysis.waits.ticks import RUNNING
 from ckpttrace.diagnosis.case import Case, periods_of
-from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.model.findings import Period
-from ckpttrace.sources.trace.table import Bools, Floats
+from ckpttrace.diagnosis.types import Period
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.holdups import Held, Holdup, Victim
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.strain import Strain, cost
+from ckpttrace.postgres.waits.ticks import RUNNING
+from ckpttrace.trace.table import Bools, Floats
 
 # Not I/O of any party's: the kernel's sleep, a new WAL segment, an idle disk, and what only SQL shows.
 Wait = Party | Literal["throttled", "filling", "unsent", "event"]

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.stalls import runs
-from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.model.findings import Cause, Confidence, Period
-from ckpttrace.model.report import Report
-from ckpttrace.model.throughput import PhaseName, PhaseThroughput
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.types import Cause, Confidence, Period
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.stalls import runs
+from ckpttrace.throughput.types import PhaseName, PhaseThroughput
+from ckpttrace.trace.table import Bools
 
 # A stall is counted in seconds, so no shorter wait is held against anything.
 NOTICEABLE_S = 1.0

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Chain, Claim
-from ckpttrace.model.findings import Cause, Confidence, Finding, Period
+from ckpttrace.diagnosis.types import Cause, Confidence, Finding, Period
 
 CONFIDENCES: list[Confidence] = ["possible", "likely", "proven"]
 # A stall of one second that left a trickle of progress still counts.

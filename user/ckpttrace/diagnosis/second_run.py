@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.case import Case
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.summary import mean
 
 _FASTER = 1.1
 

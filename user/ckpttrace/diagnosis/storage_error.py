@@ -1,9 +1,9 @@
 """A read, write or sync failed. That outranks any stall."""
 
 from ckpttrace import units
-from ckpttrace.model.failure import SHORT_WRITE, Failure
-from ckpttrace.model.findings import Finding, Period
-from ckpttrace.model.report import Report
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.types import Finding, Period
+from ckpttrace.kernel.failure import SHORT_WRITE, Failure
 
 _MOST_LISTED = 4
 _FULL = ("No space left on device", "Disk quota exceeded", "Quota exceeded", SHORT_WRITE)

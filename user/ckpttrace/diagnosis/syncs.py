@@ -13,7 +13,7 @@ from ckpttrace.diagnosis.case import (
     sync_period,
     sync_seconds,
 )
-from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.postgres.checkpoint.types import Checkpoint
 
 # A disk sends this much in about the time that an fsync costs anyway.
 SMALL_FILE_BYTES = 1 << 20

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ckpttrace import units
-from ckpttrace.model.report import Report, Verdict
-from ckpttrace.model.waits import Waits
+from ckpttrace.diagnosis.report import Report, Verdict
+from ckpttrace.postgres.waits.types import Waits
 
 # A trace may miss this share of what it or another witness counted, and still speak for the server.
 _TOLERATED = 0.01

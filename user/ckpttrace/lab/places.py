@@ -12,8 +12,10 @@ from typing import Protocol
 import msgspec
 
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.lab import disks, guest, programs, starting_data, trial, workspace
+from ckpttrace.lab import disks, programs, starting_data, trial, workspace
 from ckpttrace.lab.cluster import server_user
+from ckpttrace.lab.guest.run import check_host, run_in_guest
+from ckpttrace.lab.guest.spec import Disk, Guest
 from ckpttrace.lab.recipe import Recipe, size_in_bytes
 
 
@@ -160,7 +162,7 @@ class Guests:
         for recipe in recipes:
             if recipe.disk.filesystem != "ext4":
                 raise UsageProblem(f"a guest's disks are ext4, not {recipe.disk.filesystem}")
-            guest.check_host(self._machine(recipe))
+            check_host(self._machine(recipe))
 
     def notes(self, recipe: Recipe) -> list[str]:
         return [self._machine(recipe).describe()]
@@ -187,7 +189,7 @@ class Guests:
                 run.stage(line.removeprefix(trial.STAGE_PREFIX))
 
         run.stage("booting")
-        result = guest.run_in_guest(
+        result = run_in_guest(
             machine,
             [sys.executable, "-m", "ckpttrace.lab.trial", job],
             shared=run.output,
@@ -203,7 +205,7 @@ class Guests:
             said = programs.last_lines(f"{result.output}\n{result.console}")
             raise Problem(f"the run in the guest ended with status {result.status}:\n{said}")
 
-    def _machine(self, recipe: Recipe, contents: Path | None = None) -> guest.Guest:
+    def _machine(self, recipe: Recipe, contents: Path | None = None) -> Guest:
         wanted = recipe.guest
         models = {"data": wanted.disk}
         if recipe.disk.separate_wal:
@@ -213,7 +215,7 @@ class Guests:
             # Half, as with the kernel's default ratios.
             limits = {"vm.dirty_bytes": limit, "vm.dirty_background_bytes": limit // 2}
         try:
-            return guest.Guest(
+            return Guest(
                 kernel=wanted.kernel,
                 memory_mb=size_in_bytes(wanted.memory) >> 20,
                 cpus=wanted.cpus,
@@ -221,7 +223,7 @@ class Guests:
                 sysctl=limits | wanted.sysctl,
                 modules=wanted.modules,
                 disks=tuple(
-                    guest.Disk(
+                    Disk(
                         name,
                         size_mb=size_in_bytes(recipe.disk.size) >> 20,
                         model=model,

@@ -10,13 +10,13 @@ from typing import Any
 
 import msgspec
 
-from ckpttrace.capture.accounts import caller
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import trial
 from ckpttrace.lab.experiment import Experiment, Variant
 from ckpttrace.lab.recipe import Recipe
-from ckpttrace.sources.labfolder import INDEX
-from ckpttrace.sources.trace import Trace
+from ckpttrace.record.accounts import caller
+from ckpttrace.report.inputs.lab_folder import INDEX
+from ckpttrace.trace.reader import Trace
 from ckpttrace.units import duration
 
 DEFAULT_PARENT = Path("ckpttrace-lab")

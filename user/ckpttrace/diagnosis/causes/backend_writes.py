@@ -5,9 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.holdups import Victim
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import (
     Case,
@@ -20,7 +17,10 @@ from ckpttrace.diagnosis.case import (
     ticks_in,
 )
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.postgres.waits.holdups import Victim
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.trace.table import Bools
 
 # The kernel's flusher sends a page once it has been dirty for 30 s.
 _FLUSHER_WITHIN_S = 35

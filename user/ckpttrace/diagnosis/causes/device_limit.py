@@ -7,14 +7,14 @@ from itertools import pairwise
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.ledger import Load
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.quotas import Limit
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.sources.trace.table import Bools, Floats
+from ckpttrace.kernel.cgroup_limits import Limit
+from ckpttrace.postgres.waits.ledger import Load
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.trace.table import Bools, Floats
 
 # The quota is also charged for cache flushes and metadata, which are not counted here.
 _AT_QUOTA = 0.6

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis import syncs
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import (
@@ -18,7 +16,9 @@ from ckpttrace.diagnosis.case import (
     sync_seconds,
 )
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
 
 _SUMMARY = "Written pages piled up in the page cache and then went to the disk all at once."
 # Less than this is what checkpoint_flush_after leaves behind when it works.

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import (
     NOTICEABLE_S,
@@ -17,6 +15,8 @@ from ckpttrace.diagnosis.case import (
     ticks_in,
 )
 from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
 
 
 def explain(blame: Blame) -> Claim | None:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.strain import SMALL_BYTES
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, client_seconds, periods_of
 from ckpttrace.diagnosis.depths import Depth
 from ckpttrace.diagnosis.second_run import faster_run
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.strain import SMALL_BYTES
 
 _SETTINGS = ("checkpoint_flush_after", "bgwriter_flush_after", "backend_flush_after")
 

@@ -7,11 +7,11 @@ from itertools import pairwise
 from statistics import median
 
 from ckpttrace import units
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, numbers
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.queues import Party
 
 # The defaults of checkpoint_warning and checkpoint_timeout.
 _WARNING_S, _TIMEOUT_S = 30, 300

@@ -7,17 +7,17 @@ from statistics import median
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.holdups import Victim
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.stalls import runs
-from ckpttrace.analysis.waits.summary import mean, per_transaction
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.causes import frequent_checkpoints
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.sources.trace.table import Bools
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.holdups import Victim
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.stalls import runs
+from ckpttrace.postgres.waits.summary import mean, per_transaction
+from ckpttrace.trace.table import Bools
 
 _SUMMARY = "Full-page images made WAL surge after a checkpoint started, and throughput fell with it."
 _SURGE = 2

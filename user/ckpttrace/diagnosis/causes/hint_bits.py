@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, periods_of
 from ckpttrace.diagnosis.second_run import faster_run
+from ckpttrace.postgres.waits.observe import Observed
 
 _SETTINGS = ("synchronous_commit", "wal_writer_delay", "wal_writer_flush_after")
 # A commit touches CLOG once, and each row that it changed a few times until it is hinted. pgbench's

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ckpttrace import units
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis import syncs
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import (
@@ -18,7 +17,8 @@ from ckpttrace.diagnosis.case import (
     sync_seconds,
 )
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.model.checkpoint import Checkpoint
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.queues import Party
 
 _THOUSANDS = 1000
 

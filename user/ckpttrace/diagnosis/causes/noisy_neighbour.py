@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits.holdups import Holdup, Victim
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.strain import Strain, cost
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.postgres.waits.holdups import Holdup, Victim
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.strain import Strain, cost
 
 
 def explain(blame: Blame) -> Claim | None:

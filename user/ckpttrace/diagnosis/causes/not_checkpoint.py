@@ -8,12 +8,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits import Observed
-from ckpttrace.analysis.waits.holdups import Victim
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.stalls import HALT, ROW_LOCKS, clients_in, mean_events
-from ckpttrace.analysis.waits.strain import cost
-from ckpttrace.analysis.waits.summary import mean
 from ckpttrace.diagnosis.blame import Blame, is_not_storage
 from ckpttrace.diagnosis.case import (
     NOTICEABLE_S,
@@ -24,7 +18,13 @@ from ckpttrace.diagnosis.case import (
     numbers,
     periods_of,
 )
-from ckpttrace.model.findings import Confidence
+from ckpttrace.diagnosis.types import Confidence
+from ckpttrace.postgres.waits.holdups import Victim
+from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.stalls import HALT, ROW_LOCKS, clients_in, mean_events
+from ckpttrace.postgres.waits.strain import cost
+from ckpttrace.postgres.waits.summary import mean
 
 _LONG_HALT_S = 2 * NOTICEABLE_S
 # Times the usual rate of WAL.

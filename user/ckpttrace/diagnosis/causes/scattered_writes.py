@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from ckpttrace import units
-from ckpttrace.analysis.order_traits import FEWEST_PAGES, backward_share
-from ckpttrace.analysis.waits.holdups import Victim
-from ckpttrace.analysis.waits.queues import Party
-from ckpttrace.analysis.waits.strain import SMALL_BYTES
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, span_of
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.model.findings import Period
-from ckpttrace.sources.trace.facts import Disk
+from ckpttrace.diagnosis.types import Period
+from ckpttrace.kernel.order import FEWEST_PAGES, backward_share
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.holdups import Victim
+from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.strain import SMALL_BYTES
+from ckpttrace.trace.facts import Disk
 
 _SUMMARY = "Small, scattered write requests took up all of the disk's time."
 # Flash serves a small write in far less, so there its size is not what saturates the disk.

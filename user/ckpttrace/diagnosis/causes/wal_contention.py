@@ -1,11 +1,11 @@
 """Commits queue behind the cluster's data writes, because WAL shares a disk with them."""
 
 from ckpttrace import units
-from ckpttrace.analysis.waits.holdups import Victim
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions
 from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.postgres.waits.holdups import Victim
+from ckpttrace.postgres.waits.queues import Party
 
 
 def explain(blame: Blame) -> Claim | None:

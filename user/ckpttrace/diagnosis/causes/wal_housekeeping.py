@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.analysis.waits.queues import Party
 from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
 from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.model.checkpoint import Checkpoint
-from ckpttrace.model.findings import Period
+from ckpttrace.diagnosis.types import Period
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.queues import Party
 
 _CREATING = "Commits waited while a new WAL segment was filled with zeros and synced."
 _CLEANING = "Recycling or removing WAL segments at the end of a checkpoint took long."

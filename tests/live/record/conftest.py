@@ -1,0 +1,39 @@
+"""Clusters for these tests. CKPTTRACE_TEST_BINDIR runs them against another PostgreSQL."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import Container
+
+
+@pytest.fixture(scope="session")
+def bindir():
+    chosen = os.environ.get("CKPTTRACE_TEST_BINDIR")
+    return Path(chosen) if chosen else None
+
+
+@pytest.fixture(autouse=True)
+def _no_inherited_identity(monkeypatch):
+    """The suite may itself run under sudo, or in a shell set up for some other server."""
+    for name in list(os.environ):
+        if name.startswith(("PG", "SUDO_", "PKEXEC_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="module")
+def server(module_bench, bindir):
+    """One cluster for a whole module, on a disk of its own."""
+    return module_bench.cluster(module_bench.disk(), bindir=bindir, settings={"autovacuum": False})
+
+
+@pytest.fixture(scope="module")
+def other(module_bench, bindir):
+    return module_bench.cluster(bindir=bindir)
+
+
+@pytest.fixture
+def container(bench, bindir, server):
+    with Container(bench, bindir, decoy=server) as running:
+        yield running

@@ -1,0 +1,54 @@
+"""Intervals, the order of a queue and the parts of a call, against counting every instant."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ckpttrace.kernel.intervals import Spans
+from ckpttrace.postgres.waits.queues import Party, Queue
+from ckpttrace.postgres.waits.slow_calls import divide
+from ckpttrace.trace.kinds import Op, Owner
+from tests.support.made_up_traces import table
+
+_PAIRS = st.lists(
+    st.tuples(st.integers(0, 60), st.integers(0, 25)).map(lambda p: (p[0], sum(p))), max_size=12
+)
+_KINDS = [
+    (Op.WRITE, Owner.DATA, 1, Party.FSYNC),
+    (Op.WRITE, Owner.NEIGHBOUR, 0, Party.NEIGHBOUR),
+    (Op.WRITE, Owner.JOURNAL, 0, Party.JOURNAL),
+    (Op.FLUSH, Owner.UNKNOWN, 0, Party.CACHE_FLUSH),
+]
+
+
+def requests(pairs, kinds):
+    rows = [(start, end - start, 0, 0, *kind) for (start, end), kind in zip(pairs, kinds, strict=False)]
+    return table("time duration queued flags op owner file party", rows)
+
+
+@given(_PAIRS, st.sets(st.integers(0, 90), min_size=1, max_size=8))
+def test_time_between_edges_is_the_count_of_instants(pairs, edges):
+    edges, spans = np.array(sorted(edges)), Spans.from_pairs(pairs)
+    depth = np.array([sum(a <= t < b for a, b in pairs) for t in range(91)])
+    assert spans.hold(np.arange(91)).tolist() == (depth > 0).tolist()
+    counted = [depth[a:b].sum() for a, b in pairwise(edges)]
+    assert (spans.seconds_between(edges) * 1e9).tolist() == pytest.approx(counted)
+
+
+@given(_PAIRS)
+def test_the_head_is_the_oldest_request_in_flight(pairs):
+    queue = Queue.of(requests(pairs, [_KINDS[0]] * len(pairs)))
+    issued = queue.column_at("time", queue.head_at(np.arange(90)))
+    assert issued.tolist() == [min((a for a, b in pairs if a <= t < b), default=-1) for t in range(90)]
+
+
+@given(_PAIRS, st.lists(st.sampled_from(_KINDS), min_size=12), _PAIRS, _PAIRS)
+def test_every_instant_of_a_call_is_in_exactly_one_part(pairs, kinds, commits, naps):
+    parts = divide(10, 70, 1, requests(pairs, kinds), Spans.from_pairs(commits), Spans.from_pairs(naps))
+    assert sum(part.seconds for part in parts) == pytest.approx(60e-9)
+    assert len({(part.part, part.behind) for part in parts}) == len(parts)
+    asleep = sum(any(a <= t < b for a, b in naps) for t in range(10, 70))
+    assert sum(part.seconds for part in parts if part.part == "throttled") == pytest.approx(asleep * 1e-9)

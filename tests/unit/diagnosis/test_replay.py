@@ -1,0 +1,114 @@
+"""Recorded runs of the cause-* experiments. scripts/bench/causes.py --fixtures makes them."""
+
+import functools
+import io
+import json
+from dataclasses import replace
+
+import jsonschema
+import pytest
+
+from ckpttrace.diagnosis.diagnose import diagnose
+from ckpttrace.diagnosis.rules import CAUSES
+from ckpttrace.lab import experiment
+from ckpttrace.postgres.waits.observe import observe
+from ckpttrace.report.anonymize.aliases import Aliases
+from ckpttrace.report.build import build_report
+from ckpttrace.report.json_output import report_schema, to_json
+from ckpttrace.report.options import Options
+from ckpttrace.report.terminal.console import make_console
+from ckpttrace.report.terminal.page import print_report
+from ckpttrace.trace.reader import Trace
+from tests.support.paths import TOP, TRACES
+
+PLANTED = TRACES / "causes"
+every_cause = pytest.mark.parametrize("cause", list(CAUSES))
+
+
+@functools.cache
+def report(cause, variant="planted"):
+    return build_report([PLANTED / f"{cause}.{variant}.data"])
+
+
+def shown(report):
+    console = make_console(file=io.StringIO(), width=80)
+    print_report(report, console=console)
+    return console.file.getvalue().splitlines()
+
+
+@every_cause
+def test_the_planted_cause_ranks_first_and_opens_the_report(cause):
+    first = report(cause).findings[0]
+    assert (first.cause, first.effect_of) == (cause, None)
+    assert first.evidence and first.figures and first.advice
+    lines = shown(report(cause))
+    assert lines[0].startswith("Findings") and lines[1].startswith(f"{cause}  {first.confidence}")
+    assert max(map(len, lines)) <= 80
+    jsonschema.validate(json.loads(to_json(report(cause))), report_schema())
+
+
+@every_cause
+def test_with_the_advice_followed_there_is_no_finding(cause):
+    assert report(cause, "advised").findings == []
+    assert shown(report(cause, "advised"))[1].startswith("No finding")
+
+
+@every_cause
+def test_each_cause_has_its_experiment_and_its_section(cause):
+    variants = experiment.load(experiment.locate(f"cause-{cause}")).variants
+    assert [variant.name for variant in variants] == ["planted", "advised"]
+    assert f"### {cause}\n" in (TOP / "docs/causes.md").read_text()
+
+
+@every_cause
+def test_the_parts_of_each_slow_call_add_up(cause):
+    for call in report(cause).recordings[0].waits.slow_calls:
+        assert sum(part.seconds for part in call.parts) == pytest.approx(call.seconds)
+
+
+def test_the_slow_fsync_of_a_backlog_waited_for_its_own_data():
+    found = report("dirty-backlog")
+    call = next(call for call in found.recordings[0].waits.slow_calls if call.call == "fsync")
+    assert (call.name, call.parts[0].part) == ("public.bulk", "own-data")
+    assert call.seconds == pytest.approx(found.checkpoints[0].server.longest_sync_s, rel=0.05)
+    # The modelled disk takes 12 MB a second.
+    assert call.own_bytes / call.parts[0].seconds == pytest.approx(12 << 20, rel=0.15)
+    assert "checkpoint_flush_after (now 0)" in found.findings[0].advice
+
+
+def test_the_limits_that_were_set_are_the_ones_found():
+    assert report("device-limit").findings[0].figures["quota_per_s"] == 200
+    ceiling = next(each for each in report("flush-overhead").findings if each.cause == "device-limit")
+    assert ceiling.figures["ceiling_requests_per_s"] == pytest.approx(120, rel=0.03)
+
+
+def test_the_neighbour_is_named_unless_the_report_is_anonymous():
+    assert report("noisy-neighbour").findings[0].processes == ["dd"]
+    hidden = build_report([PLANTED / "noisy-neighbour.planted.data"], Options(aliases=Aliases())).findings[0]
+    assert hidden.cause == "noisy-neighbour"
+    assert "dd" not in f"{hidden.summary} {hidden.evidence} {hidden.advice}".replace(",", " ").split()
+
+
+@pytest.mark.parametrize("cause", ["flush-overhead", "hint-bits"])
+def test_a_cost_that_needs_a_second_run_is_only_possible_without_one(cause):
+    assert report(cause).findings[0].confidence == "possible"
+
+
+@pytest.mark.parametrize(("flushes_per_s", "causes"), [(30, ["hint-bits"]), (41, [])])
+def test_commits_that_are_flushed_promptly_are_not_called_late(flushes_per_s, causes):
+    seen = observe(Trace.open(PLANTED / "hint-bits.planted.data"))
+    seen = replace(seen, calls=replace(seen.calls, flushes=flushes_per_s * seen.ticks.seconds))
+    assert [each.cause for each in diagnose(report("hint-bits"), [seen])] == causes
+
+
+def test_a_second_run_makes_flush_overhead_likely():
+    (first, *_) = build_report(sorted(PLANTED.glob("flush-overhead.*"))).findings
+    assert (first.cause, first.confidence) == ("flush-overhead", "likely")
+    assert "checkpoint_flush_after = 256kB" in first.evidence[-1]
+
+
+def test_a_window_that_leaves_the_stall_out_has_no_finding():
+    stall = report("not-checkpoint").findings[0].periods[0]
+    assert (
+        build_report([PLANTED / "not-checkpoint.planted.data"], Options(until=stall.start_s)).findings == []
+    )

@@ -1,1 +1,0 @@
-"""Tables in, measurements out. Nothing here opens a file or prints."""

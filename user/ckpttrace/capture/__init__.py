@@ -1,1 +1,0 @@
-"""Find the cluster, run the recorder, sample SQL and name the relations."""

@@ -1,1 +1,0 @@
-"""Everything that talks SQL. `link` runs in the root process; the rest in its unprivileged child."""

@@ -1,0 +1,53 @@
+"""One module for each cause."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+from ckpttrace.diagnosis.blame import Blame
+from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions
+from ckpttrace.diagnosis.causes import (
+    backend_writes,
+    device_limit,
+    dirty_backlog,
+    dirty_throttling,
+    flush_overhead,
+    frequent_checkpoints,
+    full_page_writes,
+    hint_bits,
+    many_files,
+    noisy_neighbour,
+    not_checkpoint,
+    scattered_writes,
+    wal_contention,
+    wal_housekeeping,
+)
+from ckpttrace.diagnosis.types import Cause
+
+
+class Module(Protocol):
+    def explain(self, blame: Blame) -> Claim | None:
+        """Its part in one wait of one stall."""
+
+    def notice(self, case: Case) -> Iterable[Chain]:
+        """Harm that shows in no stall: because it never lets up, no client ran, or there is only a log."""
+
+    def advise(self, conditions: Conditions, claim: Claim) -> str:
+        """What to change and what that costs. Never anything that risks data."""
+
+
+CAUSES: dict[Cause, Module] = {
+    "dirty-backlog": dirty_backlog,
+    "scattered-writes": scattered_writes,
+    "full-page-writes": full_page_writes,
+    "frequent-checkpoints": frequent_checkpoints,
+    "dirty-throttling": dirty_throttling,
+    "device-limit": device_limit,
+    "noisy-neighbour": noisy_neighbour,
+    "flush-overhead": flush_overhead,
+    "wal-contention": wal_contention,
+    "wal-housekeeping": wal_housekeeping,
+    "backend-writes": backend_writes,
+    "many-files": many_files,
+    "hint-bits": hint_bits,
+    "not-checkpoint": not_checkpoint,
+}

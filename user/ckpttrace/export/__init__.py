@@ -1,0 +1,1 @@
+"""SQL over traces, and export to other tools."""

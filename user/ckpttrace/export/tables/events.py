@@ -1,0 +1,161 @@
+"""The tables with a row for each event, made in parts of bounded size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ckpttrace.export.tables.source import Columns, Source, where, words
+from ckpttrace.kernel.arrays import positions
+from ckpttrace.kernel.calls import is_sync, open_calls
+from ckpttrace.kernel.requests import is_done, is_flushed, is_issued
+from ckpttrace.postgres.checkpoint.events import gather
+from ckpttrace.postgres.settings import page_bytes
+from ckpttrace.trace.kinds import Call, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
+from ckpttrace.trace.reader import overlaps
+from ckpttrace.trace.table import Ints, Table
+from ckpttrace.units import SECOND
+
+_FLAGS = {
+    "sync": IoFlag.SYNC,
+    "meta": IoFlag.META,
+    "fua": IoFlag.FUA,
+    "preflush": IoFlag.PREFLUSH,
+    "failed": IoFlag.ERROR,
+}
+_LASTING = (Span.FLUSHER, Span.THROTTLE, Span.COMMIT)
+
+
+def calls(source: Source) -> Iterator[Columns]:
+    for part in source.parts(Kind.CALL):
+        yield _calls(source, part, returned=True)
+    unreturned = open_calls(source.trace)
+    yield _calls(source, unreturned[overlaps(unreturned, source.start, source.end)], returned=False)
+
+
+def _calls(source: Source, rows: Table, returned: bool) -> Columns:
+    edges = [(-1, -1, 0), *((one.start, one.end, number) for number, one in source.checkpoints.items())]
+    starts, ends, numbers = np.array(edges).T
+    # A call that was under way when the recording began falls in the checkpoint that was.
+    began = np.maximum(rows.time, source.trace.start)
+    latest = np.searchsorted(starts, began, side="right") - 1
+    done = np.full(len(rows), returned)
+    return {
+        "checkpoint": where(began <= ends[latest], numbers[latest]),
+        **source.when(rows.time),
+        "duration_s": rows.duration / SECOND,
+        "returned": done,
+        "tid": rows.tid,
+        "role": words(rows.role, Role.word),
+        "call": words(rows.call, Call.word),
+        "owner": words(rows.owner, Owner.word),
+        **source.files(rows.file),
+        "file_offset": where(~is_sync(rows), rows.offset),
+        "bytes": where(~is_sync(rows) & (done | (rows.bytes > 0)), rows.bytes),
+        "result": where(done, rows.result),
+        "buffer": where(rows.buffer >= 0, rows.buffer),
+    }
+
+
+def requests(source: Source) -> Iterator[Columns]:
+    serials, numbers, carried = _charged(source)
+    for rows in source.parts(Kind.REQUEST):
+        at, issued = positions(rows.serial, serials), is_issued(rows)
+        # An empty flush is never issued: its duration is its caller's wait.
+        timed = (issued | (rows.op == Op.EMPTY_FLUSH)) & (rows.flags & IoFlag.END_UNSEEN == 0)
+        yield {
+            "request": rows.serial,
+            "checkpoint": where(at >= 0, np.append(numbers, 0)[at]),
+            "checkpoint_bytes": where(at >= 0, np.append(carried, 0)[at]),
+            **source.when(rows.time),
+            "queue_s": where(issued, rows.queued / SECOND),
+            "duration_s": where(timed, rows.duration / SECOND),
+            "completed": is_done(rows),
+            "device": source.devices(rows.disk),
+            "op": words(rows.op, Op.word),
+            "sector": where(rows.bytes > 0, rows.sector),
+            "bytes": rows.bytes,
+            "owner": words(rows.owner, Owner.word),
+            **source.files(rows.file),
+            **_sender(rows),
+            "bios": rows.bios,
+            "merges": rows.back_merges.astype(np.int64) + rows.front_merges + rows.request_merges,
+            "splits": rows.splits,
+            "requeues": rows.requeues,
+            **{name: rows.flags & bit != 0 for name, bit in _FLAGS.items()},
+        }
+
+
+def _charged(source: Source) -> tuple[Ints, Ints, Ints]:
+    """The requests that carried a checkpoint's blocks: ascending serials, its number, and how many bytes."""
+    trace = source.trace
+    unreturned, page = open_calls(trace), page_bytes(trace)
+    found = [np.zeros((3, 0), np.int64)]
+    for number, outline in source.checkpoints.items():
+        events = gather(trace, outline, source.names, page, unreturned)
+        serials, units = np.unique(events.pieces.request[events.claims.piece], return_counts=True)
+        found.append(np.array([serials, np.full(len(serials), number), units * events.claims.unit]))
+    table = np.concatenate(found, axis=1)
+    serials, numbers, carried = table[:, table[0].argsort()]
+    return serials, numbers, carried
+
+
+def extents(source: Source) -> Iterator[Columns]:
+    for rows in source.parts(Kind.PIECE):
+        yield {
+            "request": rows.request,
+            **source.when(rows.time),
+            "device": source.devices(rows.disk),
+            "sector": rows.sector,
+            "bytes": rows.bytes,
+            **source.files(rows.file),
+            "file_offset": rows.offset,
+            **_sender(rows),
+        }
+
+
+def _sender(rows: Table) -> Columns:
+    return {
+        "tid": where(rows.tid != 0, rows.tid),
+        "role": words(rows.role, Role.word),
+        "call": words(rows.call, Call.word),
+        "reason": words(rows.reason, Reason.word),
+    }
+
+
+def writeback(source: Source) -> Iterator[Columns]:
+    columns = ["op", "owner", "reason", "tid", "bytes"]
+    flushed = source.trace.table(Kind.REQUEST, columns, where=is_flushed)
+    has_disks = bool(source.trace.snapshots[-1].disks)
+    for rows in source.parts(Kind.SPAN):
+        yield {
+            **source.when(rows.time),
+            "duration_s": where(np.isin(rows.what, _LASTING), rows.duration / SECOND),
+            "kind": words(rows.what, Span.word),
+            "tid": rows.tid,
+            "role": words(rows.role, Role.word),
+            "reason": words(rows.reason, Reason.word),
+            "bytes": where((rows.what == Span.FLUSHER) & has_disks, _sent_during(rows, flushed)),
+        }
+
+
+def _sent_during(spans: Table, requests: Table) -> Ints:
+    """For each span, the bytes that its task queued meanwhile."""
+    sent = np.zeros(len(spans), np.int64)
+    for tid in np.intersect1d(spans.tid, requests.tid).tolist():
+        own, rows = requests[requests.tid == tid], spans.tid == tid
+        queued = own.time - own.queued
+        order = np.argsort(queued)
+        so_far = np.append(0, np.cumsum(own.bytes[order]))
+        first, last = (np.searchsorted(queued[order], edge[rows]) for edge in (spans.time, spans.end + 1))
+        sent[rows] = so_far[last] - so_far[first]
+    return sent
+
+
+def losses(source: Source) -> Iterator[Columns]:
+    for rows in source.parts(Kind.LOSS):
+        yield {
+            **source.when(rows.time),
+            "duration_s": rows.duration / SECOND,
+            "kind": words(rows.kind, Lost.word),
+            "events": rows.count,
+        }

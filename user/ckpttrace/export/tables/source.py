@@ -1,0 +1,78 @@
+"""One trace within a window of time, and the conversions that its tables share."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
+
+from ckpttrace.postgres.checkpoint.outline import Outline, outlines
+from ckpttrace.postgres.measure import TraceFigures, measure
+from ckpttrace.postgres.relations import Names
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace, overlaps
+from ckpttrace.trace.table import Bools, Ints, Table
+from ckpttrace.units import SECOND
+
+Columns = dict[str, Any]
+
+
+class Source:
+    """`since_s` and `until_s` are seconds since 1970. A row that reaches into the window is given whole."""
+
+    def __init__(self, name: str, trace: Trace, since_s: float | None = None, until_s: float | None = None):
+        self.name, self.trace = name, trace
+        self._window = since_s, until_s
+        self.start = trace.start if since_s is None else max(trace.clock(since_s), trace.start)
+        self.end = trace.end if until_s is None else min(trace.clock(until_s), trace.end)
+
+    @cached_property
+    def report(self) -> TraceFigures:
+        return measure(self.trace, *self._window)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.trace)
+
+    @cached_property
+    def checkpoints(self) -> dict[int, Outline]:
+        """Those in the window, by their number in the whole trace."""
+        numbered = enumerate(outlines(self.trace), 1)
+        return {number: one for number, one in numbered if one.end >= self.start and one.start <= self.end}
+
+    def parts(self, kind: Kind) -> Iterator[Table]:
+        for part in self.trace.chunks(kind, start=self.start, end=self.end):
+            yield part[overlaps(part, self.start, self.end)]
+
+    def holds(self, time: int) -> bool:
+        return self.start <= time <= self.end
+
+    def when(self, times: Ints | list[int]) -> Columns:
+        elapsed = np.asarray(times, np.int64) - self.trace.start
+        return {"start": (elapsed + self.trace.snapshots[0].wall_ns) // 1000, "elapsed_s": elapsed / SECOND}
+
+    def files(self, ids: Ints) -> Columns:
+        """`relation` is null for a file that is none's, and all three for I/O of no file of the cluster."""
+        known = [one for one in np.unique(ids).tolist() if one in self.trace.files]
+        files = {one: self.names[one] for one in known}
+        return {
+            "path": words(ids, {one: file.path for one, file in files.items()}.get),
+            "relation": words(ids, {one: file.name for one, file in files.items() if file.tablespace}.get),
+            "database": words(ids, {one: file.database for one, file in files.items()}.get),
+        }
+
+    def devices(self, disks: Ints) -> Any:
+        return words(disks, dict(enumerate(disk.name for disk in self.trace.snapshots[-1].disks)).get)
+
+
+def words(codes: Ints, word: Callable[[int], str | None]) -> Any:
+    """A column of text. The format's `none` becomes null."""
+    distinct, index = np.unique(codes, return_inverse=True)
+    texts = [word(code) for code in distinct.tolist()]
+    return pa.array([None if text == "none" else text for text in texts], pa.string()).take(index)
+
+
+def where(known: Bools, values: Any) -> Any:
+    """`values`, with null for the rest."""
+    return pa.array(values, mask=~known)

@@ -1,0 +1,49 @@
+"""Kinds of calls, and the ones that never returned."""
+
+import numpy as np
+
+from ckpttrace.kernel.arrays import firsts
+from ckpttrace.trace.kinds import Call, Kind, Lost
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import Bools, Table
+
+# Pending rows are stored once a second, so a truncated trace has one for any call that hung at its end.
+_STILL_PENDING = 1_500_000_000
+
+
+def is_write(calls: Table) -> Bools:
+    """Those that wrote something."""
+    return (calls.call <= Call.PWRITEV) & (calls.result > 0)
+
+
+def is_hint(calls: Table) -> Bools:
+    return np.asarray(calls.call == Call.SYNC_FILE_RANGE)
+
+
+def is_sync(calls: Table) -> Bools:
+    return np.asarray((calls.call == Call.FSYNC) | (calls.call == Call.FDATASYNC))
+
+
+def call_name(call: int) -> str:
+    """A write is a write, whichever system call made it."""
+    return "write" if Call.WRITE <= call <= Call.PWRITEV else Call.word(call)
+
+
+def open_calls(trace: Trace) -> Table:
+    """The calls that had not returned when the trace ends. `duration` is how long each had lasted."""
+    if not trace.truncated:
+        pending = trace.table(Kind.PENDING, start=trace.end)
+        if len(pending) or trace.snapshots[-1].time == trace.end:
+            return pending[pending.end >= trace.end]
+    pending = trace.table(Kind.PENDING, start=trace.end - _STILL_PENDING)
+    pending = pending[np.lexsort((-pending.end, pending.tid))]
+    pending = pending[firsts(pending.tid)].in_time_order()
+    if not len(pending):
+        return pending
+    since = int(pending.time.min())
+    done = trace.table(Kind.CALL, ["tid"], since, where=lambda calls: np.isin(calls.tid, pending.tid))
+    last = dict(zip(done.tid.tolist(), done.time.tolist(), strict=True))
+    moved_on = np.array([last.get(tid, -1) for tid in pending.tid.tolist()]) >= pending.time
+    # Its return may be among the lost.
+    losses = trace.table(Kind.LOSS, start=since, where=lambda rows: rows.kind == Lost.CALL)
+    return pending[~moved_on & (pending.end > losses.end.max(initial=0))]

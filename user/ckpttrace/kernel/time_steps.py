@@ -1,0 +1,84 @@
+"""Fold any number of operations into equal steps of time. Times are nanoseconds."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.kernel.types import Bucket
+from ckpttrace.trace.table import Floats, Ints
+
+MOST_STEPS = 2000
+_FINEST_NS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`count` steps of `length` from `start`. What lies wholly outside them is left out."""
+
+    start: int
+    length: int
+    count: int
+
+    @classmethod
+    def covering(cls, start: int, end: int) -> "Steps":
+        """The finest round length that needs no more than MOST_STEPS."""
+        lengths = (_FINEST_NS * digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+        length = next(length for length in lengths if end - start <= length * MOST_STEPS)
+        return cls(start, length, max(math.ceil((end - start) / length), 1))
+
+    def total(self, times: Ints, amounts: Ints | None = None) -> Floats:
+        """The sum of the amounts in each step, or the number of times without any."""
+        return self._sums(self._slots(times), amounts)[1:-1]
+
+    def concurrency(self, starts: Ints, durations: Ints) -> Floats:
+        """The mean number of operations under way."""
+        return (self._time_since(starts) - self._time_since(starts + durations)) / self.length
+
+    def longest(self, starts: Ints, durations: Ints) -> Floats:
+        """The whole duration of the longest operation under way at any time in each step, or NaN."""
+        first, last = self._slots(starts), self._slots(starts + np.maximum(durations - 1, 0))
+        # Two blocks of 2**level slots cover any span, and each block hands its value down to its halves.
+        levels = np.frexp(last - first + 1)[1] - 1
+        blocks = np.full((int(levels.max(initial=0)) + 1, self.count + 2), -1, np.int64)
+        rows = levels.astype(np.int64) * (self.count + 2)
+        np.maximum.at(blocks.reshape(-1), rows + first, durations)
+        np.maximum.at(blocks.reshape(-1), rows + last + 1 - (1 << levels), durations)
+        for level in range(len(blocks) - 1, 0, -1):
+            half = 1 << (level - 1)
+            blocks[level - 1] = np.maximum(blocks[level - 1], blocks[level])
+            blocks[level - 1, half:] = np.maximum(blocks[level - 1, half:], blocks[level, :-half])
+        return np.where(blocks[0, 1:-1] < 0, np.nan, blocks[0, 1:-1])
+
+    def peak_level(self, times: Ints, changes: Ints) -> Floats:
+        """The highest that a level gets in each step, if it starts at 0 and changes at `times`."""
+        order = np.argsort(times, kind="stable")
+        times, levels = times[order], np.cumsum(changes[order])
+        edges = self.start + self.length * np.arange(-1, self.count + 1)
+        peaks = np.concatenate([[0], levels])[np.searchsorted(times, edges, side="right")]
+        settled = np.append(times[1:] != times[:-1], True)[: len(times)]
+        np.maximum.at(peaks, self._slots(times[settled]), levels[settled])
+        return np.asarray(peaks[1:-1], np.float64)
+
+    def _slots(self, times: Ints) -> Ints:
+        """Steps count from 1, with a slot for before and one for after."""
+        return np.clip((times - self.start) // self.length + 1, 0, self.count + 1)
+
+    def _sums(self, slots: Ints, amounts: Ints | None) -> Floats:
+        return np.bincount(slots, amounts, self.count + 2).astype(np.float64)
+
+    def _time_since(self, times: Ints) -> Floats:
+        """For each step, how much of it comes after each of `times`, summed."""
+        slots = self._slots(times)
+        earlier = np.cumsum(self._sums(slots, None))[:-2]
+        return earlier * self.length + self._sums(slots, self.start + slots * self.length - times)[1:-1]
+
+
+def doubling_buckets(durations: Ints) -> list[Bucket]:
+    """From the shortest to the longest, with bounds in seconds that double from 1 µs."""
+    if not len(durations):
+        return []
+    counts = np.bincount(np.frexp(np.maximum(durations - 1, 0) // 1000)[1])
+    first = int(np.flatnonzero(counts)[0])
+    return [Bucket(up_to=2**power / 1e6, count=int(counts[power])) for power in range(first, len(counts))]

@@ -1,0 +1,173 @@
+"""The windows that the kernel's flusher makes of pages that no call sends.
+
+Once enough is dirty, the flusher moves on through the files from where it last stopped, and wraps around at
+the end. Each such sweep is a window. A page that is written ahead of it still joins that sweep, so a window
+can hold twice what is ever dirty at once.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ckpttrace.kernel.whatif.inputs import Pages, Recorded
+from ckpttrace.kernel.whatif.orders import is_in_file_order
+from ckpttrace.kernel.whatif.windows import Windows
+from ckpttrace.trace.table import Ints
+
+# A pass writes half a second's worth, and the kernel assumes 100 MB/s until it has measured the device.
+_UNMEASURED_PASS_BYTES = 50 << 20
+# The flusher's place is followed in this many zones, and in fewer where that would take too many steps.
+# With so many sweeps, hardly any two neighbours share one.
+_ZONES, _STEPS = 64, 4096
+_NEVER = 1 << 62
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flusher:
+    """A pass starts at `start_bytes` dirty and cleans `pass_bytes`, both counted in whole folios.
+
+    For each page that it sends, the checkpointer writes `overlap` more.
+    """
+
+    start_bytes: int
+    pass_bytes: int = _UNMEASURED_PASS_BYTES
+    overlap: float = 0.0
+    expiry_ns: int | None = None
+
+
+def from_limits(recorded: Recorded) -> Flusher:
+    limits = recorded.limits
+    return Flusher(start_bytes=limits.background_bytes or _NEVER, expiry_ns=limits.expiry_ns)
+
+
+def from_passes(recorded: Recorded) -> Flusher:
+    """As it was seen to act, which takes in a cgroup's limits, other writers' pages and a slow disk."""
+    pages, limits = recorded.pages, recorded.limits
+    sent = np.full(len(pages.time), _NEVER)
+    sent[recorded.extents.page] = recorded.extents.time
+    earlier = _earlier_in_folio(pages, np.arange(len(sent)))
+    cost = np.where((earlier < 0) | (sent[earlier] < pages.time), pages.folio_bytes, 0)
+    by_sent = np.argsort(sent, kind="stable")
+    dirtied, cleaned = np.append(0, np.cumsum(cost)), np.append(0, np.cumsum(cost[by_sent]))
+
+    edges = np.stack([recorded.passes.start, recorded.passes.end])
+    written, gone = np.searchsorted(pages.time, edges), np.searchsorted(sent[by_sent], edges)
+    useful = (written[0] < len(sent)) & (gone[1] > gone[0])
+    if not useful.any():
+        peak = int((dirtied[1:] - cleaned[np.searchsorted(sent[by_sent], pages.time)]).max())
+        return Flusher(
+            start_bytes=max(limits.background_bytes or _NEVER, peak + 1), expiry_ns=limits.expiry_ns
+        )
+    written, gone = written[:, useful], gone[:, useful]
+    return Flusher(
+        start_bytes=max(int(np.median(dirtied[written[0]] - cleaned[gone[0]])), pages.page_bytes),
+        pass_bytes=int(np.mean(cleaned[gone[1]] - cleaned[gone[0]])),
+        overlap=min(float(np.sum(written[1] - written[0]) / np.sum(gone[1] - gone[0])), 1.0),
+        expiry_ns=limits.expiry_ns,
+    )
+
+
+def sweep_windows(pages: Pages, order: Ints, flusher: Flusher) -> Windows:
+    """The last window is what is left for fsync."""
+    cache = _Cache(pages, order, flusher)
+    while True:
+        due = cache.expiry_slot()
+        cache.write(due, until_bytes=flusher.start_bytes)
+        if cache.written == len(order):
+            return _without_overtaking(pages, order, cache.windows())
+        if cache.dirty_bytes() < flusher.start_bytes:
+            cache.flush(_NEVER, overlap=0)
+        else:
+            cache.flush(flusher.pass_bytes, flusher.overlap)
+
+
+def _without_overtaking(pages: Pages, order: Ints, windows: Windows) -> Windows:
+    """A flusher that follows ascending writes leaves no page behind, though one that moves by zones would."""
+    if not is_in_file_order(pages, order):
+        return windows
+    file = pages.file[order]
+    last_first = np.argsort(file, kind="stable")[::-1]
+    apart = file[last_first] * len(windows.waiting)
+    of_slot = np.empty_like(windows.of_slot)
+    of_slot[last_first] = np.minimum.accumulate(windows.of_slot[last_first] + apart) - apart
+    return replace(windows, of_slot=of_slot)
+
+
+def _earlier_in_folio(pages: Pages, order: Ints) -> Ints:
+    """For each slot, the last one before it that wrote to the same folio, or -1."""
+    earlier = np.full(len(order), -1)
+    slots = np.flatnonzero(pages.folio_bytes[order] > pages.page_bytes)
+    folio = pages.folios(order[slots])
+    by_folio = np.argsort(folio, kind="stable")
+    again = np.flatnonzero(np.diff(folio[by_folio]) == 0)
+    earlier[slots[by_folio[again + 1]]] = slots[by_folio[again]]
+    return earlier
+
+
+class _Cache:
+    """The page cache, in zones that each get an equal share of the checkpoint's pages."""
+
+    def __init__(self, pages: Pages, order: Ints, flusher: Flusher) -> None:
+        self._time, self._expiry_ns = pages.time, flusher.expiry_ns
+        self._folio_bytes, self._earlier = pages.folio_bytes[order], _earlier_in_folio(pages, order)
+        self._page_bytes = pages.page_bytes
+        most_sweeps = int(self._folio_bytes.sum()) // flusher.start_bytes + 1
+        zones = max(1, min(_ZONES, _STEPS // most_sweeps))
+        place = (pages.file << 32 | pages.block)[order]
+        sample = np.sort(place[:: len(place) // _STEPS + 1])
+        self._zone = np.searchsorted(sample[np.arange(1, zones) * len(sample) // zones], place, "right")
+        self._bytes, self._pages = np.zeros(zones, np.int64), np.zeros(zones, np.int64)
+        self._cleaned_at = np.zeros(zones, np.int64)
+        self._visits: list[int] = []  # for each zone that the flusher came to, the slots written by then
+        self.written = 0
+
+    def dirty_bytes(self) -> int:
+        return int(self._bytes.sum())
+
+    def expiry_slot(self) -> int:
+        """The first slot that comes after the oldest dirty page has expired."""
+        if self._expiry_ns is None:
+            return len(self._time)
+        oldest = min(int(self._cleaned_at[self._pages > 0].min(initial=self.written)), len(self._time) - 1)
+        return int(np.searchsorted(self._time, self._time[oldest] + self._expiry_ns, "right"))
+
+    def write(self, end: int, until_bytes: int = _NEVER) -> None:
+        """Write the slots before `end`, but stop once so much is dirty."""
+        end = min(end, len(self._time))
+        while self.written < end and (room := until_bytes - self.dirty_bytes()) > 0:
+            slots = slice(self.written, min(end, self.written + room // self._page_bytes + 1))
+            zone = self._zone[slots]
+            cost = np.where(self._earlier[slots] < self._cleaned_at[zone], self._folio_bytes[slots], 0)
+            count = min(int(np.searchsorted(np.cumsum(cost), room)) + 1, len(zone))
+            self._bytes += np.bincount(zone[:count], cost[:count], len(self._bytes)).astype(np.int64)
+            self._pages += np.bincount(zone[:count], minlength=len(self._pages))
+            self.written += count
+
+    def flush(self, amount: int, overlap: float) -> None:
+        """One pass: until `amount` is cleaned, or it has been everywhere."""
+        owed = 0.0
+        for _ in self._bytes:
+            zone = len(self._visits) % len(self._bytes)
+            self._visits.append(self.written)
+            amount -= int(self._bytes[zone])
+            owed += overlap * int(self._pages[zone])
+            self._bytes[zone], self._pages[zone], self._cleaned_at[zone] = 0, 0, self.written
+            self.write(self.written + int(owed))
+            owed %= 1
+            if amount <= 0:
+                return
+
+    def windows(self) -> Windows:
+        """A page goes with the first sweep that came to its zone after it was written."""
+        slots, zones = len(self._time), len(self._bytes)
+        sweeps = -(-len(self._visits) // zones)
+        visits = np.full((sweeps + 1) * zones, slots + 1)
+        visits[: len(self._visits)] = self._visits
+        by_zone = (visits.reshape(-1, zones) + np.arange(zones) * (slots + 2)).T.ravel()
+        visit = np.searchsorted(by_zone, self._zone * (slots + 2) + np.arange(slots), "right")
+        swept = by_zone[visit] % (slots + 2) <= slots
+        return Windows(
+            of_slot=np.where(swept, visit % (sweeps + 1), sweeps),
+            waiting=np.zeros(sweeps + 1, np.int64),
+            by_flusher=sweeps,
+        )

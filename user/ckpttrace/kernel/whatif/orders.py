@@ -1,0 +1,56 @@
+"""The two orders in which a checkpoint can write its pages.
+
+An order lists page numbers by slot: the n-th write call keeps its time, and writes another page.
+Pages that are not relations' keep their slots, since no version sorts them.
+"""
+
+import numpy as np
+
+from ckpttrace.kernel.order import FILE_ORDER_BACKWARD_SHARE
+from ckpttrace.kernel.whatif.inputs import Pages
+from ckpttrace.trace.table import Ints
+
+_AS_RECORDED = slice(None)
+
+
+def file_order(pages: Pages) -> Ints:
+    """By file and block, with the tablespaces taking turns so that all finish together."""
+    slots = np.flatnonzero(pages.tablespace >= 0)
+    ordered = slots[np.argsort(_places(pages)[slots], kind="stable")]
+    space = pages.tablespace[ordered]
+    progress = np.empty(len(ordered))
+    for number, count in enumerate(np.bincount(space)):
+        progress[space == number] = np.arange(count) / max(count, 1)
+    return _fill(pages, slots, ordered[np.argsort(progress, kind="stable")])
+
+
+def buffer_order(pages: Pages) -> Ints:
+    """By buffer id. The clock hand is not recorded; starting from 0 instead moves one seam."""
+    slots = np.flatnonzero((pages.tablespace >= 0) & (pages.buffer >= 0))
+    return _fill(pages, slots, slots[np.argsort(pages.buffer[slots])])
+
+
+def is_in_file_order(pages: Pages, order: Ints | slice = _AS_RECORDED) -> bool:
+    """Whether each tablespace's pages were written by file and block, but for a few.
+
+    A buffer that gets another page after the sort is written out of turn, if it is dirty again.
+    """
+    places, tablespace = _places(pages)[order], pages.tablespace[order]
+    spaces = np.flatnonzero(np.bincount(tablespace + 1)[1:])
+    backward = sum(np.count_nonzero(np.diff(places[tablespace == space]) < 0) for space in spaces)
+    return bool(backward <= FILE_ORDER_BACKWARD_SHARE * len(places))
+
+
+def is_in_buffer_order(pages: Pages) -> bool:
+    """Whether buffer ids ascend, wrapping around at most once."""
+    return bool(np.count_nonzero(np.diff(pages.buffer[pages.buffer >= 0]) < 0) <= 1)
+
+
+def _places(pages: Pages) -> Ints:
+    return pages.rank << 32 | pages.block
+
+
+def _fill(pages: Pages, slots: Ints, with_pages: Ints) -> Ints:
+    order = np.arange(len(pages.time))
+    order[slots] = with_pages
+    return order

@@ -1,0 +1,136 @@
+"""Replay a checkpoint's pages in file order and in buffer order. docs/what-if.md gives the method."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ckpttrace.kernel.whatif import flusher, orders
+from ckpttrace.kernel.whatif.inputs import Recorded
+from ckpttrace.kernel.whatif.replay import Layout, Replay
+from ckpttrace.kernel.whatif.types import Alternative, Prediction, WhatIf
+from ckpttrace.kernel.whatif.windows import LARGEST_BATCH, Batches, Windows, fixed
+from ckpttrace.trace.table import Ints
+
+TOLERANCE = 0.15
+_DIRTY_WINDOWS = [megabytes << 20 for megabytes in (16, 64, 256, 1024, 4096, 16384, 65536)]
+_FLUSH_AFTER = (0, 32, 256)
+# The share of relations' pages that may lack a buffer id or a place on the disk.
+_MOST_UNKNOWN = 0.05
+
+_Cut = Callable[[Ints], Windows]
+
+
+def withheld(reason: str) -> WhatIf:
+    return WhatIf(sorted=Prediction(), unsorted=Prediction(), withheld=reason)
+
+
+def predict(recorded: Recorded) -> WhatIf:
+    """The recorded request count is used only to check the replay of the recorded order."""
+    pages, batches = recorded.pages, Batches(recorded)
+    if reason := _obstacle(recorded, batches):
+        return withheld(reason)
+    layout, cut = Layout(recorded), _recorded_cut(recorded, batches)
+    happened = np.arange(len(pages.time))
+    name: Literal["sorted", "unsorted"] | None = (
+        "sorted"
+        if orders.is_in_file_order(pages)
+        else "unsorted"
+        if orders.is_in_buffer_order(pages)
+        else None
+    )
+    check = Replay(layout, happened)
+    replayed, real = check.predict(cut(happened)), len(recorded.requests.bytes)
+    error = (replayed.requests or 0) / real - 1
+    if abs(error) > TOLERANCE:
+        reason = (
+            f"replaying the order that really happened gives {replayed.requests:,} requests where {real:,} "
+            f"were traced, which is off by more than {TOLERANCE * 100:.0f} %"
+        )
+        return WhatIf(
+            sorted=Prediction(), unsorted=Prediction(), recorded_order=name, error=error, withheld=reason
+        )
+
+    by_file = check if name == "sorted" else Replay(layout, orders.file_order(pages))
+    by_buffer = check if name == "unsorted" else Replay(layout, orders.buffer_order(pages))
+    buffer_windows = cut(by_buffer.order)
+    return WhatIf(
+        sorted=replayed if by_file is check else by_file.predict(cut(by_file.order)),
+        unsorted=replayed if by_buffer is check else by_buffer.predict(buffer_windows),
+        recorded_order=name,
+        error=error,
+        window_bytes=int(np.bincount(buffer_windows.of_slot)[buffer_windows.of_slot].mean())
+        * pages.page_bytes,
+        alternatives=[
+            Alternative(
+                setting=setting,
+                value=value,
+                sorted=by_file.predict(other(by_file.order)),
+                unsorted=by_buffer.predict(other(by_buffer.order)),
+            )
+            for setting, value, other in _other_cuts(recorded, batches)
+        ],
+    )
+
+
+def _obstacle(recorded: Recorded, batches: Batches) -> str | None:
+    pages = recorded.pages
+    relation = pages.tablespace >= 0
+    count = np.count_nonzero(relation)
+    if not count:
+        return "it wrote no shared buffers"
+    placed = np.bincount(recorded.extents.page, minlength=len(relation)) > 0
+    if (unplaced := np.count_nonzero(relation & ~placed)) > _MOST_UNKNOWN * count:
+        return f"{unplaced:,} of its {count:,} pages were not seen to reach a disk"
+    if not len(recorded.requests.bytes):
+        return "none of its requests was seen"
+    if (unknown := np.count_nonzero(relation & (pages.buffer < 0))) > _MOST_UNKNOWN * count:
+        return f"the shared buffer of {unknown:,} of its {count:,} pages is not known"
+    if len(recorded.hints) and batches.recorded_sizes.max() > LARGEST_BATCH:
+        return "only some of its pages got writeback hints, as when checkpoint_flush_after changes meanwhile"
+    return None
+
+
+def _always(windows: Windows) -> _Cut:
+    return lambda _order: windows
+
+
+def _swept(recorded: Recorded, by: flusher.Flusher) -> _Cut:
+    return lambda order: flusher.sweep_windows(recorded.pages, order, by)
+
+
+def _recorded_cut(recorded: Recorded, batches: Batches) -> _Cut:
+    if recorded.direct:
+        return _always(fixed(len(recorded.pages.time), 1))
+    if len(recorded.hints):
+        return partial(batches.windows, batches.recorded_sizes)
+    return _swept(recorded, flusher.from_passes(recorded))
+
+
+def _other_cuts(
+    recorded: Recorded, batches: Batches
+) -> list[tuple[Literal["dirty_window", "checkpoint_flush_after"], int, _Cut]]:
+    """Other batch sizes, and the three windows that lead up to one that holds the whole checkpoint."""
+    if recorded.direct:
+        return []
+    pages, slots = recorded.pages, len(recorded.pages.time)
+    batch = int(batches.recorded_sizes.max()) if len(recorded.hints) else 0
+    enough = int(np.searchsorted(_DIRTY_WINDOWS, slots * pages.page_bytes))
+    return [
+        *(
+            (
+                "checkpoint_flush_after",
+                size,
+                partial(batches.windows, batches.sizes_of(size))
+                if size
+                else _swept(recorded, flusher.from_limits(recorded)),
+            )
+            for size in _FLUSH_AFTER
+            if size != batch
+        ),
+        *(
+            ("dirty_window", size, _always(fixed(slots, size // pages.page_bytes)))
+            for size in _DIRTY_WINDOWS[: enough + 1][-3:]
+        ),
+    ]

@@ -1,0 +1,111 @@
+"""Which bio first carried each block that the checkpointer wrote.
+
+Blocks are compared in units no larger than a memory page, since a filesystem can send the halves
+of a database page apart.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.kernel.arrays import SECTOR, ascending, distinct, firsts, positions
+from ckpttrace.trace.table import Bools, Ints, Table
+
+
+@dataclass(frozen=True)
+class Claims:
+    """One row for each unit of a write on each disk that it reached, by row of `writes` and of `pieces`.
+
+    `offset` is in the file and `address` on the disk, both in bytes. `counted` is false for the
+    further copies that a mirror makes.
+    """
+
+    unit: int
+    write: Ints
+    piece: Ints
+    offset: Ints
+    address: Ints
+    counted: Bools
+
+
+def claim(writes: Table, pieces: Table) -> Claims:
+    """Both tables are in time order. A unit goes with the first piece that covers it after its write."""
+    files = distinct(writes.file)
+    piece_file = positions(pieces.file, files)
+    candidates = np.flatnonzero(piece_file >= 0)
+    edges = (writes.offset, writes.bytes, pieces.offset[candidates], pieces.bytes[candidates])
+    bits = np.bitwise_or.reduce([np.bitwise_or.reduce(edge) for edge in edges]) | 4096
+    unit = max(int(bits & -bits), SECTOR)
+
+    # Lay the written span of each file end to end, so that one number says which unit of which file.
+    # Times `scale`, it has room for the row of a piece, so that one search finds the place and the time.
+    write_file = positions(writes.file, files)
+    lengths = np.zeros(len(files), np.int64)
+    np.maximum.at(lengths, write_file, (writes.offset + writes.bytes) // unit)
+    bases, scale = np.cumsum(lengths) - lengths, len(pieces) + 1
+
+    def keys(file: Ints, first: Ints, counts: Ints, piece: Ints) -> Ints:
+        """For so many units of each file from `first` on."""
+        found = np.repeat((bases[file] + first - (np.cumsum(counts) - counts)) * scale + piece, counts)
+        found += np.arange(len(found)) * scale
+        return found
+
+    def offered(rows: Ints) -> Ints:
+        file, first = piece_file[rows], pieces.offset[rows] // unit
+        return ascending(
+            keys(file, first, np.clip(lengths[file] - first, 0, pieces.bytes[rows] // unit), rows)
+        )
+
+    units = writes.bytes // unit
+    wanted = keys(write_file, writes.offset // unit, units, np.searchsorted(pieces.time, writes.time))
+    disks = pieces.disk[candidates]
+    found = [_match(wanted, offered(candidates[disks == disk]), scale) for disk in distinct(disks)]
+    del wanted
+    none = np.zeros(0, np.int64)
+    hit, piece = found[0] if len(found) == 1 else map(np.concatenate, zip((none, none), *found, strict=True))
+    counted = np.ones(len(hit), np.bool_)
+    if len(found) > 1:
+        counted[:] = False
+        earliest = np.lexsort((piece, hit))
+        counted[earliest[firsts(hit[earliest])]] = True
+    write = np.repeat(np.arange(len(writes)), units)[hit]
+    offset = (writes.offset - (np.cumsum(units) - units) * unit)[write] + hit * unit
+    return Claims(
+        unit, write, piece, offset, (pieces.sector * SECTOR - pieces.offset)[piece] + offset, counted
+    )
+
+
+def _match(wanted: Ints, offered: Ints, scale: int) -> tuple[Ints, Ints]:
+    """The rows of `wanted` whose place was offered at their time or later, and the piece that did so."""
+    at = np.searchsorted(offered, wanted)
+    hit = np.flatnonzero((at < len(offered)) & (np.append(offered // scale, 0)[at] == wanted // scale))
+    at = at[hit]
+    # A page written twice before it was sent went out once.
+    first = np.full(len(offered), len(wanted))
+    np.minimum.at(first, at, hit)
+    once = first[at] == hit
+    return hit[once], offered[at[once]] % scale
+
+
+def unclaimed_bytes(pieces: Table, claims: Claims, group: Ints) -> Ints:
+    """For each piece, the bytes that no write has claimed, with each counted once in its group.
+
+    The pieces of a group are of one file, and those of group -1 are left out. A mirror sends everything
+    once for each leg, and its legs can be on one disk.
+    """
+    rows, held = np.flatnonzero(group >= 0), np.flatnonzero((group >= 0)[claims.piece])
+    # Lay the groups end to end. Then take the unions of what was sent and of what was claimed.
+    lengths = np.zeros(int(group.max(initial=0)) + 1, np.int64)
+    np.maximum.at(lengths, group[rows], pieces.offset[rows] + pieces.bytes[rows])
+    bases = np.cumsum(lengths) - lengths
+    starts = bases[group[rows]] + pieces.offset[rows]
+    order = np.argsort(starts, kind="stable")
+    rows, starts = rows[order], starts[order]
+    reach = np.maximum.accumulate(starts + pieces.bytes[rows])
+    starts[1:] = np.maximum(starts[1:], reach[:-1])
+    claimed = distinct(bases[group[claims.piece[held]]] + claims.offset[held])
+    found = np.zeros(len(pieces), np.int64)
+    found[rows] = (
+        reach - starts - (np.searchsorted(claimed, reach) - np.searchsorted(claimed, starts)) * claims.unit
+    )
+    return found

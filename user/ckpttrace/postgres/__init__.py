@@ -1,0 +1,1 @@
+"""Checkpoints, WAL, relations, settings, wait events and the server log."""

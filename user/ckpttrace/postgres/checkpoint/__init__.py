@@ -1,0 +1,1 @@
+"""One traced checkpoint: its phases, and its pages from write call to device."""

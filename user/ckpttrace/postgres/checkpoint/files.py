@@ -1,0 +1,117 @@
+"""One checkpoint by file: its relations, its slowest syncs and where in them it wrote."""
+
+import os
+from collections import defaultdict
+
+import numpy as np
+
+from ckpttrace.kernel.arrays import sums, total
+from ckpttrace.kernel.order import spans
+from ckpttrace.kernel.requests import is_issued
+from ckpttrace.kernel.types import Positions
+from ckpttrace.kernel.written_blocks import unclaimed_bytes
+from ckpttrace.postgres.checkpoint.events import Events
+from ckpttrace.postgres.checkpoint.types import FileSync, Relation
+from ckpttrace.postgres.relations import Names
+from ckpttrace.trace.kinds import Mark
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import Ints
+from ckpttrace.units import SECOND
+
+_SLOWEST = 10
+_POINTS = 1500
+
+
+def inherited_bytes(events: Events) -> Ints | None:
+    """For each piece, the bytes of others' that went out during the checkpoint's fsync of the file.
+
+    Unknown if some of the checkpoint's own writes were not seen, since those would pass for others'.
+    So would the clean pages of a folio that is written whole.
+    """
+    if events.lost or events.padded or not events.has_disks or Mark.WRITE not in events.outline.marked:
+        return None
+    pieces, claims = events.pieces, events.claims
+    syncs = events.syncs[events.during(Mark.SYNC, events.syncs)]
+    if not len(syncs):
+        return np.zeros(len(pieces), np.int64)
+    sync = np.searchsorted(syncs.time, pieces.time, side="right") - 1
+    waited = (sync >= 0) & (pieces.time <= syncs.end[sync]) & (pieces.file == syncs.file[sync])
+    return unclaimed_bytes(pieces, claims, np.where(waited, sync, -1))
+
+
+def relations(events: Events, names: Names, inherited: Ints | None) -> list[Relation]:
+    """The largest first."""
+    claims, count = events.claims, len(events.files)
+    written = sums(events.write_file, events.writes.bytes, count)
+    sent = np.bincount(events.write_file[claims.write[claims.counted]], minlength=count) * claims.unit
+    found: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
+    for file, wrote, reached in zip(events.files, written.tolist(), sent.tolist(), strict=True):
+        found[file.name, file.database][0] += wrote
+        found[file.name, file.database][1] += reached
+    if inherited is not None:
+        ids, index = np.unique(events.pieces.file[inherited > 0], return_inverse=True)
+        for one, size in zip(
+            ids.tolist(), sums(index, inherited[inherited > 0], len(ids)).tolist(), strict=True
+        ):
+            found[names[one].name, names[one].database][2] += size
+    return [
+        Relation(
+            name=name,
+            database=database,
+            pages=wrote // events.page_bytes,
+            bytes=reached if events.has_disks else None,
+            inherited_bytes=None if inherited is None else others,
+        )
+        for (name, database), (wrote, reached, others) in sorted(
+            found.items(), key=lambda item: (-item[1][0] - item[1][2], item[0][0])
+        )
+    ]
+
+
+def slowest_syncs(trace: Trace, events: Events, names: Names) -> list[FileSync]:
+    """One that had not returned comes first, however short so far."""
+    syncs = events.syncs
+    began = np.maximum(syncs.time, trace.start)
+    seconds = (syncs.end - began) / SECOND
+    counted = events.in_sync_phase()
+    return [
+        FileSync(
+            name=names[int(syncs.file[i])].name,
+            path=names[int(syncs.file[i])].path,
+            seconds=float(seconds[i]),
+            start_s=trace.epoch(began[i]),
+            returned=bool(syncs.returned[i]),
+            began_earlier=bool(syncs.time[i] < trace.start),
+            error=os.strerror(-int(syncs.result[i]) % 4096) if syncs.result[i] < 0 else None,
+            in_sync_phase=bool(counted[i]),
+        )
+        for i in np.lexsort((-seconds, syncs.result >= 0, syncs.returned))[:_SLOWEST]
+    ]
+
+
+def positions(events: Events, ranked: list[Relation]) -> tuple[Positions | None, Positions | None]:
+    """Where the write calls went, and where the same pages' requests did."""
+    writes, claims = events.writes, events.claims
+    if not len(writes):
+        return None, None
+    low, span = spans(events.write_file, writes.offset, writes.bytes)
+    before = np.cumsum(span) - span - low
+    rank = {(relation.name, relation.database): index for index, relation in enumerate(ranked)}
+    relation = np.array([rank[file.name, file.database] for file in events.files])
+
+    def sample(rows: Ints, times: Ints) -> Positions:
+        picked = np.linspace(0, len(rows) - 1, min(len(rows), _POINTS)).astype(np.int64)
+        file = events.write_file[rows[picked]]
+        return Positions(
+            time_s=((times[picked] - events.outline.start) / SECOND).round(6).tolist(),
+            place=((before[file] + writes.offset[rows[picked]]) / total(span)).round(5).tolist(),
+            relation=relation[file].tolist(),
+        )
+
+    issued = np.append(is_issued(events.requests), False)[events.claim_request]
+    pages = np.flatnonzero(issued & claims.counted & (claims.offset % events.page_bytes == 0))
+    pages = pages[np.argsort(events.claim_request[pages], kind="stable")]
+    by_request = sample(claims.write[pages], events.requests.time[events.claim_request[pages]])
+    return sample(np.arange(len(writes)), writes.time), by_request if len(
+        pages
+    ) and events.has_disks else None

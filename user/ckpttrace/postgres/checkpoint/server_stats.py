@@ -1,0 +1,62 @@
+"""PostgreSQL's own figures for a checkpoint, and whether ours agree with them."""
+
+from ckpttrace.postgres.checkpoint.outline import Outline
+from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
+
+_CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE = 0.005, 0.01
+_READ_JUST_BEFORE = 100_000_000
+
+
+def server_figures(trace: Trace, outline: Outline) -> ServerFigures | None:
+    """From CheckpointStats, which the kernel reads as it marks the end."""
+    if not outline.end_seen or outline.abandoned:
+        return None
+    since = max(outline.end - _READ_JUST_BEFORE, *outline.entered.values())
+    rows = trace.table(Kind.STATS, start=since, end=outline.end, where=lambda rows: rows.tid == outline.tid)
+    if not len(rows):
+        return None
+    stats = {name: int(column[-1]) for name, column in rows.columns.items()}
+    counts = [stats[f"count{index}"] for index in range(5)]
+    slru = counts.pop(0) if trace.snapshot_at(outline.end).server.major >= 18 else None
+
+    def seconds(start: str, end: str) -> float:
+        """Never below 0, as in the log: the server reads the wall clock, which can be set back."""
+        return max(stats[f"{end}_us"] - stats[f"{start}_us"], 0) / 1e6
+
+    return ServerFigures(
+        buffers=stats["buffers"],
+        slru_buffers=slru,
+        write_s=seconds("write", "sync"),
+        sync_s=seconds("sync", "sync_end"),
+        total_s=seconds("start", "end"),
+        sync_files=counts[3],
+        longest_sync_s=stats["longest_us"] / 1e6,
+        wal_added=counts[0],
+        wal_removed=counts[1],
+        wal_recycled=counts[2],
+    )
+
+
+def agrees(trace: Trace, outline: Outline, ours: Checkpoint) -> bool | None:
+    """None unless both saw all of it. The server's times may be out by any step of the wall clock."""
+    theirs = ours.server
+    if theirs is None or not ours.complete:
+        return None
+    step_s = _clock_step_s(trace, outline)
+    times = [(ours.write_s, theirs.write_s), (ours.sync_s, theirs.sync_s), (ours.total_s, theirs.total_s)]
+    return (ours.buffers, ours.sync_files) == (theirs.buffers, theirs.sync_files) and all(
+        a is not None
+        and b is not None
+        and abs(a - b) <= step_s + max(_CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE * b)
+        for a, b in times
+    )
+
+
+def _clock_step_s(trace: Trace, outline: Outline) -> float:
+    """How far the wall clock moved between the snapshots on either side of the checkpoint."""
+    first = trace.snapshot_at(outline.start).time
+    last = next((s.time for s in trace.snapshots if s.time >= outline.end), trace.end)
+    offsets = [s.wall_ns - s.time for s in trace.snapshots if first <= s.time <= last]
+    return (max(offsets, default=0) - min(offsets, default=0)) / 1e9

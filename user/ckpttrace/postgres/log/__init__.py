@@ -1,0 +1,1 @@
+"""Read checkpoints and errors from the server log, and summarise them."""

@@ -1,0 +1,276 @@
+"""Find the checkpoint messages of one log file without looking at its other lines.
+
+One multi-pattern search runs over each chunk. Only a line that it hits is parsed, with its neighbours
+where the record was wrapped or is indented JSON.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cache
+
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
+
+from ckpttrace.postgres.log.envelopes import OPENS_JSON, decode_json, decode_object, unwrap
+from ckpttrace.postgres.log.events import LogEvents
+from ckpttrace.postgres.log.failures import read_failure
+from ckpttrace.postgres.log.messages import ENGLISH, Garbled, Message, read_message
+from ckpttrace.postgres.log.records import (
+    LABEL,
+    LINE_CHARS,
+    RAISED,
+    Record,
+    opens_record,
+    read_bare,
+    read_record,
+    tidy,
+)
+from ckpttrace.postgres.log.stamps import ANY_STAMP, Stamp
+from ckpttrace.postgres.log.wording import ANCHORS, SERVER_LEVELS
+
+# Kept on both sides of the part being searched, so that a record may cross a chunk's edge.
+_MARGIN = 16 << 10
+# A long line is searched in steps, which bounds the list of hits.
+_STEP = 1 << 19
+_ANCHOR_BYTES = max(len(anchor.encode()) for anchor in ANCHORS)
+_WRAPPED_LINES = 10
+_EDGE_LINES = 40
+_JSON_MEMBER = re.compile(r'\s*"[^"]+"\s*:\s*"')
+_JSON_OPENS = re.compile(rb'^[ \t]*(?:\[ *|"[^"\n]+" *: *(?:\[ *)?|\}, *)?\{ *$', re.M)
+# A level and two blanks, csvlog's session id and line number, or jsonlog's key for the level.
+_TYPICAL = re.compile(
+    rf"(?:{SERVER_LEVELS}|ERROR|FATAL|STATEMENT):  \S|,[0-9a-f]{{8}}\.[0-9a-f]+,\d+,|\"error_severity\\?\""
+)
+_BEFORE_DATE = re.compile(r"(?<=\s)(?=\[?\d{4}-\d\d-\d\d \d\d:)")
+_NAMES_STATEMENT = re.compile(r"(?:CONTEXT|STATEMENT):  ")
+
+
+def is_log(head: bytes) -> bool:
+    """Whether these first lines hold a record of PostgreSQL's."""
+    return bool(_TYPICAL.search(head.decode()))
+
+
+def scan(name: str, head: bytes, chunks: Iterable[bytes]) -> LogEvents:
+    """The events of a log whose first lines are `head`, and whose whole text is `chunks`."""
+    scanner = Scanner(name, head)
+    for chunk in chunks:
+        scanner.feed(chunk)
+    return scanner.finish()
+
+
+class Scanner:
+    """Is fed the chunks of one file, and gives its events at the finish."""
+
+    def __init__(self, name: str, head: bytes) -> None:
+        self.log = LogEvents(name)
+        self.window = b""
+        self.searched = 0  # The window has been searched up to here,
+        self.taken = 0  # and lines before this belong to a record that has been read.
+        lines = _lines(head)[:_EDGE_LINES]
+        flush_left = [record for line in lines if line[:1].strip(" \t>") for record in _records_of(line)]
+        # As the server writes them, a statement's later lines start with a tab, or are inside CSV quotes.
+        self.tab_continues = any(record.format != "json" for record in flush_left)
+        self.is_csv = bool(flush_left) and flush_left[0].format == "csvlog"
+        self.log.edges += _stamps(lines)[:1]
+
+    def feed(self, chunk: bytes) -> None:
+        drop = self.window.rfind(b"\n", 0, max(self.searched - _MARGIN, 0)) + 1
+        self.window = self.window[drop:] + chunk
+        self.searched -= drop
+        self.taken = max(self.taken - drop, 0)
+        self._search(self.window.rfind(b"\n", 0, max(len(self.window) - _MARGIN, 0)) + 1)
+
+    def finish(self) -> LogEvents:
+        self._search(len(self.window))
+        self.log.edges += _stamps(_lines(self.window[-_MARGIN:])[1:][-_EDGE_LINES:])[-1:]
+        return self.log
+
+    def _search(self, stop: int) -> None:
+        line_end = 0
+        while self.searched < stop:
+            step_end = min(self.searched + _STEP, stop)
+            part = memoryview(self.window)[self.searched : min(step_end + _ANCHOR_BYTES, stop)]
+            for hit in sorted(at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(part)):
+                position = self.searched + hit
+                if position >= max(line_end, self.taken):
+                    line_end = self.window.index(b"\n", position) + 1
+                    self._read_line(self.window.rfind(b"\n", 0, position) + 1, line_end)
+            self.searched = max(step_end, line_end, self.taken)
+
+    def _read_line(self, start: int, end: int) -> None:
+        raw = self.window[start : end - 1].decode()
+        line = tidy(raw)
+        record = read_record(line)
+        continued = (self.tab_continues and raw.startswith("\t")) or (
+            self.is_csv and (not record or record.format != "csvlog")
+        )
+        if not continued and _is_json(line):
+            self._read_json(raw, start, end)
+            return
+        if record and record.stamp and record.format == "stderr" and raw[0] not in " \t>":
+            self.tab_continues = True
+        if record and not continued and self._keep_failure(record, self._line_at(end)[0]):
+            self.taken = end
+            return
+        following = list(self._lines_after(end))
+        more = [text for text, _ in following]
+        if not continued and (not record or not record.stamp):
+            record = self._with_lines_before(line, record, start, more) or record
+        record = record or read_bare(line)
+        message = read_message(record.text, more)
+        if message and not continued and record.author == "server" and self._run_together(raw):
+            self.taken = end
+            return
+        if message and (continued or self._statement_follows(record, end)):
+            record = replace(record, author="client")
+        if self._keep(record, message, line, raw[: raw.find(line[:1])].count(">")):
+            self.taken = following[-1][1] if following and not isinstance(message, Garbled) else end
+
+    def _run_together(self, raw: str) -> bool:
+        """Read a checkpoint's line that lost its end in a paste, so that further records follow on it."""
+        if len(ENGLISH.findall(raw)) < 2:
+            return False
+        lines = [tidy(piece) for piece in _BEFORE_DATE.split(raw)]
+        records = [(record, line) for line in lines if (record := read_record(line))]
+        if len(records) < 2 or any(record.format != "stderr" for record, _ in records):
+            return False
+        for record, line in records:
+            if not self._keep_failure(record):
+                self._keep(record, read_message(record.text, []), line)
+        return True
+
+    def _keep_failure(self, record: Record, following: str = "") -> bool:
+        """Any process may report one, and a statement may be named after it."""
+        failure = None if RAISED in following else read_failure(record.level, record.text)
+        if failure:
+            self.log.add(record, failure, record.text)
+        return failure is not None
+
+    def _keep(self, record: Record, message: Message | None, line: str, replies: int = 0) -> bool:
+        """Store the message if it is the checkpointer's, and count it if it only looks so."""
+        if message is None:
+            return False
+        # A server that translates its levels in an unknown way translates its messages too.
+        if record.author == "client" or (record.author == "unknown" and ENGLISH.match(record.text)):
+            self.log.quoted += not isinstance(message, Garbled)
+            return False
+        if isinstance(message, Garbled) and record.format == "bare" and not _has_fields(record.text):
+            return False  # Prose around a paste: "the checkpoint complete lines are below".
+        self.log.add(record, message, line, replies)
+        return True
+
+    def _lines_after(self, end: int) -> Iterator[tuple[str, int]]:
+        """The lines that may be the rest of a wrapped record, each with where it ends."""
+        for _ in range(_WRAPPED_LINES):
+            line, end = self._line_at(end)
+            if not line or opens_record(line):
+                return
+            yield line, end
+
+    def _line_at(self, start: int) -> tuple[str, int]:
+        end = self.window.find(b"\n", start) + 1
+        return tidy(self.window[start : min(end, start + LINE_CHARS)].decode(errors="ignore")), end
+
+    def _with_lines_before(self, line: str, own: Record | None, start: int, more: list[str]) -> Record | None:
+        """The record of which `line` is a later part, if there is one."""
+        best = None
+        parts = [line]
+        while start > self.taken and len(parts) < 5:
+            start = self.window.rfind(b"\n", 0, start - 1) + 1
+            before = self._line_at(start)[0]
+            if not before or ((own or best) and LABEL.search(before)):
+                break
+            parts.insert(0, before)
+            for glue in (" ", ""):
+                record = read_record(glue.join(parts))
+                if record and read_message(record.text, more):
+                    if record.stamp:
+                        return record
+                    best = best or record
+            if ANY_STAMP.search(before):
+                break
+        return None if own else best
+
+    def _statement_follows(self, record: Record, end: int) -> bool:
+        """RAISE LOG can say anything, but the server then names the statement on the next line."""
+        line = self._line_at(end)[0]
+        if record.pid is None or not _NAMES_STATEMENT.search(line):
+            return False
+        following = read_record(line)
+        return following is not None and following.pid == record.pid
+
+    def _read_json(self, raw: str, start: int, end: int) -> None:
+        if _JSON_MEMBER.match(raw):
+            records, end = self._enclosing_object(start, end)
+        else:
+            values = decode_json(raw, 0)
+            records = list(unwrap(values)) if values else None
+        self.taken = end
+        if records is None:
+            if ENGLISH.search(raw):
+                self.log.add_unreadable(tidy(raw))
+            return
+        for record in records:
+            if not self._keep_failure(record):
+                self._keep(record, read_message(record.text, []), record.text)
+        if not records and ENGLISH.search(raw):
+            self.log.add_unreadable(tidy(raw))  # An envelope with an unknown key for the message.
+
+    def _enclosing_object(self, start: int, end: int) -> tuple[list[Record] | None, int]:
+        """The records of the innermost indented object around this line that has a time, and its end."""
+        best: tuple[list[Record] | None, int] = (None, end)
+        openings = list(_JSON_OPENS.finditer(self.window, max(start - _MARGIN, self.taken), start))
+        for opening in reversed(openings[-12:]):
+            brace = self.window.rindex(b"{", opening.start(), opening.end())
+            text = self.window[brace : end + _MARGIN].decode(errors="ignore")
+            value, length = decode_object(text)
+            stop = brace + len(text[:length].encode())
+            if stop < end - 1:
+                continue
+            records = list(unwrap(value))
+            if any(record.stamp for record in records):
+                return records, stop
+            best = best if best[0] else (records, stop)
+        return best
+
+
+@cache
+def _searchers() -> list[BytesAhoCorasick]:
+    """The vectorised search takes 64 patterns at most, and one under four bytes slows it sevenfold."""
+    return [
+        BytesAhoCorasick(
+            [anchor.encode() for anchor in ANCHORS if (len(anchor.encode()) < 4) == short],
+            matchkind=MatchKind.LeftmostFirst,
+            implementation=Implementation.DFA,
+        )
+        for short in (True, False)
+    ]
+
+
+def _lines(text: bytes) -> list[str]:
+    return text.decode(errors="ignore").split("\n")
+
+
+def _is_json(line: str) -> bool:
+    if _JSON_MEMBER.match(line):
+        return True
+    opening = OPENS_JSON.search(line)
+    return bool(
+        opening and not read_record(line[: opening.start()]) and line.count("'", 0, opening.start()) == 0
+    )
+
+
+def _records_of(raw: str) -> list[Record]:
+    line = tidy(raw)
+    if _is_json(line):
+        return list(unwrap(decode_json(raw, 0)))
+    record = None if raw.startswith("\t") else read_record(line)
+    return [record] if record else []
+
+
+def _stamps(lines: list[str]) -> list[Stamp]:
+    return [record.stamp for line in lines for record in _records_of(line) if record.stamp]
+
+
+def _has_fields(text: str) -> bool:
+    return bool(re.match(r"\w+\s*\w+:", text))

@@ -1,0 +1,96 @@
+"""The few words that cannot be told by shape, as PostgreSQL's message catalogues have them.
+
+Numbers are found by their position in any language. Words only tell a checkpoint from a
+restartpoint, and the server's own message from one that a client's statement put in the log.
+"""
+
+import re
+from collections.abc import Iterable
+
+from ckpttrace.decode import as_utf8
+from ckpttrace.postgres.log.failures import ERRORS
+
+_LEGACY = ("cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5", "euc-jp", "cp932", "euc-kr", "gbk")
+
+
+def spellings(words: Iterable[str]) -> list[str]:
+    """Each word as written, and as it arrives from a log in a legacy encoding."""
+    found = set()
+    for word in words:
+        found.add(word)
+        for encoding in _LEGACY:
+            try:
+                found.add(as_utf8(word.encode(encoding)).decode())
+            except UnicodeEncodeError:
+                continue
+    return sorted(found, key=lambda word: (-len(word), word))
+
+
+def _any_of(words: Iterable[str]) -> str:
+    return "|".join(re.escape(word) for word in spellings(words))
+
+
+# LOG and DEBUG, the two levels that the checkpointer writes at.
+SERVER_LEVELS = _any_of(
+    [
+        *("LOG", "LOGG", "DZIENNIK", "СООБЩЕНИЕ", "ЗАПИСУВАННЯ", "ჟურნალი", "로그", "日志"),
+        *("DEBUG", "ОТЛАДКА", "НАЛАГОДЖЕННЯ", "გამართვა", "디버그", "调试"),
+    ]
+)
+
+# Labels of lines that can repeat what a client sent. Those in other scripts are told by shape.
+CLIENT_LEVELS = _any_of(
+    [
+        *("STATEMENT", "ANWEISUNG", "SENTENCIA", "INSTRUCTION", "ISTRUZIONE", "SATS"),
+        *("CONTEXT", "ZUSAMMENHANG", "CONTEXTO", "CONTEXTE", "CONTESTO", "KONTEXT"),
+        *("DETAIL", "DETALLE", "DÉTAIL", "DETTAGLI", "DETALJ"),
+        *("QUERY", "ANFRAGE", "CONSULTA", "REQUÊTE", "FRÅGA"),
+        *("ERROR", "FEHLER", "ERREUR", "ERRORE", "FEL"),
+        *("WARNING", "WARNUNG", "ATTENTION", "ATTENZIONE", "VARNING"),
+        *("NOTICE", "HINWEIS", "NOTIFICA", "NOTIS", "INFO", "FATAL", "FATALE", "FATALT", "PANIC"),
+        *("HINT", "TIPP", "ASTUCE", "SUGGERIMENTO", "TIPS", "LOCATION"),
+    ]
+)
+
+RESTARTPOINT = re.compile(
+    _any_of(["restart", "riavvio", "перезапуск", "リスタート", "再起動", "გადატვირთვ", "重启"]), re.I | re.A
+)
+
+CHECKPOINT = re.compile(
+    _any_of(["checkpoint", "контрольн", "チェックポイント", "საკონტროლო", "체크포인트", "检查点"]),
+    re.I | re.A,
+)
+
+TOO_FREQUENT = spellings(
+    [
+        "occurring too frequently",
+        "passieren zu oft",
+        "con demasiada frecuencia",
+        "arrivent trop fr",
+        "avvenendo troppo frequentemente",
+        ":s sker f",
+        "происходят слишком часто",
+        "занадто часто",
+        "発生周期が短すぎます",
+        "მეტისმეტად ხშირად",
+        "너무 자주 발생함",
+        "发生过于频繁",
+    ]
+)
+
+# Never translated. `xlog` became `wal` in 12; `fast` and `flush-unlogged` follow 18.
+FLAGS = frozenset(
+    [
+        *("shutdown", "end-of-recovery", "immediate", "fast", "force", "wait"),
+        *("xlog", "wal", "time", "flush-all", "flush-unlogged"),
+    ]
+)
+
+# Every message of interest holds one of these. Only lines that do are looked at in Python.
+ANCHORS = [
+    *("point starting", "point complete", "point sync:", "POINT STARTING", "POINT COMPLETE", "%)"),
+    *(": time", ":  time", "： time", ": wal", ":  wal", "： wal", " immediate", ": force", ": wait"),
+    *("force wait", "shutdown fast", "end-of-recovery", "too frequently", "occurring too"),
+    *(": wrote ", "PANIC", *ERRORS),
+    *TOO_FREQUENT,
+]

@@ -1,0 +1,117 @@
+"""Measure a trace. docs/definitions.md says what each figure means."""
+
+from dataclasses import dataclass, replace
+
+from ckpttrace.postgres.checkpoint.events import Events, gather
+from ckpttrace.postgres.checkpoint.measure import measure_checkpoint, with_detail
+from ckpttrace.postgres.checkpoint.outline import Outline
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.devices import Devices
+from ckpttrace.postgres.failures import Failures
+from ckpttrace.postgres.quality import measure_quality
+from ckpttrace.postgres.recording import Sums, measure_recording
+from ckpttrace.postgres.scan import Scan
+from ckpttrace.postgres.settings import page_bytes
+from ckpttrace.postgres.timeline import TimelineSums
+from ckpttrace.postgres.types import Device, Quality, Recording
+from ckpttrace.postgres.wal import WalCalls
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import Table
+
+# The note that CHECKPOINT is being sent reaches the recorder through two pipes, and may lose the race.
+_NOTE_DELAY = 500_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceFigures:
+    """The parts of a report that one trace gives."""
+
+    recordings: list[Recording]
+    checkpoints: list[Checkpoint]
+    devices: list[Device]
+    quality: Quality
+
+
+def measure(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> TraceFigures:
+    """The figures of a trace, or of a part given in seconds since 1970."""
+    scan = Scan(trace, since_s, until_s)
+    measurer = Measurer(scan)
+    scan.run(measurer)
+    return measurer.report()
+
+
+class Measurer:
+    """Reads a scan. A checkpoint that reaches into its times is measured whole."""
+
+    def __init__(self, scan: Scan, *, timeline: bool = True) -> None:
+        self._scan, self._page_bytes = scan, page_bytes(scan.trace)
+        self._sums, self._devices = Sums(scan), Devices(scan.trace, scan.start, scan.end)
+        self._failures = Failures(scan, self._page_bytes)
+        self._timeline = TimelineSums(scan.trace, scan.start, scan.end) if timeline else None
+        self._latest: Events | None = None
+
+    def add_calls(self, calls: Table, wal: WalCalls) -> None:
+        self._sums.add_calls(calls, wal)
+        self._failures.add_calls(calls)
+        if self._timeline:
+            self._timeline.add_wal(wal)
+
+    def add_requests(self, requests: Table) -> None:
+        self._sums.add_requests(requests)
+        self._devices.add(requests)
+        self._failures.add_requests(requests)
+        if self._timeline:
+            self._timeline.add_requests(requests)
+
+    def report(self, *, detailed: bool = True) -> TraceFigures:
+        """Once, after the scan has run. Unless `detailed`, checkpoints lack what `detail` adds."""
+        scan, devices = self._scan, self._devices
+        trace, forced = scan.trace, _forced(scan.trace, scan.outlines)
+        checkpoints, hidden, padded = [], 0, 0
+        for index, outline in enumerate(scan.outlines):
+            if outline.end >= scan.start and outline.start <= scan.end:
+                events = self._events(outline)
+                checkpoint = measure_checkpoint(trace, events, scan.names, index + 1, index in forced)
+                checkpoints.append(with_detail(checkpoint, trace, events) if detailed else checkpoint)
+                hidden += bool(events.hidden)
+                padded += events.padded
+                devices.charge(events)
+                if self._timeline:
+                    self._timeline.add_checkpoint(events)
+                del events
+        quality = measure_quality(trace, scan.start, scan.end, devices.attributed_share(), hidden, padded)
+        timeline = self._timeline.measured(scan.flushes, scan.unreturned) if self._timeline else None
+        recording = measure_recording(scan, self._sums)
+        return TraceFigures(
+            recordings=[replace(recording, timeline=timeline, failures=self._failures.found())],
+            checkpoints=checkpoints,
+            devices=devices.measured([kind for kind, count in quality.lost_by_kind.items() if count]),
+            quality=quality,
+        )
+
+    def detail(self, checkpoint: Checkpoint) -> Checkpoint:
+        """With its what-if and the positions of its writes, if it is one of this trace's."""
+        trace = self._scan.trace
+        for outline in self._scan.outlines:
+            if checkpoint.source == "trace" and trace.epoch(outline.start) == checkpoint.start_s:
+                return with_detail(checkpoint, trace, self._events(outline))
+        return checkpoint
+
+    def release(self) -> None:
+        """Let go of the rows of the checkpoint that was measured last."""
+        self._latest = None
+
+    def _events(self, outline: Outline) -> Events:
+        """One checkpoint's are held at a time."""
+        if self._latest is None or self._latest.outline is not outline:
+            scan, self._latest = self._scan, None
+            self._latest = gather(scan.trace, outline, scan.names, self._page_bytes, scan.unreturned)
+        return self._latest
+
+
+def _forced(trace: Trace, every: list[Outline]) -> set[int | None]:
+    asked = [(i, outline) for i, outline in enumerate(every) if {"immediate", "wait"} <= set(outline.causes)]
+    return {
+        next((i for i, outline in asked if outline.start >= note["time"] - _NOTE_DELAY), None)
+        for note in trace.notes("forced")
+    }

@@ -1,0 +1,80 @@
+"""From a file's id to its path and to the relation that it is part of."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from ckpttrace.trace.reader import Trace
+
+_RELATION = re.compile(
+    r"(?P<folder>global|base/\d+|pg_tblspc/(?P<tablespace>\d+)/[^/]+/\d+)"
+    r"/(?P<node>\d+)(?:_(?P<fork>fsm|vm|init))?(?:\.(?P<segment>\d+))?",
+    re.ASCII,
+)
+_SLRU = re.compile(r"(pg_(?:xact|subtrans|commit_ts|serial|notify|multixact/(?:offsets|members)))/[0-9A-F]+")
+_FORKS = [None, "fsm", "vm", "init"]
+_DEFAULT_TABLESPACE, _GLOBAL_TABLESPACE = 1663, 1664
+
+
+@dataclass(frozen=True, slots=True)
+class FileName:
+    """`name` is shared by a relation's forks and segments; for what is no relation, it is a path.
+
+    `tablespace` is None unless it is a relation's file. `rank` orders files as a sorted checkpoint does.
+    """
+
+    path: str
+    name: str
+    database: str | None = None
+    tablespace: int | None = None
+    slru: bool = False
+    rank: tuple[int, ...] = ()
+
+
+class Names:
+    """The names of one trace's files."""
+
+    def __init__(self, trace: Trace) -> None:
+        roots = [root.path for root in trace.snapshots[-1].roots]
+        self._paths = {
+            file.file: "/".join(filter(None, [*roots[file.root : file.root + 1], file.path])) or "."
+            for file in trace.files.values()
+        }
+        catalog: dict[str, Any] = {}
+        for note in trace.notes("relations"):
+            if isinstance(note.get("relations"), dict):
+                catalog |= note["relations"]
+        used = {f"{m['folder']}/{m['node']}" for m in map(_RELATION.fullmatch, self._paths.values()) if m}
+        self._relations = {
+            path: _relation(entry) for path in used if isinstance(entry := catalog.get(path), dict)
+        }
+        self._databases_with = Counter(name for name, _ in set(self._relations.values()))
+        self._known: dict[int, FileName] = {}
+
+    def __getitem__(self, file: int) -> FileName:
+        if file not in self._known:
+            self._known[file] = self._describe(self._paths.get(file, f"unnamed file {file:x}"))
+        return self._known[file]
+
+    def _describe(self, path: str) -> FileName:
+        if slru := _SLRU.fullmatch(path):
+            return FileName(path, slru[1], slru=True)
+        found = _RELATION.fullmatch(path)
+        if not found:
+            return FileName(path, path)
+        stem = f"{found['folder']}/{found['node']}"
+        name, database = self._relations.get(stem, (stem, None))
+        if database and self._databases_with[name] > 1:
+            name = f"{database}.{name}"
+        fixed = _GLOBAL_TABLESPACE if found["folder"] == "global" else _DEFAULT_TABLESPACE
+        tablespace = int(found["tablespace"] or fixed)
+        rank = (tablespace, int(found["node"]), _FORKS.index(found["fork"]), int(found["segment"] or 0))
+        return FileName(path, name, database, tablespace, rank=rank)
+
+
+def _relation(entry: dict[str, Any]) -> tuple[str, str | None]:
+    name, database = f"{entry.get('schema')}.{entry.get('name')}", entry.get("database")
+    if entry.get("owner") and name.startswith("pg_toast"):
+        name = f"{entry['owner']} ({'TOAST index' if entry.get('kind') == 'i' else 'TOAST'})"
+    return name, None if database is None else str(database)

@@ -1,0 +1,49 @@
+"""A recording in equal steps of time, thinned so that the worst of each step is kept."""
+
+from dataclasses import dataclass
+
+from ckpttrace.kernel.types import Bucket
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceSteps:
+    """Bytes count in the step in which their request was issued.
+
+    `queue_depth` is the mean number of requests on the device, and `longest_request_s` is the whole
+    duration of the slowest one that was there during the step.
+    """
+
+    name: str
+    write_bytes: list[int]
+    read_bytes: list[int]
+    queue_depth: list[float]
+    longest_request_s: list[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distribution:
+    """Durations in seconds of one kind of operation over the recording, in buckets that double."""
+
+    name: str
+    buckets: list[Bucket]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timeline:
+    """Item i of each list is for the `step_s` seconds from `start_s + i * step_s`.
+
+    `wal_flush_max_s` is the whole duration of the slowest flush under way in the step, and the mean is
+    of those that began in it. `backlog_bytes` is the peak of what checkpoints had written and the kernel
+    had not yet sent; it is null if no block device was traced or events were lost.
+    """
+
+    start_s: float
+    step_s: float
+    checkpoint_bytes: list[int]
+    backlog_bytes: list[int] | None
+    wal_bytes: list[int]
+    wal_flush_mean_s: list[float | None]
+    wal_flush_max_s: list[float | None]
+    lost_events: list[int]
+    devices: list[DeviceSteps]
+    distributions: list[Distribution]

@@ -1,0 +1,156 @@
+"""What a whole recording shows, checkpoints or not."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ckpttrace.kernel.failure import Failure
+from ckpttrace.kernel.types import Latency, Traffic
+from ckpttrace.postgres.timeline_types import Timeline
+from ckpttrace.postgres.waits.types import Waits
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiskCounts:
+    """The four counters that are compared with /proc/diskstats."""
+
+    write_requests: int
+    write_bytes: int
+    write_merges: int
+    flushes: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Device:
+    """One disk over the whole recording, counted as diskstats counts: an empty flush is a write.
+
+    `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges, and
+    `bytes-only` on a device without requests, such as dm-crypt, where nothing else can be compared.
+    In a part of a recording, as `watch` saves, `diskstats` runs from its first sample to its last, and
+    `compared` is our count for that time.
+    """
+
+    name: str
+    write_requests: int
+    write_bytes: int
+    write_merges: int
+    flushes: int
+    holds: list[str]
+    scheduler: str | None
+    rotational: bool | None
+    virtual: bool
+    write_cache: bool | None
+    traffic: list[Traffic]
+    write_latency: Latency
+    read_latency: Latency
+    flush_latency: Latency
+    errors: int
+    diskstats: DiskCounts | None
+    agreement: Literal["exact", "within-edges", "bytes-only", "differs"] | None
+    raid: bool = False
+    compared: DiskCounts | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wal:
+    """Writes to WAL segments. A flush is a write plus its sync, which is not commit latency.
+
+    `volume_bytes` is how far the LSN moved. `bytes` is what the calls wrote, the same page often many times.
+    """
+
+    write_calls: int
+    bytes: int
+    volume_bytes: int
+    flush: Latency
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlusherPasses:
+    """Passes of the kernel's flusher over the cluster's filesystems, for one reason.
+
+    `bytes` are those of the write requests that they sent, and null with no block device.
+    """
+
+    reason: str
+    passes: int
+    bytes: int | None
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writeback:
+    """The page cache and the journal. A part is null if its tracepoint was missing."""
+
+    flusher: list[FlusherPasses] | None
+    throttling: Latency | None
+    journal_commits: Latency | None
+    log_forces: int | None
+    peak_dirty_bytes: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoleCalls:
+    """Calls on the cluster's files other than WAL and temporary files, by one kind of server process."""
+
+    role: str
+    write_calls: int
+    written_bytes: int
+    sync_file_range_calls: int
+    fsync_calls: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenCall:
+    """A call that had not returned when the recording ended."""
+
+    call: str
+    role: str
+    name: str
+    start_s: float
+    at_least_s: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recording:
+    """One trace. `settings` are the server's, as SHOW gives them; `limits` are the kernel's.
+
+    `notes` are sentences for the reader, such as why relations have no names or that the disk is a model.
+    `whole` is false if --since or --until left a part of the trace out.
+    """
+
+    path: str
+    start: str
+    start_s: float
+    seconds: float
+    stopped_by: str | None
+    host: str
+    kernel: str
+    server_version: str | None
+    data_directory: str
+    filesystems: list[str]
+    settings: dict[str, str]
+    limits: dict[str, int]
+    next_checkpoint_in_s: float | None
+    wal: Wal
+    writeback: Writeback
+    roles: list[RoleCalls]
+    open_calls: list[OpenCall]
+    temporary_bytes: int = 0
+    failures: list[Failure] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    whole: bool = True
+    timeline: Timeline | None = None
+    waits: Waits | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quality:
+    """How far the report can be trusted. Event counts are null without a trace."""
+
+    events: int | None = None
+    lost_events: int | None = None
+    lost_by_kind: dict[str, int] = field(default_factory=dict)
+    kept_by_kind: dict[str, int] = field(default_factory=dict)
+    truncated: bool = False
+    missing_probes: list[str] = field(default_factory=list)
+    attributed_share: float | None = None
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,201 @@
+"""Look closely at a few ticks: which calls held the clients up, and what those calls waited for."""
+
+from collections import Counter
+from dataclasses import dataclass
+from enum import Enum
+from functools import cache
+
+import numpy as np
+
+from ckpttrace.kernel.arrays import among, distinct, positions
+from ckpttrace.kernel.intervals import Spans, cut, totals_between
+from ckpttrace.postgres.waits.context import Context
+from ckpttrace.postgres.waits.ledger import is_client
+from ckpttrace.postgres.waits.queues import WAL_ROOT, Party, Queue
+from ckpttrace.postgres.waits.strain import Strain, cost, measure_strain
+from ckpttrace.trace.kinds import FILE_OWNER_BITS, Kind, Op, Owner, Role, Span
+from ckpttrace.trace.reader import overlaps
+from ckpttrace.trace.table import Floats, Ints, Table
+from ckpttrace.units import SECOND
+
+# The writes that a cache flush has to make durable, and the process that dirtied a file, come earlier.
+_LOOK_BACK = 2 * SECOND
+_DIRTIED_WITHIN = 40 * SECOND
+
+
+class Victim(Enum):
+    """The traced ways in which a client waits for storage."""
+
+    COMMIT = "commit"  # anyone's write or flush of WAL, since commits queue behind its lock
+    WRITE = "write"
+    READ = "read"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Held:
+    """Seconds, in each tick, during which some slow call of one kind was under way. None counts twice.
+
+    `behind` has a column for each party. `unsent` is time in which the disks had nothing to do.
+    """
+
+    throttled: Floats
+    filling: Floats
+    behind: Floats
+    unsent: Floats
+    strains: dict[Party, Strain]
+
+    @property
+    def total(self) -> Floats:
+        whole: Floats = self.throttled + self.filling + self.behind.sum(axis=1) + self.unsent
+        return whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holdup:
+    """Some consecutive ticks. `neighbours` are names of processes, the busiest first.
+
+    They are `exact` if they sent the requests themselves, and else they dirtied the files.
+    """
+
+    ticks: slice
+    held: dict[Victim, Held]
+    neighbours: list[str]
+    exact: bool
+    events_lost: bool
+
+
+def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, list[int]], slow: int) -> Holdup:
+    """A WAL call counts if it took longer than `slow`."""
+    edges = edges[ticks.start : ticks.stop + 1]
+    start, end = int(edges[0]), int(edges[-1])
+    calls, requests = context.calls(start, end), context.requests(start - _LOOK_BACK, end)
+    kernel = context.spans(start, end)
+    naps = kernel[(kernel.what == Span.THROTTLE) & (kernel.role != Role.CHECKPOINTER)]
+    fills = context.fills[overlaps(context.fills, start, end)]
+    flushes = context.flushes.between(start, end)
+    # The checkpointer makes its segments without holding any lock that a commit needs.
+    wal = calls[(calls.owner == Owner.WAL) & (positions(calls.time, distinct(fills.time)) < 0)]
+    fills = fills[fills.role != Role.CHECKPOINTER]
+    reads = (requests.party == Party.READS) & (is_client(requests) | (requests.role == Role.AUXILIARY))
+    victims = {
+        Victim.COMMIT: Spans.of(wal[wal.duration > slow], flushes[flushes.duration > slow], fills),
+        Victim.WRITE: Spans.of(calls[is_client(calls) & (calls.owner != Owner.WAL)]),
+        Victim.READ: Spans.of(requests[reads]),
+    }
+    asleep = {
+        Victim.COMMIT: _within(naps, Table.join([wal, fills])),
+        Victim.WRITE: _within(naps, calls[is_client(calls) & (calls.owner != Owner.WAL)]),
+        Victim.READ: Spans.from_pairs([]),
+    }
+
+    @cache
+    def queue_of(*own: int) -> tuple[Queue, Floats]:
+        queue = Queue.of(requests.where(among(requests.disk, own)))
+        return queue, _shares(context, queue)
+
+    held = {}
+    for victim, spans in victims.items():
+        if not len(spans.starts):
+            held[victim] = _not_held(len(edges) - 1)
+            continue
+        commit = victim is Victim.COMMIT
+        commits = context.commits(WAL_ROOT if commit else 0, kernel)
+        filling = Spans.of(fills if commit else fills[:0])
+        held[victim] = _held(edges, *queue_of(*disks[victim]), spans, asleep[victim], filling, commits)
+    names, exact = _neighbours(context, requests, start, end)
+    lost = len(context.trace.table(Kind.LOSS, start=start, end=end)) > 0
+    return Holdup(ticks=ticks, held=held, neighbours=names, exact=exact, events_lost=lost)
+
+
+def _within(naps: Table, calls: Table) -> Spans:
+    """The sleeps that began inside one of the calls, in the same process."""
+    inside = np.zeros(len(naps), np.bool_)
+    for tid in np.unique(naps.tid).tolist():
+        inside[naps.tid == tid] = Spans.of(calls[calls.tid == tid]).hold(naps.time[naps.tid == tid])
+    return Spans.of(naps[inside])
+
+
+def _not_held(ticks: int) -> Held:
+    never = np.zeros(ticks)
+    return Held(
+        throttled=never, filling=never, behind=np.zeros((ticks, len(Party))), unsent=never, strains={}
+    )
+
+
+def _held(
+    edges: Ints, queue: Queue, shares: Floats, calls: Spans, naps: Spans, fills: Spans, commits: Spans
+) -> Held:
+    times, seconds = cut(int(edges[0]), int(edges[-1]), edges, *calls, *naps, *fills, *commits, *queue.turns)
+    waiting = calls.hold(times)
+    times, seconds = times[waiting], seconds[waiting]
+    asleep = naps.hold(times)
+    filling = ~asleep & fills.hold(times)
+    head = np.where(asleep | filling, -1, queue.head_at(times))
+    idle = ~asleep & ~filling & (head < 0)
+    committing = idle & commits.hold(times)
+
+    served = np.flatnonzero(head >= 0)
+    tick, owed = np.searchsorted(edges, times[served], side="right") - 1, shares[head[served]]
+    behind = np.zeros((len(edges) - 1, len(Party)))
+    for party in np.flatnonzero(owed.any(axis=0)).tolist():
+        behind[:, party] = np.bincount(tick, seconds[served] * owed[:, party], len(behind))
+    behind[:, Party.JOURNAL] += totals_between(edges, times, seconds * committing)
+    window = int(edges[0]), int(edges[-1])
+    return Held(
+        throttled=totals_between(edges, times, seconds * asleep),
+        filling=totals_between(edges, times, seconds * filling),
+        behind=behind,
+        unsent=totals_between(edges, times, seconds * (idle & ~committing)),
+        strains={p: measure_strain(queue, shares[:, p], p, window) for p in Party if behind[:, p].any()},
+    )
+
+
+def _shares(context: Context, queue: Queue) -> Floats:
+    """For each request, the share of its turn that each party answers for.
+
+    A cache flush belongs to those who wrote since the one before. Journal writes belong to the
+    checkpoint while its fsyncs or renames force them.
+    """
+    requests, scene = queue.requests, context.scene
+    party, journal = requests.party.copy(), requests.party == Party.JOURNAL
+    party[journal & scene.syncing.hold(requests.time)] = Party.FSYNC
+    party[journal & scene.cleaning.hold(requests.time)] = Party.SEGMENTS
+    shares = np.zeros((len(requests), len(Party)), np.float32)
+    shares[np.arange(len(requests)), party] = 1
+
+    flushes, writes = np.flatnonzero(party == Party.CACHE_FLUSH), np.flatnonzero(requests.op == Op.WRITE)
+    # In order of issue, since a device that serves them in order is through with a write by then.
+    following = np.searchsorted(flushes, writes)
+    cells = following * len(Party) + party[writes]
+    weights = np.bincount(cells, cost(1, requests.bytes[writes]), (len(flushes) + 1) * len(Party))
+    weights = weights.reshape(-1, len(Party))[:-1]
+    owed = weights.sum(axis=1) > 0
+    shares[flushes[owed]] = weights[owed] / weights[owed].sum(axis=1, keepdims=True)
+    return shares  # type: ignore[return-value]
+
+
+def _neighbours(context: Context, requests: Table, start: int, end: int) -> tuple[list[str], bool]:
+    theirs = requests[requests.party == Party.NEIGHBOUR]
+    if not len(theirs):
+        return [], False
+    weights, own = cost(1, theirs.bytes), theirs.role == Role.NEIGHBOUR
+    exact = bool(weights[own].sum() >= weights.sum() / 2)
+    if exact:
+        tids, weights = theirs.tid[own], weights[own]
+    else:
+        kernel = context.spans(start - _DIRTIED_WITHIN, end)
+        tids = _dirtiers(kernel[kernel.what == Span.DIRTIED], theirs)
+    tids, which = np.unique(tids, return_inverse=True)
+    by_name = Counter[str]()
+    for tid, weight in zip(tids.tolist(), np.bincount(which, weights).tolist(), strict=True):
+        if task := context.trace.tasks.get(tid):
+            by_name[task.comm] += weight
+    return [name for name, weight in by_name.most_common(3) if weight >= weights.sum() / 10], exact
+
+
+def _dirtiers(dirtied: Table, requests: Table) -> Ints:
+    """The task that last dirtied each request's file, or -1."""
+    latest = dirtied[np.argsort(-dirtied.time, kind="stable")]
+    # A file that has no name yet has no owner either, so ids are compared without it.
+    files, first = np.unique(latest.amount >> FILE_OWNER_BITS, return_index=True)
+    return np.append(latest.tid[first], -1)[positions(requests.file >> FILE_OWNER_BITS, files)]

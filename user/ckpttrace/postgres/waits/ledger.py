@@ -1,0 +1,184 @@
+"""What the server's processes and its disks did in each tick, from one pass over the trace."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.kernel.arrays import among, distinct, firsts, grouped, positions, sums
+from ckpttrace.kernel.calls import is_hint, is_sync, is_write
+from ckpttrace.kernel.intervals import Spans, reached, totals_between
+from ckpttrace.postgres.waits.queues import Party, Scene
+from ckpttrace.trace.kinds import Call, Kind, Op, Owner, Role, Span
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import Bools, Floats, Ints, Table
+from ckpttrace.units import SECOND
+
+CALL_COLUMNS = ["time", "duration", "tid", "role", "call", "owner", "file", "result", "buffer"]
+MOST_SLOW_CALLS = 10
+# Between the flush that an eviction forces and its write there is only a checksum.
+_STRAIGHT_AFTER = 50_000
+_WAYS = Op.WRITE + 2
+_SERVED = [party for party in Party if Party.WAL <= party <= Party.READS or party == Party.SEGMENTS]
+
+
+def is_client(rows: Table) -> Bools:
+    """Recovery counts as a standby's client."""
+    client: Bools = (rows.role == Role.BACKEND) | (rows.role == Role.STARTUP)
+    return client
+
+
+def _is_fill(calls: Table, flushes: Table) -> Bools:
+    """The calls that make or rename a WAL segment: what is neither a write of records nor their flush."""
+    fills: Bools = (calls.call == Call.WRITE) | (calls.call == Call.PWRITEV)
+    syncs = np.flatnonzero((calls.call == Call.FSYNC) & (calls.owner == Owner.WAL))
+    if len(syncs):
+        ends = calls.end[syncs]
+        flushed = flushes.end[positions(flushes.end, distinct(ends)) >= 0]
+        fills[syncs] = positions(ends, distinct(flushed)) < 0
+    return fills & np.equal(calls.owner, Owner.WAL)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calls:
+    """Per tick. Times are in seconds summed over processes, and the rest are counts or bytes.
+
+    An eviction is a client's write of a shared buffer, and `evicting_s` includes the WAL flush that it
+    forced. `fills` and `slowest_syncs` are rows of calls.
+    """
+
+    flushes: Floats
+    flushing_s: Floats
+    clients_s: Floats
+    evictions: Floats
+    evicting_s: Floats
+    evicted_bytes: Floats
+    client_hints: Floats
+    client_hinting_s: Floats
+    client_filling_s: Floats
+    client_bytes: Floats
+    checkpointer_bytes: Floats
+    background_bytes: Floats
+    checkpointer_throttled_s: Floats
+    fills: Table
+    slowest_syncs: Table
+
+    def mean_flush_s(self, ticks: Bools) -> float:
+        return float(self.flushing_s[ticks].sum() / max(self.flushes[ticks].sum(), 1))
+
+
+@dataclass(frozen=True)
+class Load:
+    """Requests that one set of disks completed: a row for each tick and a column for each party.
+
+    `written` has the writes alone, and `read` the reads: requests in its first column, then bytes.
+    """
+
+    requests: Floats
+    bytes: Floats
+    written: Floats
+    read: Floats
+
+
+class CallLedger:
+    """Takes calls a part at a time. `unreturned` are those that were open at the end."""
+
+    def __init__(self, edges: Ints, unreturned: Table) -> None:
+        self._edges = edges
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(len(edges) - 1))
+        self._flushing_ns = np.zeros(len(edges) - 1)
+        self._fills: list[Table] = []
+        self._syncs = Table.empty(CALL_COLUMNS)
+        self.add(unreturned, Table.empty(["time", "duration"]))
+
+    def add(self, calls: Table, flushes: Table) -> None:
+        """`flushes` are the WAL flushes that the calls completed."""
+        calls = calls.only(*CALL_COLUMNS)
+        ticks, edges = reached(self._edges, calls.time, calls.end, flushes.time)
+        filling = _is_fill(calls, flushes)
+        for name, values in _tally(calls, filling, edges).items():
+            self._sums[name][ticks] += values
+        self._sums["flushes"][ticks] += totals_between(edges, flushes.end)
+        self._flushing_ns[ticks] += Spans.of(flushes).nanoseconds_between(edges)
+        self._fills.append(calls[filling])
+        syncs = Table.join([self._syncs, calls[is_sync(calls) & (calls.owner == Owner.DATA)]])
+        self._syncs = syncs[np.argsort(-syncs.duration, kind="stable")[:MOST_SLOW_CALLS]]
+
+    def calls(self, trace: Trace, start: int, end: int) -> Calls:
+        def asleep(spans: Table) -> Bools:
+            return np.equal(spans.what, Span.THROTTLE) & np.equal(spans.role, Role.CHECKPOINTER)
+
+        naps = trace.table(Kind.SPAN, ["what", "role"], start, end, where=asleep)
+        return Calls(
+            flushing_s=self._flushing_ns / SECOND,
+            checkpointer_throttled_s=Spans.of(naps).seconds_between(self._edges),
+            fills=Table.join(self._fills),
+            slowest_syncs=self._syncs,
+            **self._sums,
+        )
+
+
+class RequestLedger:
+    """Takes requests a part at a time. `loads` has one for each set of disks."""
+
+    def __init__(self, edges: Ints, scene: Scene, fills: Spans, sets: Iterable[tuple[int, ...]]) -> None:
+        self._edges, self._scene, self._fills = edges, scene, fills
+        widths = (len(Party), len(Party), 2, 2)
+        self.loads = {disks: Load(*(np.zeros((len(edges) - 1, n)) for n in widths)) for disks in sets}
+
+    def add(self, requests: Table) -> None:
+        ends = requests.end
+        ticks, edges = reached(self._edges, ends)
+        counted = (ends >= edges[0]) & (ends < edges[-1]) & (requests.op != Op.EMPTY_FLUSH)
+        # A cell for each tick, party and way: a read, a write or neither.
+        shape = (len(edges) - 1, len(Party), _WAYS)
+        cells = (np.searchsorted(edges, ends, side="right") - 1) * (len(Party) * _WAYS)
+        cells += self._scene.parties(requests, self._fills) * _WAYS + np.minimum(requests.op, _WAYS - 1)
+        for disks, load in self.loads.items():
+            rows = np.flatnonzero(counted & among(requests.disk, disks))
+            counts = np.bincount(cells[rows], minlength=math.prod(shape)).reshape(shape)
+            sizes = sums(cells[rows], requests.bytes[rows], math.prod(shape)).reshape(shape)
+            load.requests[ticks] += counts.sum(axis=2)
+            load.bytes[ticks] += sizes.sum(axis=2)
+            for table, op in ((load.written, Op.WRITE), (load.read, Op.READ)):
+                table[ticks, 0] += counts[:, _SERVED, op].sum(axis=1)
+                table[ticks, 1] += sizes[:, _SERVED, op].sum(axis=1)
+
+
+def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
+    def seconds(chosen: Bools) -> Floats:
+        return Spans.of(calls.only("time", "duration")[chosen]).seconds_between(edges)
+
+    def written(chosen: Bools) -> Floats:
+        rows = np.flatnonzero(writes & chosen)
+        return totals_between(edges, calls.time[rows], calls.result[rows])
+
+    client, data = is_client(calls), calls.owner == Owner.DATA
+    writes, hints = data & is_write(calls), client & data & is_hint(calls)
+    evictions = client & writes & (calls.buffer >= 0)
+    checkpointer = calls.role == Role.CHECKPOINTER
+    return {
+        "clients_s": seconds(client),
+        "evictions": totals_between(edges, calls.time[evictions]),
+        "evicting_s": seconds(evictions | _forced(calls, evictions)),
+        "evicted_bytes": written(evictions),
+        "client_hints": totals_between(edges, calls.time[hints]),
+        "client_hinting_s": seconds(hints),
+        "client_filling_s": seconds(filling & ~checkpointer),
+        "client_bytes": written(client),
+        "checkpointer_bytes": written(checkpointer),
+        "background_bytes": written(~client & ~checkpointer),
+    }
+
+
+def _forced(calls: Table, evictions: Bools) -> Bools:
+    """The WAL syncs that an eviction had to make before it could write its page."""
+    forced = np.zeros(len(calls), np.bool_)
+    if evictions.any():
+        order = grouped(calls.tid)
+        after = evictions[order] & ~firsts(calls.tid[order])
+        write, before = order[after], np.roll(order, 1)[after]
+        forced[before[calls.time[write] - calls.end[before] < _STRAIGHT_AFTER]] = True
+    return forced & is_sync(calls) & np.equal(calls.owner, Owner.WAL)

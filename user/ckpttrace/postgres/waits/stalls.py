@@ -1,0 +1,127 @@
+"""Find the ticks in which clients waited and made under half of their usual progress."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckpttrace.postgres.waits.ticks import Ticks
+from ckpttrace.trace.table import Bools, Floats
+
+FEWEST_BUSY = 4
+# Half a client, on average over the tick.
+_SOMEONE = 0.5
+_CALM = 0.75
+# Below this share of the usual progress, nothing is merely slow.
+HALT = 0.05
+ROW_LOCKS = ("Lock:transactionid", "Lock:tuple")
+# In a stall a transaction takes twice as long or more, less what the sampling of clients may be off by.
+_SLOWER = 1.5
+# A disk that completes this many reads in a tick has not stopped.
+_SCAN_READS = 10
+_READING = ("IO:DataFileRead", "IO:AioIoCompletion")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stalls:
+    """A value for each tick. `lost` is in seconds at the `usual` rate, and 0 unless the tick is stalled.
+
+    `calm` ticks are busy, near the usual rate and not next to a stall: what the stalls are compared with.
+    """
+
+    usual: float | None
+    busy: Bools
+    stalled: Bools
+    calm: Bools
+    lost: Floats
+
+
+def find_stalls(ticks: Ticks, reads: Floats | float = 0) -> Stalls:
+    """`reads` are the server's read requests that were completed in each tick."""
+    progress, waiting = ticks.progress, ticks.waiting
+    held = waiting >= _SOMEONE
+    busy = ~np.isnan(progress) & ((progress > 0) | held)
+    usual = _usual(progress[busy], held[busy], np.nan_to_num(ticks.active)[busy])
+    if usual is None:
+        none = np.zeros(len(ticks), np.bool_)
+        return Stalls(usual=None, busy=busy, stalled=none, calm=none, lost=np.zeros(len(ticks)))
+    going = busy & (progress >= usual / 2)
+    # Clients that are held up stay active. If they left as the progress fell, it is the demand that fell.
+    clients = np.median(np.nan_to_num(ticks.active[going]))
+    demand = ticks.active >= clients * np.maximum(0.5, _SLOWER * progress / usual)
+    # Clients that arrive or leave during a tick work for only a part of it.
+    partial = (progress > 0) & ~(np.append(False, busy[:-1]) & np.append(busy[1:], True))
+    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(ticks, going, usual, reads)
+    stalled &= ~_only_bystanders(ticks, going, stalled)
+    near = np.convolve(stalled, [1, 1, 1])[1:-1] > 0
+    return Stalls(
+        usual=usual,
+        busy=busy,
+        stalled=stalled,
+        calm=busy & ~near & (progress >= _CALM * usual),
+        lost=np.where(stalled, ticks.seconds * (1 - progress / usual), 0.0),
+    )
+
+
+def runs(chosen: Bools) -> list[slice]:
+    """Each stretch of consecutive chosen ticks."""
+    borders = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).tolist()
+    return [slice(first, last) for first, last in zip(borders[::2], borders[1::2], strict=True)]
+
+
+def mean_events(ticks: Ticks, chosen: Bools | slice) -> dict[str, float]:
+    """The mean number of clients in each wait event over some ticks, the most first."""
+    indices, seconds = np.arange(len(ticks))[chosen], ticks.seconds[chosen]
+    whole = float(seconds.sum())
+    sums: dict[str, float] = defaultdict(float)
+    for index, length in zip(indices.tolist(), seconds.tolist(), strict=True):
+        for name, backends in ticks.events[index].items():
+            sums[name] += backends * length / whole
+    return dict(sorted(sums.items(), key=lambda pair: -pair[1]))
+
+
+def clients_in(ticks: Ticks, prefixes: tuple[str, ...]) -> Floats:
+    """The mean number of clients, in each tick, in the events whose names start so."""
+    return np.array(
+        [sum(n for name, n in events.items() if name.startswith(prefixes)) for events in ticks.events], float
+    )
+
+
+def _one_long_statement(ticks: Ticks, going: Bools, usual: float, reads: Floats | float) -> Bools:
+    """A lone client that finishes nothing but keeps making WAL or reading is at work, as in COPY."""
+    wal = np.median(np.nan_to_num(ticks.wal_bytes[going]))
+    alone = ticks.active < 1 + _SOMEONE
+    scanning = (reads >= _SCAN_READS) & (clients_in(ticks, _READING) >= _SOMEONE)
+    return alone & (ticks.progress <= HALT * usual) & ((ticks.wal_bytes > wal) | scanning)
+
+
+def _only_bystanders(ticks: Ticks, going: Bools, stalled: Bools) -> Bools:
+    """Sessions that wait for a lock before and after a lull as well do not make it a stall."""
+    locked, idle = clients_in(ticks, ("Lock:",)), clients_in(ticks, ("idle in transaction",))
+    queueing = clients_in(ticks, ROW_LOCKS) > 0
+    good, found = np.flatnonzero(going), np.zeros(len(ticks), np.bool_)
+    for run in runs(stalled):
+        at = int(np.searchsorted(good, run.start))
+        around = good[max(at - 2, 0) : at + 2]
+        if standing := np.floor(np.median(locked[around]) + 1e-6):
+            # One client of a queue for a row may be the one that went idle with it.
+            holders = np.maximum(idle[run] - idle[around].min(), 0) * queueing[run]
+            found[run] = ticks.waiting[run] - standing + holders < _SOMEONE
+    return found
+
+
+def _usual(progress: Floats, held: Bools, active: Floats) -> float | None:
+    """The median of the busy ticks, unless most of them are stalled: then that of the others."""
+    if len(progress) < FEWEST_BUSY:
+        return None
+    # What a server reached in a tenth of its ticks, and in two at least, is no fluke.
+    reached = np.sort(progress)[-max(2, len(progress) // 10)]
+    low = progress < reached / 3
+    # If more clients were active in the fast ticks, those were a burst of demand.
+    if (
+        low.mean() >= 0.5
+        and held[low].mean() > 0.5
+        and np.median(active[low]) > np.median(active[~low]) - _SOMEONE
+    ):
+        progress = progress[~low]
+    return float(np.median(progress)) or None

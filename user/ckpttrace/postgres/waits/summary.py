@@ -1,0 +1,109 @@
+"""The clients' figures as the report shows them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ckpttrace.kernel.intervals import Spans
+from ckpttrace.postgres.checkpoint.outline import PHASES, Outline
+from ckpttrace.postgres.waits.stalls import Stalls, mean_events, runs
+from ckpttrace.postgres.waits.ticks import Ticks
+from ckpttrace.postgres.waits.types import (
+    ClientSeries,
+    PhaseName,
+    PhaseWaits,
+    SlowCall,
+    Stall,
+    WaitEvent,
+    Waits,
+)
+from ckpttrace.postgres.wal import Flushes
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import Bools, Floats, Ints
+from ckpttrace.units import SECOND
+
+_NAMES: list[PhaseName] = ["prepare", "write", "sync", "cleanup"]
+_MOST_POINTS = 2000
+_MOST_EVENTS = 4
+
+
+def summarise(
+    trace: Trace, ticks: Ticks, stalls: Stalls, phases: list[PhaseWaits], slow_calls: list[SlowCall]
+) -> Waits:
+    seconds, judged = ticks.seconds, stalls.usual is not None
+    return Waits(
+        progress=ticks.measure,
+        busy_s=float(seconds[stalls.busy].sum()),
+        usual_per_s=stalls.usual,
+        stalled_s=float(seconds[stalls.stalled].sum()) if judged else None,
+        lost_s=float(stalls.lost.sum()) if judged else None,
+        stalls=[_stall(trace, ticks, stalls, run) for run in runs(stalls.stalled)],
+        phases=phases,
+        slow_calls=slow_calls,
+        wal_bytes_per_transaction=per_transaction(ticks, ticks.wal_bytes, stalls.busy),
+        page_images_per_transaction=per_transaction(ticks, ticks.page_images, stalls.busy),
+        clog_lookups_per_transaction=per_transaction(ticks, ticks.clog_lookups, stalls.busy),
+        series=_series(trace, ticks) if len(ticks) else None,
+    )
+
+
+def by_phase(
+    ticks: Ticks, busy: Bools, flushes: Flushes, outlines: list[Outline], window: tuple[int, int]
+) -> list[PhaseWaits]:
+    """The phases that were seen, after the time outside them. Only busy ticks count for the means."""
+
+    def row(name: PhaseName, seconds: float, began: Callable[[Ints], Bools], weights: Floats) -> PhaseWaits:
+        return PhaseWaits(
+            phase=name,
+            seconds=seconds,
+            wal_flush=flushes.durations(began).latency(),
+            # A phase that fills no good part of any tick has no sample of its own.
+            waiting=mean(ticks.waiting, weights * (busy & (weights > ticks.seconds / 4))),
+            progress_per_s=mean(ticks.progress, weights * (busy & (weights > ticks.seconds / 4))),
+        )
+
+    whole, rows = np.array(window, np.int64), []
+    for name, mark in zip(_NAMES, PHASES, strict=True):
+        spans = Spans.from_pairs(filter(None, (outline.phase(mark) for outline in outlines)))
+        if seconds := float(spans.seconds_between(whole)[0]):
+            rows.append(row(name, seconds, spans.hold, spans.seconds_between(ticks.edges)))
+    spans = Spans.from_pairs((outline.start, outline.end) for outline in outlines)
+    outside = (window[1] - window[0]) / SECOND - float(spans.seconds_between(whole)[0])
+    weights = ticks.seconds - spans.seconds_between(ticks.edges)
+    return [row("outside", max(outside, 0.0), lambda times: ~spans.hold(times), weights), *rows]
+
+
+def mean(values: Floats, weights: Floats) -> float | None:
+    """The weighted mean of the values that are known."""
+    known = ~np.isnan(values) & (weights > 0)
+    return float(np.average(values[known], weights=weights[known])) if known.any() else None
+
+
+def per_transaction(ticks: Ticks, rates: Floats, chosen: Bools) -> float | None:
+    weights = ticks.seconds * (chosen & ~np.isnan(rates) & ~np.isnan(ticks.transactions))
+    amount, transactions = mean(rates, weights), mean(ticks.transactions, weights)
+    return amount / transactions if amount is not None and transactions else None
+
+
+def _stall(trace: Trace, ticks: Ticks, stalls: Stalls, run: slice) -> Stall:
+    seconds = ticks.seconds[run]
+    events = list(mean_events(ticks, run).items())[:_MOST_EVENTS]
+    return Stall(
+        start_s=trace.epoch(ticks.edges[run.start]),
+        seconds=float(seconds.sum()),
+        lost_s=float(stalls.lost[run].sum()),
+        progress_per_s=float(np.average(ticks.progress[run], weights=seconds)),
+        waiting=float(np.average(ticks.waiting[run], weights=seconds)),
+        waits=[WaitEvent(event=event, backends=backends) for event, backends in events],
+    )
+
+
+def _series(trace: Trace, ticks: Ticks) -> ClientSeries:
+    step, seconds = -(-len(ticks) // _MOST_POINTS), ticks.seconds
+    points = [slice(first, first + step) for first in range(0, len(ticks), step)]
+    return ClientSeries(
+        start_s=[trace.epoch(ticks.edges[point.start]) for point in points],
+        seconds=[float(seconds[point].sum()) for point in points],
+        progress_per_s=[mean(ticks.progress[point], seconds[point]) for point in points],
+        waiting=[mean(ticks.waiting[point], seconds[point]) for point in points],
+    )

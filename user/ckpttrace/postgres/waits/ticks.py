@@ -1,0 +1,174 @@
+"""The clients' progress and waits, from one SQL sample to the next."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+
+from ckpttrace.postgres.waits.types import Progress
+from ckpttrace.trace.table import Floats, Ints
+from ckpttrace.units import SECOND
+
+RUNNING = "running"
+_REQUESTING = ("CheckpointStart", "CheckpointDone")
+
+# Samples further apart than this had a lost connection between them.
+LONGEST_STEP_S = 5
+# Fewer in a second cannot be told from chance.
+_FEWEST_PER_S = 5
+# The server's count of commits includes the sampler's own, some ten a second.
+_FEWEST_COMMITS_PER_S = 100
+# The sampler sends a note at once when it connects, which may be just after its last.
+_SHORTEST = SECOND // 2
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+_Mean = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+class _Wait(msgspec.Struct):
+    backends: _Mean
+    state: str | None = None
+    type: str | None = None
+    event: str | None = None
+
+
+class _Note(msgspec.Struct):
+    clock: _Count
+    active: _Mean | None = None
+    waiting: _Mean | None = None
+    waits: list[_Wait] | None = None
+    standby: bool | None = None
+    wal_lsn: _Count | None = None
+    completed_xid: _Count | None = None
+    counters: dict[str, _Count | None] | None = None
+    slru: dict[str, dict[str, _Count]] | None = None
+
+    def counter(self, name: str) -> int | None:
+        return (self.counters or {}).get(name)
+
+    def clog_lookups(self) -> int | None:
+        counts = (self.slru or {}).get("transaction")
+        return None if counts is None else counts.get("hit", 0) + counts.get("read", 0)
+
+    def events(self) -> dict[str, float]:
+        """Clients that are in a statement by wait event, and those that idle in a transaction."""
+        found: dict[str, float] = {}
+        for wait in self.waits or []:
+            if wait.event in _REQUESTING:
+                continue
+            name = f"{wait.type}:{wait.event}" if wait.type else RUNNING
+            name = name if wait.state == "active" else wait.state or "unknown"
+            found[name] = found.get(name, 0) + wait.backends
+        return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ticks:
+    """A tick runs from one of `edges` to the next, and lasts about a second. NaN is unknown.
+
+    `active` and `waiting` are mean numbers of clients, and `events` divides them. The other arrays are
+    rates per second, and `progress` is the one that `measure` names.
+    """
+
+    edges: Ints
+    measure: Progress
+    progress: Floats
+    active: Floats
+    waiting: Floats
+    events: list[dict[str, float]]
+    transactions: Floats
+    wal_bytes: Floats
+    page_images: Floats
+    clog_lookups: Floats
+    backend_fsyncs: Floats
+
+    def __len__(self) -> int:
+        return len(self.edges) - 1
+
+    @cached_property
+    def seconds(self) -> Floats:
+        return np.diff(self.edges) / SECOND
+
+
+def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
+    """From `sql` notes in order of time, or None with fewer than two that can be read."""
+    kept: list[_Note] = []
+    for raw in notes:
+        try:
+            note = msgspec.convert(raw, _Note)
+        except msgspec.ValidationError:
+            continue
+        if not kept or note.clock - kept[-1].clock >= _SHORTEST:
+            kept.append(note)
+    if len(kept) < 2:
+        return None
+    edges = np.array([note.clock for note in kept], np.int64)
+
+    def rate(read: Callable[[_Note], int | None]) -> Floats:
+        return _rate(edges, np.array([read(note) for note in kept], np.float64))
+
+    # A standby's transaction ids and WAL are its primary's, and say nothing of its own clients.
+    replaying = np.array([bool(note.standby) for note in kept[:-1]])
+    wal_bytes = rate(lambda note: note.wal_lsn)
+    transactions = np.where(replaying, np.nan, rate(lambda note: note.completed_xid))
+    commits = rate(lambda note: note.counter("xact_commit"))
+    # Up to version 14 the counters are read too seldom to show a stall.
+    timely = sum(note.counters is not None for note in kept) > 0.9 * len(kept)
+    measure: Progress = "transactions"
+    progress = transactions
+    if _high(transactions) < _FEWEST_PER_S:
+        reading = timely and _high(commits) >= _FEWEST_COMMITS_PER_S
+        own_wal = np.where(replaying, np.nan, wal_bytes)
+        measure, progress = ("commits", commits) if reading else ("wal-bytes", own_wal)
+    # Whoever asked for a checkpoint has to wait for it, and is not stalled by it.
+    requesting = [sum(w.backends for w in note.waits or [] if w.event in _REQUESTING) for note in kept[1:]]
+    return Ticks(
+        edges=edges,
+        measure=measure,
+        progress=progress,
+        active=np.maximum(np.array([note.active for note in kept[1:]], np.float64) - requesting, 0),
+        waiting=np.maximum(np.array([note.waiting for note in kept[1:]], np.float64) - requesting, 0),
+        events=[note.events() for note in kept[1:]],
+        transactions=commits if measure == "commits" else transactions,
+        wal_bytes=wal_bytes,
+        page_images=rate(lambda note: note.counter("wal_fpi")),
+        clog_lookups=rate(_Note.clog_lookups),
+        backend_fsyncs=rate(lambda note: note.counter("backend_fsyncs")),
+    )
+
+
+def whole_seconds(start: int, end: int) -> Ticks:
+    """Ticks of which nothing is known, for a recording without SQL."""
+    edges = np.arange(start, end + 1, SECOND, dtype=np.int64)
+    unknown = np.full(len(edges) - 1, np.nan)
+    return Ticks(
+        edges=edges,
+        measure="wal-flushes",
+        progress=unknown,
+        active=unknown,
+        waiting=unknown,
+        events=[{} for _ in unknown],
+        transactions=unknown,
+        wal_bytes=unknown,
+        page_images=unknown,
+        clog_lookups=unknown,
+        backend_fsyncs=unknown,
+    )
+
+
+def _rate(edges: Ints, readings: Floats) -> Floats:
+    """A counter's rise is spread over the ticks since it was last read. A fall is a reset."""
+    known = np.flatnonzero(~np.isnan(readings))
+    rates = np.full(len(edges) - 1, np.nan)
+    if len(known) > 1:
+        rises = np.diff(readings[known]) / np.diff(edges[known]) * SECOND
+        rates[known[0] : known[-1]] = np.repeat(np.where(rises < 0, np.nan, rises), np.diff(known))
+    return rates
+
+
+def _high(rates: Floats) -> float:
+    """A rate that was reached in three ticks, so that one burst does not choose the measure."""
+    return float(np.sort(np.nan_to_num(rates))[-3:][0])

@@ -1,0 +1,100 @@
+"""What one recording shows of the clients: their progress, their stalls, and what slow calls waited for."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ckpttrace.kernel.types import Latency
+
+Progress = Literal["transactions", "commits", "wal-bytes", "wal-flushes"]
+Part = Literal["throttled", "own-data", "cache-flush", "journal-commit", "queued", "unexplained"]
+PhaseName = Literal["outside", "prepare", "write", "sync", "cleanup"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitEvent:
+    """The mean number of clients in a wait event, such as `IO:WALSync`."""
+
+    event: str
+    backends: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stall:
+    """Consecutive seconds in which clients waited and progress was under half of the usual.
+
+    `lost_s` is the progress that was not made, in seconds at the usual rate.
+    """
+
+    start_s: float
+    seconds: float
+    lost_s: float
+    progress_per_s: float
+    waiting: float
+    waits: list[WaitEvent]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhaseWaits:
+    """WAL flushes that began in a phase, and the means of the samples, each by its time in the phase."""
+
+    phase: PhaseName
+    seconds: float
+    wal_flush: Latency
+    waiting: float | None
+    progress_per_s: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallPart:
+    """`behind` says whose requests a `queued` part waited for."""
+
+    part: Part
+    seconds: float
+    behind: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlowCall:
+    """Each instant is in exactly one part. If the call had not `returned`, `seconds` is a lower bound."""
+
+    call: Literal["fsync", "wal-flush"]
+    role: str
+    name: str
+    start_s: float
+    seconds: float
+    returned: bool
+    own_bytes: int
+    parts: list[CallPart]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClientSeries:
+    """One list per column, a point for each sample. In a long recording a point joins several."""
+
+    start_s: list[float]
+    seconds: list[float]
+    progress_per_s: list[float | None]
+    waiting: list[float | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waits:
+    """`progress` is what the rates count: the best measure that this recording has.
+
+    `usual_per_s` is null if the clients were busy for too few seconds to judge, and so are the sums over
+    the stalls. The figures per transaction need SQL. `unsampled_s` is the time for which its samples ceased.
+    """
+
+    progress: Progress
+    busy_s: float
+    usual_per_s: float | None
+    stalled_s: float | None
+    lost_s: float | None
+    unsampled_s: float = 0
+    stalls: list[Stall] = field(default_factory=list)
+    phases: list[PhaseWaits] = field(default_factory=list)
+    slow_calls: list[SlowCall] = field(default_factory=list)
+    wal_bytes_per_transaction: float | None = None
+    page_images_per_transaction: float | None = None
+    clog_lookups_per_transaction: float | None = None
+    series: ClientSeries | None = None

@@ -1,0 +1,1 @@
+"""Find the server, run the recorder beside it, and sample it through SQL."""

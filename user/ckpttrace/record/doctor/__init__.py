@@ -1,0 +1,1 @@
+"""Check whether recording works on this host."""

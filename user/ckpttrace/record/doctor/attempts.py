@@ -1,0 +1,94 @@
+"""Short runs of the real recorder. What they write stays in memory."""
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import msgspec
+
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.errors import Problem
+from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.doctor.types import Probe
+from ckpttrace.record.preflight import find_recorder
+from ckpttrace.record.recorder import RecorderOptions, describe_exit
+from ckpttrace.report.build import build_report
+from ckpttrace.trace.facts import Snapshot
+from ckpttrace.trace.reader import Trace
+
+TRIAL_S = 1
+# Verifying the programs takes a fraction of a second, and far longer in an emulated guest.
+_PATIENCE_S = 120
+
+
+@dataclass(frozen=True)
+class Probes:
+    """What the recorder attached, and the optional probes that it could not."""
+
+    attached: list[Probe]
+    missing: list[str]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recording that was made, and read back as `report` reads it."""
+
+    probes: Probes
+    snapshot: Snapshot
+    report: Report
+
+
+def try_kernel(options: RecorderOptions) -> Probes:
+    """Attach what needs no server. Raises the recorder's own Problem."""
+    with _memory_file() as nothing:
+        return _run(["--try-kernel", *options.arguments()], nothing, "tried")
+
+
+def try_recording(cluster: Cluster, options: RecorderOptions) -> Trial:
+    """Record `cluster` for a moment. Raises the recorder's own Problem."""
+    brief = replace(options, seconds=TRIAL_S, min_free=0)
+    with _memory_file() as trace:
+        probes = _run(["-p", str(cluster.postmaster.pid), *brief.arguments()], trace, "ready")
+        path = f"/proc/self/fd/{trace.fileno()}"
+        return Trial(probes, Trace.open(path).snapshots[-1], build_report([path]))
+
+
+@contextmanager
+def _memory_file() -> Iterator[IO[bytes]]:
+    with open(os.memfd_create("ckpttrace-doctor"), "r+b") as file:
+        yield file
+
+
+def _run(arguments: Sequence[str], output: IO[bytes], awaited: str) -> Probes:
+    with _memory_file() as status:
+        try:
+            done = subprocess.run(
+                [find_recorder(), f"--status-fd={status.fileno()}", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=None if "--verbose" in arguments else subprocess.PIPE,
+                pass_fds=[status.fileno()],
+                timeout=_PATIENCE_S,
+            )
+        except subprocess.TimeoutExpired:
+            message = f"the recorder had not finished after {_PATIENCE_S} s"
+            raise Problem(message, "see whether the server's disk hangs, in `dmesg`") from None
+        status.seek(0)
+        events: dict[str, Any] = {}
+        for line in status:
+            with suppress(ValueError):
+                event = json.loads(line.decode(errors="backslashreplace"))
+                events[event["event"]] = event
+    if error := events.get("error"):
+        raise Problem(error["message"], error["hint"])
+    if done.returncode or "attached" not in events.get(awaited, ()):
+        said = (done.stderr or b"").decode(errors="backslashreplace").strip()
+        raise Problem(
+            f"the recorder {describe_exit(done.returncode)} before it was done" + f":\n{said}" * bool(said),
+            "install ckpttrace again, so that its recorder is of the same release",
+        )
+    return msgspec.convert(events[awaited], Probes)

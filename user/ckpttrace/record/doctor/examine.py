@@ -1,0 +1,68 @@
+"""Find out whether a recording would work here, by making one. docs/doctor.md lists the checks."""
+
+import os
+from typing import get_args
+
+from ckpttrace import __version__
+from ckpttrace.errors import Problem
+from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.doctor import host, server, sql, storage, trial
+from ckpttrace.record.doctor.attempts import Probes, Trial, try_kernel, try_recording
+from ckpttrace.record.doctor.checks import failure
+from ckpttrace.record.doctor.types import Area, Check, Examination
+from ckpttrace.record.recorder import RecorderOptions
+from ckpttrace.record.sql.link import SqlOptions
+from ckpttrace.record.sudo import sudo_hint
+
+
+def examine(
+    directory: str | None, pid: int | None, options: RecorderOptions, sql_options: SqlOptions | None
+) -> Examination:
+    """Try as much as this user may. `directory` and `pid` choose the cluster, as they do for `record`."""
+    checks = [host.recorder()]
+    cluster, search = server.find(directory, pid)
+    checks += search
+    probes: Probes | None = None
+    recorded: Trial | None = None
+    if os.geteuid() == 0 and checks[0].status == "ok":
+        probes, recorded, tried = _attempt(cluster, options)
+        checks += tried
+    else:
+        checks += host.inspected_kernel()
+    if os.geteuid() != 0:
+        text = "No probe was attached and nothing was recorded, since that needs root."
+        fix = sudo_hint().removeprefix("run: ")
+        checks.append(Check(area="trial", name="recording", status="unknown", text=text, fix=fix))
+    if cluster:
+        checks += server.describe(cluster, recorded)
+        checks += storage.describe(cluster, recorded)
+        checks += sql.try_connection(cluster, sql_options)
+    failed = any(check.status == "failed" for check in checks)
+    return Examination(
+        version=__version__,
+        kernel=os.uname().release,
+        machine=os.uname().machine,
+        can_record=True if recorded else False if failed else None,
+        checks=sorted(checks, key=lambda check: get_args(Area).index(check.area)),
+        attached=probes.attached if probes else None,
+    )
+
+
+def _attempt(
+    cluster: Cluster | None, options: RecorderOptions
+) -> tuple[Probes | None, Trial | None, list[Check]]:
+    """The kernel alone comes first, so that a failure is laid at the right door."""
+    try:
+        probes = try_kernel(options)
+    except Problem as problem:
+        reasons = [check for check in host.inspected_kernel() if check.status == "failed"]
+        return None, None, [failure("kernel", "probes", problem), *reasons]
+    checks, recorded = [host.accepted(probes)], None
+    if cluster:
+        try:
+            recorded = try_recording(cluster, options)
+            probes = recorded.probes
+            checks += trial.describe(cluster, recorded)
+        except Problem as problem:
+            checks.append(failure("trial", "recording", problem))
+    return probes, recorded, checks + trial.missing_probes(probes, recorded)

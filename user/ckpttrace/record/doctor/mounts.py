@@ -1,0 +1,39 @@
+"""Which filesystem holds one of the server's directories, as the server sees it."""
+
+import os
+import re
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.foreign import open_within
+
+
+@dataclass(frozen=True)
+class Mount:
+    filesystem: str
+    source: str
+    options: tuple[str, ...]
+
+
+def mount_of(cluster: Cluster, path: str) -> Mount | None:
+    """`path` is under the data directory. None if this user cannot tell."""
+    process = f"/proc/{cluster.postmaster.pid}"
+    try:
+        with ExitStack() as opened:
+            root = os.open(f"{process}/root", os.O_PATH)
+            opened.callback(os.close, root)
+            folder = open_within(root, os.path.join(cluster.directory, path))
+            opened.callback(os.close, folder)
+            # The device number will not do: each btrfs subvolume has its own.
+            number = re.search(r"mnt_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{folder}").read_text())
+        table = Path(f"{process}/mountinfo").read_text(errors="backslashreplace")
+    except OSError:
+        return None
+    for line in table.split("\n"):
+        ours, _, filesystems = line.partition(" - ")
+        if number and ours.partition(" ")[0] == number[1]:
+            filesystem, source, options = filesystems.split(" ", 2)
+            return Mount(filesystem, source, tuple(options.split(",")))
+    return None

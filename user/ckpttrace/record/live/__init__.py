@@ -1,0 +1,1 @@
+"""Analyse a trace while it is recorded, for top and watch."""

@@ -1,0 +1,171 @@
+"""Turn a stream of blocks into one step a second."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ckpttrace.kernel.arrays import firsts, total
+from ckpttrace.kernel.calls import is_hint, is_sync, is_write, open_calls
+from ckpttrace.kernel.requests import is_timed
+from ckpttrace.postgres.checkpoint.outline import Outline
+from ckpttrace.postgres.failures import failed
+from ckpttrace.postgres.relations import Names
+from ckpttrace.postgres.wal import WalReader
+from ckpttrace.record.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
+from ckpttrace.record.live.held import HeldTrace
+from ckpttrace.record.live.stalls import Stalls
+from ckpttrace.record.live.types import LiveCheckpoint
+from ckpttrace.trace.blocks import SETTLED, Block
+from ckpttrace.trace.catalog import Catalog
+from ckpttrace.trace.columns import decode
+from ckpttrace.trace.facts import File
+from ckpttrace.trace.kinds import EVENTS, Call, CallFlag, Kind, Op, Owner, Role
+from ckpttrace.trace.reader import Trace, overlaps
+from ckpttrace.trace.table import COLUMNS, Table
+from ckpttrace.units import SECOND
+
+_TABLES = (*(kind for kind in EVENTS if kind != Kind.SPAN), Kind.LOSS)
+_NAMES_REPEATED_WITHIN = 30 * SECOND
+_MAX_WAL_WRITERS = 4096
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """What arrived since the step before. `trace` gives the clock.
+
+    `operations` has rows with `time` and `duration` for each of `model.live.OPERATIONS`. `writes` are the
+    checkpointer's calls on data files, and `requests` are anyone's writes, or None without a block device.
+    `transactions` has the clock and the rate of each SQL sample, and `failed` are the calls that did.
+    """
+
+    trace: HeldTrace
+    events: int
+    lost: int
+    operations: dict[str, Table]
+    writes: Table
+    requests: Table | None
+    unreturned: Table
+    failed: Table
+    ended: list[LiveCheckpoint]
+    transactions: list[tuple[int, float]]
+    stalled_s: float
+    total_stalled_s: float | None
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.trace)
+
+
+class Tracker:
+    """Each of the recorder's samples, which come once a second, closes a step."""
+
+    def __init__(self, max_rows: int = MAX_ROWS) -> None:
+        self._arrived: list[Block] = []
+        self._snapshots: list[Block] = []
+        self._time = 0
+        self._files: dict[int, File] = {}
+        self._catalog = Catalog()
+        self._notes: dict[str, dict[str, Any]] = {}
+        self._stalls = Stalls()
+        self._rows = CheckpointRows(max_rows)
+        self._latest: deque[dict[Kind, Table]] = deque(maxlen=3)
+        self._wal_writes = Table.empty(COLUMNS[Kind.CALL])
+        self._reported_until = 0
+        self._running: tuple[HeldTrace, Outline, Table] | None = None
+
+    def add(self, block: Block) -> Step | None:
+        """Take the next block of a stream that began with a snapshot."""
+        if block.kind == Kind.SNAPSHOT:
+            # The first is where the held rows begin, and one of the last two will be its successor.
+            self._snapshots = [*self._snapshots[:1], *self._snapshots[1:][-1:], block]
+        else:
+            self._arrived.append(block)
+        return self._step() if block.kind == Kind.SAMPLE else None
+
+    def running(self) -> LiveCheckpoint | None:
+        """The checkpoint that was running at the last step. This costs as much as measuring it whole."""
+        return self._running and self._measure(*self._running)
+
+    def _step(self) -> Step:
+        blocks, self._arrived = self._arrived, []
+        self._time = max(self._time, *(block.last for block in blocks))
+        facts = Trace([self._snapshots[-1], *blocks])
+        batch: dict[Kind, Table] = {kind: _decoded(blocks, kind) for kind in _TABLES}
+        transactions = self._learn(facts)
+        self._latest.append({kind: batch[kind] for kind in (Kind.CALL, Kind.PENDING, Kind.LOSS)})
+        self._rows.add(self._time, batch)
+
+        latest = defaultdict(list)
+        for kind, table in (item for held in self._latest for item in held.items()):
+            latest[kind].append(table)
+        # Rows can be stamped a little before the newest snapshot, so the view begins at the oldest.
+        unreturned = open_calls(self._held(latest))
+        calls, requests = batch[Kind.CALL], batch[Kind.REQUEST]
+        data = calls[calls.owner == Owner.DATA]
+        return Step(
+            trace=HeldTrace(self._snapshots[-1:], self._time, {}, self._files, self._notes),
+            events=sum(facts.rows(kind) for kind in EVENTS),
+            lost=total(batch[Kind.LOSS].count),
+            operations={
+                "sync_file_range": data[is_hint(data)],
+                "fsync": data[is_sync(data)],
+                "wal_flush": self._wal_flushes(calls[calls.owner == Owner.WAL]),
+                "cache_flush": requests[(requests.op == Op.FLUSH) & is_timed(requests)],
+            },
+            writes=data[is_write(data) & (data.role == Role.CHECKPOINTER)],
+            requests=requests[requests.op == Op.WRITE] if facts.snapshots[0].disks else None,
+            unreturned=unreturned,
+            failed=calls[failed(calls)],
+            ended=self._follow_checkpoints(unreturned),
+            transactions=transactions,
+            stalled_s=self._stalls.running_s,
+            total_stalled_s=self._stalls.total_s,
+        )
+
+    def _held(self, tables: dict[Kind, list[Table]]) -> HeldTrace:
+        return HeldTrace(self._snapshots, self._time, tables, self._files, self._notes)
+
+    def _learn(self, facts: Trace) -> list[tuple[int, float]]:
+        self._files |= facts.files
+        for note in facts.notes("relations"):
+            self._catalog.add(note)
+        self._notes["relations"] = {"relations": self._catalog.relations}
+        for note in facts.notes("server"):
+            self._notes["server"] = note
+        rates = [(note.get("clock", 0), self._stalls.add(note)) for note in facts.notes("sql")]
+        self._stalls.expire(self._time)
+        return [(clock, rate) for clock, rate in rates if rate is not None]
+
+    def _wal_flushes(self, calls: Table) -> Table:
+        """A slow sync arrives in a later step than its write, so each process's last write is carried."""
+        calls = Table.join([self._wal_writes, calls])
+        flushes = WalReader().read(calls[overlaps(calls, 0, self._time)]).flushes.in_time_order()
+        order = np.argsort(calls.tid, kind="stable")
+        last = calls[order[np.roll(firsts(calls.tid[order]), -1)]]
+        unsynced = last[(last.call == Call.PWRITE) & (last.flags & CallFlag.DSYNC == 0)]
+        self._wal_writes = unsynced.in_time_order()[-_MAX_WAL_WRITERS:]
+        return flushes
+
+    def _follow_checkpoints(self, unreturned: Table) -> list[LiveCheckpoint]:
+        trace = self._held(self._rows.tables())
+        ended, running = ended_and_running(trace)
+        fresh = [outline for outline in ended if outline.end > self._reported_until]
+        self._reported_until = max([self._reported_until, *(outline.end for outline in fresh)])
+        self._running = (trace, running, unreturned) if running else None
+        needed_from = min(self._time - 2 * SETTLED, running.start if running else self._time)
+        while len(self._snapshots) > 1 and self._snapshots[1].first < needed_from:
+            del self._snapshots[0]
+            start = self._snapshots[0].first
+            self._rows.forget_before(start)
+            self._files = {k: f for k, f in self._files.items() if f.time > start - _NAMES_REPEATED_WITHIN}
+        return [self._measure(trace, outline, unreturned) for outline in fresh]
+
+    def _measure(self, trace: Trace, outline: Outline, unreturned: Table) -> LiveCheckpoint:
+        return measure_live(trace, outline, unreturned, outline.start <= self._rows.shortened_until)
+
+
+def _decoded(blocks: list[Block], kind: Kind) -> Table:
+    return decode([block for block in blocks if block.kind == kind], COLUMNS[kind])

@@ -1,0 +1,90 @@
+"""The unprivileged process that measures the stream and serves the metrics. `analyst` runs it."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from ckpttrace.record.accounts import become, nobody
+from ckpttrace.record.live.analyst import STATE, Job, Message
+from ckpttrace.record.live.tracker import Step, Tracker
+from ckpttrace.record.live.types import LiveCheckpoint, LiveView
+from ckpttrace.record.top.view import Viewer
+from ckpttrace.record.watch.metrics import Metrics
+from ckpttrace.record.watch.triggers import Triggers
+from ckpttrace.trace.blocks import Damaged, read_blocks
+
+# Measuring a large running checkpoint again and again may take this share of a core.
+_DUTY = 0.1
+
+
+class _Views:
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker, self._viewer = tracker, Viewer()
+        self._current: LiveCheckpoint | None = None
+        self._due = 0.0
+
+    def after(self, step: Step) -> LiveView:
+        if step.ended or time.monotonic() >= self._due:
+            began, cpu = time.monotonic(), time.process_time()
+            self._current = self._tracker.running()
+            self._due = began + (time.process_time() - cpu) / _DUTY
+        return self._viewer.view(step, self._current)
+
+
+def _messages(job: Job, metrics: Metrics | None) -> Iterator[Message]:
+    tracker = Tracker()
+    views = _Views(tracker) if job.views else None
+    triggers = job.thresholds and Triggers(job.thresholds)
+    for block in read_blocks(sys.stdin.buffer):
+        if block.kind == STATE:
+            if metrics:
+                metrics.set_state(msgspec.json.decode(block.content()))
+        elif step := tracker.add(block):
+            if metrics:
+                metrics.add(step)
+            fired = triggers.check(step) if triggers else []
+            yield Message(view=views.after(step) if views else None, triggers=fired)
+
+
+def _keep_imports_reachable() -> None:
+    """Libraries import parts of themselves late, and may lie under a home directory that only root enters."""
+    handles = {}
+    for entry in filter(os.path.isdir, sys.path):
+        handles[entry] = f"/proc/self/fd/{os.open(entry, os.O_PATH)}"
+    sys.path[:] = handles.values()
+    for module in list(sys.modules.values()):
+        if isinstance(paths := vars(module).get("__path__"), list):
+            for index, path in enumerate(paths):
+                if root := max((entry for entry in handles if path.startswith(entry + "/")), default=None):
+                    paths[index] = handles[root] + path[len(root) :]
+
+
+def _send(message: Message) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def main() -> None:
+    job = msgspec.json.decode(sys.argv[1], type=Job)
+    _keep_imports_reachable()
+    become(nobody())
+    metrics, port = Metrics() if job.listen else None, None
+    try:
+        if metrics and job.listen:
+            port = metrics.serve(*job.listen)
+    except (OSError, UnicodeError) as error:
+        _send(Message(error=getattr(error, "strerror", None) or str(error)))
+        return
+    # Either means that the parent has gone.
+    with suppress(Damaged, BrokenPipeError):
+        _send(Message(port=port))
+        for message in _messages(job, metrics):
+            _send(message)
+
+
+if __name__ == "__main__":
+    main()

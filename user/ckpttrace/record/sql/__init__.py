@@ -1,0 +1,1 @@
+"""The unprivileged process that fetches names, settings and wait events."""

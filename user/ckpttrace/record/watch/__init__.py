@@ -1,0 +1,1 @@
+"""The flight recorder and the metrics of `ckpttrace watch`."""

@@ -1,0 +1,171 @@
+"""The Prometheus metrics of `watch`. docs/watch.md lists them. Every label has a fixed set of values."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ckpttrace.kernel.arrays import total
+from ckpttrace.record.live.checkpoints import PHASE_NAMES
+from ckpttrace.record.live.tracker import Step
+from ckpttrace.record.live.types import OPERATIONS, TRIGGERS, LiveCheckpoint
+from ckpttrace.units import SECOND
+
+BOUNDS_S = (
+    *(0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05),
+    *(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
+)
+_BOUNDS = np.array([round(bound * SECOND) for bound in BOUNDS_S])
+_KINDS = ("checkpoint", "restartpoint")
+# A checkpoint can have several causes, and counts under the first of these that it has.
+_CAUSES = ("shutdown", "end-of-recovery", "wal", "time", "requested", "unknown")
+_COUNTERS = {
+    "checkpoint_written_bytes": "Bytes that the checkpointer wrote to data files.",
+    "checkpoints_abandoned": "Checkpoints that an error or a crash cut short.",
+    "events": "Events recorded.",
+    "lost_events": "Events lost. While this rises, the other counts are too low.",
+}
+_DEVICE_COUNTERS = {
+    "device_write_requests": "Write requests with data on the cluster's devices, whoever sent them.",
+    "device_written_bytes": "Bytes in those requests.",
+}
+_SAVES = {"traces_saved": "Traces saved whole.", "save_failures": "Traces not saved, or cut short."}
+
+
+class Metrics(Collector):
+    """Updated by one thread and scraped by others. What is unknown is left out."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._counts: Counter[str] = Counter()
+        self._checkpoints: Counter[tuple[str, str]] = Counter()
+        self._phase_s = dict.fromkeys(PHASE_NAMES, 0.0)
+        self._buckets = {name: np.zeros(len(_BOUNDS) + 1, np.int64) for name in OPERATIONS}
+        self._gauges: dict[str, float | None] = {}
+        self._last: LiveCheckpoint | None = None
+        self._stalled_s: float | None = None
+        self._has_disks = False
+        self._state: Mapping[str, Any] = {}
+
+    def serve(self, host: str, port: int) -> int:
+        """Listen, and return the port. Raises OSError."""
+        registry = CollectorRegistry()
+        registry.register(self)
+        server, _ = start_http_server(port, host, registry)
+        return server.server_port
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Take what only the saving process knows: `server_up`, `phase`, `triggers` and the saves."""
+        self._state = state
+
+    def add(self, step: Step) -> None:
+        with self._lock:
+            self._counts.update(
+                events=step.events, lost_events=step.lost, checkpoint_written_bytes=total(step.writes.bytes)
+            )
+            self._has_disks = step.requests is not None
+            if step.requests is not None:
+                sizes = step.requests.bytes
+                self._counts.update(device_write_requests=len(sizes), device_written_bytes=total(sizes))
+            for name, rows in step.operations.items():
+                places = np.searchsorted(_BOUNDS, rows.duration)
+                self._buckets[name] += np.bincount(places, minlength=len(_BOUNDS) + 1)
+                self._counts[name] += total(rows.duration)
+            for checkpoint in step.ended:
+                self._add_checkpoint(checkpoint)
+            self._stalled_s = step.total_stalled_s
+            self._gauges = {
+                "open": int(step.unreturned.duration.max(initial=0)) / SECOND,
+                "time": step.trace.epoch(step.trace.end),
+            }
+
+    def _add_checkpoint(self, checkpoint: LiveCheckpoint) -> None:
+        for phase, seconds in checkpoint.phase_s.items():
+            self._phase_s[phase] += seconds
+        if checkpoint.abandoned:
+            self._counts["checkpoints_abandoned"] += 1
+            return
+        other = "requested" if checkpoint.causes or checkpoint.start_seen else "unknown"
+        self._checkpoints[checkpoint.kind, next((c for c in _CAUSES if c in checkpoint.causes), other)] += 1
+        if checkpoint.start_seen:
+            self._last = checkpoint
+
+    def collect(self) -> list[Metric]:
+        with self._lock:
+            return [*self._counters(), self._latencies(), *self._present(), *self._last_checkpoint()]
+
+    def _counters(self) -> Iterator[Metric]:
+        for name, text in (_COUNTERS | (_DEVICE_COUNTERS if self._has_disks else {})).items():
+            yield CounterMetricFamily(f"ckpttrace_{name}", text, self._counts[name])
+        for name, text in _SAVES.items():
+            yield CounterMetricFamily(f"ckpttrace_{name}", text, self._state.get(name, 0))
+        if self._stalled_s is not None:
+            text = "Seconds in which clients waited, with under half the usual progress."
+            yield CounterMetricFamily("ckpttrace_stalled_seconds", text, self._stalled_s)
+        family = CounterMetricFamily("ckpttrace_checkpoints", "Checkpoints done.", labels=["kind", "cause"])
+        for labels in ((kind, cause) for kind in _KINDS for cause in _CAUSES):
+            family.add_metric(labels, self._checkpoints[labels])
+        yield family
+        text = "Time in each phase, added when a checkpoint ends."
+        family = CounterMetricFamily("ckpttrace_checkpoint_phase_seconds", text, labels=["phase"])
+        for phase, seconds in self._phase_s.items():
+            family.add_metric([phase], seconds)
+        yield family
+        family = CounterMetricFamily("ckpttrace_triggers", "Triggers that fired.", labels=["trigger"])
+        for trigger in TRIGGERS:
+            family.add_metric([trigger], self._state.get("triggers", {}).get(trigger, 0))
+        yield family
+
+    def _latencies(self) -> Metric:
+        text = "Duration of flushes. A WAL flush is a write plus its sync, not a commit."
+        family = HistogramMetricFamily("ckpttrace_latency_seconds", text, labels=["operation"])
+        bounds = [*(str(float(bound)) for bound in BOUNDS_S), "+Inf"]
+        for name, counts in self._buckets.items():
+            if name != "cache_flush" or self._has_disks:
+                buckets = list(zip(bounds, counts.cumsum().tolist(), strict=True))
+                family.add_metric([name], buckets, self._counts[name] / SECOND)
+        return family
+
+    def _present(self) -> Iterator[Metric]:
+        yield from _known(
+            ("server_up", "Whether the server's checkpointer is running.", self._state.get("server_up")),
+            ("longest_open_call_seconds", "Age of the oldest open write or sync.", self._gauges.get("open")),
+            ("last_block_timestamp_seconds", "How far the trace has been read.", self._gauges.get("time")),
+        )
+        if self._state:
+            text = "1 for the phase of the running checkpoint."
+            family = GaugeMetricFamily("ckpttrace_checkpoint_in_phase", text, labels=["phase"])
+            for phase in PHASE_NAMES:
+                family.add_metric([phase], phase == self._state.get("phase"))
+            yield family
+
+    def _last_checkpoint(self) -> Iterator[Metric]:
+        if last := self._last:
+            figures = (
+                ("end_timestamp_seconds", "its end", last.end_s),
+                ("duration_seconds", "its length", last.end_s - last.start_s),
+                ("sync_seconds", "its sync phase", last.phase_s.get("sync")),
+                ("longest_sync_seconds", "its slowest fsync", last.longest_sync_s),
+                ("buffers", "buffers written", last.buffers),
+                ("request_bytes", "its bytes per request", last.bytes_per_request),
+                ("sequential_ratio", "its sequential share", last.sequential_share),
+                ("merge_ratio", "its merge rate", last.merge_rate),
+                ("peak_backlog_bytes", "the most written but unsent", last.peak_backlog_bytes),
+            )
+            yield from _known(
+                *(
+                    (f"last_checkpoint_{n}", f"The last whole checkpoint: {text}.", v)
+                    for n, text, v in figures
+                )
+            )
+
+
+def _known(*gauges: tuple[str, str, float | None]) -> Iterator[Metric]:
+    return (
+        GaugeMetricFamily(f"ckpttrace_{n}", text, value) for n, text, value in gauges if value is not None
+    )

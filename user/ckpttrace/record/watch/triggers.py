@@ -1,0 +1,74 @@
+"""Decide, step by step, when a trace is worth saving."""
+
+import os
+from collections.abc import Iterator
+
+import numpy as np
+
+from ckpttrace.kernel.calls import call_name, is_sync
+from ckpttrace.record.live.tracker import Step
+from ckpttrace.record.live.types import Thresholds, Trigger
+from ckpttrace.trace.kinds import Call, Owner, Role
+from ckpttrace.trace.table import Table
+from ckpttrace.units import SECOND, process
+
+# Far longer than a call that still hangs can go without being mentioned.
+_REMEMBERED = 60 * SECOND
+
+
+class Triggers:
+    """Each kind fires at most once a step, and each call is new only once, open or returned."""
+
+    def __init__(self, thresholds: Thresholds) -> None:
+        self._thresholds = thresholds
+        # For each process, the last moment that it is known to have spent in a slow call.
+        self._slow_until: dict[int, int] = {}
+        self._stalling = False
+        self._failing_until = 0
+
+    def check(self, step: Step) -> list[Trigger]:
+        limits, hanging = self._thresholds, step.unreturned
+        fsyncs = hanging[(hanging.owner == Owner.DATA) & is_sync(hanging)]
+        flushes = hanging[(hanging.owner == Owner.WAL) & (is_sync(hanging) | (hanging.call == Call.PWRITE))]
+        self._slow_until = {tid: t for tid, t in self._slow_until.items() if t > step.trace.end - _REMEMBERED}
+        return [
+            *self._failure(step),
+            *self._slow("slow-fsync", step, step.operations["fsync"], fsyncs, limits.fsync_s),
+            *self._slow("slow-wal-flush", step, step.operations["wal_flush"], flushes, limits.wal_flush_s),
+            *self._stall(step),
+        ]
+
+    def _failure(self, step: Step) -> Iterator[Trigger]:
+        """The server tries again every second, which is all one failure."""
+        if len(call := step.failed[:1]):
+            end, name = int(call.end[0]), step.names[int(call.file[0])].name
+            new, self._failing_until = end > self._failing_until, end + _REMEMBERED
+            who, error = process(Role.word(int(call.role[0]))), os.strerror(-int(call.result[0]))
+            text = f"{who}'s {call_name(int(call.call[0]))} of {name} failed: {error}"
+            yield Trigger(name="storage-error", text=text, time_s=step.trace.epoch(end), new=new)
+
+    def _slow(
+        self, name: str, step: Step, done: Table, hanging: Table, limit_s: float | None
+    ) -> Iterator[Trigger]:
+        if limit_s is None:
+            return
+        found = []
+        for calls, returned in ((done, True), (hanging, False)):
+            for row in np.flatnonzero(calls.duration >= limit_s * SECOND):
+                tid, time, duration = int(calls.tid[row]), int(calls.time[row]), int(calls.duration[row])
+                found.append((time >= self._slow_until.get(tid, 0), duration, returned, calls[row : row + 1]))
+                self._slow_until[tid] = max(time + duration, self._slow_until.get(tid, 0))
+        if found:
+            new, duration, returned, call = max(found, key=lambda entry: entry[:2])
+            what = f"fsync of {step.names[int(call.file[0])].name}" if name == "slow-fsync" else "WAL flush"
+            how = "took" if returned else "had not returned after"
+            text = f"{process(Role.word(int(call.role[0])))}'s {what} {how} {duration / SECOND:.3f} s"
+            yield Trigger(name=name, text=text, time_s=step.trace.epoch(int(call.end[0])), new=new)
+
+    def _stall(self, step: Step) -> Iterator[Trigger]:
+        limit_s, before = self._thresholds.stall_s, self._stalling
+        # Samples are a second apart only to within a few milliseconds.
+        self._stalling = limit_s is not None and step.stalled_s >= 0.95 * limit_s
+        if self._stalling:
+            text = f"clients had waited for {step.stalled_s:.0f} s with under half the usual progress"
+            yield Trigger(name="stall", text=text, time_s=step.trace.epoch(step.trace.end), new=not before)

@@ -1,1 +1,0 @@
-"""Runs side by side. `sheet` and `story` say what is shown, and the other modules lay it out."""

@@ -1,1 +1,0 @@
-"""The report and the comparison as one self-contained page each."""

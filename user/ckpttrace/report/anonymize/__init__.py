@@ -1,0 +1,1 @@
+"""Replace private names in a trace or a report."""

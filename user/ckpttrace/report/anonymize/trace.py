@@ -1,0 +1,124 @@
+"""A copy of a trace that is built from what is known to be harmless. Anything unknown is left out."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from ckpttrace.errors import Problem
+from ckpttrace.report.anonymize.aliases import Aliases
+from ckpttrace.trace.blocks import Block, Damaged, json_lines, make_json_block
+from ckpttrace.trace.facts import End, File, Sample, Snapshot, Task
+from ckpttrace.trace.kinds import Kind, Role
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import COLUMNS
+
+NOTICE = "Host, database, relation and file names are aliases."
+_REMARK = "A remark was removed, since it could hold a name."
+_KERNEL_THREADS = (Role.KWORKER, Role.JOURNAL, Role.KERNEL)
+_RELATION_WORDS = {"i": "index", "S": "sequence", "m": "view"}
+# Notes are filtered before they are recorded: settings by name, and a command's output by whole lines.
+_PLAIN_NOTES = {"server": ("version", "settings"), "forced": (), "output": ("line",)}
+_SAMPLE_PARTS = ("type", "waits", "counters", "slru")
+
+
+def anonymize_trace(trace: Trace, aliases: Aliases) -> Trace:
+    """Every event and figure stays as it was, and so does the trace's own `name`."""
+    try:
+        return Trace(_blocks(trace, aliases), trace.name, trace.damage)
+    except (Damaged, msgspec.DecodeError) as why:
+        raise Problem(f"{trace.name} is damaged: {why}", "copy it again as a binary file") from None
+
+
+def _blocks(trace: Trace, aliases: Aliases) -> Iterator[Block]:
+    changes: dict[int, Callable[[str], object]] = {
+        Kind.SNAPSHOT: lambda text: _snapshot(msgspec.json.decode(text, type=Snapshot), aliases),
+        Kind.SAMPLE: msgspec.json.Decoder(Sample).decode,
+        Kind.NOTE: lambda text: _note(text, aliases),
+        Kind.FILE: lambda text: _file(msgspec.json.decode(text, type=File), aliases),
+        Kind.TASK: lambda text: _task(msgspec.json.decode(text, type=Task), aliases),
+        Kind.END: msgspec.json.Decoder(End).decode,
+    }
+    noticed = False
+    for block in trace.blocks:
+        if block.kind in COLUMNS:
+            yield block
+        elif change := changes.get(block.kind):
+            lines = [(time, new) for time, text in json_lines(block) if (new := change(text))]
+            if lines:
+                yield make_json_block(block.kind, lines)
+        if block.kind == Kind.SNAPSHOT and not noticed:
+            noticed = True
+            yield make_json_block(Kind.NOTE, [(trace.start, {"type": "remark", "text": NOTICE})])
+
+
+def _snapshot(snapshot: Snapshot, aliases: Aliases) -> Snapshot:
+    directory = "/" + aliases.of("cluster", snapshot.server.data_directory)
+    return replace(
+        snapshot,
+        host=aliases.of("host", snapshot.host),
+        server=replace(snapshot.server, data_directory=directory),
+        roots=[replace(root, path=aliases.path(root.path)) for root in snapshot.roots],
+        disks=[replace(disk, name=aliases.of("disk", disk.name)) for disk in snapshot.disks],
+    )
+
+
+def _file(file: File, aliases: Aliases) -> File:
+    return replace(file, path=aliases.path(file.path))
+
+
+def _task(task: Task, aliases: Aliases) -> Task:
+    # What follows the slash in a kernel thread's name can be a volume's.
+    kept = task.comm.partition("/")[0] if task.role in _KERNEL_THREADS else None
+    return replace(task, comm=kept or aliases.of("program", task.comm))
+
+
+def _note(text: str, aliases: Aliases) -> dict[str, Any] | None:
+    try:
+        note = msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return None
+    match note:
+        case {"type": str(kind)} if kind in _PLAIN_NOTES:
+            return {"type": kind} | {key: note[key] for key in _PLAIN_NOTES[kind] if key in note}
+        case {"type": "remark", "text": remark}:
+            return {"type": "remark", "text": NOTICE if remark == NOTICE else _REMARK}
+        case {"type": "command", "program": str(program)}:
+            return {"type": "command", "program": aliases.of("program", program)}
+        case {"type": "relations", "relations": dict(relations)}:
+            entries = ((path, entry) for path, entry in relations.items() if isinstance(entry, dict))
+            named = {aliases.path(path): _relation(entry, aliases) for path, entry in entries}
+            return {"type": "relations", "relations": named}
+        case {"type": "sql"}:
+            return _sample(note, aliases)
+    return None
+
+
+def _relation(entry: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
+    database, kind, owner = (entry.get(key) for key in ("database", "kind", "owner"))
+    word = _RELATION_WORDS.get(str(kind), "table")
+    schema, name = aliases.relation(str(entry.get("schema")), str(entry.get("name")), word)
+    owner_schema, _, owner_name = str(owner).partition(".")
+    return {
+        "database": database and aliases.of("database", str(database)),
+        "schema": schema,
+        "name": name,
+        "kind": kind,
+        "owner": owner and ".".join(aliases.relation(owner_schema, owner_name, "table")),
+    }
+
+
+def _sample(note: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
+    """Numbers and PostgreSQL's own words, but an extension names its workers as it likes."""
+    kept = {key: value for key, value in note.items() if key in _SAMPLE_PARTS or _is_number(value)}
+    if isinstance(listed := note.get("background"), list):
+        rows = (row for row in listed if isinstance(row, dict))
+        kept["background"] = [
+            row | {"process": aliases.of("process", str(row.get("process")))} for row in rows
+        ]
+    return kept
+
+
+def _is_number(value: object) -> bool:
+    return value is None or isinstance(value, int | float)

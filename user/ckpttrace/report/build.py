@@ -1,0 +1,124 @@
+"""Put traces, server logs and benchmark output on one timeline, in one report."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ckpttrace import zones
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.postgres.log.combine import Logs, combine
+from ckpttrace.postgres.log.summary import log_warnings, measure_logs
+from ckpttrace.report import matching, timelines
+from ckpttrace.report.anonymize.report import anonymize_report
+from ckpttrace.report.anonymize.trace import anonymize_trace
+from ckpttrace.report.findings import with_findings
+from ckpttrace.report.inputs.read import Inputs, read_inputs
+from ckpttrace.report.logs import within
+from ckpttrace.report.options import Options
+from ckpttrace.report.timelines import Span
+from ckpttrace.report.times import Timeline, Window, parse_time
+from ckpttrace.report.traces import in_zone, measure_traces, span_of, with_detail
+from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.measure import measure_throughput
+
+__all__ = ["Options", "build_report"]
+
+
+def build_report(paths: Sequence[str | Path], options: Options | None = None) -> Report:
+    """Everything that the files and folders at `paths` show. "-" is standard input."""
+    options = options or Options()
+    reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
+    with read_inputs(paths, reading) as inputs:
+        if aliases := options.aliases:
+            inputs.traces = [anonymize_trace(trace, aliases) for trace in inputs.traces]
+        report = _assemble(inputs, bench.merge(inputs.benchmarks, reading), options)
+        return anonymize_report(report, aliases, inputs.names) if aliases else report
+
+
+def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> Report:
+    recorded = [span_of(trace) for trace in inputs.traces]
+    logs = combine(
+        inputs.logs,
+        zone=options.log_zone,
+        year=options.log_year,
+        near_s=_run_time(recorded, series),
+        before_s=inputs.modified_s or time.time(),
+    )
+    warnings = list(inputs.warnings)
+    if options.bench_start is not None:
+        if series is None or series.wall_clock:
+            warnings.append("--bench-start is not used: no input counts its times from a benchmark's start.")
+        else:
+            timeline = timelines.wall_timeline(recorded, logs, None, options.log_zone)
+            series = series.starting_at(_bench_start(options.bench_start, timeline, logs, options))
+    wall = timelines.wall_timeline(recorded, logs, series, options.log_zone)
+    window = Window.on(wall, options.since, options.until)
+    whole_logs = logs
+    limited = options.since is not None or options.until is not None
+    if limited:
+        logs = within(logs, window, Window.on(timelines.reading_timeline(logs), options.since, options.until))
+    traced = measure_traces(inputs.traces, window, options)
+    report = in_zone(traced.report, timelines.offsets(whole_logs, options.log_zone))
+    checkpoints, log_numbers = matching.merge(report.checkpoints, logs.checkpoints)
+    throughput = None
+    if series:
+        own = window
+        if not series.wall_clock:
+            own = Window.on(timelines.elapsed_timeline(series), options.since, options.until)
+        throughput = measure_throughput(
+            series,
+            checkpoints,
+            stall_tps=options.stall_tps,
+            since_s=own.since_s,
+            until_s=own.until_s,
+            # A log without one checkpoint line may be of a server that does not log them.
+            covered=recorded + (timelines.log_spans(logs, placed=True) if whole_logs.checkpoints else []),
+        )
+    if limited and not (report.recordings or checkpoints or logs.spans or throughput):
+        raise _empty_window(wall or timelines.reading_timeline(whole_logs), series)
+    if series and not throughput:
+        warnings.append("The benchmark has no report between --since and --until.")
+    warnings = [*report.quality.warnings, *warnings, *log_warnings(logs)]
+    report = replace(
+        report,
+        checkpoints=checkpoints,
+        log=measure_logs(logs, log_numbers) if logs.files else None,
+        throughput=throughput,
+        quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
+    )
+    report = with_findings(report, traced.observed)
+    return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
+
+
+def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None:
+    """A moment of the run that a log is read with, which tells the log's year."""
+    if recorded:
+        return recorded[0][0]
+    return series.first_s if series and series.wall_clock else None
+
+
+def _bench_start(value: float | str, timeline: Timeline | None, logs: Logs, options: Options) -> float:
+    if timeline is None and timelines.reading_timeline(logs):
+        raise UsageProblem(
+            "--bench-start cannot be placed in a log whose zone is unknown", "give --log-timezone"
+        )
+    if timeline is None and parse_time(value).counted not in ("epoch", "reading"):
+        raise UsageProblem(
+            "--bench-start needs a date, since no other input gives one", "write it as 2025-03-01 14:30:05"
+        )
+    timeline = timeline or Timeline("wall", 0, 0, 0, timelines.offsets(logs, options.log_zone))
+    return timeline.place(value, "--bench-start")
+
+
+def _empty_window(timeline: Timeline | None, series: bench.Series | None) -> Problem:
+    if timeline:
+        edges = (timeline.first_s, timeline.last_s)
+        first, last = (zones.reading(at + timeline.offset_at(at)) for at in edges)
+        hint = f"they run from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"
+    elif series and series.last_s is not None:
+        hint = f"the benchmark's reports run from {series.first_s:g} s to {series.last_s:g} s"
+    else:
+        hint = "they have no times, so leave both out"
+    return Problem("the inputs have nothing between --since and --until", hint)

@@ -1,0 +1,1 @@
+"""Set the figures of several runs side by side."""

@@ -1,0 +1,77 @@
+"""Put runs side by side: group the repeats, and say which figures really differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ckpttrace.report.compare import repeats, settings
+from ckpttrace.report.compare.cautions import cautions
+from ckpttrace.report.compare.figures import TOLERANCES, comparable, run_figures
+from ckpttrace.report.compare.types import Change, Comparison, Contrast, Run, Variant
+
+# A run is marked for these only. Among all the figures, a noisy one nearly always strays.
+_HEADLINES = ("buffers", "total_s", "requests_per_buffer", "mean_tps", "stalled_percent")
+
+
+def compare(runs: Sequence[Run], experiment: str | None = None, notes: Sequence[str] = ()) -> Comparison:
+    """Runs with one name are repeats of a variant, and the first name is the baseline."""
+    measured = [
+        replace(run, figures=run_figures(run.report), checkpoints=[c.number for c in comparable(run.report)])
+        for run in runs
+    ]
+    names = list(dict.fromkeys(run.name for run in runs))
+    groups = [_mark_outlying([run for run in measured if run.name == name]) for name in names]
+    variants = [
+        Variant(
+            name=name,
+            runs=len(group),
+            figures={key: repeats.summarise(_values(group, key)) for key in TOLERANCES},
+            changes=_changes(groups[0], group),
+        )
+        for name, group in zip(names, groups, strict=True)
+    ]
+    differing = settings.differing(groups)
+    contrasts = []
+    for index in range(1, len(names)):
+        earlier = settings.most_like(differing, index)
+        contrasts.append(
+            Contrast(
+                name=names[index],
+                against=names[earlier],
+                settings=settings.between(differing, earlier, index),
+                changes=_changes(groups[earlier], groups[index]),
+            )
+        )
+    ordered = [run for group in groups for run in group]
+    return Comparison(
+        experiment=experiment,
+        variants=variants,
+        contrasts=contrasts,
+        settings=differing,
+        warnings=cautions(ordered, variants, differing),
+        notes=list(notes),
+        runs=ordered,
+    )
+
+
+def _values(runs: Sequence[Run], key: str) -> list[float]:
+    return [value for run in runs if (value := run.figures[key]) is not None]
+
+
+def _changes(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Change | None]:
+    found = {
+        key: repeats.change(_values(before, key), _values(after, key), tolerance)
+        for key, tolerance in TOLERANCES.items()
+    }
+    # Dividing by the buffers must not turn a few milliseconds into a difference.
+    total, each, buffers = found["total_s"], found["total_s_per_buffer"], found["buffers"]
+    if total and each and buffers and total.verdict == buffers.verdict == "same":
+        found["total_s_per_buffer"] = replace(each, verdict="same")
+    return found
+
+
+def _mark_outlying(group: Sequence[Run]) -> list[Run]:
+    def strays(run: Run, key: str) -> bool:
+        value, others = run.figures[key], _values([other for other in group if other is not run], key)
+        return value is not None and repeats.is_outlying(value, others, TOLERANCES[key])
+
+    return [replace(run, outlying=[key for key in _HEADLINES if strays(run, key)]) for run in group]

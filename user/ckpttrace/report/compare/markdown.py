@@ -1,0 +1,59 @@
+"""The comparison as Markdown whose source also reads well in a plain-text mail."""
+
+import re
+from collections.abc import Sequence
+
+from ckpttrace.report.compare import sheet
+from ckpttrace.report.compare.story import stories
+from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.terminal.widgets import WholeLines
+from ckpttrace.text import printable
+
+# An underscore inside a word, as in every setting's name, is no markup.
+_MARKUP = re.compile(r"[\\`*\[\]<>|&$]|(?<!\w)_+|_+(?!\w)|~(?=\S*~)|^#")
+
+
+def to_markdown(comparison: Comparison) -> str:
+    """Everything that the terminal shows but the pictures."""
+    names = [variant.name for variant in comparison.variants]
+    told = stories(comparison)
+    blocks = [f"## Comparison: {_plain(comparison.experiment)}" if comparison.experiment else "## Comparison"]
+    blocks += [f"**{_plain(story.title)}.** {_plain(story.headline)}" for story in told]
+    blocks += [f"> **Warning:** {_plain(warning)}" for warning in sheet.warnings(comparison)]
+    blocks += map(_plain, sheet.remarks(comparison))
+    if settings := sheet.setting_rows(comparison):
+        blocks.append(_table([list(map(_plain, row)) for row in [["Setting", *names], *settings]]))
+    rows = [["", *map(_plain, names)]]
+    for title, group in {"": sheet.count_rows(comparison), **sheet.figure_rows(comparison)}.items():
+        rows += [[f"**{title}**", *[""] * len(names)]] if title else []
+        rows += [[label, *map(_cell, entries)] for label, entries in group]
+    blocks += [_table(rows), *map(_plain, [sheet.legend(comparison), *sheet.outliers(comparison)])]
+    legend, throughputs = sheet.throughput_rows(comparison)
+    if throughputs:
+        lines = [legend, *WholeLines(throughputs).aligned()]
+        # Indented, so that no name can close a fence.
+        blocks += ["### Throughput", "\n".join(f"    {line}" for line in lines)]
+    for story in told:
+        if story.layers:
+            cause = f" ({story.cause})" if story.cause else ""
+            layers = "\n".join(f"- **{layer}.** {_plain(said)}" for layer, said in story.layers)
+            blocks += [f"### {_plain(story.title + cause)}", layers]
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _plain(value: str) -> str:
+    return _MARKUP.sub(lambda match: "".join(f"\\{sign}" for sign in match[0]), printable(value))
+
+
+def _cell(entry: sheet.Entry) -> str:
+    parts = (entry.value, entry.spread, f"({entry.change})" if entry.change else "")
+    return _plain(" ".join(filter(None, parts)))
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return "\n".join(
+        f"| {' | '.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])} |"
+        for row in [rows[0], rule, *rows[1:]]
+    )

@@ -1,0 +1,290 @@
+"""What differs between two variants, layer by layer. Each claim follows a verdict of the analysis."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ckpttrace.kernel.order import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP
+from ckpttrace.postgres.order_traits import seeks_cost_time
+from ckpttrace.report.compare.figures import comparable
+from ckpttrace.report.compare.sheet import MEASURES
+from ckpttrace.report.compare.types import Comparison, Contrast, Run
+from ckpttrace.units import factor, listing, percent
+
+# With more contrasts than this, as in a sweep, each gets only its headline.
+_MOST_WALKS = 3
+_MOST_SETTINGS = 3
+# A device this busy during a checkpoint is what the checkpoint waits for.
+_SATURATED = 0.8
+# Two runs of one variant have differed 1.7 times in checkpoint time, and 1.2 times in tps, on a busy host.
+_TWINS_DIFFER = {"total_s": 2, "mean_tps": 1.5}
+
+
+@dataclass(frozen=True)
+class Story:
+    """`layers` pairs each layer's name with its sentences, from the write calls down."""
+
+    title: str
+    cause: str
+    headline: str
+    layers: list[tuple[str, str]]
+
+
+class _Pair:
+    """A contrast with the values behind it."""
+
+    def __init__(self, comparison: Comparison, contrast: Contrast) -> None:
+        by_name = {variant.name: variant for variant in comparison.variants}
+        self.contrast = contrast
+        self.new, self.old = by_name[contrast.name], by_name[contrast.against]
+        self.runs: list[Run] = [r for r in comparison.runs if r.name in (contrast.name, contrast.against)]
+
+    def verdict(self, key: str) -> str | None:
+        change = self.contrast.changes[key]
+        return change.verdict if change else None
+
+    def differs(self, key: str) -> bool:
+        return self.verdict(key) in ("higher", "lower")
+
+    def values(self, key: str) -> tuple[float, float]:
+        """Old and new, for a figure that has a verdict."""
+        old, new = self.old.figures[key], self.new.figures[key]
+        assert old and new
+        return old.median, new.median
+
+    def both(self, key: str) -> str:
+        old, new = map(MEASURES[key].show, self.values(key))
+        return f"{new} against {old}"
+
+    def moved(self, key: str, subject: str) -> str:
+        """`subject` with its two values, or an empty string if either is unknown."""
+        verdict = self.verdict(key)
+        if verdict is None:
+            return ""
+        old, new = map(MEASURES[key].show, self.values(key))
+        if verdict == "same":
+            return f"{subject} stayed at {new}" if old == new else f"{subject} hardly moved ({old} to {new})"
+        if verdict == "unclear":
+            return f"{subject} went from {old} to {new}, perhaps by chance"
+        return f"{subject} {'rose' if verdict == 'higher' else 'fell'} from {old} to {new}"
+
+    def by(self, key: str, less: str, more: str) -> str:
+        """The size of a difference, as in `4.2 times fewer` or `18 % more`."""
+        old, new = self.values(key)
+        word, low, high = less if new < old else more, min(old, new), max(old, new)
+        if not low:
+            return word
+        return (
+            f"{factor(high / low)} times {word}"
+            if high >= 1.5 * low
+            else f"{percent(abs(new / old - 1))} {word}"
+        )
+
+    @property
+    def paced_unlike(self) -> bool:
+        """One side ran at full speed and the other spread its writes, which alone sets their times apart."""
+        sides = [
+            {c.paced for run in self.runs if run.name == side.name for c in comparable(run.report)}
+            for side in (self.old, self.new)
+        ]
+        return {True} in sides and {False} in sides
+
+    @property
+    def paced(self) -> bool:
+        return all(checkpoint.paced for run in self.runs for checkpoint in comparable(run.report))
+
+
+def stories(comparison: Comparison) -> list[Story]:
+    """One for each variant after the first."""
+    walks: list[tuple[str, Callable[[_Pair], str]]] = [
+        ("Write calls", _calls),
+        ("Page cache", _page_cache),
+        ("Block layer", _block_layer),
+        ("Device", _device),
+        ("Sync", _sync),
+        ("Clients", _clients),
+    ]
+    found, brief = [], len(comparison.contrasts) > _MOST_WALKS
+    for contrast in comparison.contrasts:
+        pair = _Pair(comparison, contrast)
+        layers = [(name, said) for name, walk in walks if (said := walk(pair))]
+        shown = not brief and any(map(pair.differs, MEASURES))
+        found.append(
+            Story(
+                f"{contrast.name} against {contrast.against}",
+                _cause(comparison, contrast),
+                _headline(pair, brief),
+                layers if shown else [],
+            )
+        )
+    return found
+
+
+def _cause(comparison: Comparison, contrast: Contrast) -> str:
+    names = [variant.name for variant in comparison.variants]
+    old, new = names.index(contrast.against), names.index(contrast.name)
+    changed = [
+        f"{s.name} {s.values[old]} → {s.values[new]}"
+        for s in comparison.settings
+        if s.name in contrast.settings
+    ]
+    return ", ".join(changed) if len(changed) <= _MOST_SETTINGS else f"{len(changed)} settings differ"
+
+
+def _headline(pair: _Pair, brief: bool) -> str:
+    """A `brief` one leaves out the times that did not differ, unless nothing did."""
+    claims: dict[str, tuple[str, Callable[[str], str]]] = {
+        "requests_per_buffer": (
+            "requests per buffer",
+            lambda k: f"{pair.by(k, 'fewer', 'more')} requests per buffer",
+        ),
+        "total_s": ("checkpoint time", lambda k: f"a checkpoint {pair.by(k, 'shorter', 'longer')}"),
+        "sync_s": ("sync time", lambda k: f"a sync phase {pair.by(k, 'shorter', 'longer')}"),
+        "mean_tps": ("throughput", lambda k: f"{pair.by(k, 'lower', 'higher')} throughput"),
+        "stalled_percent": ("stalls", lambda k: pair.moved(k, "a stalled share that")),
+    }
+    if pair.paced_unlike:
+        del claims["total_s"]
+    gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
+    said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
+    if weak := [name for key, (name, _) in claims.items() if _rests_on_one_run(pair, key)]:
+        said.append(f"A single run can be that far off in {listing(weak)}: repeat it.")
+    rest = ["requests_per_buffer"] if brief and gains else list(claims)
+    if same := [claims[key][0] for key in rest if pair.verdict(key) == "same"]:
+        said.append(f"No difference in {listing(same, 'or')}.")
+    if unclear := [claims[key][0] for key in rest if pair.verdict(key) == "unclear"]:
+        said.append(f"The difference in {listing(unclear)} could be chance.")
+    if pair.paced_unlike:
+        said.append("Only one was paced, so their checkpoint times do not compare.")
+    if gains and pair.differs("buffers"):
+        said.append(f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers.")
+    if _kernel_caught_up(pair):
+        unsorted = pair.old if pair.verdict("backward_call_share") == "lower" else pair.new
+        said.append(
+            f"The pages of {unsorted.name} fitted in the dirty window, so the kernel sorted them itself."
+        )
+    return " ".join(said) or "They have no figure in common."
+
+
+def _rests_on_one_run(pair: _Pair, key: str) -> bool:
+    return (
+        key in _TWINS_DIFFER
+        and pair.differs(key)
+        and min(pair.old.runs, pair.new.runs) == 1
+        and max(pair.values(key)) < _TWINS_DIFFER[key] * min(pair.values(key))
+    )
+
+
+def _kernel_caught_up(pair: _Pair) -> bool:
+    """One side wrote out of order, and yet both reached the device in one pass and as many requests."""
+    return (
+        pair.differs("backward_call_share")
+        and pair.verdict("requests_per_buffer") == "same"
+        and pair.verdict("sweeps") is not None
+        and max(pair.values("sweeps")) <= ONE_SWEEP
+    )
+
+
+def _sentence(*clauses: str) -> str:
+    said = "; ".join(filter(None, clauses))
+    return f"{said[0].upper()}{said[1:]}." if said else ""
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
+
+
+def _calls(pair: _Pair) -> str:
+    key = "backward_call_share"
+    if pair.verdict(key) is None:
+        return ""
+    old, new = (value <= FILE_ORDER_BACKWARD_SHARE for value in pair.values(key))
+    if old != new:
+        lead = f"Only {(pair.new if new else pair.old).name} wrote in file order."
+    else:
+        lead = "Both wrote in file order." if new else "Neither wrote in file order."
+    adjacent = pair.moved("adjacent_call_share", "adjacent writes")
+    if pair.verdict(key) == pair.verdict("adjacent_call_share") == "same":
+        return f"No difference. {lead}"
+    return _joined(lead, _sentence("" if old and new else pair.moved(key, "steps backwards"), adjacent))
+
+
+def _page_cache(pair: _Pair) -> str:
+    density = pair.moved("window_density", "the density of each dirty window")
+    sweeps = pair.moved("sweeps", "sweeps over the files")
+    if pair.verdict("window_density") in ("same", None) and pair.verdict("sweeps") == "same":
+        return _joined("No difference.", _sentence(density, sweeps))
+    # Order explains density only if the same share of the files was dirty to begin with.
+    explained = {pair.verdict("backward_call_share"), pair.verdict("window_density")} == {
+        "higher",
+        "lower",
+    } and pair.verdict("dirty_density") == "same"
+    why = "The kernel can join only pages that are dirty at once, and in file order those are neighbours."
+    return _joined(why if explained else "", _sentence(density, sweeps))
+
+
+def _block_layer(pair: _Pair) -> str:
+    keys = ("pages_per_bio", "merge_rate", "bytes_per_request")
+    figures = _sentence(*map(pair.moved, keys, ("pages per bio", "the merge rate", "request size")))
+    if all(pair.verdict(key) == "same" for key in keys):
+        return _joined("No difference.", figures)
+    where = ""
+    if pair.differs("bytes_per_request"):
+        way = pair.verdict("bytes_per_request")
+        if pair.verdict("pages_per_bio") == way and pair.verdict("merge_rate") == "same":
+            where = "The filesystem joins neighbours into bios first, so the merge rate does not show this."
+        elif pair.verdict("merge_rate") == way and pair.verdict("pages_per_bio") == "same":
+            where = "The change came from the block layer's merging."
+    return _joined(figures, where)
+
+
+def _device(pair: _Pair) -> str:
+    rotating = all(seeks_cost_time(run.report.devices) for run in pair.runs)
+    keys = {
+        "sequential_share": "sequential blocks",
+        **({"seek_bytes": "seek distance"} if rotating else {}),
+        "device_busy_s": "time spent on the checkpoint's requests",
+    }
+    figures = _sentence(*(pair.moved(key, subject) for key, subject in keys.items()))
+    if all(pair.verdict(key) == "same" for key in keys):
+        return _joined("No difference.", figures)
+    return _joined(figures, _bottleneck(pair))
+
+
+def _bottleneck(pair: _Pair) -> str:
+    """Whether fewer requests could show in the checkpoint's time."""
+    if not pair.differs("requests_per_buffer") or None in map(pair.verdict, ("total_s", "device_busy_s")):
+        return ""
+    if pair.paced and pair.verdict("total_s") == "same":
+        return "Both were paced, so requests set the load on the device, not the checkpoint's time."
+    index = 0 if pair.verdict("requests_per_buffer") == "lower" else 1
+    busy, total = pair.values("device_busy_s")[index], pair.values("total_s")[index]
+    if not total or not pair.differs("device_busy_s"):
+        return ""
+    name, share = (pair.old, pair.new)[index].name, min(busy / total, 1)
+    limit = ", which makes the device the likely limit" if share >= _SATURATED else ""
+    return f"In {name} that was {percent(share)} of the checkpoint{limit}."
+
+
+def _sync(pair: _Pair) -> str:
+    keys = {
+        "backlog_at_sync_bytes": "unsent bytes at its start",
+        "sync_s": "sync time",
+        "longest_sync_s": "the longest fsync",
+    }
+    known = [key for key in keys if pair.verdict(key)]
+    if known and all(pair.verdict(key) == "same" for key in known):
+        return f"No difference: {pair.both('sync_s')}." if "sync_s" in known else "No difference."
+    return _sentence(*(pair.moved(key, keys[key]) for key in known))
+
+
+def _clients(pair: _Pair) -> str:
+    if pair.verdict("mean_tps") is None:
+        return ""
+    keys = {
+        "mean_tps": "mean tps",
+        "stddev_tps": "its stddev",
+        "stalled_percent": "time stalled",
+        "wal_flush_max_s": "the longest WAL flush",
+    }
+    same = all(pair.verdict(key) in ("same", None) for key in keys)
+    return _joined("No difference." * same, _sentence(*(pair.moved(key, name) for key, name in keys.items())))

@@ -1,0 +1,53 @@
+"""Data for the charts that stand alone. static/charts.js draws them."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ckpttrace.kernel.types import Bucket
+from ckpttrace.report.terminal.plots import PALETTE, Plot
+from ckpttrace.text import printable
+
+Chart = dict[str, Any]
+
+
+def rounded(values: Iterable[float | None]) -> list[float | None]:
+    """Four digits are more than a screen resolves, and keep the page small."""
+    found = [
+        float(f"{value:.4g}") if value is not None and math.isfinite(value) else None for value in values
+    ]
+    return [int(value) if value is not None and value.is_integer() else value for value in found]
+
+
+def from_plot(plot: Plot) -> Chart:
+    """A terminal's plot, whose x is seconds. Groups beyond the palette share its last entry."""
+    origin = plot.x_range[0]
+    order = sorted(range(len(plot.xs)), key=plot.xs.__getitem__)
+    names = [printable(name) for name in plot.legend[: len(PALETTE)]]
+    groups = [
+        plot.groups[i] if plot.groups and 0 <= plot.groups[i] < len(names) else len(names) for i in order
+    ]
+    return {
+        "type": "line" if plot.join else "scatter",
+        "x": [round(plot.xs[index] - origin, 6) for index in order],
+        "y": rounded(plot.ys[index] for index in order),
+        "seconds": plot.x_range[1] - origin,
+        "range": plot.y_range,
+        "groups": groups,
+        "names": [*names, "others"],
+    }
+
+
+def histogram(
+    buckets: Sequence[Bucket], show: Callable[[float], str], noun: str, log: bool = False, trim: bool = True
+) -> Chart:
+    """With `log`, one slow call among a million still has a bar. `trim` drops the empty ends."""
+    used = [index for index, bucket in enumerate(buckets) if bucket.count] or [0]
+    shown = buckets[used[0] : used[-1] + 1] if trim else buckets
+    return {
+        "type": "histogram",
+        "labels": [show(bucket.up_to) for bucket in shown],
+        "counts": [bucket.count for bucket in shown],
+        "noun": noun,
+        "log": log,
+    }

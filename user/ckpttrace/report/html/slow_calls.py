@@ -1,0 +1,42 @@
+"""The slowest calls, each as a mark on the timeline and an entry that opens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.report.html.blocks import Block
+from ckpttrace.report.html.timelines import Mark
+from ckpttrace.report.prose.findings import clock
+from ckpttrace.report.prose.waits import call_title
+from ckpttrace.report.terminal.waits import call_parts
+
+_MOST_OF_A_KIND = 10
+
+
+@dataclass(frozen=True)
+class Entry:
+    mark: Mark
+    blocks: Sequence[Block]
+
+
+def slowest(report: Report) -> list[Entry]:
+    """The fsyncs and WAL flushes, slowest first. They overlap, so each kind has a row of marks."""
+    calls = [
+        call for recording in report.recordings if recording.waits for call in recording.waits.slow_calls
+    ]
+    calls.sort(key=lambda call: -call.seconds)
+    entries = [
+        Entry(
+            Mark(
+                call.start_s,
+                call.seconds,
+                row,
+                f"{clock(report, call.start_s)} {call_title(call)}",
+                f"{kind}-{rank}",
+            ),
+            call_parts(call),
+        )
+        for row, kind in enumerate(("fsync", "wal-flush"))
+        for rank, call in enumerate([call for call in calls if call.call == kind][:_MOST_OF_A_KIND], 1)
+    ]
+    return sorted(entries, key=lambda entry: -entry.mark.seconds)

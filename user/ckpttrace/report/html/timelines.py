@@ -1,0 +1,247 @@
+"""Data for the linked panels of a timeline. static/timeline.js draws them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.types import Recording
+from ckpttrace.report.html.charts import Chart, rounded
+from ckpttrace.report.prose import checkpoints as words
+from ckpttrace.text import printable
+from ckpttrace.throughput.types import ThroughputSeries
+
+MOST_POINTS = 4000
+_MOST_DEVICES = 4
+# Progress in bytes of WAL has a panel already.
+_PROGRESS = {
+    "transactions": "writing transactions a second",
+    "commits": "commits a second",
+    "wal-flushes": "WAL flushes a second",
+}
+Values = Sequence[float | None]
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Something to click on the timeline. `target` is the id of the element that tells of it."""
+
+    start_s: float
+    seconds: float
+    row: int
+    label: str
+    target: str
+
+
+@dataclass
+class _Panel:
+    """Steps that begin at `starts`. Thinning keeps each series' highest value, or lowest if in `lows`."""
+
+    title: str
+    unit: str
+    starts: list[float] = field(default_factory=list)
+    series: dict[str, list[float | None]] = field(default_factory=dict)
+    style: str = "steps"
+    log: bool = False
+    lows: tuple[str, ...] = ()
+
+    def add(self, starts: Sequence[float], end: float | None, series: dict[str, Values]) -> None:
+        """Append a stretch, closed by a gap at `end`. A series that it lacks is unknown there."""
+        for name, values in series.items():
+            self.series.setdefault(name, [None] * len(self.starts)).extend(values)
+        self.starts += [*starts, *([] if end is None else [end])]
+        for known in self.series.values():
+            known += [None] * (len(self.starts) - len(known))
+
+    def chart(self, origin: float, most: int) -> Chart | None:
+        series = {name: v for name, v in self.series.items() if any(value is not None for value in v)}
+        if not series:
+            return None
+        order = sorted(range(len(self.starts)), key=self.starts.__getitem__)
+        groups = _groups(order, most, lambda i: all(values[i] is None for values in series.values()))
+        return {
+            "title": self.title,
+            "unit": self.unit,
+            "style": self.style,
+            "log": self.log,
+            "x": [round(self.starts[group[0]] - origin, 4) for group in groups],
+            "series": [
+                {"name": printable(name), "y": _extremes(values, groups, min if name in self.lows else max)}
+                for name, values in series.items()
+            ],
+        }
+
+
+def timelines(report: Report, marks: Sequence[Mark] = (), most: int = MOST_POINTS) -> list[Chart]:
+    """One on the wall clock, and another for a benchmark that only counts from its own start."""
+    series = report.throughput.series if report.throughput else None
+    clients = _clients(series) if series else []
+    placed = [checkpoint for checkpoint in report.checkpoints if checkpoint.start_s is not None]
+    recordings = sorted(report.recordings, key=lambda recording: recording.start_s)
+    aligned = clients if series and series.wall_clock else []
+    sampled = _sampled(recordings, with_progress=not aligned)
+    wall = [*aligned, *sampled, *_traced(recordings), *_logged(placed)]
+    edges = [edge for r in report.recordings for edge in (r.start_s, r.start_s + r.seconds)]
+    found = [_timeline(wall, words.notable(placed, most // 2, None), marks, edges, _offset(report), most)]
+    if series and not series.wall_clock:
+        found.append(_timeline(clients, [], [], [], None, most))
+    return [chart for chart in found if chart]
+
+
+def _timeline(
+    panels: Sequence[_Panel],
+    checkpoints: Sequence[Checkpoint],
+    marks: Sequence[Mark],
+    edges: Sequence[float],
+    offset: float | None,
+    most: int,
+) -> Chart | None:
+    ends = [(c.start_s or 0) + (words.total(c).seconds or 0) for c in checkpoints]
+    times = [*edges, *ends, *(time for panel in panels for time in panel.starts)]
+    origin = min(times, default=0) if offset is not None else 0
+    charts = [chart for panel in panels if (chart := panel.chart(origin, most))]
+    if not charts or max(times) <= min(times):
+        return None
+    return {
+        "type": "timeline",
+        "clock": None if offset is None else origin + offset,
+        "range": [min(times) - origin, max(times) - origin],
+        "panels": charts,
+        "checkpoints": [_band(checkpoint, origin) for checkpoint in checkpoints],
+        "marks": [
+            {
+                "start": m.start_s - origin,
+                "seconds": m.seconds,
+                "row": m.row,
+                "label": printable(m.label),
+                "target": m.target,
+            }
+            for m in marks
+        ],
+    }
+
+
+def _band(checkpoint: Checkpoint, origin: float) -> Chart:
+    phases = [
+        [phase.name, round(phase.seconds, 6)] for phase in words.phases(checkpoint).values() if phase.seconds
+    ]
+    return {
+        "number": checkpoint.number,
+        "start": round((checkpoint.start_s or 0) - origin, 6),
+        "phases": phases,
+    }
+
+
+def _clients(series: ThroughputSeries) -> list[_Panel]:
+    rate = _Panel("Throughput", "tps", lows=("lowest",))
+    latency = _Panel("Client latency", "seconds", log=True)
+    ends = [start + seconds for start, seconds in zip(series.start_s, series.seconds, strict=True)]
+    breaks = [index for index in range(1, len(ends)) if series.start_s[index] > ends[index - 1] + 0.01]
+    for first, after in zip([0, *breaks], [*breaks, len(ends)], strict=True) if ends else ():
+        part = slice(first, after)
+        rate.add(
+            series.start_s[part], ends[after - 1], {"tps": series.tps[part], "lowest": series.min_tps[part]}
+        )
+        in_seconds: dict[str, Values] = {
+            name: [None if ms is None else ms / 1000 for ms in values[part]]
+            for name, values in (("mean", series.latency_ms), ("longest", series.max_latency_ms))
+        }
+        latency.add(series.start_s[part], ends[after - 1], in_seconds)
+    if series.min_tps == series.tps:
+        rate.series.pop("lowest", None)
+        rate.lows = ("tps",)
+    return [rate, latency]
+
+
+def _sampled(recordings: Sequence[Recording], with_progress: bool) -> list[_Panel]:
+    """What the server showed of its clients. Their progress stands in for a benchmark's throughput."""
+    progress, waiting = _Panel("Throughput", "number"), _Panel("Clients waiting", "number")
+    for recording in recordings:
+        if not recording.waits or not (series := recording.waits.series) or not series.start_s:
+            continue
+        end, unit = series.start_s[-1] + series.seconds[-1], recording.waits.progress
+        waiting.add(series.start_s, end, {"on I/O or locks": series.waiting})
+        if with_progress and unit in _PROGRESS:
+            progress.add(series.start_s, end, {_PROGRESS[unit]: series.progress_per_s})
+            progress.lows += (_PROGRESS[unit],)
+    return [progress, waiting]
+
+
+def _traced(recordings: Sequence[Recording]) -> list[_Panel]:
+    panels = [
+        _Panel("Lost events", "number"),
+        _Panel("WAL flush latency", "seconds", log=True),
+        _Panel("Dirty backlog", "bytes"),
+        _Panel("Data written", "rate"),
+        _Panel("Device queue", "number"),
+        _Panel("Slowest request", "seconds", log=True),
+        _Panel("WAL written", "rate"),
+    ]
+    for recording in recordings:
+        if (t := recording.timeline) is None:
+            continue
+        rate = partial(_means, t.step_s, recording.seconds)
+        devices = sorted(t.devices, key=lambda device: -sum(device.write_bytes))[:_MOST_DEVICES]
+        columns: list[dict[str, Values]] = [
+            {"lost": t.lost_events if any(t.lost_events) else []},
+            {"mean": t.wal_flush_mean_s, "longest": t.wal_flush_max_s},
+            {"written by checkpoints, not yet sent": t.backlog_bytes or []},
+            {
+                "by the checkpointer": rate(t.checkpoint_bytes),
+                **{f"to {device.name}, by anyone": rate(device.write_bytes) for device in devices},
+            },
+            {device.name: rate([depth * t.step_s for depth in device.queue_depth]) for device in devices},
+            {device.name: device.longest_request_s for device in devices},
+            {"WAL": rate(t.wal_bytes)},
+        ]
+        starts = [t.start_s + index * t.step_s for index in range(len(t.wal_bytes))]
+        for panel, series in zip(panels, columns, strict=True):
+            panel.add(starts, max(t.start_s + recording.seconds, starts[-1]), series)
+    return panels
+
+
+def _means(step_s: float, seconds: float, totals: Sequence[float]) -> Values:
+    """Per second. The recording ends inside the last step, and a sliver of one is no measure of a rate."""
+    last_s = seconds - (len(totals) - 1) * step_s
+    return [*(total / step_s for total in totals[:-1]), totals[-1] / last_s if last_s >= step_s / 2 else None]
+
+
+def _logged(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:
+    """A log's figures, a point for each checkpoint."""
+    if all(checkpoint.source == "trace" for checkpoint in checkpoints):
+        return []
+    starts = [checkpoint.start_s or 0 for checkpoint in checkpoints]
+    buffers = _Panel("Buffers written", "number", style="points")
+    buffers.add(starts, None, {"buffers": [c.buffers for c in checkpoints]})
+    write = _Panel("Write phase", "seconds", style="points")
+    write.add(starts, None, {"write": [c.write_s for c in checkpoints]})
+    sync = _Panel("Sync phase", "seconds", style="points")
+    sync.add(starts, None, {"sync": [c.sync_s for c in checkpoints]})
+    return [buffers, write, sync]
+
+
+def _offset(report: Report) -> float:
+    """Seconds east of UTC of the zone in which the report gives its times."""
+    starts = [*(r.start for r in report.recordings), *(c.start for c in report.checkpoints if c.start)]
+    offset = datetime.fromisoformat(starts[0]).utcoffset() if starts else None
+    return offset.total_seconds() if offset else 0
+
+
+def _groups(order: Sequence[int], most: int, is_gap: Callable[[int], bool]) -> list[list[int]]:
+    """About `most` runs of neighbours. A gap stays a gap if there are few enough to keep."""
+    size = math.ceil(len(order) / most)
+    gaps = {at for at, index in enumerate(order) if is_gap(index)} if size > 1 else set()
+    cuts = {*range(0, len(order), size), *(gaps | {at + 1 for at in gaps} if len(gaps) < most // 8 else ())}
+    edges = sorted(cuts | {len(order)})
+    return [list(order[start:end]) for start, end in pairwise(edges)]
+
+
+def _extremes(
+    values: Values, groups: Sequence[Sequence[int]], pick: Callable[[list[float]], float]
+) -> Values:
+    known = ([value for index in group if (value := values[index]) is not None] for group in groups)
+    return rounded(pick(some) if some else None for some in known)

@@ -1,0 +1,1 @@
+"""Open the files that a report is made from, and recognise each."""

@@ -1,0 +1,45 @@
+"""Words around the findings."""
+
+from datetime import datetime, timedelta
+
+from ckpttrace import units
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.types import Finding
+
+_MOST_NAMED = 4
+
+
+def title(finding: Finding) -> str:
+    """Its confidence and its cost."""
+    cost = f", explains {units.duration(finding.lost_s)} of lost progress" if finding.lost_s else ""
+    return f"{finding.confidence}{cost}"
+
+
+def when(report: Report, finding: Finding) -> str:
+    """The checkpoints and the seconds affected."""
+    said = []
+    if finding.checkpoints:
+        noun = "checkpoint" if len(finding.checkpoints) == 1 else "checkpoints"
+        said.append(f"{noun} {_some([str(number) for number in finding.checkpoints])}")
+    if finding.periods:
+        said.append(
+            _some([f"{clock(report, p.start_s)} for {units.duration(p.seconds)}" for p in finding.periods])
+        )
+    return "; ".join(said)
+
+
+def clock(report: Report, epoch_s: float) -> str:
+    """The time of day, in the zone of the report's other times."""
+    known = [(each.start_s, each.start) for each in report.recordings]
+    known = known or [
+        (each.start_s, each.start) for each in report.checkpoints if each.start_s and each.start
+    ]
+    if not known:
+        return units.UNKNOWN
+    start_s, start = min(known, key=lambda pair: abs(pair[0] - epoch_s))
+    return f"{datetime.fromisoformat(start) + timedelta(seconds=epoch_s - start_s):%H:%M:%S}"
+
+
+def _some(items: list[str]) -> str:
+    rest = len(items) - _MOST_NAMED
+    return units.listing([*items[: _MOST_NAMED - 1], f"{rest + 1:,} more"] if rest > 0 else items)

@@ -1,0 +1,166 @@
+"""How sequential a checkpoint was and why, told from its own numbers."""
+
+from collections.abc import Sequence
+
+from ckpttrace.kernel.order import FEWEST_PAGES, FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP, backward_share
+from ckpttrace.kernel.types import CheckpointIo
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.order_traits import seeks_cost_time
+from ckpttrace.postgres.types import Device
+from ckpttrace.units import count, factor, percent, plural, size
+
+# Two shares closer than this are told as the same.
+_MARGIN = 0.1
+_LEAST_LEFT_BEHIND = 0.01
+_VERDICTS = ((0.9, "sequential"), (0.65, "mostly sequential"), (0.35, "partly sequential"), (0, "scattered"))
+
+
+def explain_order(checkpoint: Checkpoint, devices: Sequence[Device]) -> list[str]:
+    """The verdict, then its causes from the write calls down. Empty for a checkpoint from a log."""
+    io = checkpoint.io
+    if io is None:
+        return []
+    if checkpoint.lost_events:
+        lost = plural(checkpoint.lost_events, "event")
+        return [f"Its order is unknown, because it lost {lost}. Its counts are lower bounds."]
+    if not io.pages:
+        return ["It wrote no pages." if checkpoint.complete else "No page was written in the part seen."]
+    if io.pages < FEWEST_PAGES:
+        return [f"With only {plural(io.pages, 'page')} written, order hardly matters."]
+    if io.requests is None:
+        return [*_calls(io), "No block device was traced, so the order that storage saw is unknown."]
+    if not io.requests:
+        return [*_calls(io), "None of these pages was seen to reach the device."]
+    if io.sequential_share is None:
+        return [*_calls(io), f"They became {plural(io.requests, 'request')}, whose order is unknown."]
+    return [
+        _verdict(io, io.sequential_share),
+        *_calls(io),
+        *_kernel(io, io.sequential_share),
+        *_joining(io),
+        *_distance(io, devices),
+    ]
+
+
+def _verdict(io: CheckpointIo, share: float) -> str:
+    word = next(word for least, word in _VERDICTS if share >= least)
+    return (
+        f"Its writes were {word}: {percent(share)} of the blocks directly followed the one before "
+        f"on the device, in {plural(io.requests, 'request')} averaging {size(io.bytes_per_request)}."
+    )
+
+
+def _in_file_order(io: CheckpointIo) -> bool | None:
+    backward = backward_share(io.call_order)
+    return None if backward is None else backward <= FILE_ORDER_BACKWARD_SHARE
+
+
+def _calls(io: CheckpointIo) -> list[str]:
+    calls = io.call_order
+    if calls is None:
+        return []
+    if _in_file_order(io) is False:
+        return [
+            "The checkpointer did not write in file order: "
+            f"{percent(backward_share(calls))} of its steps within a file went backwards."
+        ]
+    if calls.other_file_share > max(calls.forward_share, _MARGIN):
+        order = "wrote each file in order, but " if _in_file_order(io) else ""
+        moves = percent(calls.other_file_share)
+        return [f"The checkpointer {order}moved to another file at {moves} of its steps."]
+    if calls.forward_share < _MARGIN:
+        return [
+            f"The checkpointer wrote in file order, and {percent(calls.adjacent_share)} of its "
+            "writes began where the last had ended."
+        ]
+    return [
+        f"The checkpointer wrote in file order, but {percent(calls.forward_share)} of its "
+        "writes skipped over pages that it did not have to write."
+    ]
+
+
+def _kernel(io: CheckpointIo, share: float) -> list[str]:
+    """What happened to the order between the write calls and the device."""
+    if io.call_order is None:
+        return []
+    offered = io.call_order.adjacent_share
+    one_sweep = io.sweeps is not None and io.sweeps <= ONE_SWEEP
+    if _in_file_order(io) is False:
+        if io.sweeps is None:
+            return []
+        if one_sweep:
+            said = [f"The kernel made up for it, and sent them sorted, in {factor(io.sweeps)} sweeps."]
+            if io.dirty_density is not None and io.dirty_density < 1 - _MARGIN:
+                said.append(f"Gaps remained, as only {percent(io.dirty_density)} of the pages were dirty.")
+            return said
+        thin = ""
+        if io.window_density is not None and io.dirty_density and io.window_density < io.dirty_density / 2:
+            thin = (
+                f", each finding {percent(io.window_density)} of the pages dirty where one sweep "
+                f"would have found {percent(io.dirty_density)}"
+            )
+        return [f"The kernel sorts only what is dirty at once, so it took {factor(io.sweeps)} sweeps{thin}."]
+    if share > offered + _MARGIN:
+        return [f"The kernel joined more: only {percent(offered)} of the write calls were adjacent."]
+    if share < offered - _MARGIN:
+        return [_loss(io, offered, share)]
+    if one_sweep:
+        return ["The kernel kept that order, in one sweep over the files."]
+    if io.sweeps is not None:
+        passes = f"The kernel kept neighbours together, but took {factor(io.sweeps)} sweeps over the files"
+        return [f"{passes}{_left_behind(io)}."]
+    return []
+
+
+def _left_behind(io: CheckpointIo) -> str:
+    """Pages that sync_file_range did not send go out in a later pass."""
+    hinted = sum(sender.bytes for sender in io.submitters or [] if sender.how == "sync_file_range")
+    late = 1 - hinted / io.bytes if io.bytes else 0
+    if not hinted or not _LEAST_LEFT_BEHIND <= late < 0.5:
+        return ""
+    return f": sync_file_range sent all but {percent(late)} of the bytes, and those went separately"
+
+
+def _loss(io: CheckpointIo, offered: float, share: float) -> str:
+    """Name the layer that broke up runs which the write calls had."""
+    start = f"{percent(offered)} of the write calls were adjacent, so order was lost below PostgreSQL"
+    if not io.bio_order or not io.bio_order.mean_run_bytes:
+        return f"{start}."
+    page = io.written_bytes / io.pages
+    at_bios = 1 - page / io.bio_order.mean_run_bytes
+    if at_bios - share > offered - at_bios:
+        return f"{start}: the block layer issued the bios in another order than they came."
+    return (
+        f"{start}, before the block layer: neighbours in a file were either sent at different "
+        "times or are not neighbours on the device."
+    )
+
+
+def _joining(io: CheckpointIo) -> list[str]:
+    """Where neighbours became one request, which the merge rate alone does not show."""
+    if io.pages_per_bio is None or io.merge_rate is None:
+        return []
+    pages, merged = factor(io.pages_per_bio), percent(io.merge_rate)
+    if io.merge_rate >= _MARGIN:
+        return [f"The filesystem put {pages} pages in a bio, and the block layer merged {merged} of those."]
+    if io.pages_per_bio >= 1.5:
+        return [
+            f"Neighbours were joined in the filesystem, {pages} pages to a bio, "
+            f"which left little to merge ({merged})."
+        ]
+    said = [f"Few pages were joined: {pages} to a bio, with a merge rate of {merged}."]
+    neighbours = io.call_order and io.call_order.adjacent_share >= 0.5
+    if neighbours and io.sync_file_range_calls > io.pages / 1.5:
+        said.append("They had neighbours, but sync_file_range sent nearly each one off alone.")
+    return said
+
+
+def _distance(io: CheckpointIo, devices: Sequence[Device]) -> list[str]:
+    order = io.request_order
+    if not order or not order.median_seek_bytes or not seeks_cost_time(devices):
+        return []
+    jumps = count(order.steps * (1 - order.adjacent_share))
+    return [
+        f"On this rotating disk, a jump between requests can cost a seek or a turn of the platter: "
+        f"there were {jumps}, with a median of {size(order.median_seek_bytes)}."
+    ]

@@ -1,0 +1,136 @@
+"""The opening lines: what was recorded, what happened, and what must not be missed."""
+
+from collections import Counter
+
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.order_traits import device_kind
+from ckpttrace.postgres.types import Device, OpenCall, Recording
+from ckpttrace.report.prose.checkpoints import SLOW_SYNC_S, counted_in_part, sync_time
+from ckpttrace.units import count, duration, listing, percent, plural, size
+
+# Some call is always under way when a busy server's recording ends. One this old is news.
+STUCK_S = 1.0
+_MOST_ALERTS_OF_A_KIND = 3
+
+
+def host_name(recording: Recording) -> str | None:
+    """A kernel that was never given a name calls itself (none)."""
+    return None if recording.host in ("", "(none)") else recording.host
+
+
+def system(recording: Recording) -> str:
+    """The server and the machine."""
+    version = (recording.server_version or "").split(" ")[0]
+    server = f"PostgreSQL {version}" if version else "PostgreSQL"
+    filesystems = f" ({listing(recording.filesystems)})" if recording.filesystems else ""
+    host = f" on {name}" if (name := host_name(recording)) else ""
+    return f"{server}{host}, Linux {recording.kernel}, in {recording.data_directory}{filesystems}"
+
+
+def device_traits(device: Device) -> list[str]:
+    """What kind of device it is, as far as the kernel says."""
+    scheduler = "no scheduler" if device.scheduler == "none" else device.scheduler
+    cache = {True: "write cache", False: "no write cache", None: None}[device.write_cache]
+    return [trait for trait in (device_kind(device), scheduler, cache) if trait]
+
+
+def traffic_name(label: str) -> str:
+    """A label of the model's Traffic, for a sentence."""
+    return {
+        "wal": "WAL",
+        "data": "other data",
+        "neighbour": "neighbours",
+        "temporary": "temporary files",
+    }.get(label, label)
+
+
+def overview(report: Report) -> list[str]:
+    """How many checkpoints there were, how much they wrote, and the worst fsync."""
+    if not report.checkpoints:
+        return _no_checkpoint(report.recordings[-1]) if report.recordings else []
+    return [_work(report.checkpoints), *_requests(report.checkpoints), *_longest_sync(report.checkpoints)]
+
+
+def alerts(report: Report) -> list[str]:
+    """Calls that hang, and holes in the trace."""
+    calls = [call for recording in report.recordings for call in recording.open_calls]
+    stuck = [open_call(c) for c in sorted(calls, key=lambda c: -c.at_least_s) if c.at_least_s >= STUCK_S]
+    said = stuck[:_MOST_ALERTS_OF_A_KIND]
+    quality = report.quality
+    if quality.lost_events:
+        share = quality.lost_events / (quality.lost_events + quality.events) if quality.events else None
+        said.append(
+            f"The recorder lost {plural(quality.lost_events, 'event')}"
+            f"{f' ({percent(share)})' if share else ''}, so counts are lower bounds."
+        )
+    if quality.truncated:
+        said.append("The trace is truncated: the report covers it up to its last whole block.")
+    return said
+
+
+def open_call(call: OpenCall) -> str:
+    """A call that outlasted the recording."""
+    return (
+        f"The {call.role}'s {call.call} of {call.name} had not returned when the recording ended: "
+        f"at least {duration(call.at_least_s)}."
+    )
+
+
+def _no_checkpoint(recording: Recording) -> list[str]:
+    if not recording.whole:
+        return ["No checkpoint ran in this part of the recording."]
+    due = recording.next_checkpoint_in_s
+    when = f" The next timed one was due {duration(due)} after it ended." if due and due > 0 else ""
+    return [
+        f"No checkpoint ran during the recording.{when}",
+        "To wait for one: sudo ckpttrace record --checkpoints 1",
+        "To request one (unpaced): sudo ckpttrace record --force-checkpoint",
+    ]
+
+
+def _work(checkpoints: list[Checkpoint]) -> str:
+    kinds = Counter(checkpoint.kind for checkpoint in checkpoints)
+    subject = listing([plural(amount, kind) for kind, amount in kinds.items()])
+    if partial := sum(not checkpoint.complete for checkpoint in checkpoints):
+        subject += " (partial)" if partial == len(checkpoints) else f" ({count(partial)} partial)"
+    counts = [checkpoint.buffers for checkpoint in checkpoints if checkpoint.buffers is not None]
+    if not counts:
+        return f"{subject}, with no count of buffers."
+    bound = len(counts) < len(checkpoints) or any(counted_in_part(c) or c.lost_events for c in checkpoints)
+    work = f"{subject} wrote {'at least ' if bound else ''}{plural(sum(counts), 'buffer')}"
+    if len(checkpoints) == 1 and checkpoints[0].complete and checkpoints[0].total_s is not None:
+        work += f" in {duration(checkpoints[0].total_s)}"
+    return f"{work}."
+
+
+def _requests(checkpoints: list[Checkpoint]) -> list[str]:
+    traced = [c.io for c in checkpoints if c.io and c.io.requests and not c.lost_events]
+    if not traced:
+        return []
+    requests, sent = sum(io.requests or 0 for io in traced), sum(io.bytes or 0 for io in traced)
+    whose = (
+        "" if len(traced) == sum(c.buffers != 0 for c in checkpoints) else f" of {count(len(traced))} of them"
+    )
+    return [f"The device took {size(sent)}{whose} in {plural(requests, 'request')}."]
+
+
+def _longest_sync(checkpoints: list[Checkpoint]) -> list[str]:
+    def where(checkpoint: Checkpoint) -> str:
+        return f" in {checkpoint.kind} {checkpoint.number}" if len(checkpoints) > 1 else ""
+
+    syncs = [(sync, checkpoint) for checkpoint in checkpoints for sync in checkpoint.slowest_syncs]
+    syncs.sort(key=lambda pair: -pair[0].seconds)
+    worst = max(checkpoints, key=lambda checkpoint: checkpoint.longest_sync_s or 0)
+    longest, said = worst.longest_sync_s or 0, []
+    counted = next(((sync, of) for sync, of in syncs if sync.in_sync_phase), None)
+    if counted and (counted[1] is worst or counted[0].seconds > longest):
+        said.append(
+            f"The longest fsync took {sync_time(counted[0])}, on {counted[0].name}{where(counted[1])}."
+        )
+    elif longest:
+        said.append(f"The longest fsync took {duration(longest)}{where(worst)}.")
+    for sync, of in syncs[:1]:
+        if not sync.in_sync_phase and sync.seconds > max(longest, SLOW_SYNC_S):
+            said.append(f"Outside the sync phase, an fsync of {sync.name} took {sync_time(sync)}{where(of)}.")
+    return said

@@ -1,0 +1,115 @@
+"""How far a trace can be trusted: what it lost, and whether two other witnesses agree with it."""
+
+from dataclasses import dataclass
+
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.types import Device
+from ckpttrace.units import count, duration, listing, percent, plural
+
+_ENOUGH_ATTRIBUTED = 0.99
+_MOST_DISAGREEMENTS = 3
+
+
+@dataclass(frozen=True)
+class Check:
+    """One sentence on trust. `passed` is None if the check could not be made."""
+
+    text: str
+    passed: bool | None
+
+
+def checks(report: Report) -> list[Check]:
+    """Every check on the report's traces. There are none without a trace."""
+    if not report.recordings:
+        return []
+    traced = [checkpoint for checkpoint in report.checkpoints if checkpoint.source == "trace"]
+    return [*_events(report), *_diskstats(report.devices), *_server(traced)]
+
+
+def _events(report: Report) -> list[Check]:
+    quality = report.quality
+    events = plural(quality.events, "event")
+    whole = all(recording.whole for recording in report.recordings)
+    if quality.lost_events is None:
+        found = [Check(f"{events}; whether any were lost is unknown.", None)]
+    elif quality.lost_events:
+        by_kind = sorted(quality.lost_by_kind.items(), key=lambda item: -item[1])
+        kinds = ", ".join(f"{kind} {count(lost)}" for kind, lost in by_kind if lost)
+        found = [Check(f"{events} kept, {count(quality.lost_events)} lost{kinds and f' ({kinds})'}.", False)]
+    elif not whole:
+        found = [Check("No event was lost in this part.", True)]
+    else:
+        found = [Check(f"{events}, none lost{' before the trace breaks off' * quality.truncated}.", True)]
+    if quality.missing_probes:
+        probes = listing(quality.missing_probes)
+        found.append(Check(f"Probes not available, so what they measure is unknown: {probes}.", None))
+    share = quality.attributed_share
+    if share is not None and share < _ENOUGH_ATTRIBUTED:
+        found.append(Check(f"Only {percent(share)} of the written bytes were tied to a file.", False))
+    return found
+
+
+def _diskstats(devices: list[Device]) -> list[Check]:
+    if not devices:
+        return [Check("No block device was traced.", None)]
+    found = []
+    for agreement, sentence, passed in (
+        ("exact", "Writes on {} equal /proc/diskstats.", True),
+        ("within-edges", "Writes on {} match /proc/diskstats, but for I/O in flight at the edges.", True),
+        ("bytes-only", "Bytes written on {} match /proc/diskstats. Requests cannot be compared there.", True),
+        (None, "Writes on {} could not be checked against /proc/diskstats.", None),
+    ):
+        if names := list(dict.fromkeys(d.name for d in devices if d.agreement == agreement)):
+            found.append(Check(sentence.format(listing(names)), passed))
+    for device in devices:
+        if device.agreement == "differs" and (kernel := device.diskstats):
+            own = device.compared or device
+            pairs = (
+                ("requests", own.write_requests, kernel.write_requests),
+                ("bytes", own.write_bytes, kernel.write_bytes),
+                ("merges", own.write_merges, kernel.write_merges),
+                ("flushes", own.flushes, kernel.flushes),
+            )
+            gaps = [f"{count(ours)} {noun} against {count(its)}" for noun, ours, its in pairs if ours != its]
+            found.append(
+                Check(f"Writes on {device.name} differ from /proc/diskstats: {listing(gaps)}.", False)
+            )
+    return found
+
+
+def _server(traced: list[Checkpoint]) -> list[Check]:
+    if not traced:
+        return []
+    agreeing = [checkpoint for checkpoint in traced if checkpoint.agrees_with_server]
+    differing = [checkpoint for checkpoint in traced if checkpoint.agrees_with_server is False]
+    if not agreeing and not differing:
+        return [Check("There are no figures of PostgreSQL's own to check against.", None)]
+    found = []
+    if agreeing:
+        some = "" if len(agreeing) == len(traced) else f" for {len(agreeing)} of {len(traced)} checkpoints"
+        if some and not differing:
+            some += "; it has none for the rest"
+        found.append(Check(f"PostgreSQL's own figures agree{some}.", True))
+    found += [Check(_disagreement(checkpoint), False) for checkpoint in differing[:_MOST_DISAGREEMENTS]]
+    if rest := differing[_MOST_DISAGREEMENTS:]:
+        found.append(Check(f"PostgreSQL's figures differ for {count(len(rest))} more.", False))
+    return found
+
+
+def _disagreement(checkpoint: Checkpoint) -> str:
+    gaps = []
+    if server := checkpoint.server:
+        for name, ours, its in (
+            ("buffers", count(checkpoint.buffers), count(server.buffers)),
+            ("files synced", count(checkpoint.sync_files), count(server.sync_files)),
+            ("write", duration(checkpoint.write_s), duration(server.write_s)),
+            ("sync", duration(checkpoint.sync_s), duration(server.sync_s)),
+            ("total", duration(checkpoint.total_s), duration(server.total_s)),
+        ):
+            if ours != its and "?" not in (ours, its):
+                gaps.append(f"{name} {ours} against {its}")
+    detail = f": {', '.join(gaps)}" if gaps else ""
+    return (
+        f"{checkpoint.kind.capitalize()} {checkpoint.number} differs from PostgreSQL's own figures{detail}."
+    )

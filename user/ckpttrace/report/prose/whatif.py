@@ -1,0 +1,42 @@
+"""The what-if in words: always called a prediction, and always with its error."""
+
+from ckpttrace.kernel.whatif.types import Alternative, WhatIf
+from ckpttrace.units import count, factor, percent, plural, size
+
+# A smaller gain than this, or than the replay's own error, is not claimed.
+_LEAST_GAIN = 0.05
+
+
+def explain_what_if(what_if: WhatIf) -> list[str]:
+    """What sorting saved or would save and how far to trust that, or why nothing is predicted."""
+    ordered, unordered = what_if.sorted.requests, what_if.unsorted.requests
+    if what_if.withheld or not ordered or not unordered:
+        reason = (what_if.withheld or "the pages could not be replayed").rstrip(".")
+        return [f"No prediction: {reason}."]
+    saved = unordered - ordered
+    if abs(saved) <= max(_LEAST_GAIN, abs(what_if.error or 0)) * unordered:
+        claim = "sorting makes no clear difference to this checkpoint's requests"
+    elif saved < 0:
+        claim = f"sorted, this checkpoint takes about {plural(_about(-saved), 'request')} more"
+    else:
+        verb = "would have saved" if what_if.recorded_order == "unsorted" else "saved"
+        claim = (
+            f"sorting {verb} this checkpoint about {plural(_about(saved), 'request')}; "
+            f"unsorted, it takes {factor(unordered / ordered)} times as many"
+        )
+    said = [f"Prediction: {claim}."]
+    if what_if.error is not None:
+        said.append(f"Replaying the order that really happened is off by {percent(abs(what_if.error))}.")
+    return [*said, "This predicts requests, not seconds."]
+
+
+def alternative_name(alternative: Alternative) -> str:
+    """The setting that a replay assumed."""
+    if alternative.setting == "dirty_window":
+        return f"dirty window {size(alternative.value)}"
+    return f"flush_after {count(alternative.value)}"
+
+
+def _about(value: int) -> float:
+    """Two significant digits, which is all that a replay can claim."""
+    return float(f"{value:.2g}")

@@ -1,0 +1,1 @@
+"""The report in a terminal, one module for each section."""

@@ -1,0 +1,65 @@
+"""The clocks that a set of inputs is on."""
+
+from collections.abc import Callable, Sequence
+from datetime import tzinfo
+
+from ckpttrace import zones
+from ckpttrace.postgres.log.clock import Moment
+from ckpttrace.postgres.log.combine import Logs
+from ckpttrace.report.times import Timeline
+from ckpttrace.throughput.formats.read import Series
+
+Span = tuple[float, float]
+
+
+def wall_timeline(
+    traced: Sequence[Span], logs: Logs, series: Series | None, zone: tzinfo | None
+) -> Timeline | None:
+    """Everything that is on the wall clock.
+
+    A log usually reaches far beyond the run that it is read with, so the start and the end are those of the
+    traces and the benchmark, if there are any.
+    """
+    run = list(traced)
+    if series and series.wall_clock and series.first_s is not None and series.last_s is not None:
+        run.append((series.first_s, series.last_s))
+    spans = run or log_spans(logs, placed=True)
+    if not spans:
+        return None
+    first, last = min(start for start, _ in spans), max(end for _, end in spans)
+    return Timeline("wall", first, last, first, offsets(logs, zone))
+
+
+def reading_timeline(logs: Logs) -> Timeline | None:
+    """The logs whose zone is unknown."""
+    spans = log_spans(logs, placed=False)
+    if not spans:
+        return None
+    first = min(start for start, _ in spans)
+    return Timeline("reading", first, max(end for _, end in spans), first)
+
+
+def elapsed_timeline(series: Series) -> Timeline:
+    """A benchmark that counts from its own start."""
+    return Timeline("elapsed", series.first_s or 0, series.last_s or 0, 0)
+
+
+def log_spans(logs: Logs, *, placed: bool) -> list[Span]:
+    """The spans of the files that are on the wall clock, or of those that are not."""
+    return [(first.s, last.s) for first, last in logs.spans if (first.offset is not None) == placed]
+
+
+def offsets(logs: Logs, zone: tzinfo | None) -> Callable[[float], int]:
+    """The zone in which times are shown, and meant if they name none: the log's, else `zone`, else UTC."""
+    moments = [logged.start for logged in logs.checkpoints] + [edge for span in logs.spans for edge in span]
+    placed = [moment for moment in moments if moment and moment.offset is not None]
+
+    def offset_at(wall: float) -> int:
+        def distance(moment: Moment) -> float:
+            return abs(moment.s + (moment.offset or 0) - wall)
+
+        if placed:
+            return min(placed, key=distance).offset or 0
+        return zones.offsets_at(zone, wall)[0][1] if zone else 0
+
+    return offset_at

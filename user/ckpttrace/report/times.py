@@ -1,0 +1,136 @@
+"""Times as a user writes them, and where they fall on an input's clock."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, time
+from typing import Literal
+
+from ckpttrace import zones
+from ckpttrace.errors import UsageProblem
+from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN
+from ckpttrace.zones import DAY_S
+
+FORMS = "2025-03-01 14:30[:05][+01:00], 14:30, 90s or 5m from the start, end-5m, or seconds since 1970"
+
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY_S}
+_LENGTH = re.compile(r"(\+|-|end-)?(\d{1,12}(?:\.\d+)?) ?(ms|s|min|m|h|d|)", re.A)
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?", re.A)
+_DATED = re.compile(r"((?:19|2\d)\d\d-\d\d-\d\d(?:[T ][\d:.,]+)?) ?(\S*)", re.A)
+
+
+@dataclass(frozen=True)
+class Time:
+    """`seconds` since 1970, on a clock's face (with or without a date), or from one end of the input."""
+
+    counted: Literal["epoch", "reading", "time-of-day", "start", "end"]
+    seconds: float
+
+
+def parse_time(value: float | str) -> Time:
+    """Raises ValueError if `value` has none of the FORMS."""
+    if not isinstance(value, str):
+        return Time("epoch", value)
+    text = value.strip()
+    if length := _LENGTH.fullmatch(text.removeprefix("@")):
+        sign, seconds = length[1], float(length[2]) * _UNITS[length[3]]
+        if not sign and not length[3] and EPOCH_MIN < seconds < EPOCH_MAX:
+            return Time("epoch", seconds)
+        if seconds < EPOCH_MIN and not text.startswith("@"):
+            return Time("end", -seconds) if sign in ("-", "end-") else Time("start", seconds)
+    elif _TIME_OF_DAY.fullmatch(text):
+        face = time.fromisoformat(text if text[2] == ":" else f"0{text}")
+        return Time("time-of-day", zones.wall_of(datetime.combine(zones.reading(0), face)))
+    elif dated := _DATED.fullmatch(text):
+        wall = zones.wall_of(datetime.fromisoformat(dated[1]))
+        return Time("epoch", wall - _offset(dated[2], wall)) if dated[2] else Time("reading", wall)
+    raise ValueError(text)
+
+
+def _offset(name: str, wall: float) -> int:
+    if zone := zones.parse_zone(name) if not zones.zones_using(name, wall) else None:
+        return zones.offsets_at(zone, wall)[0][1]
+    offsets = set(zones.zones_using(name, wall).values())
+    if len(offsets) != 1:
+        raise ValueError(name)
+    return offsets.pop()
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The stretch of one clock that the inputs cover.
+
+    A `wall` clock counts from 1970, and `offset_at` gives the UTC offset with which the report shows a
+    reading. A `reading` clock is a log's in an unknown zone. An `elapsed` one is a benchmark's own.
+    `origin_s` is where "from the start" counts from.
+    """
+
+    kind: Literal["wall", "reading", "elapsed"]
+    first_s: float
+    last_s: float
+    origin_s: float
+    offset_at: Callable[[float], int] = lambda _: 0
+
+    def place(self, value: float | str, option: str) -> float:
+        """`value` on this clock."""
+        try:
+            when = parse_time(value)
+        except ValueError:
+            raise UsageProblem(f"{option}: cannot read {value!r} as a time", f"write {FORMS}") from None
+        if when.counted in ("start", "end"):
+            return (self.origin_s if when.counted == "start" else self.last_s) + when.seconds
+        if self.kind == "elapsed":
+            raise UsageProblem(
+                f"{option} is a time on the clock, but the benchmark's times count from its own start",
+                f"say when it began with --bench-start, or count from there too, as in {option} 90s",
+            )
+        if when.counted == "epoch":
+            if self.kind == "reading":
+                raise UsageProblem(
+                    f"{option} cannot be placed in a log whose time zone is unknown",
+                    "give --log-timezone, or write the time as the log does, without a zone",
+                )
+            return when.seconds
+        if when.counted == "reading":
+            return when.seconds - self.offset_at(when.seconds)
+        return self._time_of_day(when.seconds, option)
+
+    def _time_of_day(self, seconds: float, option: str) -> float:
+        """The one occurrence inside the inputs, or else the nearest."""
+        first_day = math.floor(self.first_s / DAY_S)
+        walls = [day * DAY_S + seconds for day in range(first_day - 2, first_day + 5)]
+        moments = [wall - self.offset_at(wall) for wall in walls]
+        inside = [wall for wall, at in zip(walls, moments, strict=True) if self.first_s <= at <= self.last_s]
+        if len(inside) > 1:
+            raise UsageProblem(
+                f"{option}: the inputs cover that time on more than one day",
+                f"add the date, as in {option} '{zones.reading(inside[0]):%Y-%m-%d %H:%M:%S}'",
+            )
+        return min(moments, key=lambda at: max(self.first_s - at, at - self.last_s))
+
+
+@dataclass(frozen=True)
+class Window:
+    """--since and --until on one clock. None is no limit."""
+
+    since_s: float | None = None
+    until_s: float | None = None
+
+    @classmethod
+    def on(cls, timeline: Timeline | None, since: float | str | None, until: float | str | None) -> "Window":
+        if timeline is None:
+            return cls()
+        window = cls(
+            None if since is None else timeline.place(since, "--since"),
+            None if until is None else timeline.place(until, "--until"),
+        )
+        if window.since_s is not None and window.until_s is not None and window.since_s >= window.until_s:
+            raise UsageProblem("--since is not before --until", "swap them, or add the date to each")
+        return window
+
+    def clip(self, start: float, end: float) -> tuple[float, float] | None:
+        """The part of a span that is inside, if any."""
+        start = start if self.since_s is None else max(start, self.since_s)
+        end = end if self.until_s is None else min(end, self.until_s)
+        return (start, end) if start <= end else None

@@ -1,1 +1,0 @@
-"""Trace files, server logs and benchmark output, read into typed tables."""

@@ -1,1 +1,0 @@
-"""PostgreSQL's server log: scan -> records -> messages -> clock -> pairing -> combine."""

@@ -1,0 +1,1 @@
+"""A benchmark's throughput and latency, set against the checkpoints."""

@@ -1,0 +1,1 @@
+"""Read the output and logs of pgbench and sysbench, and tables of throughput."""

@@ -1,0 +1,142 @@
+"""Dates and times in a table's cells."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, tzinfo
+
+import numpy as np
+
+from ckpttrace import zones
+from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN, Floats
+
+_TIME = re.compile(
+    r"(?:^|[ T]+)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([AP]M)?$", re.IGNORECASE | re.ASCII
+)
+_YEAR_FIRST = ("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
+_ABBREVIATED = re.compile(r"(.*\d) ([A-Z]{3,5})")
+_SERIAL_ZERO = datetime(1899, 12, 30)
+_DAY = 86400
+
+
+@dataclass(frozen=True, eq=False)
+class Times:
+    """Seconds for each row, NaN where there is none. `doubt` is why dates could not give a wall clock."""
+
+    seconds: Floats
+    wall_clock: bool
+    doubt: str | None = None
+
+
+def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) -> Times:
+    """Epoch times in any unit, a spreadsheet's day numbers, or time since the start."""
+    known = values[np.isfinite(values)]
+    middle = float(np.median(known))
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if EPOCH_MIN <= middle / per_second < EPOCH_MAX:
+            return Times(values / per_second, True)
+    steps = np.diff(np.unique(known))
+    if known.min() > 32_000 and known.max() < 80_000 and len(steps) and np.median(steps) < 0.005:
+        # Day numbers carry too few digits for anything finer than a second.
+        days = [_SERIAL_ZERO + timedelta(seconds=round(day * _DAY)) if day > 0 else None for day in values]
+        return _placed(days, zone)
+    return Times(values * unit_s, False)
+
+
+def from_text(cells: list[str], zone: tzinfo | None) -> Times | None:
+    """ISO 8601, the usual national forms, or times of day. None unless most cells are such."""
+    day_first, month_first = (_read_all(cells, _YEAR_FIRST + forms) for forms in (_DAY_FIRST, _MONTH_FIRST))
+    # Across midnight the wrong order jumps by a month.
+    moments = max(day_first, month_first, key=_fit)
+    if 2 * _fit(moments)[0] <= len(cells):
+        return _times_of_day(cells)
+    if day_first != month_first and _fit(day_first) == _fit(month_first):
+        cell = next(cell for cell, moment in zip(cells, moments, strict=True) if moment)
+        return _relative(_placed(moments, UTC), f'"{cell}" may have its day or its month first')
+    return _placed(moments, zone)
+
+
+def _read_all(cells: list[str], forms: tuple[str, ...]) -> list[datetime | None]:
+    dates: dict[str, datetime | None] = {}
+    moments: list[datetime | None] = []
+    for cell in cells:
+        clock = _TIME.search(cell)
+        try:
+            moments.append(_from_iso(cell) if ":" in cell else None)
+        except ValueError:
+            text = cell[: clock.start()].replace(",", "") if clock else ""
+            if text not in dates:
+                dates[text] = _date(text, forms)
+            date = dates[text]
+            moments.append(date + timedelta(seconds=_since_midnight(clock)) if date and clock else None)
+    return [moment if moment and 1989 < moment.year < 2128 else None for moment in moments]
+
+
+def _from_iso(cell: str) -> datetime:
+    """Also with a zone's abbreviation, as `date` prints it. One with several meanings is no zone."""
+    abbreviated = _ABBREVIATED.fullmatch(cell)
+    if not abbreviated:
+        return datetime.fromisoformat(cell)
+    moment = datetime.fromisoformat(abbreviated[1])
+    if not 1989 < moment.year < 2128:
+        return moment
+    offsets = set(zones.zones_using(abbreviated[2], zones.wall_of(moment)).values())
+    return moment.replace(tzinfo=zones.fixed(offsets.pop())) if len(offsets) == 1 else moment
+
+
+def _date(text: str, forms: tuple[str, ...]) -> datetime | None:
+    for form in forms:
+        try:
+            date = datetime.strptime(text, form)
+        except ValueError:
+            continue
+        if 1989 < date.year < 2128:
+            return date
+    return None
+
+
+def _since_midnight(clock: re.Match[str]) -> float:
+    hour = int(clock[1])
+    if clock[4]:
+        hour = hour % 12 + 12 * (clock[4].upper() == "PM")
+    return 3600 * hour + 60 * int(clock[2]) + float((clock[3] or "0").replace(",", "."))
+
+
+def _fit(moments: list[datetime | None]) -> tuple[int, float]:
+    known = [moment.replace(tzinfo=None) for moment in moments if moment]
+    return len(known), -(max(known) - min(known)).total_seconds() if known else 0
+
+
+def _placed(moments: list[datetime | None], zone: tzinfo | None) -> Times:
+    seconds = np.full(len(moments), np.nan)
+    latest = -np.inf
+    zoneless = False
+    for index, moment in enumerate(moments):
+        if moment is None:
+            continue
+        if moment.tzinfo is None:
+            zoneless = True
+            moment = moment.replace(tzinfo=zone or UTC)
+            # When the clocks go back, an hour's times come twice.
+            if moment.timestamp() <= latest:
+                moment = moment.replace(fold=1)
+        seconds[index] = latest = moment.timestamp()
+    times = Times(seconds, True)
+    return (
+        _relative(times, "its times have no zone (give --log-timezone)") if zoneless and not zone else times
+    )
+
+
+def _times_of_day(cells: list[str]) -> Times | None:
+    clocks = [_TIME.fullmatch(cell) for cell in cells]
+    seconds = np.array([_since_midnight(clock) if clock and clock[3] else np.nan for clock in clocks])
+    known = np.isfinite(seconds)
+    if 2 * known.sum() <= len(cells):
+        return None
+    seconds[known] = np.unwrap(seconds[known], period=_DAY)
+    return _relative(Times(seconds, False), "its times have no date")
+
+
+def _relative(times: Times, doubt: str) -> Times:
+    return Times(times.seconds - np.nanmin(times.seconds), False, doubt)
