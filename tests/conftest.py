@@ -13,7 +13,7 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import disks, workspace
 from ckpttrace.lab.cluster import Cluster, stock_bindir
 
-pytest_plugins = ["tests.matrix.outcomes", "tests.matrix.versions.selection"]
+pytest_plugins = ["tests.support.browser", "tests.matrix.outcomes", "tests.matrix.versions.selection"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
@@ -84,6 +84,14 @@ class Bench:
 
     def _data_dir(self, disk):
         return (disk.path if disk else self.path) / f"data{next(self._numbers)}"
+
+
+@pytest.fixture(autouse=True)
+def _no_inherited_identity(monkeypatch):
+    """The suite may itself run under sudo, or in a shell set up for some other server."""
+    for name in list(os.environ):
+        if name.startswith(("PG", "SUDO_", "PKEXEC_")):
+            monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")

@@ -14,14 +14,6 @@ def bindir():
     return Path(chosen) if chosen else None
 
 
-@pytest.fixture(autouse=True)
-def _no_inherited_identity(monkeypatch):
-    """The suite may itself run under sudo, or in a shell set up for some other server."""
-    for name in list(os.environ):
-        if name.startswith(("PG", "SUDO_", "PKEXEC_")):
-            monkeypatch.delenv(name)
-
-
 @pytest.fixture(scope="module")
 def server(module_bench, bindir):
     """One cluster for a whole module, on a disk of its own."""
