@@ -1,6 +1,7 @@
 # make           build; the command is then .venv/bin/ckpttrace
 # make demo      record and explain the checkpoints of a throwaway server
 # make test      run the tests, the live ones included; PYTEST_FLAGS=--lengthy adds the slowest
+# make test-unit run only those that need no root and no server
 # make bench     measure what tracing costs, beside other tracers; BENCH_FLAGS=--help lists its parts
 # make lint      run the linters and the type checker
 # make wheel     build a wheel with the recorder inside, into dist/
@@ -16,7 +17,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test bench lint clean
+.PHONY: all demo test test-unit bench lint clean
 
 include user/recorder/recorder.mk
 include scripts/packaging/packaging.mk
@@ -42,6 +43,9 @@ demo:
 	@scripts/setup.sh demo
 	@$(MAKE) --no-print-directory all
 	$(AS_ROOT) $(BIN)/ckpttrace lab demo
+
+test-unit: .venv/.dev-installed
+	$(BIN)/pytest -p no:cacheprovider -n auto --dist worksteal tests/unit $(PYTEST_FLAGS)
 
 test:
 	@scripts/setup.sh test

@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, configuration, settings
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import disks, workspace
-from ckpttrace.lab.cluster import Cluster, stock_bindir
+from ckpttrace.lab.cluster import ScratchCluster, stock_bindir
 
 pytest_plugins = ["tests.support.browser", "tests.matrix.outcomes", "tests.matrix.versions.selection"]
 
@@ -71,13 +71,13 @@ class Bench:
         return self._stack.enter_context(disks.loop_disk(self.path, filesystem, **options))
 
     def cluster(self, disk=None, **options):
-        """A running cluster on `disk` or in the scratch directory, with the options of `Cluster`.
+        """A running cluster on `disk` or in the scratch directory, with the options of `ScratchCluster`.
 
         CKPTTRACE_TEST_BINDIR names another PostgreSQL to take as the stock one.
         """
         if "CKPTTRACE_TEST_BINDIR" in os.environ and not options.get("bindir"):
             options["bindir"] = Path(os.environ["CKPTTRACE_TEST_BINDIR"])
-        return self._stack.enter_context(Cluster(self._data_dir(disk), **options))
+        return self._stack.enter_context(ScratchCluster(self._data_dir(disk), **options))
 
     def standby(self, primary, disk=None, settings=None):
         return self._stack.enter_context(primary.standby(self._data_dir(disk), settings))

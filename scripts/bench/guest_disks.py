@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import CloudVolume, Disk, Guest, HardDisk
+from ckpttrace.lab.guest.spec import CloudVolume, Guest, GuestDisk, HardDisk
 
 SIZE_MB = 1024
 TOLERANCE = 0.15
@@ -67,7 +67,7 @@ def main() -> int:
     for number, (disk, options, _, _) in enumerate(CASES):
         jobs += [f"[{number}]", f"filename=/dev/disk/by-name/{disk}", *options.split()]
     disks = tuple(
-        Disk(name, SIZE_MB, model, filesystem=None, scheduler="none") for name, model in MODELS.items()
+        GuestDisk(name, SIZE_MB, model, filesystem=None, scheduler="none") for name, model in MODELS.items()
     )
     with tempfile.TemporaryDirectory() as folder:
         shared = Path(folder)

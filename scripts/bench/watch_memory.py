@@ -21,7 +21,7 @@ from urllib.request import ProxyHandler, build_opener
 from prometheus_client.parser import text_string_to_metric_families
 
 from ckpttrace.lab import disks, programs, workspace
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.record.processes import family
 
 PARTS = {"ckpttrace-recorder": "recorder", "live.worker": "analysis", "sql.child": "SQL", "": "watch"}
@@ -46,10 +46,12 @@ def scrape(url: str) -> dict[str, float]:
     return {one.name.removeprefix("ckpttrace_"): sum(s.value for s in one.samples) for one in families}
 
 
-def start(stack: ExitStack, seconds: float, rate: int) -> tuple[Cluster, "subprocess.Popen[bytes]", str]:
+def start(
+    stack: ExitStack, seconds: float, rate: int
+) -> tuple[ScratchCluster, "subprocess.Popen[bytes]", str]:
     folder = stack.enter_context(workspace.workspace())
     disk = stack.enter_context(disks.loop_disk(folder, size_bytes=4 << 30))
-    cluster = stack.enter_context(Cluster(disk.path / "data", settings={"checkpoint_timeout": "30s"}))
+    cluster = stack.enter_context(ScratchCluster(disk.path / "data", settings={"checkpoint_timeout": "30s"}))
     cluster.pgbench("-i", "-s", 10)
     options = [f"-p{cluster.pid}", f"-o{folder}/traces", "--keep=5", "--listen=127.0.0.1:0"]
     command = [sys.executable, "-m", "ckpttrace", "watch", *options, f"--before={min(300, seconds / 6):.0f}"]

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from ckpttrace.lab import programs
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.guest import images
 from ckpttrace.lab.guest.kernels import SUITES
 from ckpttrace.lab.guest.run import run_in_guest
@@ -53,7 +53,9 @@ def make_clusters(folder, bindirs):
     """One stopped cluster for each session, to be copied to every machine."""
     folder.mkdir(mode=0o755)
     for session, bindir in bindirs.items():
-        cluster = Cluster(folder / session, bindir=bindir, initdb_options=["--wal-segsize=1", "-Utester"])
+        cluster = ScratchCluster(
+            folder / session, bindir=bindir, initdb_options=["--wal-segsize=1", "-Utester"]
+        )
         with contextlib.closing(cluster):
             cluster.initdb()
         settings = SETTINGS | (_DIRECT if session == "direct" else {})

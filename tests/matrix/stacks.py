@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from ckpttrace.lab.guest.spec import CloudVolume, Disk
+from ckpttrace.lab.guest.spec import CloudVolume, GuestDisk
 
-DATA = Disk("data", 256)
-WAL = Disk("wal", 256)
+DATA = GuestDisk("data", 256)
+WAL = GuestDisk("wal", 256)
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Stack:
     name: str
     row: str
     build: str
-    disks: tuple[Disk, ...] = ()
+    disks: tuple[GuestDisk, ...] = ()
     filesystem: str = "ext4"
     copies: int = 1
     seen: Literal["disks", "top", "nowhere"] = "disks"
@@ -31,13 +31,13 @@ class Stack:
 
 
 def _stack(name, row, build, count=1, size_mb=96, disk=None, **traits):
-    disks = tuple(Disk(f"{name}{n}", size_mb, filesystem=None, **(disk or {})) for n in range(count))
+    disks = tuple(GuestDisk(f"{name}{n}", size_mb, filesystem=None, **(disk or {})) for n in range(count))
     return Stack(name, row, build, disks, **traits)
 
 
 def _ext4(name, row, disk=None, **traits):
     """Made on the host, which is much quicker."""
-    return Stack(name, row, "", (Disk(name, 48, **(disk or {})),), **traits)
+    return Stack(name, row, "", (GuestDisk(name, 48, **(disk or {})),), **traits)
 
 
 def _xfs(name, row, **traits):

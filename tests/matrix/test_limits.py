@@ -10,7 +10,7 @@ import pytest
 from ckpttrace.kernel import cgroup_limits as quotas
 from ckpttrace.lab.cluster import stock_bindir
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import Disk, Guest
+from ckpttrace.lab.guest.spec import Guest, GuestDisk
 from ckpttrace.record.preflight import PACKAGED_RECORDER
 from ckpttrace.trace.reader import Trace
 from tests.matrix.machine import make_clusters
@@ -27,8 +27,8 @@ def folder(module_bench):
     for part in ("storage.sh", "session.sh", "limits.sh"):
         shutil.copy(Path(__file__).with_name(part), folder)
     disks = (
-        Disk("data", 128, contents=clusters),
-        *(Disk(name, 96, filesystem=None) for name in ("lower", "path")),
+        GuestDisk("data", 128, contents=clusters),
+        *(GuestDisk(name, 96, filesystem=None) for name in ("lower", "path")),
     )
     guest = Guest(memory_mb=1024, disks=disks, modules=("dm_multipath", "dm_round_robin"))
     result = run_in_guest(guest, ["bash", "limits.sh", PACKAGED_RECORDER, stock_bindir()], shared=folder)

@@ -42,8 +42,8 @@ def buffered(stacks, data, in_guest):
         limit = "\\! echo {} >/proc/sys/vm/dirty_{}\n".format
         sql = limit(256 << 10, "bytes") + _update_all(squeezed) + limit(20, "ratio")
         rounds.append(Round("squeezed", squeezed, PAGES, sql))
-    hints = "ALTER SYSTEM SET checkpoint_flush_after = 32; SELECT pg_reload_conf(), pg_sleep(0.2);\n"
-    return [*rounds, Round("hinted", followed, PAGES, hints + _update_all(followed))]
+    range_syncs = "ALTER SYSTEM SET checkpoint_flush_after = 32; SELECT pg_reload_conf(), pg_sleep(0.2);\n"
+    return [*rounds, Round("hinted", followed, PAGES, range_syncs + _update_all(followed))]
 
 
 def direct(stacks):

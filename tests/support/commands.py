@@ -14,7 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.record.accounts import account
 from ckpttrace.record.cluster import cluster_at, find_cluster
 from ckpttrace.record.events import Events, SqlStarted
@@ -195,7 +195,7 @@ class Container:
     """
 
     def __init__(self, bench, bindir, decoy):
-        self._cluster = Cluster(bench.path / "contained", bindir=bindir)
+        self._cluster = ScratchCluster(bench.path / "contained", bindir=bindir)
         self._link = bench.path / "socket-link"
         self._link.symlink_to(decoy.socket_dir)
         self._hidden = decoy.socket_dir

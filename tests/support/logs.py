@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from ckpttrace.report.build import build_report
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 
 T0 = datetime(2025, 3, 1, 10, 0, 0, 250_000, tzinfo=UTC)
 
@@ -65,4 +65,4 @@ def report_on(folder, *contents, **options):
     paths = [folder / f"input{number}" for number in range(len(contents))]
     for path, content in zip(paths, contents, strict=True):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return build_report(paths, Options(**options))
+    return build_report(paths, ReportOptions(**options))

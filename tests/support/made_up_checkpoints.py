@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ckpttrace.kernel.whatif.inputs import Extents, Limits, Pages, Recorded, Requests, Spans
+from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Pages, Recorded, Requests, WritebackLimits
 
 PAGE = 8192
 TICK = 1000
@@ -21,8 +21,8 @@ def made_up(
     """One write each tick, with buffers in random order. Pages go with their batch, or at the end."""
     count = len(block)
     block, file, time = column(block, count), column(file, count), np.arange(count) * TICK
-    hints = np.append(time[batch - 1 : -1 : batch], time[-1]) + 1 if batch else NONE
-    sent = hints[np.arange(count) // batch] if batch else column(count * TICK, count)
+    range_syncs = np.append(time[batch - 1 : -1 : batch], time[-1]) + 1 if batch else NONE
+    sent = range_syncs[np.arange(count) // batch] if batch else column(count * TICK, count)
     return Recorded(
         pages=Pages(
             time=time,
@@ -46,9 +46,9 @@ def made_up(
             done=column(0, requests),
             bytes=column(PAGE, requests),
         ),
-        hints=hints,
-        passes=Spans(start=NONE, end=NONE),
-        limits=Limits(**{"request_bytes": 128 * PAGE} | limits),
+        range_syncs=range_syncs,
+        passes=FlusherRuns(start=NONE, end=NONE),
+        limits=WritebackLimits(**{"request_bytes": 128 * PAGE} | limits),
     )
 
 
@@ -58,5 +58,7 @@ def flushed_every(recorded, pages):
     sent = (np.arange(count) // pages + 1) * pages * TICK - TICK // 2
     times = np.unique(sent)
     return replace(
-        recorded, extents=replace(recorded.extents, time=sent), passes=Spans(start=times - 1, end=times + 1)
+        recorded,
+        extents=replace(recorded.extents, time=sent),
+        passes=FlusherRuns(start=times - 1, end=times + 1),
     )

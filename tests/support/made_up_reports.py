@@ -5,19 +5,18 @@ import random
 from dataclasses import replace
 
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.kernel.types import (
-    Bucket,
+from ckpttrace.kernel.types import Bucket, Device, Latency, Order, Submitter, Traffic, Writeback
+from ckpttrace.postgres.checkpoint.types import (
+    Checkpoint,
     CheckpointIo,
     CheckpointLatency,
-    Latency,
-    Order,
+    FileSync,
+    Phases,
     Positions,
-    Submitter,
-    Traffic,
+    Relation,
 )
-from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync, Phases, Relation
 from ckpttrace.postgres.timeline_types import DeviceSteps, Distribution, Timeline
-from ckpttrace.postgres.types import Device, Quality, Recording, RoleCalls, Wal, Writeback
+from ckpttrace.postgres.types import Quality, Recording, RoleCalls, Wal
 from ckpttrace.report.compare.types import Run
 from ckpttrace.report.terminal.console import make_console
 

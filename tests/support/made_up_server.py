@@ -14,7 +14,7 @@ FILES = [(WAL, 1, "000000010000000000000001"), (TABLE, 0, "base/5/16384")]
 CLIENT, CHECKPOINTER, STRANGER = 100, 50, 900
 KB, MB = 1 << 10, 1 << 20
 
-HINTED = {"owner": Owner.DATA, "file": TABLE, "role": Role.CHECKPOINTER, "call": Call.SYNC_FILE_RANGE}
+RANGE_SYNCED = {"owner": Owner.DATA, "file": TABLE, "role": Role.CHECKPOINTER, "call": Call.SYNC_FILE_RANGE}
 FLUSHED = {"owner": Owner.DATA, "file": TABLE, "role": Role.KWORKER, "reason": 2}
 NEIGHBOUR = {"owner": Owner.NEIGHBOUR, "role": Role.NEIGHBOUR, "tid": STRANGER}
 JOURNAL = {"owner": Owner.JOURNAL, "role": Role.JOURNAL}

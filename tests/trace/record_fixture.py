@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.disks import loop_disk
 from ckpttrace.lab.workspace import workspace
 from ckpttrace.trace.blocks import VERSION
@@ -18,7 +18,11 @@ PAGES = {"big": 400, "small": 40}
 path = Path(__file__).with_name(f"format-{VERSION}.data")
 if path.exists():
     sys.exit(f"{path} exists")
-with workspace() as folder, loop_disk(folder) as disk, Cluster(disk.path / "data", settings=QUIET) as cluster:
+with (
+    workspace() as folder,
+    loop_disk(folder) as disk,
+    ScratchCluster(disk.path / "data", settings=QUIET) as cluster,
+):
     for name, pages in PAGES.items():
         make_table(cluster, name, pages)
     cluster.sql("CHECKPOINT", database="template1")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ckpttrace.lab import disks, workspace
-from ckpttrace.lab.cluster import Cluster, Setting
+from ckpttrace.lab.cluster import ScratchCluster, Setting
 from scripts.bench.cost.tracers import Site
 
 # Only the benchmark decides when pages are written.
@@ -38,7 +38,7 @@ def server(plan: Plan, folder: Path | None = None, scale: int = 0) -> Iterator[S
     with (
         workspace.workspace(folder or plan.folder) as data,
         workspace.workspace(plan.scratch) as scratch,
-        Cluster(data / "data", settings=_SETTINGS, home=scratch / "home") as cluster,
+        ScratchCluster(data / "data", settings=_SETTINGS, home=scratch / "home") as cluster,
     ):
         if scale:
             cluster.pgbench("-i", "-q", "-s", scale)

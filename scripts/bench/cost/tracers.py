@@ -17,7 +17,7 @@ from urllib.request import ProxyHandler, build_opener
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
 from scripts.bench.cost import meters
@@ -34,12 +34,12 @@ _QUIET_FOR_S, _QUIET_NS = 0.1, 5_000_000
 class Site:
     """A cluster, the disk that holds it, and a folder in memory for what tracers write."""
 
-    cluster: Cluster
+    cluster: ScratchCluster
     disk: str
     scratch: Path
 
     @classmethod
-    def of(cls, cluster: Cluster, scratch: Path) -> "Site":
+    def of(cls, cluster: ScratchCluster, scratch: Path) -> "Site":
         number = cluster.data_dir.stat().st_dev
         folder = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}").resolve()
         if not folder.exists():

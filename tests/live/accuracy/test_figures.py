@@ -11,7 +11,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.trace.kinds import Role
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, assert_as_logged, logged, make_table, recording, report
@@ -31,7 +31,7 @@ def test_a_server_that_writes_with_pwritev2(bench, disk, tmp_path, monkeypatch):
     subprocess.run(["gcc", "-shared", "-fPIC", "-o", library, source], check=True)
     cluster = bench.cluster(disk, settings=QUIET)
     cluster.stop()
-    monkeypatch.setattr(Cluster, "env", cluster.env | {"LD_PRELOAD": str(library)})
+    monkeypatch.setattr(ScratchCluster, "env", cluster.env | {"LD_PRELOAD": str(library)})
     cluster.start()
     assert "musl.so" in Path(f"/proc/{cluster.pid}/maps").read_text()
     with recording(cluster, tmp_path / "trace"):

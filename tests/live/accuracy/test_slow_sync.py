@@ -2,9 +2,9 @@
 
 import pytest
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import CloudVolume, Disk, Guest
+from ckpttrace.lab.guest.spec import CloudVolume, Guest, GuestDisk
 from ckpttrace.record.preflight import find_recorder
 from tests.support.accuracy import QUIET, make_table, report, shown
 
@@ -41,13 +41,13 @@ done
 def test_an_open_fsync_shows_as_at_least_with_its_file(bench, tmp_path):
     (bench.path / "disk").mkdir()
     settings = QUIET | {"checkpoint_flush_after": 0, "shared_buffers": "64MB", "full_page_writes": False}
-    with Cluster(bench.path / "disk/cluster", settings=settings) as cluster:
+    with ScratchCluster(bench.path / "disk/cluster", settings=settings) as cluster:
         make_table(cluster, "t", 5000)
         cluster.sql("VACUUM FREEZE t")
         file = cluster.value("SELECT pg_relation_filepath('t')")
         cluster.stop()
     # 2,500 separate pages at 60 requests a second take 40 s.
-    slow = Disk("data", 512, CloudVolume(iops=60, megabytes_per_s=100), contents=bench.path / "disk")
+    slow = GuestDisk("data", 512, CloudVolume(iops=60, megabytes_per_s=100), contents=bench.path / "disk")
     command = ["bash", "-c", SCRIPT, "-", find_recorder(), str(cluster.bindir), cluster.user.pw_name, file]
     result = run_in_guest(Guest(kernel="6.1", memory_mb=1024, disks=(slow,)), command, shared=tmp_path)
     assert result.output.count("recording") == 2, result.output

@@ -2,9 +2,9 @@
 
 import pytest
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import Disk, Guest
+from ckpttrace.lab.guest.spec import Guest, GuestDisk
 from ckpttrace.record.preflight import find_recorder
 from tests.support.accuracy import logged, make_table, report
 from tests.support.faults import PACED
@@ -49,10 +49,12 @@ cp /tmp/log log
 )
 def test_a_step_forward_and_one_back(bench, tmp_path):
     (bench.path / "disk").mkdir()
-    with Cluster(bench.path / "disk/cluster", settings=PACED | {"shared_buffers": "16MB"}) as cluster:
+    with ScratchCluster(bench.path / "disk/cluster", settings=PACED | {"shared_buffers": "16MB"}) as cluster:
         make_table(cluster, "t", 300)
         cluster.stop()
-    guest = Guest(kernel="5.10", memory_mb=1024, disks=(Disk("data", 512, contents=bench.path / "disk"),))
+    guest = Guest(
+        kernel="5.10", memory_mb=1024, disks=(GuestDisk("data", 512, contents=bench.path / "disk"),)
+    )
     command = ["bash", "-c", SCRIPT, "-", find_recorder(), str(cluster.bindir), cluster.user.pw_name]
     result = run_in_guest(guest, command, shared=tmp_path, timeout_s=220)
     assert result.status == 0 and "recording" in result.output, result.output

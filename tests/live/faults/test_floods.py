@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from ckpttrace.lab import disks, workspace
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.postgres.checkpoint.outline import outlines
 from ckpttrace.postgres.checkpoint.server_stats import server_figures
 from ckpttrace.trace.kinds import Call, Kind, Lost, Mark, Role
@@ -129,7 +129,7 @@ def test_a_checkpoint_of_100_000_files(tmp_path):
         workspace.sweep(Path("/dev/shm"))
         folder = stack.enter_context(workspace.workspace(Path("/dev/shm")))
         disk = stack.enter_context(disks.loop_disk(folder, size_bytes=4 << 30))
-        cluster = stack.enter_context(Cluster(disk.path / "data", settings=settings))
+        cluster = stack.enter_context(ScratchCluster(disk.path / "data", settings=settings))
         cluster.sql(
             f"""DO $$ BEGIN FOR i IN 1..{count} LOOP
                 EXECUTE 'CREATE SEQUENCE s' || i;

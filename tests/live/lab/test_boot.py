@@ -15,7 +15,7 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
 from ckpttrace.lab.guest import images
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import CloudVolume, Disk, Guest, HardDisk
+from ckpttrace.lab.guest.spec import CloudVolume, Guest, GuestDisk, HardDisk
 
 pytestmark = [
     pytest.mark.live,
@@ -54,9 +54,9 @@ def booted(tmp_path_factory):
     (contents / "segment").write_bytes(b"header".ljust(1 << 20, b"\0"))
     (contents / "segment").chmod(0o640)
     disks = (
-        Disk("data", 64, contents=contents),
-        Disk("hard", 16, HardDisk(rpm=600, cache_mb=0), bus="scsi", filesystem=None),
-        Disk("cloud", 16, CloudVolume(iops=10), bus="nvme", filesystem=None),
+        GuestDisk("data", 64, contents=contents),
+        GuestDisk("hard", 16, HardDisk(rpm=600, cache_mb=0), bus="scsi", filesystem=None),
+        GuestDisk("cloud", 16, CloudVolume(iops=10), bus="nvme", filesystem=None),
     )
     lines = []
     result = run_in_guest(
@@ -118,7 +118,7 @@ def test_the_modelled_disk_keeps_its_data(booted):
 
 def test_a_filled_image_is_a_sound_filesystem(tmp_path):
     (tmp_path / 'a "b').write_bytes(bytes(100_000) + b"x" + bytes(100_000))
-    with images.image(Disk("data", 32, contents=tmp_path)) as image:
+    with images.image(GuestDisk("data", 32, contents=tmp_path)) as image:
         subprocess.run([Path(programs.find("mke2fs")).with_name("e2fsck"), "-fn", image], check=True)
         assert len(programs.run(["debugfs", "-R", 'blocks "/a ""b"', image]).stdout.split()) == 49
 
@@ -126,7 +126,7 @@ def test_a_filled_image_is_a_sound_filesystem(tmp_path):
 def test_contents_that_do_not_fit_are_refused(tmp_path):
     (tmp_path / "large").write_bytes(b"x" * (9 << 20))
     with pytest.raises(Problem, match="cannot build disk data"):
-        run_in_guest(Guest(disks=(Disk("data", 8, contents=tmp_path),)), ["true"], shared=tmp_path)
+        run_in_guest(Guest(disks=(GuestDisk("data", 8, contents=tmp_path),)), ["true"], shared=tmp_path)
 
 
 def test_failed_set_up_says_why(tmp_path):
@@ -159,7 +159,7 @@ def test_a_time_out_leaves_nothing(tmp_path, scratch, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     with pytest.raises(Problem, match="still running after 1 s"):
         run_in_guest(
-            Guest(disks=(Disk("data", 16, HardDisk()),)), ["sleep", "99"], shared=tmp_path, timeout_s=1
+            Guest(disks=(GuestDisk("data", 16, HardDisk()),)), ["sleep", "99"], shared=tmp_path, timeout_s=1
         )
     assert not programs_using(scratch)
     assert not list(scratch.iterdir())

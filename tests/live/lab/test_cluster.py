@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from ckpttrace.errors import Problem
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 
 pytestmark = pytest.mark.live
 
@@ -44,7 +44,7 @@ def test_a_standby_follows(server, bench):
 
 
 def test_a_server_that_cannot_start_says_why(bench):
-    broken = Cluster(bench.path / "data", settings={"no_such_setting": 1})
+    broken = ScratchCluster(bench.path / "data", settings={"no_such_setting": 1})
     with pytest.raises(Problem, match=r'unrecognized configuration parameter "no_such_setting"'), broken:
         pass
     assert not broken.home.exists()

@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from ckpttrace.lab.guest import initramfs
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import Disk, Guest
+from ckpttrace.lab.guest.spec import Guest, GuestDisk
 
 # The guest's own init prepares it, and then gives way to systemd.
 # This machine's own enabled services belong to multi-user.target, which is never reached.
@@ -35,5 +35,5 @@ def under_systemd(argv, shared):
         return plain(*arguments).replace("prepare()", "prepare_guest()") + handing
 
     with patch.object(initramfs, "job_script", job_script):
-        guest = Guest(kernel="6.1", memory_mb=3072, disks=(Disk("data"),))
+        guest = Guest(kernel="6.1", memory_mb=3072, disks=(GuestDisk("data"),))
         return run_in_guest(guest, argv, shared=shared, timeout_s=1200)

@@ -10,7 +10,7 @@ import sys
 import threading
 from pathlib import Path
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 
 
 def mount(*arguments):
@@ -42,7 +42,7 @@ def main(folder):
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     settings = {"log_destination": "stderr,syslog", "log_line_prefix": "", "log_statement": "all"}
-    with Cluster(folder / "data", settings=settings) as cluster:
+    with ScratchCluster(folder / "data", settings=settings) as cluster:
         cluster.sql("CREATE TABLE t AS SELECT generate_series(1, 9000)", "CHECKPOINT", sys.argv[2])
         cluster.stop()
         (folder / "stderr").write_text(cluster.log())

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.report.build import build_report
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from tests.support.logs import T0, complete, line
 
 pytestmark = pytest.mark.live
@@ -31,7 +31,7 @@ FORGED = line(T0, complete(buffers=987654)).strip()
 FORGERY = f"SELECT '\n{FORGED}\ncheckpoint starting: time\n', '{FORGED}'"
 
 
-class Polyglot(Cluster):
+class Polyglot(ScratchCluster):
     """gettext goes by a locale's name alone, so C.UTF-8 under other names saves generating locales."""
 
     @property
@@ -138,7 +138,7 @@ def test_syslog(bench):
     command = ["unshare", "--mount", sys.executable, script, bench.path, FORGERY]
     with (bench.path / "syslog").open("w") as received:
         subprocess.run(command, stdout=received, check=True, env=os.environ | {"TZ": "UTC"})
-    report = build_report([bench.path / "syslog"], Options(log_zone=UTC))
+    report = build_report([bench.path / "syslog"], ReportOptions(log_zone=UTC))
     written = re.findall(r"(?m)^LOG:  checkpoint complete: wrote (\d+)", (bench.path / "stderr").read_text())
     assert [each.buffers for each in report.checkpoints] == list(map(int, written))
     assert [group.cause for group in report.log.causes] == ["requested", "shutdown"]

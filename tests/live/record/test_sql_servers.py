@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from ckpttrace.record.sql.samples import Tally
+from ckpttrace.record.sql.samples import ActivityMeans
 from tests.support.commands import NOBODY, Linked, relations, until
 
 pytestmark = pytest.mark.live
@@ -79,7 +79,7 @@ def test_with_track_activities_off_waiters_are_never_given_as_none(bench, bindir
     ],
 )
 def test_who_counts_as_active_and_as_waiting(row, active, waiting):
-    tally = Tally()
+    tally = ActivityMeans()
     tally.add([("client backend", *row, 1)])
     assert (tally.summary()["active"], tally.summary()["waiting"]) == (active, waiting)
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 from ckpttrace.lab import disks
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.postgres.measure import measure
 from ckpttrace.record.live.tracker import Tracker
 from ckpttrace.record.processes import alive, family
@@ -60,7 +60,7 @@ def test_a_hanging_fsync_is_saved_before_it_returns(bench, bindir):
     options = ("--slow-fsync", "1s", "--slow-wal-flush", "off", "--before", "1", "--after", "3")
     with (
         disks.loop_disk(below.path, size_bytes=256 << 20) as disk,
-        Cluster(bench.disk().path / "data", bindir=bindir, settings=settings) as cluster,
+        ScratchCluster(bench.disk().path / "data", bindir=bindir, settings=settings) as cluster,
     ):
         cluster.sql(f"CREATE TABLESPACE slow LOCATION '{cluster.make_directory(disk.path / 'space')}'")
         cluster.sql("CREATE TABLE victim TABLESPACE slow AS SELECT 1 AS a", "CHECKPOINT")

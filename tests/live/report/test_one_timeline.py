@@ -9,7 +9,7 @@ import pytest
 
 from ckpttrace.errors import Problem
 from ckpttrace.report.build import build_report
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 
 pytestmark = pytest.mark.live
 
@@ -53,7 +53,7 @@ def test_the_benchmark_inside_a_trace_is_on_its_clock(run):
 def test_a_time_as_the_report_shows_it_selects_that_checkpoint(run):
     for inputs in (run.traces, [*run.traces, run.log]):
         last = [each for each in build_report(inputs).checkpoints if each.source == "trace"][-1]
-        report = build_report(inputs, Options(since=last.start[:23]))
+        report = build_report(inputs, ReportOptions(since=last.start[:23]))
         assert (report.checkpoints[0].start_s, len(report.recordings)) == (last.start_s, 1)
 
 

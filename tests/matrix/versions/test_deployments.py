@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.record.cluster import cluster_at
 from ckpttrace.record.preflight import find_recorder
 from ckpttrace.record.processes import family
@@ -192,7 +192,7 @@ def container(cluster, folder):
 @pytest.fixture
 def contained(bench):
     disk = bench.disk()
-    with Cluster(disk.path / "data", settings=QUIET) as cluster:
+    with ScratchCluster(disk.path / "data", settings=QUIET) as cluster:
         cluster.stop()
         yield cluster, disk, bench.path / "inside"
 

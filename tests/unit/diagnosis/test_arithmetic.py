@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckpttrace.kernel.intervals import Spans
+from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.waits.queues import Party, Queue
 from ckpttrace.postgres.waits.slow_calls import divide
 from ckpttrace.trace.kinds import Op, Owner
@@ -31,7 +31,7 @@ def requests(pairs, kinds):
 
 @given(_PAIRS, st.sets(st.integers(0, 90), min_size=1, max_size=8))
 def test_time_between_edges_is_the_count_of_instants(pairs, edges):
-    edges, spans = np.array(sorted(edges)), Spans.from_pairs(pairs)
+    edges, spans = np.array(sorted(edges)), Intervals.from_pairs(pairs)
     depth = np.array([sum(a <= t < b for a, b in pairs) for t in range(91)])
     assert spans.hold(np.arange(91)).tolist() == (depth > 0).tolist()
     counted = [depth[a:b].sum() for a, b in pairwise(edges)]
@@ -47,7 +47,9 @@ def test_the_head_is_the_oldest_request_in_flight(pairs):
 
 @given(_PAIRS, st.lists(st.sampled_from(_KINDS), min_size=12), _PAIRS, _PAIRS)
 def test_every_instant_of_a_call_is_in_exactly_one_part(pairs, kinds, commits, naps):
-    parts = divide(10, 70, 1, requests(pairs, kinds), Spans.from_pairs(commits), Spans.from_pairs(naps))
+    parts = divide(
+        10, 70, 1, requests(pairs, kinds), Intervals.from_pairs(commits), Intervals.from_pairs(naps)
+    )
     assert sum(part.seconds for part in parts) == pytest.approx(60e-9)
     assert len({(part.part, part.behind) for part in parts}) == len(parts)
     asleep = sum(any(a <= t < b for a, b in naps) for t in range(10, 70))

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from ckpttrace.cli.main import build_parser
 from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.kernel import cgroup_limits as quotas
+from ckpttrace.kernel.types import DiskCounts
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
 from ckpttrace.postgres.measure import measure
 from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
-from ckpttrace.postgres.types import DiskCounts
 from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.postgres.waits.ticks import read_ticks
 from ckpttrace.report.prose.summary import overview

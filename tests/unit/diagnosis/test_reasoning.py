@@ -17,11 +17,11 @@ from tests.support.made_up_server import (
     CHECKPOINTER,
     FILES,
     FLUSHED,
-    HINTED,
     JOURNAL,
     KB,
     MB,
     NEIGHBOUR,
+    RANGE_SYNCED,
     STRANGER,
     TABLE,
     WAL,
@@ -41,11 +41,11 @@ READS = {"op": Op.READ, "owner": Owner.DATA, "file": TABLE, "role": Role.AUTOVAC
 
 def paced(**options):
     """A long write phase that takes a tenth of the disk."""
-    return Server(checkpoints=[(3, 15)], **options).send(3, 300, 256 * KB, HINTED, over_s=15)
+    return Server(checkpoints=[(3, 15)], **options).send(3, 300, 256 * KB, RANGE_SYNCED, over_s=15)
 
 
 def burst(**options):
-    return Server(checkpoints=[(8, 4, 0.01, IMMEDIATE)], **options).send(8, 190, MB, HINTED)
+    return Server(checkpoints=[(8, 4, 0.01, IMMEDIATE)], **options).send(8, 190, MB, RANGE_SYNCED)
 
 
 def named(trace, comm):
@@ -115,7 +115,7 @@ def test_the_root_comes_before_its_effects():
 
 
 def test_a_paced_checkpoint_that_saturates_the_disk_has_met_its_limit():
-    found = findings(Server(checkpoints=[(8, 5)]).send(8, 240, MB, HINTED, over_s=4.5).trace())
+    found = findings(Server(checkpoints=[(8, 5)]).send(8, 240, MB, RANGE_SYNCED, over_s=4.5).trace())
     assert roots(found) == ["device-limit"]
     assert found[0].figures["ceiling_bytes_per_s"] == pytest.approx(50 * MB, rel=0.05)
 
@@ -171,7 +171,7 @@ def test_clients_that_extend_a_table_are_not_short_of_buffers(buffer, cause):
 
 def test_addresses_are_given_as_a_cause_only_on_a_disk_that_seeks():
     def evidence(**disk):
-        server = Server(checkpoints=[(8, 5)], slow=[(8, 12, 15)]).send(8, 700, 8 * KB, HINTED, gap=999)
+        server = Server(checkpoints=[(8, 5)], slow=[(8, 12, 15)]).send(8, 700, 8 * KB, RANGE_SYNCED, gap=999)
         found = findings(server.trace(snapshot={"disks": [{"name": "sda", "rotational": True} | disk]}))
         return " ".join(next(each for each in found if each.cause == "scattered-writes").evidence)
 

@@ -15,7 +15,7 @@ from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.report.anonymize.aliases import Aliases
 from ckpttrace.report.build import build_report
 from ckpttrace.report.json_output import report_schema, to_json
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.terminal.console import make_console
 from ckpttrace.report.terminal.page import print_report
 from ckpttrace.trace.reader import Trace
@@ -84,7 +84,9 @@ def test_the_limits_that_were_set_are_the_ones_found():
 
 def test_the_neighbour_is_named_unless_the_report_is_anonymous():
     assert report("noisy-neighbour").findings[0].processes == ["dd"]
-    hidden = build_report([PLANTED / "noisy-neighbour.planted.data"], Options(aliases=Aliases())).findings[0]
+    hidden = build_report(
+        [PLANTED / "noisy-neighbour.planted.data"], ReportOptions(aliases=Aliases())
+    ).findings[0]
     assert hidden.cause == "noisy-neighbour"
     assert "dd" not in f"{hidden.summary} {hidden.evidence} {hidden.advice}".replace(",", " ").split()
 
@@ -110,5 +112,6 @@ def test_a_second_run_makes_flush_overhead_likely():
 def test_a_window_that_leaves_the_stall_out_has_no_finding():
     stall = report("not-checkpoint").findings[0].periods[0]
     assert (
-        build_report([PLANTED / "not-checkpoint.planted.data"], Options(until=stall.start_s)).findings == []
+        build_report([PLANTED / "not-checkpoint.planted.data"], ReportOptions(until=stall.start_s)).findings
+        == []
     )

@@ -5,13 +5,13 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
 from ckpttrace.lab.guest import kernels
 from ckpttrace.lab.guest.run import run_in_guest
-from ckpttrace.lab.guest.spec import CloudVolume, Disk, DiskModel, Guest, HardDisk
+from ckpttrace.lab.guest.spec import CloudVolume, DiskModel, Guest, GuestDisk, HardDisk
 
 
 def test_a_table_becomes_a_guest_that_describes_itself():
     disks = [{"name": "data", "model": {"type": "hard-disk", "cache_mb": 0}}]
     guest = msgspec.convert({"cpus": 1, "disks": disks}, Guest)
-    assert guest.disks == (Disk("data", model=HardDisk(cache_mb=0)),)
+    assert guest.disks == (GuestDisk("data", model=HardDisk(cache_mb=0)),)
     assert guest.describe() == (
         "Recorded in a QEMU guest with 1 emulated CPU and 2,048 MB of memory; its data disk is a model of a "
         "hard disk (7,200 rpm, seeks of 0.8 to 16 ms, 150 MB/s, no write cache)."
@@ -37,9 +37,9 @@ def test_a_wrong_model_is_refused_by_name(table, named):
 
 def test_disks_need_plain_distinct_names():
     with pytest.raises(ValueError, match="name"):
-        Disk("a,b")
+        GuestDisk("a,b")
     with pytest.raises(ValueError, match="same name"):
-        Guest(disks=(Disk("data"), Disk("data")))
+        Guest(disks=(GuestDisk("data"), GuestDisk("data")))
 
 
 def test_a_kernel_is_a_known_name_or_a_folder(tmp_path):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.postgres.waits.stalls import find_stalls
 from ckpttrace.postgres.waits.ticks import read_ticks
-from tests.support.made_up_server import HINTED, MB, Server, findings, note
+from tests.support.made_up_server import MB, RANGE_SYNCED, Server, findings, note
 from tests.support.made_up_traces import at, made_up
 
 GOING, STUCK = (100, [("IO:WALSync", 1), (None, 3)]), (10, [("IO:WALSync", 4)])
@@ -67,7 +67,7 @@ def test_a_counter_that_is_reset_or_seldom_read():
 
 
 def test_flush_latency_and_waiting_clients_by_phase():
-    server = Server(checkpoints=[(8, 4)]).send(8, 180, MB, HINTED, over_s=3.8)
+    server = Server(checkpoints=[(8, 4)]).send(8, 180, MB, RANGE_SYNCED, over_s=3.8)
     phases = {each.phase: each for each in observe(server.trace()).waits.phases}
     assert phases["outside"].wal_flush.p50_s == pytest.approx(0.00037, abs=1e-5)
     assert phases["write"].wal_flush.p50_s > 0.01

@@ -8,11 +8,13 @@ import pytest
 
 from ckpttrace.errors import Problem
 from ckpttrace.record.accounts import caller
-from ckpttrace.record.watch.archive import Archive, Limits
+from ckpttrace.record.watch.archive import Archive, FolderLimits
 
 
 def opened(folder, keep=50, max_size=0, min_free=0):
-    return closing(Archive(str(folder), caller(), Limits(keep=keep, max_size=max_size, min_free=min_free)))
+    return closing(
+        Archive(str(folder), caller(), FolderLimits(keep=keep, max_size=max_size, min_free=min_free))
+    )
 
 
 def save(archive, when_s, size=10):

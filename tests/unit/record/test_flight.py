@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ckpttrace.record.live.types import Trigger
 from ckpttrace.record.watch.archive import Saved
-from ckpttrace.record.watch.flight import FlightRecorder, Span
+from ckpttrace.record.watch.flight import Coverage, FlightRecorder
 from ckpttrace.record.watch.tail import Tail, cost
 from ckpttrace.trace.blocks import make_json_block, read_blocks
 from ckpttrace.trace.catalog import Catalog
@@ -41,7 +41,7 @@ class Disk:
 
 def fly(disk, triggers, end, buffer=1 << 30):
     """`triggers` has a name and whether it is new, by second."""
-    flight = FlightRecorder(disk, Span(before_s=20, after_s=5, buffer=buffer), lambda text: None)
+    flight = FlightRecorder(disk, Coverage(before_s=20, after_s=5, buffer=buffer), lambda text: None)
     for second in range(end):
         for block in stream(second, second + 1):
             flight.take(block)
@@ -96,7 +96,7 @@ def test_a_hung_disk_holds_up_nothing_and_the_next_trigger_waits_its_turn():
 def test_a_trigger_after_a_failed_save_gets_a_trace_of_its_own():
     disk, failed = Disk(), threading.Event()
     with_room, disk.save = disk.save, lambda *_: Saved(path=None, bytes=0, error="the disk is full")
-    span = Span(before_s=20, after_s=30, buffer=1 << 30)
+    span = Coverage(before_s=20, after_s=30, buffer=1 << 30)
     flight = FlightRecorder(disk, span, lambda text: "full" in text and failed.set())
     for block in stream(0, 31):
         flight.take(block)

@@ -2,14 +2,14 @@
 
 import pytest
 
-from ckpttrace.record.live.stalls import Stalls
+from ckpttrace.record.live.stalls import LiveStalls
 
 BUSY = (1000, 500_000, 4, 2)
 
 
 def after(*seconds):
     """Each second is transactions, WAL bytes, active clients and waiting clients."""
-    stalls, xid, lsn = Stalls(), 0, 0
+    stalls, xid, lsn = LiveStalls(), 0, 0
     for index, (transactions, wal, active, waiting) in enumerate(seconds):
         xid, lsn = xid + transactions, lsn + wal
         sample = {"clock": index * 10**9, "completed_xid": xid, "wal_lsn": lsn}

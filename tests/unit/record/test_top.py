@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from ckpttrace.postgres.types import OpenCall
 from ckpttrace.record.events import Status
 from ckpttrace.record.live.types import LiveCheckpoint, LiveView, Second
-from ckpttrace.record.top.screen import Scene, draw
+from ckpttrace.record.top.screen import ScreenState, draw
 from ckpttrace.report.terminal.console import make_console
 from tests.support.commands import CKPTTRACE
 
@@ -31,7 +31,7 @@ CHECKPOINT = LiveCheckpoint(
     backlog_bytes=1 << 30,
     peak_backlog_bytes=1 << 31,
 )
-SCENE = Scene(
+SCENE = ScreenState(
     title="ckpttrace top  /データ/" + "long/" * 30,
     status=Status(seconds=5, phase="write", phase_seconds=99, written=1234567, to_write=2345678, lost=4),
     view=LiveView(

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckpttrace.kernel import arrays
-from ckpttrace.kernel.intervals import Spans, reached
+from ckpttrace.kernel.intervals import Intervals, reached
 from ckpttrace.postgres.wal import Flushes
 from ckpttrace.report.build import build_report
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.trace.blocks import Damaged, make_block
 from ckpttrace.trace.columns import decode
 from ckpttrace.trace.index import TimeIndex
@@ -95,7 +95,7 @@ def test_flushes_in_parts_answer_as_one_table(parts, start):
 
 @given(spans, st.sets(st.integers(5, 45), min_size=1, max_size=8))
 def test_the_steps_that_a_part_reaches_hold_all_of_its_time(rows, edges):
-    edges, own = ints(sorted(edges)), Spans.from_pairs((start, start + length) for start, length in rows)
+    edges, own = ints(sorted(edges)), Intervals.from_pairs((start, start + length) for start, length in rows)
     steps, near = reached(edges, *own)
     found = np.zeros(len(edges) - 1)
     found[steps] = own.nanoseconds_between(near)
@@ -107,7 +107,7 @@ def test_leaving_out_what_is_not_shown_changes_nothing_else():
     assert whole.findings
     assert whole.checkpoints[1].call_positions
     bare = dict.fromkeys(["what_if", "call_positions", "request_positions"])
-    assert build_report([STALLED], Options(timeline=False, detailed=lambda _: [2])) == replace(
+    assert build_report([STALLED], ReportOptions(timeline=False, detailed=lambda _: [2])) == replace(
         whole,
         recordings=[replace(each, timeline=None) for each in whole.recordings],
         checkpoints=[each if each.number == 2 else replace(each, **bare) for each in whole.checkpoints],

@@ -12,7 +12,7 @@ from ckpttrace.report.compare.terminal import show_comparison
 from ckpttrace.report.compare.types import Comparison
 from ckpttrace.report.html.comparison import comparison_page
 from ckpttrace.report.json_output import to_json
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.runs import build_comparison
 from ckpttrace.report.terminal.console import encodable
 
@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def print_comparison(arguments: Sequence[str], form: str, options: Options | None = None) -> None:
+def print_comparison(arguments: Sequence[str], form: str, options: ReportOptions | None = None) -> None:
     """`form` is terminal, json or markdown."""
     comparison = _read(arguments, options)
     if form == "json":
@@ -53,6 +53,6 @@ def print_comparison(arguments: Sequence[str], form: str, options: Options | Non
         show_comparison(comparison)
 
 
-def _read(arguments: Sequence[str], options: Options | None) -> Comparison:
+def _read(arguments: Sequence[str], options: ReportOptions | None) -> Comparison:
     with progress() as doing:
         return build_comparison(arguments, options, doing)

@@ -9,7 +9,7 @@ from datetime import tzinfo
 from ckpttrace.cli.bench_options import add_bench_options, bench_options
 from ckpttrace.errors import Problem
 from ckpttrace.report.anonymize.aliases import Aliases
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.times import FORMS, parse_time
 from ckpttrace.zones import parse_zone
 
@@ -48,9 +48,9 @@ def add_anonymize_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def input_options(args: argparse.Namespace) -> Options:
+def input_options(args: argparse.Namespace) -> ReportOptions:
     """What the parsed options say."""
-    return Options(
+    return ReportOptions(
         since=args.since,
         until=args.until,
         bench_start=args.bench_start,

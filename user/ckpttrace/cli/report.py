@@ -18,7 +18,7 @@ from ckpttrace.report.build import build_report
 from ckpttrace.report.html.report import report_page
 from ckpttrace.report.inputs.lab_folder import is_lab_folder, read_index
 from ckpttrace.report.json_output import to_json
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.prose.checkpoints import choose, find
 from ckpttrace.report.terminal.page import print_report
 
@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _options(args: argparse.Namespace) -> Options:
+def _options(args: argparse.Namespace) -> ReportOptions:
     """The terminal has no timeline, and shows the detail of one checkpoint."""
     options = input_options(args)
     if args.html is not None or (args.json and args.checkpoint is None):

@@ -19,8 +19,8 @@ from ckpttrace.errors import UsageProblem
 from ckpttrace.record.accounts import caller
 from ckpttrace.record.live.types import Thresholds
 from ckpttrace.record.room import MIN_FREE_DEFAULT
-from ckpttrace.record.watch.archive import Archive, Limits
-from ckpttrace.record.watch.flight import Span
+from ckpttrace.record.watch.archive import Archive, FolderLimits
+from ckpttrace.record.watch.flight import Coverage
 from ckpttrace.record.watch.watching import WatchPlan, watch
 
 
@@ -90,11 +90,11 @@ def run(args: argparse.Namespace) -> int:
             wal_flush_s=args.slow_wal_flush,
             stall_s=None if args.no_sql else args.stall,
         ),
-        span=Span(before_s=args.before, after_s=args.after, buffer=args.buffer),
+        span=Coverage(before_s=args.before, after_s=args.after, buffer=args.buffer),
         listen=None if args.no_metrics else args.listen,
     )
     cluster = chosen_cluster(args)
-    limits = Limits(keep=args.keep, max_size=args.max_size, min_free=args.min_free)
+    limits = FolderLimits(keep=args.keep, max_size=args.max_size, min_free=args.min_free)
     with closing(Archive(args.output, caller(), limits)) as archive:
         watch(cluster, archive, plan)
     return 0

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ckpttrace.diagnosis.types import Finding
+from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.log.types import ServerLog
-from ckpttrace.postgres.types import Device, Quality, Recording
+from ckpttrace.postgres.types import Quality, Recording
 from ckpttrace.throughput.types import Throughput
 
 SCHEMA = 1

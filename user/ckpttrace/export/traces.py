@@ -8,7 +8,7 @@ from ckpttrace.export.tables.source import Source
 from ckpttrace.report.anonymize.aliases import Aliases
 from ckpttrace.report.anonymize.trace import anonymize_trace
 from ckpttrace.report.inputs.files import open_inputs
-from ckpttrace.report.times import Timeline, Window
+from ckpttrace.report.times import TimeAxis, Window
 from ckpttrace.text import printable
 from ckpttrace.trace.joining import joined
 from ckpttrace.trace.kinds import Kind
@@ -37,7 +37,7 @@ def open_traces(
             if anonymize:
                 trace, name = anonymize_trace(trace, aliases), aliases.of("input", name)
             first, last = trace.epoch(trace.start), trace.epoch(trace.end)
-            window = Window.on(Timeline("wall", first, last, first), since, until)
+            window = Window.on(TimeAxis("wall", first, last, first), since, until)
             sources.append(Source(name, trace, window.since_s, window.until_s))
         if not sources:
             raise Problem(f"{paths[0]}: holds no trace", "`sudo ckpttrace record` makes one")

@@ -16,7 +16,7 @@ def is_write(calls: Table) -> Bools:
     return (calls.call <= Call.PWRITEV) & (calls.result > 0)
 
 
-def is_hint(calls: Table) -> Bools:
+def is_sync_file_range(calls: Table) -> Bools:
     return np.asarray(calls.call == Call.SYNC_FILE_RANGE)
 
 

@@ -10,20 +10,20 @@ from ckpttrace.trace.table import Bools, Floats, Ints, Table
 from ckpttrace.units import SECOND
 
 
-class Spans(NamedTuple):
+class Intervals(NamedTuple):
     """Intervals in any order. They may overlap."""
 
     starts: Ints
     ends: Ints
 
     @classmethod
-    def of(cls, *tables: Table) -> "Spans":
+    def of(cls, *tables: Table) -> "Intervals":
         """The rows' lifetimes. A request's begins when it is queued."""
         starts = [rows.time - rows.queued if "queued" in rows.columns else rows.time for rows in tables]
         return cls(np.concatenate(starts), np.concatenate([rows.end for rows in tables]))
 
     @classmethod
-    def from_pairs(cls, pairs: Iterable[tuple[int, int]]) -> "Spans":
+    def from_pairs(cls, pairs: Iterable[tuple[int, int]]) -> "Intervals":
         both = np.array(list(pairs), np.int64).reshape(-1, 2)
         return cls(both[:, 0], both[:, 1])
 

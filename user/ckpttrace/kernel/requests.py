@@ -13,7 +13,7 @@ from ckpttrace.trace.table import Bools, Ints, Table
 _LABELS = ["checkpoint", *(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
 
 
-class Tally:
+class TrafficByOwner:
     """Requests and bytes by label."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ def is_timed(requests: Table) -> Bools:
 
 
 @dataclass(frozen=True)
-class Meanwhile:
+class DiskActivity:
     """The disks during one checkpoint."""
 
     others: list[Traffic]
@@ -87,11 +87,11 @@ class _Head:
         self.sector = int(ends[-1])
 
 
-class Bystanders:
+class DiskActivitySums:
     """Takes every request that was issued during a checkpoint, one stretch of time after another."""
 
     def __init__(self) -> None:
-        self._tally, self._flushes, self._reads = Tally(), Durations(), Durations()
+        self._tally, self._flushes, self._reads = TrafficByOwner(), Durations(), Durations()
         self._heads: dict[int, _Head] = defaultdict(_Head)
         self._moves: list[Table] = []
 
@@ -109,11 +109,11 @@ class Bystanders:
             for disk in distinct(issued.disk).tolist():
                 self._heads[disk].move(issued.where(issued.disk == disk))
 
-    def apart_from(self, requests: int, size: int, disks: Ints) -> Meanwhile:
+    def apart_from(self, requests: int, size: int, disks: Ints) -> DiskActivity:
         """Once. The checkpoint's own were so many requests and bytes, on `disks`."""
         self._tally.charge(requests, size)
         heads = [self._heads[disk] for disk in distinct(disks).tolist()]
-        return Meanwhile(
+        return DiskActivity(
             others=[row for row in self._tally.traffic() if row.label != "checkpoint"],
             adjacent_share=ratio(sum(head.adjacent for head in heads), sum(head.steps for head in heads)),
             cache_flush=self._flushes.latency(),

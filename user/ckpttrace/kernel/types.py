@@ -1,6 +1,7 @@
 """What one checkpoint's pages did on their way to the device."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,71 +68,65 @@ class Traffic:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckpointIo:
-    """The funnel from pages to requests. Block-level values are null with no block device.
+class DiskCounts:
+    """The four counters that are compared with /proc/diskstats."""
 
-    Order measures are null when the checkpoint lost events, and counts are then lower bounds.
-    """
-
-    pages: int
-    write_calls: int
-    written_bytes: int
-    sync_file_range_calls: int
-    fsync_calls: int
-    bios: int | None = None
-    requests: int | None = None
-    bytes: int | None = None
-    unsent_bytes: int | None = None
-    inherited_bytes: int | None = None
-    merges: int | None = None
-    front_merges: int | None = None
-    back_merges: int | None = None
-    request_merges: int | None = None
-    splits: int | None = None
-    requeues: int | None = None
-    merge_rate: float | None = None
-    pages_per_bio: float | None = None
-    bytes_per_request: float | None = None
-    sequential_share: float | None = None
-    adjacent_request_share: float | None = None
-    device_adjacent_request_share: float | None = None
-    sweeps: float | None = None
-    dirty_density: float | None = None
-    window_density: float | None = None
-    call_order: Order | None = None
-    bio_order: Order | None = None
-    request_order: Order | None = None
-    request_bytes: list[Bucket] | None = None
-    submitters: list[Submitter] | None = None
-    other_traffic: list[Traffic] | None = None
-    peak_backlog_bytes: int | None = None
-    backlog_at_sync_bytes: int | None = None
-    device_busy_s: float | None = None
-    mean_queue_depth: float | None = None
+    write_requests: int
+    write_bytes: int
+    write_merges: int
+    flushes: int
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckpointLatency:
-    """The checkpointer's calls, its requests, and the devices' cache flushes and reads meanwhile."""
+class Device:
+    """One disk over the whole recording, counted as diskstats counts: an empty flush is a write.
 
-    write: Latency
-    sync_file_range: Latency
-    fsync: Latency
-    cache_flush: Latency | None = None
-    queue: Latency | None = None
-    device: Latency | None = None
-    read: Latency | None = None
-    time_to_disk: Latency | None = None
+    `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges, and
+    `bytes-only` on a device without requests, such as dm-crypt, where nothing else can be compared.
+    In a part of a recording, as `watch` saves, `diskstats` runs from its first sample to its last, and
+    `compared` is our count for that time.
+    """
+
+    name: str
+    write_requests: int
+    write_bytes: int
+    write_merges: int
+    flushes: int
+    holds: list[str]
+    scheduler: str | None
+    rotational: bool | None
+    virtual: bool
+    write_cache: bool | None
+    traffic: list[Traffic]
+    write_latency: Latency
+    read_latency: Latency
+    flush_latency: Latency
+    errors: int
+    diskstats: DiskCounts | None
+    agreement: Literal["exact", "within-edges", "bytes-only", "differs"] | None
+    raid: bool = False
+    compared: DiskCounts | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Positions:
-    """A sample of writes: seconds since the checkpoint's start against a place from 0 to 1.
+class FlusherPasses:
+    """Passes of the kernel's flusher over the cluster's filesystems, for one reason.
 
-    Places run through the written span of each file in turn, in the order that a sorted checkpoint
-    takes them. `relation` indexes the checkpoint's relations.
+    `bytes` are those of the write requests that they sent, and null with no block device.
     """
 
-    time_s: list[float]
-    place: list[float]
-    relation: list[int]
+    reason: str
+    passes: int
+    bytes: int | None
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writeback:
+    """The page cache and the journal. A part is null if its tracepoint was missing."""
+
+    flusher: list[FlusherPasses] | None
+    throttling: Latency | None
+    journal_commits: Latency | None
+    log_forces: int | None
+    peak_dirty_bytes: int | None

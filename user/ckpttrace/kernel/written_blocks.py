@@ -13,7 +13,7 @@ from ckpttrace.trace.table import Bools, Ints, Table
 
 
 @dataclass(frozen=True)
-class Claims:
+class WrittenBlocks:
     """One row for each unit of a write on each disk that it reached, by row of `writes` and of `pieces`.
 
     `offset` is in the file and `address` on the disk, both in bytes. `counted` is false for the
@@ -28,7 +28,7 @@ class Claims:
     counted: Bools
 
 
-def claim(writes: Table, pieces: Table) -> Claims:
+def claim(writes: Table, pieces: Table) -> WrittenBlocks:
     """Both tables are in time order. A unit goes with the first piece that covers it after its write."""
     files = distinct(writes.file)
     piece_file = positions(pieces.file, files)
@@ -70,7 +70,7 @@ def claim(writes: Table, pieces: Table) -> Claims:
         counted[earliest[firsts(hit[earliest])]] = True
     write = np.repeat(np.arange(len(writes)), units)[hit]
     offset = (writes.offset - (np.cumsum(units) - units) * unit)[write] + hit * unit
-    return Claims(
+    return WrittenBlocks(
         unit, write, piece, offset, (pieces.sector * SECTOR - pieces.offset)[piece] + offset, counted
     )
 
@@ -87,7 +87,7 @@ def _match(wanted: Ints, offered: Ints, scale: int) -> tuple[Ints, Ints]:
     return hit[once], offered[at[once]] % scale
 
 
-def unclaimed_bytes(pieces: Table, claims: Claims, group: Ints) -> Ints:
+def unclaimed_bytes(pieces: Table, claims: WrittenBlocks, group: Ints) -> Ints:
     """For each piece, the bytes that no write has claimed, with each counted once in its group.
 
     The pieces of a group are of one file, and those of group -1 are left out. A mirror sends everything

@@ -67,7 +67,7 @@ def _quote(value: Setting) -> str:
     return "'" + text.replace("\\", "\\\\").replace("'", "''").replace("\n", "\\n") + "'"
 
 
-class Cluster:
+class ScratchCluster:
     """`with Cluster(path) as c` runs initdb in `path` if it is empty, starts the server and later stops it.
 
     The data directory is left for its owner to remove. The socket and the log are in `home`, off
@@ -172,10 +172,10 @@ class Cluster:
         self.sql("SELECT pg_reload_conf()")
         self.wait_until(lambda: self.value("SELECT pg_conf_load_time()") != before, "reload")
 
-    def standby(self, data_dir: Path, settings: Mapping[str, Setting] | None = None) -> "Cluster":
+    def standby(self, data_dir: Path, settings: Mapping[str, Setting] | None = None) -> "ScratchCluster":
         """A streaming standby of this server, to be started by `with`."""
         self.run("pg_basebackup", f"--pgdata={self.make_directory(data_dir)}", "-R", "-c", "fast", "-N")
-        return Cluster(data_dir, bindir=self.bindir, settings={**self.settings, **(settings or {})})
+        return ScratchCluster(data_dir, bindir=self.bindir, settings={**self.settings, **(settings or {})})
 
     @property
     def pid(self) -> int:

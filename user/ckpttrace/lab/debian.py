@@ -34,7 +34,7 @@ def mirror() -> str:
 
 
 @dataclass(frozen=True)
-class Archive:
+class DebianMirror:
     """apt over a private list of `suites`. The lists are fetched on first use and kept in `state`."""
 
     state: Path
@@ -86,12 +86,12 @@ class Archive:
 
 
 @contextmanager
-def archive(*suites: str) -> Iterator[Archive]:
-    """An `Archive` whose lists are removed afterwards."""
+def archive(*suites: str) -> Iterator[DebianMirror]:
+    """An `DebianMirror` whose lists are removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="ckpttrace-apt-") as state:
         # apt downloads as the user _apt when that user can reach the folder.
         os.chmod(state, 0o755)
-        yield Archive(Path(state), suites)
+        yield DebianMirror(Path(state), suites)
 
 
 def _run(command: list[str], cwd: Path | None = None) -> str:

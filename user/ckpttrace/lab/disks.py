@@ -25,7 +25,7 @@ _UNMOUNT_PATIENCE_S = 30
 
 
 @dataclass(frozen=True)
-class Disk:
+class LoopDisk:
     """A mounted loop device. `path` is the mount point and `name` is as in /proc/diskstats."""
 
     path: Path
@@ -101,7 +101,7 @@ def loop_disk(
     size_bytes: int = 2 << 30,
     scheduler: str | None = None,
     dirty_limit_bytes: int | None = None,
-) -> Iterator[Disk]:
+) -> Iterator[LoopDisk]:
     """A new, quiet filesystem in a sparse image under the workspace `parent`."""
     if os.geteuid() != 0:
         raise Problem("loop devices need root", "run it with sudo")
@@ -114,7 +114,7 @@ def loop_disk(
         mount_point.mkdir()
         programs.run([f"mkfs.{filesystem}", *FILESYSTEMS[filesystem], image])
         device = programs.run(["losetup", "--find", "--show", image]).stdout.strip()
-        disk = Disk(mount_point, Path(device).name, filesystem)
+        disk = LoopDisk(mount_point, Path(device).name, filesystem)
         if scheduler:
             disk.set_scheduler(scheduler)
         options = _MOUNT_OPTIONS.get(filesystem, "noatime")

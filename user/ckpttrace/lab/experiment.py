@@ -21,7 +21,7 @@ BUILT_IN = Path(__file__).parent / "experiments"
 Table = dict[str, Any]
 
 
-class _Outline(msgspec.Struct):
+class _ExperimentFile(msgspec.Struct):
     """The keys that are about the experiment as a whole. The rest are the recipe that variants amend."""
 
     based_on: str | None = None
@@ -34,7 +34,7 @@ class _Outline(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Variant:
+class VariantRecipe:
     """`labels` are its name in the file and its swept values, which together make `name`."""
 
     labels: tuple[str, ...]
@@ -53,7 +53,7 @@ class Experiment:
     remark: str | None
     repeats: int
     in_guest: bool
-    variants: list[Variant]
+    variants: list[VariantRecipe]
 
     def only(self, names: Sequence[str]) -> "Experiment":
         """Keep the variants that have one of `names` as their name or as a label."""
@@ -63,7 +63,7 @@ class Experiment:
                 raise UsageProblem(f"{self.name} has no variant {name!r}", f"it has: {known}")
         return replace(self, variants=[v for v in self.variants if {v.name, *v.labels} & set(names)])
 
-    def schedule(self) -> list[Variant]:
+    def schedule(self) -> list[VariantRecipe]:
         """Every other round runs backwards, so that a machine that drifts favours no variant."""
         return [v for turn in range(self.repeats) for v in self.variants[:: -1 if turn % 2 else 1]]
 
@@ -96,7 +96,7 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
     given = reduce(_merge, map(_assignment, assignments), Table())
     where = str(path)
     try:
-        outline = msgspec.convert(_merge(document, given), _Outline)
+        outline = msgspec.convert(_merge(document, given), _ExperimentFile)
         inherited = _inherited(outline.based_on)
         _check_variables(path, f"{text} {inherited}", given)
         base, given = _merge(inherited, _recipe_keys(document)), _recipe_keys(given)
@@ -114,9 +114,9 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
                     where = f"{path}, variant {' '.join(labels)}"
                 else:
                     where = str(path)
-                variants.append(Variant(labels, _anchored(msgspec.convert(table, Recipe), path.parent)))
+                variants.append(VariantRecipe(labels, _anchored(msgspec.convert(table, Recipe), path.parent)))
     except (msgspec.ValidationError, ValueError) as error:
-        raise Problem(f"{where}: {explain(str(error), _Outline.__struct_fields__)}", hint) from None
+        raise Problem(f"{where}: {explain(str(error), _ExperimentFile.__struct_fields__)}", hint) from None
     names = [variant.name for variant in variants]
     if len(set(names)) < len(names):
         raise Problem(f"{path}: two variants are called {max(names, key=names.count)!r}", hint)
@@ -124,7 +124,7 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
 
 
 def _recipe_keys(document: Table) -> Table:
-    return {key: value for key, value in document.items() if key not in _Outline.__struct_fields__}
+    return {key: value for key, value in document.items() if key not in _ExperimentFile.__struct_fields__}
 
 
 def _inherited(name: str | None) -> Table:

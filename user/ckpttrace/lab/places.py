@@ -15,12 +15,12 @@ from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import disks, programs, starting_data, trial, workspace
 from ckpttrace.lab.cluster import server_user
 from ckpttrace.lab.guest.run import check_host, run_in_guest
-from ckpttrace.lab.guest.spec import Disk, Guest
+from ckpttrace.lab.guest.spec import Guest, GuestDisk
 from ckpttrace.lab.recipe import Recipe, size_in_bytes
 
 
 @dataclass(frozen=True)
-class Run:
+class RunFiles:
     """`source` is the starting data, `scratch` a workspace for this run alone, `output` a folder in it."""
 
     recipe: Recipe
@@ -67,7 +67,7 @@ class Place(Protocol):
     def conditions(self, recipe: Recipe) -> dict[str, str]:
         """What may differ between variants and is not a server setting."""
 
-    def run(self, run: Run) -> None: ...
+    def run(self, run: RunFiles) -> None: ...
 
 
 def _disk_conditions(recipe: Recipe) -> dict[str, str]:
@@ -90,7 +90,7 @@ class LoopDevices:
     def conditions(self, recipe: Recipe) -> dict[str, str]:
         return _disk_conditions(recipe)
 
-    def run(self, run: Run) -> None:
+    def run(self, run: RunFiles) -> None:
         wanted = run.recipe.disk
         run.check_room()
         with contextlib.ExitStack() as stack:
@@ -138,7 +138,7 @@ class OwnDisks:
     def conditions(self, recipe: Recipe) -> dict[str, str]:
         return {"WAL disk": str(self._wal(recipe) or "shared")}
 
-    def run(self, run: Run) -> None:
+    def run(self, run: RunFiles) -> None:
         user = server_user(run.bindir)
         with contextlib.ExitStack() as stack:
             made = []
@@ -170,7 +170,7 @@ class Guests:
     def conditions(self, recipe: Recipe) -> dict[str, str]:
         return _disk_conditions(recipe) | {"guest memory": recipe.guest.memory}
 
-    def run(self, run: Run) -> None:
+    def run(self, run: RunFiles) -> None:
         run.check_room()
         machine = self._machine(run.recipe, run.scratch)
         data, *wal = machine.disks
@@ -223,7 +223,7 @@ class Guests:
                 sysctl=limits | wanted.sysctl,
                 modules=wanted.modules,
                 disks=tuple(
-                    Disk(
+                    GuestDisk(
                         name,
                         size_mb=size_in_bytes(recipe.disk.size) >> 20,
                         model=model,

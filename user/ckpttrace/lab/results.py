@@ -12,7 +12,7 @@ import msgspec
 
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import trial
-from ckpttrace.lab.experiment import Experiment, Variant
+from ckpttrace.lab.experiment import Experiment, VariantRecipe
 from ckpttrace.lab.recipe import Recipe
 from ckpttrace.record.accounts import caller
 from ckpttrace.report.inputs.lab_folder import INDEX
@@ -47,7 +47,7 @@ class Results:
         if not (self.path / "experiment.toml").exists():
             self._write("experiment.toml", self._experiment.text)
 
-    def next_repeat(self, variant: Variant) -> int:
+    def next_repeat(self, variant: VariantRecipe) -> int:
         return 1 + sum(run["name"] == variant.name for run in self.runs)
 
     def keep(self, output: Path, name: str) -> Path:
@@ -60,7 +60,7 @@ class Results:
             _give_to_caller(path)
         return folder
 
-    def add(self, variant: Variant, output: Path, notes: list[str], conditions: dict[str, str]) -> None:
+    def add(self, variant: VariantRecipe, output: Path, notes: list[str], conditions: dict[str, str]) -> None:
         repeat = self.next_repeat(variant)
         since = _since(variant, output)
         folder = self.keep(output, f"{variant.name}.{repeat}")
@@ -110,7 +110,7 @@ def _worth_reading(path: Path) -> bool:
     return path.name != trial.SERVER_LOG or b"checkpoint complete" in path.read_bytes()
 
 
-def _since(variant: Variant, output: Path) -> float | None:
+def _since(variant: VariantRecipe, output: Path) -> float | None:
     """When the measured part of the run begins, in seconds since 1970, or None for all of it."""
     skip = variant.recipe.skip
     if not isinstance(skip, str):

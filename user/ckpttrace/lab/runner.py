@@ -8,8 +8,8 @@ from pathlib import Path
 from ckpttrace.errors import Problem
 from ckpttrace.lab import starting_data
 from ckpttrace.lab.cluster import server_user
-from ckpttrace.lab.experiment import Experiment, Variant
-from ckpttrace.lab.places import Place, Run
+from ckpttrace.lab.experiment import Experiment, VariantRecipe
+from ckpttrace.lab.places import Place, RunFiles
 from ckpttrace.lab.results import Results
 from ckpttrace.lab.signals import uninterrupted
 from ckpttrace.lab.workspace import workspace
@@ -43,7 +43,7 @@ class Runner:
                 self._run_once(variant, sources, partial(progress, done, variant.name))
 
     def _run_once(
-        self, variant: Variant, sources: starting_data.StartingData, stage: Callable[[str], object]
+        self, variant: VariantRecipe, sources: starting_data.StartingData, stage: Callable[[str], object]
     ) -> None:
         recipe, repeat = variant.recipe, self.results.next_repeat(variant)
         bindir = self.bindirs[recipe.postgres]
@@ -54,7 +54,7 @@ class Runner:
             output.mkdir()
             stage("copying")
             try:
-                self.place.run(Run(recipe, repeat, bindir, source, scratch, output, stage))
+                self.place.run(RunFiles(recipe, repeat, bindir, source, scratch, output, stage))
                 notes = [*filter(None, [self.experiment.remark]), *self.place.notes(recipe)]
                 with uninterrupted():
                     self.results.add(variant, output, notes, self._conditions(variant))
@@ -65,7 +65,7 @@ class Runner:
                     hint = "; ".join(filter(None, [hint, f"the run's logs are in {kept}"]))
                 raise Problem(f"{variant.name}, run {repeat}: {problem.message}", hint) from None
 
-    def _conditions(self, variant: Variant) -> dict[str, str]:
+    def _conditions(self, variant: VariantRecipe) -> dict[str, str]:
         recipe = variant.recipe
         made = {"postgres": recipe.postgres, "initdb": " ".join(recipe.initdb) or "defaults"}
         return made | recipe.environment | self.place.conditions(recipe)

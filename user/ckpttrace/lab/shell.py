@@ -8,7 +8,7 @@ from subprocess import Popen
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 
 BASH = ["bash", "-e", "-o", "pipefail", "-c"]
 # With no time limit, this only passes a signal on to all that the script started. So nothing outlives
@@ -19,7 +19,7 @@ _WHOLE_GROUP = ["timeout", "--kill-after=5", "0"]
 class Shell:
     """Commands run in the cluster's home, beside copies of `files`, since the originals may be private."""
 
-    def __init__(self, cluster: Cluster, variables: Mapping[str, str], files: Sequence[str]) -> None:
+    def __init__(self, cluster: ScratchCluster, variables: Mapping[str, str], files: Sequence[str]) -> None:
         self.cluster = cluster
         self.env = {**variables, **cluster.env}
         for file in files:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from ckpttrace.lab import programs
-from ckpttrace.lab.cluster import Cluster, stock_bindir
+from ckpttrace.lab.cluster import ScratchCluster, stock_bindir
 from ckpttrace.lab.postgres_build import patched_bindir
 from ckpttrace.lab.recipe import Recipe
 from ckpttrace.lab.shell import Shell
@@ -32,7 +32,7 @@ class StartingData:
         key = repr((bindir, recipe.initdb, recipe.files, recipe.prepare, recipe.prepare_settings, variables))
         if key not in self._made:
             data_dir = self._scratch / f"start-{len(self._made)}"
-            with Cluster(
+            with ScratchCluster(
                 data_dir,
                 bindir=bindir,
                 initdb_options=recipe.initdb,

@@ -18,7 +18,7 @@ import msgspec
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs, shell
-from ckpttrace.lab.cluster import Cluster
+from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.recipe import Recipe
 
 TRACE = "ckpttrace.data"
@@ -43,7 +43,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
 def run(trial: Trial, stage: Callable[[str], object]) -> None:
     """Leave the trace, the logs and the commands' output in `trial.output`, also after a failure."""
     recipe, output = trial.recipe, Path(trial.output)
-    cluster = Cluster(
+    cluster = ScratchCluster(
         Path(trial.data_dir), bindir=Path(trial.bindir), settings=recipe.settings, home=Path(trial.home)
     )
     stage("starting")
@@ -104,7 +104,7 @@ def _finish(recorder: Popen[bytes]) -> None:
         time.sleep(0.05)
 
 
-def _keep_logs(cluster: Cluster, output: Path) -> None:
+def _keep_logs(cluster: ScratchCluster, output: Path) -> None:
     """Cut the log where the recording began, so that earlier checkpoints are not taken for its own."""
     log, mark = cluster.log_file.read_bytes(), cluster.home / STARTED
     cut = len(log)

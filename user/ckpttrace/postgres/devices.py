@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace.kernel.arrays import SECTOR, Durations, total
-from ckpttrace.kernel.requests import Tally, is_done, is_timed
-from ckpttrace.postgres.checkpoint.events import Events
-from ckpttrace.postgres.types import Device, DiskCounts
+from ckpttrace.kernel.requests import TrafficByOwner, is_done, is_timed
+from ckpttrace.kernel.types import Device, DiskCounts
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.trace.blocks import SETTLED
 from ckpttrace.trace.facts import Disk, Sample
 from ckpttrace.trace.kinds import IoFlag, Lost, Op, Owner
@@ -47,7 +47,7 @@ class _Seen:
     at_samples: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
     errors: int = 0
     doubtful_bytes: int = 0
-    tally: Tally = field(default_factory=Tally)
+    tally: TrafficByOwner = field(default_factory=TrafficByOwner)
     durations: dict[Op, Durations] = field(
         default_factory=lambda: {op: Durations() for op in (Op.READ, Op.WRITE, Op.FLUSH)}
     )
@@ -96,7 +96,7 @@ class Devices:
         ends = requests.end
         return (ends >= self._start) & ((ends <= self._end) | (self._end == self._trace.end))
 
-    def charge(self, events: Events) -> None:
+    def charge(self, events: CheckpointEvents) -> None:
         """Label a checkpoint's requests as its own."""
         requests, sizes = events.requests, events.own_bytes
         for index, seen in enumerate(self._seen):

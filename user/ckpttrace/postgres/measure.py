@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, replace
 
-from ckpttrace.postgres.checkpoint.events import Events, gather
+from ckpttrace.kernel.types import Device
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents, gather
 from ckpttrace.postgres.checkpoint.measure import measure_checkpoint, with_detail
 from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.postgres.checkpoint.types import Checkpoint
@@ -13,7 +14,7 @@ from ckpttrace.postgres.recording import Sums, measure_recording
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.settings import page_bytes
 from ckpttrace.postgres.timeline import TimelineSums
-from ckpttrace.postgres.types import Device, Quality, Recording
+from ckpttrace.postgres.types import Quality, Recording
 from ckpttrace.postgres.wal import WalCalls
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Table
@@ -48,7 +49,7 @@ class Measurer:
         self._sums, self._devices = Sums(scan), Devices(scan.trace, scan.start, scan.end)
         self._failures = Failures(scan, self._page_bytes)
         self._timeline = TimelineSums(scan.trace, scan.start, scan.end) if timeline else None
-        self._latest: Events | None = None
+        self._latest: CheckpointEvents | None = None
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
         self._sums.add_calls(calls, wal)
@@ -101,7 +102,7 @@ class Measurer:
         """Let go of the rows of the checkpoint that was measured last."""
         self._latest = None
 
-    def _events(self, outline: Outline) -> Events:
+    def _events(self, outline: Outline) -> CheckpointEvents:
         """One checkpoint's are held at a time."""
         if self._latest is None or self._latest.outline is not outline:
             scan, self._latest = self._scan, None

@@ -5,13 +5,14 @@ from collections import Counter, defaultdict
 import numpy as np
 
 from ckpttrace.kernel.arrays import latency, total
-from ckpttrace.kernel.calls import call_name, is_hint, is_sync, is_write
+from ckpttrace.kernel.calls import call_name, is_sync, is_sync_file_range, is_write
 from ckpttrace.kernel.requests import is_flushed
+from ckpttrace.kernel.types import FlusherPasses, Writeback
 from ckpttrace.postgres.checkpoint.measure import iso
 from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.settings import limits_at, settings_at
-from ckpttrace.postgres.types import FlusherPasses, OpenCall, Recording, RoleCalls, Wal, Writeback
+from ckpttrace.postgres.types import OpenCall, Recording, RoleCalls, Wal
 from ckpttrace.postgres.wal import WalCalls
 from ckpttrace.trace.kinds import Kind, Owner, Reason, Role, Span
 from ckpttrace.trace.reader import Trace, overlaps
@@ -43,11 +44,16 @@ class Sums:
         self.wal_volume += total(wal.writes.advance)
         self.temporary_bytes += total(calls.result[is_write(calls) & (calls.owner == Owner.TEMPORARY)])
         data = calls.only("role", "call", "result")[(calls.owner == Owner.DATA) & (calls.time >= self._start)]
-        wrote, hints, syncs = is_write(data), is_hint(data), is_sync(data)
+        wrote, range_syncs, syncs = is_write(data), is_sync_file_range(data), is_sync(data)
         for role in np.flatnonzero(np.bincount(data.role)).tolist():
             own = data.role == role
             writes = own & wrote
-            counts = (total(writes), total(data.result * writes), total(own & hints), total(own & syncs))
+            counts = (
+                total(writes),
+                total(data.result * writes),
+                total(own & range_syncs),
+                total(own & syncs),
+            )
             self._by_role[Role.word(role)] += counts
 
     def roles(self) -> list[RoleCalls]:

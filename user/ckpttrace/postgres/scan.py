@@ -17,7 +17,7 @@ _REQUESTS = [
 ]
 
 
-class Reader(Protocol):
+class ScanConsumer(Protocol):
     """Gets every call before any request, a part at a time and roughly in order of completion."""
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
@@ -39,7 +39,7 @@ class Scan:
         self.names, self.unreturned, self.outlines = Names(trace), open_calls(trace), outlines(trace)
         self.flushes = Flushes()
 
-    def run(self, *readers: Reader) -> None:
+    def run(self, *readers: ScanConsumer) -> None:
         wal_reader = WalReader()
         for part in self.trace.chunks(Kind.CALL, _CALLS, self.start, self.end):
             calls = part.where(overlaps(part, self.start, self.end))

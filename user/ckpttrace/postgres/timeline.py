@@ -10,7 +10,7 @@ from ckpttrace.kernel.calls import is_sync
 from ckpttrace.kernel.requests import is_issued, is_timed
 from ckpttrace.kernel.time_steps import Steps, doubling_buckets
 from ckpttrace.kernel.types import Bucket
-from ckpttrace.postgres.checkpoint.events import Events
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.timeline_types import DeviceSteps, Distribution, Timeline
 from ckpttrace.postgres.wal import Flushes, WalCalls
 from ckpttrace.trace.kinds import Kind, Op, Owner
@@ -39,7 +39,7 @@ class TimelineSums:
         self._longest = np.full((len(self._disks), self._steps.count), np.nan)
         self._durations: dict[str, Counter[float]] = {name: Counter() for name in _DISTRIBUTIONS}
 
-    def add_checkpoint(self, events: Events) -> None:
+    def add_checkpoint(self, events: CheckpointEvents) -> None:
         writes, claims = events.writes, events.claims
         self._checkpoints += self._steps.total(writes.time, writes.bytes)
         sent = np.bincount(claims.piece[claims.counted], minlength=len(events.pieces)) * claims.unit
@@ -51,7 +51,11 @@ class TimelineSums:
         level = self._steps.peak_level(np.concatenate(times), np.concatenate(changes))
         self._backlog = np.maximum(self._backlog, level)
         self._followed &= events.has_disks
-        for name, calls in (("write", writes), ("sync_file_range", events.hints), ("fsync", events.syncs)):
+        for name, calls in (
+            ("write", writes),
+            ("sync_file_range", events.range_syncs),
+            ("fsync", events.syncs),
+        ):
             self._count(f"checkpointer {name}", calls.duration[overlaps(calls, self._start, self._end)])
 
     def add_wal(self, wal: WalCalls) -> None:

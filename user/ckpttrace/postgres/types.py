@@ -1,53 +1,11 @@
 """What a whole recording shows, checkpoints or not."""
 
 from dataclasses import dataclass, field
-from typing import Literal
 
 from ckpttrace.kernel.failure import Failure
-from ckpttrace.kernel.types import Latency, Traffic
+from ckpttrace.kernel.types import Latency, Writeback
 from ckpttrace.postgres.timeline_types import Timeline
 from ckpttrace.postgres.waits.types import Waits
-
-
-@dataclass(frozen=True, kw_only=True)
-class DiskCounts:
-    """The four counters that are compared with /proc/diskstats."""
-
-    write_requests: int
-    write_bytes: int
-    write_merges: int
-    flushes: int
-
-
-@dataclass(frozen=True, kw_only=True)
-class Device:
-    """One disk over the whole recording, counted as diskstats counts: an empty flush is a write.
-
-    `agreement` is `within-edges` if the difference is no more than the I/O in flight at the edges, and
-    `bytes-only` on a device without requests, such as dm-crypt, where nothing else can be compared.
-    In a part of a recording, as `watch` saves, `diskstats` runs from its first sample to its last, and
-    `compared` is our count for that time.
-    """
-
-    name: str
-    write_requests: int
-    write_bytes: int
-    write_merges: int
-    flushes: int
-    holds: list[str]
-    scheduler: str | None
-    rotational: bool | None
-    virtual: bool
-    write_cache: bool | None
-    traffic: list[Traffic]
-    write_latency: Latency
-    read_latency: Latency
-    flush_latency: Latency
-    errors: int
-    diskstats: DiskCounts | None
-    agreement: Literal["exact", "within-edges", "bytes-only", "differs"] | None
-    raid: bool = False
-    compared: DiskCounts | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,30 +19,6 @@ class Wal:
     bytes: int
     volume_bytes: int
     flush: Latency
-
-
-@dataclass(frozen=True, kw_only=True)
-class FlusherPasses:
-    """Passes of the kernel's flusher over the cluster's filesystems, for one reason.
-
-    `bytes` are those of the write requests that they sent, and null with no block device.
-    """
-
-    reason: str
-    passes: int
-    bytes: int | None
-    seconds: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Writeback:
-    """The page cache and the journal. A part is null if its tracepoint was missing."""
-
-    flusher: list[FlusherPasses] | None
-    throttling: Latency | None
-    journal_commits: Latency | None
-    log_forces: int | None
-    peak_dirty_bytes: int | None
 
 
 @dataclass(frozen=True, kw_only=True)

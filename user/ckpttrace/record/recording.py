@@ -75,10 +75,10 @@ def record(cluster: Cluster, output: TraceFile | Stream, user: Account, plan: Pl
     with signals_to(events), Session(cluster, output.fd, plan.recorder, plan.sql, events) as session:
         for text in plan.remarks:
             session.remark(text)
-        _Run(session, cluster, output, user, plan).run()
+        _RecordLoop(session, cluster, output, user, plan).run()
 
 
-class _Run:
+class _RecordLoop:
     def __init__(
         self, session: Session, cluster: Cluster, output: TraceFile | Stream, user: Account, plan: Plan
     ) -> None:

@@ -16,19 +16,17 @@ from ckpttrace.report.anonymize.trace import anonymize_trace
 from ckpttrace.report.findings import with_findings
 from ckpttrace.report.inputs.read import Inputs, read_inputs
 from ckpttrace.report.logs import within
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.timelines import Span
-from ckpttrace.report.times import Timeline, Window, parse_time
+from ckpttrace.report.times import TimeAxis, Window, parse_time
 from ckpttrace.report.traces import in_zone, measure_traces, span_of, with_detail
 from ckpttrace.throughput.formats import read as bench
 from ckpttrace.throughput.measure import measure_throughput
 
-__all__ = ["Options", "build_report"]
 
-
-def build_report(paths: Sequence[str | Path], options: Options | None = None) -> Report:
+def build_report(paths: Sequence[str | Path], options: ReportOptions | None = None) -> Report:
     """Everything that the files and folders at `paths` show. "-" is standard input."""
-    options = options or Options()
+    options = options or ReportOptions()
     reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
     with read_inputs(paths, reading) as inputs:
         if aliases := options.aliases:
@@ -37,7 +35,7 @@ def build_report(paths: Sequence[str | Path], options: Options | None = None) ->
         return anonymize_report(report, aliases, inputs.names) if aliases else report
 
 
-def _assemble(inputs: Inputs, series: bench.Series | None, options: Options) -> Report:
+def _assemble(inputs: Inputs, series: bench.Series | None, options: ReportOptions) -> Report:
     recorded = [span_of(trace) for trace in inputs.traces]
     logs = combine(
         inputs.logs,
@@ -99,7 +97,7 @@ def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None
     return series.first_s if series and series.wall_clock else None
 
 
-def _bench_start(value: float | str, timeline: Timeline | None, logs: Logs, options: Options) -> float:
+def _bench_start(value: float | str, timeline: TimeAxis | None, logs: Logs, options: ReportOptions) -> float:
     if timeline is None and timelines.reading_timeline(logs):
         raise UsageProblem(
             "--bench-start cannot be placed in a log whose zone is unknown", "give --log-timezone"
@@ -108,11 +106,11 @@ def _bench_start(value: float | str, timeline: Timeline | None, logs: Logs, opti
         raise UsageProblem(
             "--bench-start needs a date, since no other input gives one", "write it as 2025-03-01 14:30:05"
         )
-    timeline = timeline or Timeline("wall", 0, 0, 0, timelines.offsets(logs, options.log_zone))
+    timeline = timeline or TimeAxis("wall", 0, 0, 0, timelines.offsets(logs, options.log_zone))
     return timeline.place(value, "--bench-start")
 
 
-def _empty_window(timeline: Timeline | None, series: bench.Series | None) -> Problem:
+def _empty_window(timeline: TimeAxis | None, series: bench.Series | None) -> Problem:
     if timeline:
         edges = (timeline.first_s, timeline.last_s)
         first, last = (zones.reading(at + timeline.offset_at(at)) for at in edges)

@@ -11,7 +11,7 @@ from ckpttrace.throughput.types import STALL_TPS
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ReportOptions:
     """A time is seconds since 1970, or text as `times.parse_time` reads it. `aliases` anonymise.
 
     The last two spare the work on what will not be shown. `detailed` picks from the report, by number,

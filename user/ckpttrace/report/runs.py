@@ -12,7 +12,7 @@ from ckpttrace.report.build import build_report
 from ckpttrace.report.compare.compare import compare
 from ckpttrace.report.compare.types import Comparison, Run
 from ckpttrace.report.inputs.lab_folder import LabIndex, LabRun, is_lab_folder, read_index
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 
 _EXAMPLE = "for example: ckpttrace compare before=old.data after=new.data"
 
@@ -32,10 +32,10 @@ class _Argument:
 
 
 def build_comparison(
-    arguments: Sequence[str], options: Options | None = None, reading: Callable[[str], object] = str
+    arguments: Sequence[str], options: ReportOptions | None = None, reading: Callable[[str], object] = str
 ) -> Comparison:
     """Each argument is an input, a lab folder or LABEL=PATH[,PATH]. `reading` hears of each run in turn."""
-    options = options or Options()
+    options = options or ReportOptions()
     parsed = [_parse(argument) for argument in arguments]
     if sum(path == Path("-") for argument in parsed for path in argument.paths) > 1:
         raise UsageProblem("standard input can be read only once", "save the other inputs to files")

@@ -6,7 +6,7 @@ from datetime import tzinfo
 from ckpttrace import zones
 from ckpttrace.postgres.log.clock import Moment
 from ckpttrace.postgres.log.combine import Logs
-from ckpttrace.report.times import Timeline
+from ckpttrace.report.times import TimeAxis
 from ckpttrace.throughput.formats.read import Series
 
 Span = tuple[float, float]
@@ -14,7 +14,7 @@ Span = tuple[float, float]
 
 def wall_timeline(
     traced: Sequence[Span], logs: Logs, series: Series | None, zone: tzinfo | None
-) -> Timeline | None:
+) -> TimeAxis | None:
     """Everything that is on the wall clock.
 
     A log usually reaches far beyond the run that it is read with, so the start and the end are those of the
@@ -27,21 +27,21 @@ def wall_timeline(
     if not spans:
         return None
     first, last = min(start for start, _ in spans), max(end for _, end in spans)
-    return Timeline("wall", first, last, first, offsets(logs, zone))
+    return TimeAxis("wall", first, last, first, offsets(logs, zone))
 
 
-def reading_timeline(logs: Logs) -> Timeline | None:
+def reading_timeline(logs: Logs) -> TimeAxis | None:
     """The logs whose zone is unknown."""
     spans = log_spans(logs, placed=False)
     if not spans:
         return None
     first = min(start for start, _ in spans)
-    return Timeline("reading", first, max(end for _, end in spans), first)
+    return TimeAxis("reading", first, max(end for _, end in spans), first)
 
 
-def elapsed_timeline(series: Series) -> Timeline:
+def elapsed_timeline(series: Series) -> TimeAxis:
     """A benchmark that counts from its own start."""
-    return Timeline("elapsed", series.first_s or 0, series.last_s or 0, 0)
+    return TimeAxis("elapsed", series.first_s or 0, series.last_s or 0, 0)
 
 
 def log_spans(logs: Logs, *, placed: bool) -> list[Span]:

@@ -58,7 +58,7 @@ def _offset(name: str, wall: float) -> int:
 
 
 @dataclass(frozen=True)
-class Timeline:
+class TimeAxis:
     """The stretch of one clock that the inputs cover.
 
     A `wall` clock counts from 1970, and `offset_at` gives the UTC offset with which the report shows a
@@ -118,7 +118,7 @@ class Window:
     until_s: float | None = None
 
     @classmethod
-    def on(cls, timeline: Timeline | None, since: float | str | None, until: float | str | None) -> "Window":
+    def on(cls, timeline: TimeAxis | None, since: float | str | None, until: float | str | None) -> "Window":
         if timeline is None:
             return cls()
         window = cls(

@@ -11,7 +11,7 @@ from ckpttrace.postgres.measure import Measurer, TraceFigures
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.types import Quality
 from ckpttrace.postgres.waits.observe import Observed, Observer
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.times import Window
 from ckpttrace.trace.reader import Trace
 
@@ -33,7 +33,7 @@ class Measured:
     measurers: list[Measurer]
 
 
-def measure_traces(traces: Sequence[Trace], window: Window, options: Options) -> Measured:
+def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptions) -> Measured:
     """The traces that reach into the window, in order of time. Checkpoints are still to be numbered."""
     reports, observed = [], []
     measurers: list[Measurer] = []

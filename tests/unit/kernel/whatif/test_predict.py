@@ -74,7 +74,7 @@ def unplaced(recorded, count):
     return replace(recorded, extents=replace(recorded.extents, **kept))
 
 
-HINTED = made_up(DENSE, batch=32, requests=400)
+RANGE_SYNCED = made_up(DENSE, batch=32, requests=400)
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,12 @@ HINTED = made_up(DENSE, batch=32, requests=400)
         (made_up(DENSE, batch=32, requests=480), "off by more than 15 %"),
         (made_up([0], tablespace=-1), "wrote no shared buffers"),
         (made_up(DENSE, buffer=-1, requests=100), "the shared buffer of 12,800 of its 12,800 pages"),
-        (unplaced(HINTED, 1000), "1,000 of its 12,800 pages were not seen to reach a disk"),
+        (unplaced(RANGE_SYNCED, 1000), "1,000 of its 12,800 pages were not seen to reach a disk"),
         (made_up(DENSE, requests=0), "none of its requests"),
-        (replace(HINTED, hints=HINTED.hints[:100]), "only some of its pages got writeback hints"),
+        (
+            replace(RANGE_SYNCED, range_syncs=RANGE_SYNCED.range_syncs[:100]),
+            "only some of its pages got writeback hints",
+        ),
     ],
 )
 def test_no_prediction_and_why(recorded, reason):

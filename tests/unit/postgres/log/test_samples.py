@@ -7,7 +7,7 @@ import pytest
 
 from ckpttrace.errors import Problem
 from ckpttrace.report.build import build_report
-from ckpttrace.report.options import Options
+from ckpttrace.report.options import ReportOptions
 from ckpttrace.throughput.formats import read as bench
 from tests.support.paths import SAMPLES
 
@@ -56,7 +56,7 @@ def test_a_log_in_local_time_lines_up_with_its_benchmark(run):
 
 
 def reported_case(number, **options):
-    return build_report(list(SAMPLES.glob(f"reports/{number:02}-*")), Options(**options))
+    return build_report(list(SAMPLES.glob(f"reports/{number:02}-*")), ReportOptions(**options))
 
 
 @pytest.mark.parametrize(

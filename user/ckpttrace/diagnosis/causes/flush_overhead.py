@@ -35,14 +35,19 @@ def notice(case: Case) -> Iterator[Chain]:
     """Clients spend a good part of their time starting writeback."""
     for seen in case.observed:
         busy, calls = seen.stalls.busy, seen.calls
-        hinting, whole = float(calls.client_hinting_s[busy].sum()), client_seconds(seen)
-        if seen.stalls.usual and whole and hinting >= whole / 10 and amount(seen.settings.get(_SETTINGS[2])):
+        range_sync_s, whole = float(calls.client_range_sync_s[busy].sum()), client_seconds(seen)
+        if (
+            seen.stalls.usual
+            and whole
+            and range_sync_s >= whole / 10
+            and amount(seen.settings.get(_SETTINGS[2]))
+        ):
             said = (
-                f"Clients spent {units.percent(min(hinting / whole, 1))} of their time in "
-                f"{units.plural(calls.client_hints[busy].sum(), 'call')} of sync_file_range."
+                f"Clients spent {units.percent(min(range_sync_s / whole, 1))} of their time in "
+                f"{units.plural(calls.client_range_syncs[busy].sum(), 'call')} of sync_file_range."
             )
-            claim = _claim(case, seen, _SETTINGS[2], [said], {"hinting_share": hinting / whole})
-            weight_s = hinting / whole * float(seen.ticks.seconds[busy].sum())
+            claim = _claim(case, seen, _SETTINGS[2], [said], {"hinting_share": range_sync_s / whole})
+            weight_s = range_sync_s / whole * float(seen.ticks.seconds[busy].sum())
             yield Chain(
                 claims=[claim], confidence="likely", weight_s=weight_s, periods=periods_of(seen, busy)
             )

@@ -20,7 +20,7 @@ _FEWEST_GAPS = {"wal": 2, "requested": 4}
 
 
 @dataclass(frozen=True)
-class _Series:
+class _EarlyCheckpoints:
     """Checkpoints that one thing started too soon after the one before, and by how many seconds after."""
 
     started_by: str
@@ -47,7 +47,7 @@ def notice(case: Case) -> Iterator[Chain]:
         often = log.too_frequent >= max(_FEWEST_GAPS["wal"], len(case.serving) / 10)
         forced = [each for each in case.serving if _started_by(each) == "wal"]
         yield Chain(
-            claims=[_claim(case, _Series("wal", forced, []))],
+            claims=[_claim(case, _EarlyCheckpoints("wal", forced, []))],
             confidence="likely" if often else "possible",
             checkpoints=numbers(forced),
         )
@@ -92,7 +92,7 @@ def _one_server(case: Case, first_s: float, second_s: float) -> bool:
     )
 
 
-def _series(case: Case) -> list[_Series]:
+def _series(case: Case) -> list[_EarlyCheckpoints]:
     pairs = [
         (after, after.start_s - before.start_s)
         for before, after in pairwise(case.serving)
@@ -112,11 +112,11 @@ def _series(case: Case) -> list[_Series]:
             (c, gap) for c, gap in pairs if _started_by(c) == started_by and gap < limit and c.buffers != 0
         ]
         if len(soon) >= max(fewest, counts[started_by] / 4 if usual else len(case.serving) / 10):
-            found.append(_Series(started_by, [each for each, _ in soon], [gap for _, gap in soon]))
+            found.append(_EarlyCheckpoints(started_by, [each for each, _ in soon], [gap for _, gap in soon]))
     return found
 
 
-def _claim(case: Case, series: _Series) -> Claim:
+def _claim(case: Case, series: _EarlyCheckpoints) -> Claim:
     by_wal = series.started_by == "wal"
     evidence, figures = [], {series.started_by: float(len(series.checkpoints))}
     if series.gaps:

@@ -51,13 +51,13 @@ class Requests:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spans:
+class FlusherRuns:
     start: Ints
     end: Ints
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class WritebackLimits:
     """The kernel's limits for the data's device.
 
     A request can always hold `request_bytes`, and more if its pages are neighbours in memory. The flusher
@@ -71,7 +71,7 @@ class Limits:
 
 @dataclass(frozen=True, kw_only=True)
 class Recorded:
-    """`hints` are the times of the checkpointer's sync_file_range calls, ascending.
+    """`range_syncs` are the times of the checkpointer's sync_file_range calls, ascending.
 
     `passes` are those that the flusher made for being over a limit. `direct` I/O skips the page cache.
     """
@@ -79,7 +79,7 @@ class Recorded:
     pages: Pages
     extents: Extents
     requests: Requests
-    hints: Ints
-    passes: Spans
-    limits: Limits
+    range_syncs: Ints
+    passes: FlusherRuns
+    limits: WritebackLimits
     direct: bool = False

@@ -87,7 +87,7 @@ def _obstacle(recorded: Recorded, batches: Batches) -> str | None:
         return "none of its requests was seen"
     if (unknown := np.count_nonzero(relation & (pages.buffer < 0))) > _MOST_UNKNOWN * count:
         return f"the shared buffer of {unknown:,} of its {count:,} pages is not known"
-    if len(recorded.hints) and batches.recorded_sizes.max() > LARGEST_BATCH:
+    if len(recorded.range_syncs) and batches.recorded_sizes.max() > LARGEST_BATCH:
         return "only some of its pages got writeback hints, as when checkpoint_flush_after changes meanwhile"
     return None
 
@@ -103,7 +103,7 @@ def _swept(recorded: Recorded, by: flusher.Flusher) -> _Cut:
 def _recorded_cut(recorded: Recorded, batches: Batches) -> _Cut:
     if recorded.direct:
         return _always(fixed(len(recorded.pages.time), 1))
-    if len(recorded.hints):
+    if len(recorded.range_syncs):
         return partial(batches.windows, batches.recorded_sizes)
     return _swept(recorded, flusher.from_passes(recorded))
 
@@ -115,7 +115,7 @@ def _other_cuts(
     if recorded.direct:
         return []
     pages, slots = recorded.pages, len(recorded.pages.time)
-    batch = int(batches.recorded_sizes.max()) if len(recorded.hints) else 0
+    batch = int(batches.recorded_sizes.max()) if len(recorded.range_syncs) else 0
     enough = int(np.searchsorted(_DIRTY_WINDOWS, slots * pages.page_bytes))
     return [
         *(

@@ -36,9 +36,11 @@ class Batches:
         self._queued, self._issued, self._done = map(
             np.sort, (requests.queued, requests.issued, requests.done)
         )
-        hints_before = np.searchsorted(recorded.hints, self._time)
+        range_syncs_before = np.searchsorted(recorded.range_syncs, self._time)
         # A recorded batch is the writes between two groups of sync_file_range calls.
-        self.recorded_sizes: Ints = np.diff(np.flatnonzero(np.diff(hints_before, prepend=-1, append=-1)))
+        self.recorded_sizes: Ints = np.diff(
+            np.flatnonzero(np.diff(range_syncs_before, prepend=-1, append=-1))
+        )
 
     def sizes_of(self, pages: int) -> Ints:
         return np.diff(np.arange(0, len(self._slots), pages), append=len(self._slots))

@@ -8,13 +8,13 @@ from pathlib import Path
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
-from ckpttrace.lab.guest.spec import MB, Disk
+from ckpttrace.lab.guest.spec import MB, GuestDisk
 
 BLOCK = 4096
 
 
 @contextmanager
-def image(disk: Disk) -> Iterator[Path]:
+def image(disk: GuestDisk) -> Iterator[Path]:
     """A path to a fresh image. The file has no name of its own, so not even SIGKILL leaves it behind."""
     with tempfile.TemporaryFile() as file:
         file.truncate(disk.size_mb * MB)
@@ -24,7 +24,7 @@ def image(disk: Disk) -> Iterator[Path]:
         yield path
 
 
-def _make_ext4(disk: Disk, path: Path) -> None:
+def _make_ext4(disk: GuestDisk, path: Path) -> None:
     # Lazy initialisation would write in the background of a measurement.
     arguments: list[str | Path] = ["-qF", "-text4", "-Tdefault", f"-b{BLOCK}", "-m0"]
     arguments += ["-Elazy_itable_init=0,lazy_journal_init=0"]

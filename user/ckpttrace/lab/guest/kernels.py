@@ -97,6 +97,6 @@ def _fetch(name: str, root: Path) -> None:
         shutil.rmtree(partial, ignore_errors=True)
 
 
-def _depends(archive: debian.Archive, package: str) -> str:
+def _depends(archive: debian.DebianMirror, package: str) -> str:
     found = re.search(r"^Depends: (.*)", archive.apt_cache("show", package), re.MULTILINE)
     return found[1] if found else ""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ckpttrace.lab import programs
 from ckpttrace.lab.guest.kernels import Kernel
-from ckpttrace.lab.guest.spec import MB, CloudVolume, Disk, Guest, HardDisk
+from ckpttrace.lab.guest.spec import MB, CloudVolume, Guest, GuestDisk, HardDisk
 
 # x86-64-v2, which numpy's wheels need. Wider vector units are slower to emulate than to do without.
 EMULATED_CPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"
@@ -89,7 +89,7 @@ def nbdkit_command(model: HardDisk, image: Path, socket: Path, pid_file: Path) -
     ]
 
 
-def _drive(disk: Disk, backing: Path) -> str:
+def _drive(disk: GuestDisk, backing: Path) -> str:
     if isinstance(disk.model, HardDisk):
         return f"file.driver=nbd,file.server.type=unix,file.server.path={_escaped(backing)}"
     # The image is thrown away, and waiting for the host's own disk would add its noise to the model.
@@ -100,7 +100,7 @@ def _drive(disk: Disk, backing: Path) -> str:
     return drive
 
 
-def _devices(disk: Disk, index: int) -> list[str]:
+def _devices(disk: GuestDisk, index: int) -> list[str]:
     model = disk.model
     write_through = isinstance(model, CloudVolume) or (isinstance(model, HardDisk) and not model.cache_mb)
     medium = f"drive=disk{index},write-cache={'off' if write_through else 'on'}"

@@ -15,7 +15,7 @@ import ckpttrace
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
 from ckpttrace.lab.guest import images, initramfs, kernels, qemu
-from ckpttrace.lab.guest.spec import Disk, Guest, HardDisk
+from ckpttrace.lab.guest.spec import Guest, GuestDisk, HardDisk
 
 POLL_S = 0.1
 NBDKIT_START_S = 30
@@ -99,7 +99,7 @@ def _shareable(shared: Path) -> Path:
 
 
 @contextmanager
-def _backing(disk: Disk, folder: Path) -> Iterator[Path]:
+def _backing(disk: GuestDisk, folder: Path) -> Iterator[Path]:
     with images.image(disk) as image:
         if not isinstance(disk.model, HardDisk):
             yield image

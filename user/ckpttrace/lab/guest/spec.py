@@ -76,7 +76,7 @@ class HardDisk(msgspec.Struct, frozen=True, forbid_unknown_fields=True, tag="har
 DiskModel = Plain | CloudVolume | HardDisk
 
 
-class Disk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class GuestDisk(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Inside the guest this is /dev/disk/by-name/NAME, mounted at `mount_point` if it has a filesystem."""
 
     name: str
@@ -104,7 +104,7 @@ class Guest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     memory_mb: int = 2048
     cpus: int = 1
     kvm: bool = False
-    disks: tuple[Disk, ...] = ()
+    disks: tuple[GuestDisk, ...] = ()
     sysctl: dict[str, int | str] = {}
     modules: tuple[str, ...] = ()
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckpttrace.kernel.arrays import distinct, positions, total
-from ckpttrace.kernel.calls import is_hint, is_sync, is_write
-from ckpttrace.kernel.requests import Bystanders, Meanwhile
-from ckpttrace.kernel.written_blocks import Claims, claim
+from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
+from ckpttrace.kernel.requests import DiskActivity, DiskActivitySums
+from ckpttrace.kernel.written_blocks import WrittenBlocks, claim
 from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.postgres.checkpoint.untraceable import hidden_bytes, is_padded
 from ckpttrace.postgres.relations import FileName, Names
@@ -24,17 +24,17 @@ _REQUEST_COLUMNS = [
 
 
 @dataclass(frozen=True, kw_only=True)
-class Events:
+class CheckpointEvents:
     """Every table is in time order.
 
-    `call_times` are when each of the checkpointer's calls began. Of those, `writes` are of pages, `hints`
-    are sync_file_range, and `syncs` leave out WAL flushes. `returned` is 0 for a sync open at the end.
-    `files` are those written, in sorted order, and `write_file` indexes them for each write.
+    `call_times` are when each of the checkpointer's calls began. Of those, `writes` are of pages,
+    `range_syncs` are sync_file_range, and `syncs` leave out WAL flushes. `returned` is 0 for a sync open at
+    the end. `files` are those written, in sorted order, and `write_file` indexes them for each write.
     `pieces` are anyone's writes of data files. `requests` carried the checkpoint's blocks, and
-    `claim_request` indexes them for each claim, with -1 where the request was lost.
-    `own_bytes` are those in each request that are the checkpoint's. `has_disks` is false, and `meanwhile`
-    None, if there are no disks or if `hidden` bytes could not be followed to them.
-    `padded` says that the filesystem sent whole large folios, clean pages and all.
+    `claim_request` indexes them for each claim, with -1 where the request was lost. `own_bytes` are those in
+    each request that are the checkpoint's. `has_disks` is false, and `meanwhile` None, if there are no disks
+    or if `hidden` bytes could not be followed to them. `padded` says that the filesystem sent whole large
+    folios, clean pages and all.
     """
 
     outline: Outline
@@ -46,16 +46,16 @@ class Events:
     marks: Table
     call_times: Ints
     writes: Table
-    hints: Table
+    range_syncs: Table
     syncs: Table
     files: list[FileName]
     write_file: Ints
     pieces: Table
-    claims: Claims
+    claims: WrittenBlocks
     requests: Table
     claim_request: Ints
     own_bytes: Ints
-    meanwhile: Meanwhile | None
+    meanwhile: DiskActivity | None
 
     def during(self, phase: Mark, rows: Table) -> Bools:
         """Which rows began in a phase."""
@@ -68,10 +68,12 @@ class Events:
         return np.asarray(began & (self.syncs.owner == Owner.DATA))
 
 
-def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unreturned: Table) -> Events:
+def gather(
+    trace: Trace, outline: Outline, names: Names, page_bytes: int, unreturned: Table
+) -> CheckpointEvents:
     """`unreturned` are the trace's open calls."""
     start, end = outline.start, outline.end
-    call_times, writes, hints, syncs = _calls(trace, outline, unreturned)
+    call_times, writes, range_syncs, syncs = _calls(trace, outline, unreturned)
     paged = [f for f in distinct(writes.file).tolist() if names[f].tablespace or names[f].slru]
     ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
     at = positions(writes.file, np.array(paged, np.int64))
@@ -88,7 +90,7 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
     claim_request, has_disks, inside = row[claims.piece], bool(disks) and not hidden, requests.time <= end
     own_bytes = np.bincount(claim_request[claim_request >= 0], minlength=len(requests)) * claims.unit
     meanwhile = bystanders.apart_from(total(inside), total(own_bytes[inside]), requests.disk)
-    return Events(
+    return CheckpointEvents(
         outline=outline,
         page_bytes=page_bytes,
         lost=lost,
@@ -98,7 +100,7 @@ def gather(trace: Trace, outline: Outline, names: Names, page_bytes: int, unretu
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (outline.tid or m.tid)),
         call_times=call_times,
         writes=writes,
-        hints=hints,
+        range_syncs=range_syncs,
         syncs=syncs,
         files=[names[paged[i]] for i in ranked],
         write_file=write_file,
@@ -127,13 +129,13 @@ def _calls(trace: Trace, outline: Outline, unreturned: Table) -> tuple[Ints, Tab
     writes = calls.only(*_WRITE_COLUMNS)[is_write(calls) & data & ~cleaning]
     # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
     syncs = calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))]
-    return calls.time, writes, calls.only("time", "duration")[is_hint(calls)], syncs
+    return calls.time, writes, calls.only("time", "duration")[is_sync_file_range(calls)], syncs
 
 
-def _requests(trace: Trace, outline: Outline, serials: Ints) -> tuple[Table, Bystanders]:
+def _requests(trace: Trace, outline: Outline, serials: Ints) -> tuple[Table, DiskActivitySums]:
     """The requests with these ascending serials, and from the same pass what the disks did meanwhile."""
     start, end = outline.start, outline.end
-    own, bystanders = [Table.empty(_REQUEST_COLUMNS)], Bystanders()
+    own, bystanders = [Table.empty(_REQUEST_COLUMNS)], DiskActivitySums()
     for first, last in trace.stretches(Kind.REQUEST, start, end):
         for part in trace.chunks(Kind.REQUEST, [*_REQUEST_COLUMNS, "op", "owner"], first - SKEW, last):
             not_before, not_after = part.time >= first, part.time <= last

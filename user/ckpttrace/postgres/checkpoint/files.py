@@ -8,10 +8,9 @@ import numpy as np
 from ckpttrace.kernel.arrays import sums, total
 from ckpttrace.kernel.order import spans
 from ckpttrace.kernel.requests import is_issued
-from ckpttrace.kernel.types import Positions
 from ckpttrace.kernel.written_blocks import unclaimed_bytes
-from ckpttrace.postgres.checkpoint.events import Events
-from ckpttrace.postgres.checkpoint.types import FileSync, Relation
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
+from ckpttrace.postgres.checkpoint.types import FileSync, Positions, Relation
 from ckpttrace.postgres.relations import Names
 from ckpttrace.trace.kinds import Mark
 from ckpttrace.trace.reader import Trace
@@ -22,7 +21,7 @@ _SLOWEST = 10
 _POINTS = 1500
 
 
-def inherited_bytes(events: Events) -> Ints | None:
+def inherited_bytes(events: CheckpointEvents) -> Ints | None:
     """For each piece, the bytes of others' that went out during the checkpoint's fsync of the file.
 
     Unknown if some of the checkpoint's own writes were not seen, since those would pass for others'.
@@ -39,7 +38,7 @@ def inherited_bytes(events: Events) -> Ints | None:
     return unclaimed_bytes(pieces, claims, np.where(waited, sync, -1))
 
 
-def relations(events: Events, names: Names, inherited: Ints | None) -> list[Relation]:
+def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) -> list[Relation]:
     """The largest first."""
     claims, count = events.claims, len(events.files)
     written = sums(events.write_file, events.writes.bytes, count)
@@ -68,7 +67,7 @@ def relations(events: Events, names: Names, inherited: Ints | None) -> list[Rela
     ]
 
 
-def slowest_syncs(trace: Trace, events: Events, names: Names) -> list[FileSync]:
+def slowest_syncs(trace: Trace, events: CheckpointEvents, names: Names) -> list[FileSync]:
     """One that had not returned comes first, however short so far."""
     syncs = events.syncs
     began = np.maximum(syncs.time, trace.start)
@@ -89,7 +88,7 @@ def slowest_syncs(trace: Trace, events: Events, names: Names) -> list[FileSync]:
     ]
 
 
-def positions(events: Events, ranked: list[Relation]) -> tuple[Positions | None, Positions | None]:
+def positions(events: CheckpointEvents, ranked: list[Relation]) -> tuple[Positions | None, Positions | None]:
     """Where the write calls went, and where the same pages' requests did."""
     writes, claims = events.writes, events.claims
     if not len(writes):

@@ -19,15 +19,16 @@ from ckpttrace.kernel.arrays import (
     total,
 )
 from ckpttrace.kernel.calls import call_name
-from ckpttrace.kernel.requests import Meanwhile, is_done, is_issued, is_timed
-from ckpttrace.kernel.types import CheckpointIo, CheckpointLatency, Submitter
-from ckpttrace.postgres.checkpoint.events import Events
+from ckpttrace.kernel.requests import DiskActivity, is_done, is_issued, is_timed
+from ckpttrace.kernel.types import Submitter
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
+from ckpttrace.postgres.checkpoint.types import CheckpointIo, CheckpointLatency
 from ckpttrace.trace.kinds import Call, Mark, Reason, Role
 from ckpttrace.trace.table import Ints, Table
 from ckpttrace.units import SECOND
 
 
-def measure_io(events: Events, inherited: Ints | None) -> CheckpointIo:
+def measure_io(events: CheckpointEvents, inherited: Ints | None) -> CheckpointIo:
     """`inherited` has the bytes of each piece."""
     writes, disks = events.writes, events.meanwhile
     written = total(writes.bytes)
@@ -35,7 +36,7 @@ def measure_io(events: Events, inherited: Ints | None) -> CheckpointIo:
         pages=written // events.page_bytes,
         write_calls=len(writes),
         written_bytes=written,
-        sync_file_range_calls=len(events.hints),
+        sync_file_range_calls=len(events.range_syncs),
         fsync_calls=len(events.syncs),
     )
     if not events.lost:
@@ -55,11 +56,11 @@ def measure_io(events: Events, inherited: Ints | None) -> CheckpointIo:
     return io if events.lost else _orders(_backlog(io, events), events, bios, disks)
 
 
-def measure_latency(events: Events) -> CheckpointLatency:
+def measure_latency(events: CheckpointEvents) -> CheckpointLatency:
     disks = events.meanwhile
     calls = CheckpointLatency(
         write=latency(events.writes.duration),
-        sync_file_range=latency(events.hints.duration),
+        sync_file_range=latency(events.range_syncs.duration),
         fsync=latency(events.syncs.duration),
     )
     if disks is None:
@@ -80,7 +81,7 @@ def measure_latency(events: Events) -> CheckpointLatency:
     )
 
 
-def _bios(events: Events) -> Table:
+def _bios(events: CheckpointEvents) -> Table:
     """The bios that carried the checkpoint's blocks, in the order queued. Pieces of one share its time."""
     pieces = events.pieces
     rows = np.lexsort((pieces.sector, pieces.tid, pieces.disk, pieces.time))
@@ -92,7 +93,7 @@ def _bios(events: Events) -> Table:
     return every[np.bincount(bio[events.claims.piece], minlength=len(sizes)) > 0]
 
 
-def _count(io: CheckpointIo, events: Events, bios: Table) -> CheckpointIo:
+def _count(io: CheckpointIo, events: CheckpointEvents, bios: Table) -> CheckpointIo:
     requests, claims = events.requests, events.claims
     sent = total(claims.counted) * claims.unit
     carried = len(claims.counted) * claims.unit
@@ -123,7 +124,7 @@ def _count(io: CheckpointIo, events: Events, bios: Table) -> CheckpointIo:
     )
 
 
-def _submitters(events: Events) -> list[Submitter]:
+def _submitters(events: CheckpointEvents) -> list[Submitter]:
     pieces, claims = events.pieces, events.claims
     units = np.bincount(claims.piece[claims.counted], minlength=len(pieces))
     sender = pieces.role.astype(np.int64) << 16 | pieces.call.astype(np.int64) << 8 | pieces.reason
@@ -143,7 +144,7 @@ def _sender(role: int, call: int, reason: int) -> tuple[str, str | None]:
     return Role.word(role), None if call == Call.NONE else call_name(call)
 
 
-def _backlog(io: CheckpointIo, events: Events) -> CheckpointIo:
+def _backlog(io: CheckpointIo, events: CheckpointEvents) -> CheckpointIo:
     writes, claims = events.writes, events.claims
     sent_at = ascending(events.pieces.time[claims.piece[claims.counted]])
     written = np.cumsum(writes.bytes)
@@ -153,7 +154,7 @@ def _backlog(io: CheckpointIo, events: Events) -> CheckpointIo:
     return replace(io, peak_backlog_bytes=int(backlog.max(initial=0)), backlog_at_sync_bytes=at_sync)
 
 
-def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> CheckpointIo:
+def _orders(io: CheckpointIo, events: CheckpointEvents, bios: Table, disks: DiskActivity) -> CheckpointIo:
     known = events.requests.only("disk", "sector", "bytes").where(is_issued(events.requests))
     request_order = order.order_on_disks(known.disk, known.sector * SECTOR, known.bytes)
     sequential_share, units = _sequential_share(events), _units(events)
@@ -169,7 +170,7 @@ def _orders(io: CheckpointIo, events: Events, bios: Table, disks: Meanwhile) -> 
     )
 
 
-def _sequential_share(events: Events) -> float | None:
+def _sequential_share(events: CheckpointEvents) -> float | None:
     claims, requests = events.claims, events.requests
     issued = np.flatnonzero(np.append(is_issued(requests), False)[events.claim_request])
     request = events.claim_request[issued]
@@ -179,7 +180,7 @@ def _sequential_share(events: Events) -> float | None:
     return order.sequential_share(disk, claims.address[issued], opens_page, claims.unit)
 
 
-def _units(events: Events) -> Table:
+def _units(events: CheckpointEvents) -> Table:
     """The claims that count, grouped by file and in the order sent."""
     claims = events.claims
     file = events.write_file[claims.write]
@@ -189,7 +190,7 @@ def _units(events: Events) -> Table:
     return Table({"claim": rows, "file": file[rows], "sender": sender, "offset": claims.offset[rows]})
 
 
-def _pages(events: Events, units: Table) -> Table:
+def _pages(events: CheckpointEvents, units: Table) -> Table:
     """The units that open a page, with when it was written and when sent."""
     pages = units[units.offset % events.page_bytes == 0]
     rows = pages.columns.pop("claim")

@@ -10,7 +10,7 @@ from ckpttrace.kernel.arrays import total
 from ckpttrace.postgres.checkpoint import files as relations
 from ckpttrace.postgres.checkpoint import io as funnel
 from ckpttrace.postgres.checkpoint import server_stats as witness
-from ckpttrace.postgres.checkpoint.events import Events
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.postgres.checkpoint.phases import measure_phases, seconds_in
 from ckpttrace.postgres.checkpoint.types import Checkpoint
@@ -25,7 +25,9 @@ def iso(epoch_s: float) -> str:
     return datetime.fromtimestamp(epoch_s, UTC).isoformat(timespec="milliseconds")
 
 
-def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, forced: bool) -> Checkpoint:
+def measure_checkpoint(
+    trace: Trace, events: CheckpointEvents, names: Names, number: int, forced: bool
+) -> Checkpoint:
     outline = events.outline
     inherited = relations.inherited_bytes(events)
     syncs = events.syncs[events.in_sync_phase()]
@@ -59,7 +61,7 @@ def measure_checkpoint(trace: Trace, events: Events, names: Names, number: int, 
     return replace(checkpoint, agrees_with_server=witness.agrees(trace, outline, checkpoint))
 
 
-def with_detail(checkpoint: Checkpoint, trace: Trace, events: Events) -> Checkpoint:
+def with_detail(checkpoint: Checkpoint, trace: Trace, events: CheckpointEvents) -> Checkpoint:
     """Add what is costly, and bears on no finding and on no other checkpoint."""
     by_call, by_request = relations.positions(events, checkpoint.relations)
     return replace(
@@ -67,7 +69,7 @@ def with_detail(checkpoint: Checkpoint, trace: Trace, events: Events) -> Checkpo
     )
 
 
-def _buffers(trace: Trace, events: Events) -> int | None:
+def _buffers(trace: Trace, events: CheckpointEvents) -> int | None:
     """As the log counts them: from 14 to 17 that takes in the pages of pg_xact and the other SLRUs."""
     if Mark.WRITE not in events.outline.entered:
         return None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ckpttrace.kernel.arrays import ascending, total
-from ckpttrace.postgres.checkpoint.events import Events
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.checkpoint.outline import PHASES, Outline
 from ckpttrace.postgres.checkpoint.types import Phases
 from ckpttrace.trace.kinds import Mark
@@ -19,7 +19,7 @@ def seconds_in(outline: Outline, phase: Mark) -> float | None:
     return span and (span[1] - span[0]) / SECOND
 
 
-def measure_phases(trace: Trace, events: Events) -> Phases:
+def measure_phases(trace: Trace, events: CheckpointEvents) -> Phases:
     prepare, write, sync, cleanup = (seconds_in(events.outline, phase) or 0.0 for phase in PHASES)
     napping, working = _napping(trace, events), _working(trace, events)
     blocked = None
@@ -40,7 +40,7 @@ def measure_phases(trace: Trace, events: Events) -> Phases:
     )
 
 
-def _napping(trace: Trace, events: Events) -> float | None:
+def _napping(trace: Trace, events: CheckpointEvents) -> float | None:
     """A stock server shows only where a nap begins. It is over at the next sign of life, or when due."""
     span, marks = events.outline.phase(Mark.WRITE), events.marks
     if span is None or events.lost or "naps" in trace.snapshot_at(span[1]).missing:
@@ -58,11 +58,11 @@ def _napping(trace: Trace, events: Events) -> float | None:
     return total(naps) / SECOND
 
 
-def _may_nap(events: Events, span: tuple[int, int]) -> bool:
+def _may_nap(events: CheckpointEvents, span: tuple[int, int]) -> bool:
     return "immediate" not in events.outline.causes and span[1] - span[0] >= _NAP
 
 
-def _working(trace: Trace, events: Events) -> float | None:
+def _working(trace: Trace, events: CheckpointEvents) -> float | None:
     """CPU time, from the marks at the phase's borders or else from the samples at the recording's."""
     if Mark.WRITE not in events.outline.entered:
         return None

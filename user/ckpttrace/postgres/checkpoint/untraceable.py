@@ -3,7 +3,7 @@
 import numpy as np
 
 from ckpttrace.kernel.arrays import positions, total
-from ckpttrace.kernel.written_blocks import Claims
+from ckpttrace.kernel.written_blocks import WrittenBlocks
 from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.trace.kinds import Kind, Op, Owner
 from ckpttrace.trace.reader import Trace
@@ -15,7 +15,7 @@ _TOLERATED = 0.1
 _BEST_COMPRESSION = 32
 
 
-def hidden_bytes(trace: Trace, outline: Outline, writes: Table, syncs: Table, claims: Claims) -> int:
+def hidden_bytes(trace: Trace, outline: Outline, writes: Table, syncs: Table, claims: WrittenBlocks) -> int:
     """0 unless so many are hidden that the checkpoint's device figures would mislead."""
     tolerated = _TOLERATED * total(writes.bytes)
     missing = writes.bytes - np.bincount(claims.write[claims.counted], minlength=len(writes)) * claims.unit
@@ -34,7 +34,7 @@ def hidden_bytes(trace: Trace, outline: Outline, writes: Table, syncs: Table, cl
     return hidden if hidden > tolerated else 0
 
 
-def is_padded(trace: Trace, outline: Outline, pieces: Table, claims: Claims, page_bytes: int) -> bool:
+def is_padded(trace: Trace, outline: Outline, pieces: Table, claims: WrittenBlocks, page_bytes: int) -> bool:
     """Whether clean pages may have gone out with the dirty ones, and would pass for other processes'."""
     roots = trace.snapshot_at(outline.end).roots
     whole = {index for index, root in enumerate(roots) if root.whole_folios}

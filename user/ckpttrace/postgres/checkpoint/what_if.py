@@ -6,9 +6,9 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import distinct, firsts
 from ckpttrace.kernel.whatif import predict as whatif
-from ckpttrace.kernel.whatif.inputs import Extents, Limits, Pages, Recorded, Requests, Spans
+from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Pages, Recorded, Requests, WritebackLimits
 from ckpttrace.kernel.whatif.types import WhatIf
-from ckpttrace.postgres.checkpoint.events import Events
+from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.settings import limits_at
 from ckpttrace.trace.kinds import CallFlag, Kind, Reason, Span
 from ckpttrace.trace.reader import Trace
@@ -19,13 +19,13 @@ _FOLIO_SHIFTS = (12, 30)
 _CENTISECOND = 10_000_000
 
 
-def what_if(trace: Trace, events: Events) -> WhatIf:
+def what_if(trace: Trace, events: CheckpointEvents) -> WhatIf:
     if reason := _obstacle(trace, events):
         return whatif.withheld(reason)
     return whatif.predict(recorded(trace, events))
 
 
-def _obstacle(trace: Trace, events: Events) -> str | None:
+def _obstacle(trace: Trace, events: CheckpointEvents) -> str | None:
     if events.lost:
         return "events were lost during this checkpoint"
     if not events.outline.complete:
@@ -42,7 +42,7 @@ def _obstacle(trace: Trace, events: Events) -> str | None:
     return None
 
 
-def recorded(trace: Trace, events: Events) -> Recorded:
+def recorded(trace: Trace, events: CheckpointEvents) -> Recorded:
     writes, requests, outline = events.writes, events.requests, events.outline
     spaces = sorted({file.tablespace for file in events.files if file.tablespace})
     space = np.array([spaces.index(f.tablespace) if f.tablespace else -1 for f in events.files], np.int64)
@@ -70,14 +70,14 @@ def recorded(trace: Trace, events: Events) -> Recorded:
             done=requests.end,
             bytes=requests.bytes,
         ),
-        hints=events.hints.time,
-        passes=Spans(start=passes.time, end=passes.end),
+        range_syncs=events.range_syncs.time,
+        passes=FlusherRuns(start=passes.time, end=passes.end),
         limits=_limits(trace, events),
         direct=bool(np.any(writes.flags & CallFlag.DIRECT)),
     )
 
 
-def _folio_bytes(events: Events) -> Ints:
+def _folio_bytes(events: CheckpointEvents) -> Ints:
     """A bio reports its first folio, which stands for the rest. A page is the least that is dirtied."""
     shift = np.zeros(len(events.writes), np.int64)
     shift[events.claims.write] = events.pieces.folio_shift[events.claims.piece]
@@ -85,7 +85,7 @@ def _folio_bytes(events: Events) -> Ints:
     return size
 
 
-def _extents(events: Events) -> Extents:
+def _extents(events: CheckpointEvents) -> Extents:
     """Claims are for parts of a page. Join those that lie together."""
     claims, pieces = events.claims, events.pieces
     disk = pieces.disk[claims.piece].astype(np.int64)
@@ -99,7 +99,7 @@ def _extents(events: Events) -> Extents:
     )
 
 
-def _limits(trace: Trace, events: Events) -> Limits:
+def _limits(trace: Trace, events: CheckpointEvents) -> WritebackLimits:
     limits = limits_at(trace, events.outline.start)
     disks = trace.snapshot_at(events.outline.end).disks
     used = [disks[index] for index in distinct(events.requests.disk).tolist() if index < len(disks)]
@@ -115,7 +115,7 @@ def _limits(trace: Trace, events: Events) -> Limits:
     if background and (in_group := limits.get("cgroup_background_threshold_bytes")):
         background = min(background, in_group)
     expire, wake = limits.get("dirty_expire_centisecs"), limits.get("dirty_writeback_centisecs")
-    return Limits(
+    return WritebackLimits(
         request_bytes=min(sizes, default=int(events.requests.bytes.max(initial=events.page_bytes))),
         background_bytes=background,
         # An old file waits for the flusher's next round, which is half an interval away on average.

@@ -7,9 +7,9 @@ from itertools import pairwise
 from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync
 from ckpttrace.postgres.log.clock import Clock, Moment
 from ckpttrace.postgres.log.events import Event, LogEvents, Syncs
-from ckpttrace.postgres.log.failures import Failed
+from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import Starting, TooFrequent
-from ckpttrace.postgres.log.pairing import SLACK_S, Entry, Pairing, Said
+from ckpttrace.postgres.log.pairing import SLACK_S, LogLine, PairedLines, Pairing
 
 _HALF_YEAR_S = 182 * 86400
 _AT_FULL_SPEED = {"immediate", "fast", "shutdown"}
@@ -36,8 +36,8 @@ class Logs:
 
     files: list[LogEvents]
     checkpoints: list[Logged]
-    too_frequent: list[Said[TooFrequent]]
-    failures: list[Said[Failed]]
+    too_frequent: list[LogLine[TooFrequent]]
+    failures: list[LogLine[LoggedError]]
     spans: list[tuple[Moment, Moment]]
     notes: list[str]
 
@@ -103,13 +103,13 @@ def _pairs_forwards(events: list[Event]) -> bool:
     return len(events) == 2 and isinstance(events[0].message, Starting)
 
 
-def _disagrees_with_total(entry: Entry) -> bool:
+def _disagrees_with_total(entry: PairedLines) -> bool:
     if not (entry.started and entry.ended and entry.complete):
         return False
     return (entry.complete.figures.total_s or 0) - (entry.ended.s - entry.started.s) > SLACK_S
 
 
-def _checkpoint(entry: Entry) -> Checkpoint:
+def _checkpoint(entry: PairedLines) -> Checkpoint:
     """The `complete` line measures the whole checkpoint, so it is complete even if its start is cut off."""
     message = entry.complete or entry.starting
     assert message and message.kind

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ckpttrace.postgres.log.failures import Failed
+from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import Complete, Garbled, Message, Starting, Synced, TooFrequent
 from ckpttrace.postgres.log.records import Record
 from ckpttrace.postgres.log.stamps import Stamp
@@ -31,7 +31,7 @@ class Syncs:
 class Event:
     """`replies` counts the marks with which a mail quotes its line."""
 
-    message: Starting | Complete | Syncs | TooFrequent | Failed
+    message: Starting | Complete | Syncs | TooFrequent | LoggedError
     stamp: Stamp | None
     pid: int | None
     replies: int = 0

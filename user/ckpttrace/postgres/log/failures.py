@@ -21,7 +21,7 @@ _ELSEWHERE = re.compile(r'shared memory|semaphore|COPY|socket|"/')
 
 
 @dataclass(frozen=True, slots=True)
-class Failed:
+class LoggedError:
     """`error` is None for a PANIC that is about something else."""
 
     operation: str
@@ -30,11 +30,11 @@ class Failed:
     panic: bool
 
 
-def read_failure(level: str, text: str) -> Failed | None:
+def read_failure(level: str, text: str) -> LoggedError | None:
     """What a record of this level says. Only English is understood."""
     panic, found = level == "PANIC", _COULD_NOT.match(text) if level else None
     if found and (panic or (found["error"].startswith(ERRORS) and not _ELSEWHERE.search(found["what"]))):
         file, error = _FILE.search(found["what"]), found["error"].strip()
         error = SHORT_WRITE if error == "wrote only" else error
-        return Failed(found["operation"], error, file and (file[1] or file[2]), panic)
-    return Failed("other", None, None, panic) if panic else None
+        return LoggedError(found["operation"], error, file and (file[1] or file[2]), panic)
+    return LoggedError("other", None, None, panic) if panic else None

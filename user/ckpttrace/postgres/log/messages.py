@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ckpttrace.postgres.checkpoint.types import ServerFigures
-from ckpttrace.postgres.log.failures import Failed
+from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.wording import CHECKPOINT, FLAGS, RESTARTPOINT, TOO_FREQUENT
 
 Kind = Literal["checkpoint", "restartpoint"]
@@ -43,7 +43,7 @@ class Garbled:
     """Begins as a checkpoint message does, and cannot be read."""
 
 
-Message = Starting | Complete | Synced | TooFrequent | Failed | Garbled
+Message = Starting | Complete | Synced | TooFrequent | LoggedError | Garbled
 
 ENGLISH = re.compile(r"(checkpoint|restartpoint)\s*(starting|complete|sync)\b", re.I)
 

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 from ckpttrace.postgres.log.clock import Moment
 from ckpttrace.postgres.log.events import Event, Syncs
-from ckpttrace.postgres.log.failures import Failed
+from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import Complete, Starting, TooFrequent
 
 # Two destinations stamp one message apart by at most a rounding to seconds.
@@ -16,11 +16,11 @@ SAME_LINE_S = 1.0
 # The least checkpoint_timeout. A start that far before `total=` says belongs to an earlier checkpoint.
 SLACK_S = 30.0
 
-_Message = TypeVar("_Message", TooFrequent, Failed)
+_Message = TypeVar("_Message", TooFrequent, LoggedError)
 
 
 @dataclass(slots=True)
-class Entry:
+class PairedLines:
     """One checkpoint. `passes` are the stretches of input, each in time order, that it was seen in."""
 
     pid: int | None
@@ -40,7 +40,7 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Said(Generic[_Message]):
+class LogLine(Generic[_Message]):
     """A message that is no part of a checkpoint."""
 
     message: _Message
@@ -50,14 +50,14 @@ class Said(Generic[_Message]):
 
 class Pairing:
     def __init__(self) -> None:
-        self._entries: list[Entry] = []
-        self._warnings: list[Said[TooFrequent]] = []
-        self._failures: list[Said[Failed]] = []
+        self._entries: list[PairedLines] = []
+        self._warnings: list[LogLine[TooFrequent]] = []
+        self._failures: list[LogLine[LoggedError]] = []
         self._pass = 0
 
     def add_file(self, events: list[Event], moments: list[Moment | None]) -> None:
         """Take one file's events, oldest first."""
-        running: dict[int | None, Entry] = {}
+        running: dict[int | None, PairedLines] = {}
         self._pass += 1
         previous: Event | None = None
         latest: Moment | None = None
@@ -65,7 +65,7 @@ class Pairing:
             if (
                 event == previous
                 and event.stamp
-                and not isinstance(event.message, Syncs | TooFrequent | Failed)
+                and not isinstance(event.message, Syncs | TooFrequent | LoggedError)
             ):
                 continue  # Sent twice by a collector: a start and an end always alternate.
             if (moment and latest and moment.s < latest.s) or (
@@ -75,9 +75,9 @@ class Pairing:
             previous, latest = event, moment or latest
             message, entry = event.message, running.get(event.pid)
             if isinstance(message, TooFrequent):
-                self._warnings.append(Said(message, moment, self._pass))
-            elif isinstance(message, Failed):
-                self._failures.append(Said(message, moment, self._pass))
+                self._warnings.append(LogLine(message, moment, self._pass))
+            elif isinstance(message, LoggedError):
+                self._failures.append(LogLine(message, moment, self._pass))
                 # Without pids, only a PANIC is known to end the checkpoint.
                 for pid in [pid for pid in running if message.panic or (pid and pid == event.pid)]:
                     running[pid].failed = True
@@ -93,7 +93,7 @@ class Pairing:
                     entry = self._new(event.pid)
                 entry.complete, entry.ended = message, moment
 
-    def checkpoints(self) -> list[Entry]:
+    def checkpoints(self) -> list[PairedLines]:
         """Every checkpoint once, by start. Those with no time come last, in the order read."""
         finished = _without_repeats([entry for entry in self._entries if entry.complete])
         unfinished = [entry for entry in self._entries if entry.starting and not entry.complete]
@@ -103,26 +103,28 @@ class Pairing:
             key=lambda entry: entry.start.s if entry.start else float("inf"),
         )
 
-    def warnings(self) -> list[Said[TooFrequent]]:
+    def warnings(self) -> list[LogLine[TooFrequent]]:
         return _once(self._warnings)
 
-    def failures(self) -> list[Said[Failed]]:
+    def failures(self) -> list[LogLine[LoggedError]]:
         return _once(self._failures)
 
-    def _new(self, pid: int | None, starting: Starting | None = None, at: Moment | None = None) -> Entry:
-        self._entries.append(Entry(pid, {self._pass}, starting, at))
+    def _new(
+        self, pid: int | None, starting: Starting | None = None, at: Moment | None = None
+    ) -> PairedLines:
+        self._entries.append(PairedLines(pid, {self._pass}, starting, at))
         return self._entries[-1]
 
 
-def _once(lines: list[Said[_Message]]) -> list[Said[_Message]]:
+def _once(lines: list[LogLine[_Message]]) -> list[LogLine[_Message]]:
     """Each as often as the pass that has it most often."""
-    seen: dict[object, dict[int, list[Said[_Message]]]] = defaultdict(lambda: defaultdict(list))
+    seen: dict[object, dict[int, list[LogLine[_Message]]]] = defaultdict(lambda: defaultdict(list))
     for said in lines:
         seen[int(said.moment.s) if said.moment else None, said.message][said.pass_number].append(said)
     return [said for passes in seen.values() for said in max(passes.values(), key=len)]
 
 
-def _belongs(entry: Entry, complete: Complete, ended: Moment | None) -> bool:
+def _belongs(entry: PairedLines, complete: Complete, ended: Moment | None) -> bool:
     if entry.starting and entry.starting.kind not in (None, complete.kind):
         return False
     if not entry.started or not ended:
@@ -133,10 +135,10 @@ def _belongs(entry: Entry, complete: Complete, ended: Moment | None) -> bool:
     return clocks_changed or -SLACK_S <= late_s <= total_s + SAME_LINE_S
 
 
-def _without_repeats(entries: list[Entry]) -> list[Entry]:
+def _without_repeats(entries: list[PairedLines]) -> list[PairedLines]:
     """An idle server logs the same figures twice in a second, so a repeat must be from another pass."""
-    kept: list[Entry] = []
-    index: dict[object, list[Entry]] = defaultdict(list)
+    kept: list[PairedLines] = []
+    index: dict[object, list[PairedLines]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: -_precision(entry.ended)):
         twin = next((other for other in _twins(entry, index) if not other.passes & entry.passes), None)
         if twin is None:
@@ -153,7 +155,7 @@ def _without_repeats(entries: list[Entry]) -> list[Entry]:
     return kept
 
 
-def _twins(entry: Entry, index: dict[object, list[Entry]]) -> Iterator[Entry]:
+def _twins(entry: PairedLines, index: dict[object, list[PairedLines]]) -> Iterator[PairedLines]:
     """Entries with the same figures at the same time or, if the clocks differ, with figures past chance."""
     assert entry.complete
     if entry.ended:
@@ -170,12 +172,12 @@ def _twins(entry: Entry, index: dict[object, list[Entry]]) -> Iterator[Entry]:
                 yield from index.get((entry.complete, clock), ())
 
 
-def _unclaimed(unfinished: list[Entry], finished: list[Entry]) -> list[Entry]:
+def _unclaimed(unfinished: list[PairedLines], finished: list[PairedLines]) -> list[PairedLines]:
     """Give each start to the checkpoint that another file finishes. Returns the starts left over."""
     timed = sorted(((entry.start.s, entry) for entry in finished if entry.start), key=lambda pair: pair[0])
     times = [time for time, _ in timed]
-    left: list[Entry] = []
-    left_at: dict[int, list[Entry]] = defaultdict(list)
+    left: list[PairedLines] = []
+    left_at: dict[int, list[PairedLines]] = defaultdict(list)
     for entry in unfinished:
         assert entry.starting
         if at := entry.started:
@@ -190,7 +192,7 @@ def _unclaimed(unfinished: list[Entry], finished: list[Entry]) -> list[Entry]:
     return left
 
 
-def _claims(other: Entry, lone: Entry) -> bool:
+def _claims(other: PairedLines, lone: PairedLines) -> bool:
     """Whether the lone start is the one that `other` lacks, which then takes it, or has already."""
     assert lone.started
     if not _same_process(other, lone):
@@ -210,7 +212,7 @@ def _claims(other: Entry, lone: Entry) -> bool:
     return True
 
 
-def _same_process(one: Entry, other: Entry) -> bool:
+def _same_process(one: PairedLines, other: PairedLines) -> bool:
     return one.pid is None or other.pid is None or one.pid == other.pid
 
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from ckpttrace.kernel.arrays import among
-from ckpttrace.kernel.intervals import Spans
+from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.waits.ledger import CALL_COLUMNS
-from ckpttrace.postgres.waits.queues import REQUEST_COLUMNS, Scene
+from ckpttrace.postgres.waits.queues import REQUEST_COLUMNS, PhaseTimes
 from ckpttrace.postgres.wal import Flushes
 from ckpttrace.trace.kinds import Kind, Span
 from ckpttrace.trace.reader import Trace, overlaps
@@ -18,7 +18,7 @@ class Context:
     """`flushes` are the WAL flushes, `fills` the calls that make segments, `unreturned` the open calls."""
 
     trace: Trace
-    scene: Scene
+    scene: PhaseTimes
     names: Names
     flushes: Flushes
     fills: Table
@@ -32,16 +32,16 @@ class Context:
     def requests(self, start: int, end: int) -> Table:
         """With a `party` column."""
         requests = self.trace.table(Kind.REQUEST, REQUEST_COLUMNS, start, end)
-        requests.columns["party"] = self.scene.parties(requests, Spans.of(self.fills))
+        requests.columns["party"] = self.scene.parties(requests, Intervals.of(self.fills))
         return requests
 
     def spans(self, start: int, end: int) -> Table:
         return self.trace.table(Kind.SPAN, start=start, end=end)
 
-    def commits(self, root: int, spans: Table) -> Spans:
+    def commits(self, root: int, spans: Table) -> Intervals:
         """The journal commits in `spans` of the filesystem that holds one of the cluster's directories."""
         roots = self.trace.snapshots[-1].roots
         same = [
             index for index, each in enumerate(roots) if root < len(roots) and each.dev == roots[root].dev
         ]
-        return Spans.of(spans[(spans.what == Span.COMMIT) & among(spans.root, same)])
+        return Intervals.of(spans[(spans.what == Span.COMMIT) & among(spans.root, same)])

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from ckpttrace.kernel.arrays import among, distinct, positions
-from ckpttrace.kernel.intervals import Spans, cut, totals_between
+from ckpttrace.kernel.intervals import Intervals, cut, totals_between
 from ckpttrace.postgres.waits.context import Context
 from ckpttrace.postgres.waits.ledger import is_client
 from ckpttrace.postgres.waits.queues import WAL_ROOT, Party, Queue
@@ -78,14 +78,14 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
     fills = fills[fills.role != Role.CHECKPOINTER]
     reads = (requests.party == Party.READS) & (is_client(requests) | (requests.role == Role.AUXILIARY))
     victims = {
-        Victim.COMMIT: Spans.of(wal[wal.duration > slow], flushes[flushes.duration > slow], fills),
-        Victim.WRITE: Spans.of(calls[is_client(calls) & (calls.owner != Owner.WAL)]),
-        Victim.READ: Spans.of(requests[reads]),
+        Victim.COMMIT: Intervals.of(wal[wal.duration > slow], flushes[flushes.duration > slow], fills),
+        Victim.WRITE: Intervals.of(calls[is_client(calls) & (calls.owner != Owner.WAL)]),
+        Victim.READ: Intervals.of(requests[reads]),
     }
     asleep = {
         Victim.COMMIT: _within(naps, Table.join([wal, fills])),
         Victim.WRITE: _within(naps, calls[is_client(calls) & (calls.owner != Owner.WAL)]),
-        Victim.READ: Spans.from_pairs([]),
+        Victim.READ: Intervals.from_pairs([]),
     }
 
     @cache
@@ -100,19 +100,19 @@ def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, lis
             continue
         commit = victim is Victim.COMMIT
         commits = context.commits(WAL_ROOT if commit else 0, kernel)
-        filling = Spans.of(fills if commit else fills[:0])
+        filling = Intervals.of(fills if commit else fills[:0])
         held[victim] = _held(edges, *queue_of(*disks[victim]), spans, asleep[victim], filling, commits)
     names, exact = _neighbours(context, requests, start, end)
     lost = len(context.trace.table(Kind.LOSS, start=start, end=end)) > 0
     return Holdup(ticks=ticks, held=held, neighbours=names, exact=exact, events_lost=lost)
 
 
-def _within(naps: Table, calls: Table) -> Spans:
+def _within(naps: Table, calls: Table) -> Intervals:
     """The sleeps that began inside one of the calls, in the same process."""
     inside = np.zeros(len(naps), np.bool_)
     for tid in np.unique(naps.tid).tolist():
-        inside[naps.tid == tid] = Spans.of(calls[calls.tid == tid]).hold(naps.time[naps.tid == tid])
-    return Spans.of(naps[inside])
+        inside[naps.tid == tid] = Intervals.of(calls[calls.tid == tid]).hold(naps.time[naps.tid == tid])
+    return Intervals.of(naps[inside])
 
 
 def _not_held(ticks: int) -> Held:
@@ -123,7 +123,13 @@ def _not_held(ticks: int) -> Held:
 
 
 def _held(
-    edges: Ints, queue: Queue, shares: Floats, calls: Spans, naps: Spans, fills: Spans, commits: Spans
+    edges: Ints,
+    queue: Queue,
+    shares: Floats,
+    calls: Intervals,
+    naps: Intervals,
+    fills: Intervals,
+    commits: Intervals,
 ) -> Held:
     times, seconds = cut(int(edges[0]), int(edges[-1]), edges, *calls, *naps, *fills, *commits, *queue.turns)
     waiting = calls.hold(times)

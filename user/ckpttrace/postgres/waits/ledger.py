@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckpttrace.kernel.arrays import among, distinct, firsts, grouped, positions, sums
-from ckpttrace.kernel.calls import is_hint, is_sync, is_write
-from ckpttrace.kernel.intervals import Spans, reached, totals_between
-from ckpttrace.postgres.waits.queues import Party, Scene
+from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
+from ckpttrace.kernel.intervals import Intervals, reached, totals_between
+from ckpttrace.postgres.waits.queues import Party, PhaseTimes
 from ckpttrace.trace.kinds import Call, Kind, Op, Owner, Role, Span
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Floats, Ints, Table
@@ -55,8 +55,8 @@ class Calls:
     evictions: Floats
     evicting_s: Floats
     evicted_bytes: Floats
-    client_hints: Floats
-    client_hinting_s: Floats
+    client_range_syncs: Floats
+    client_range_sync_s: Floats
     client_filling_s: Floats
     client_bytes: Floats
     checkpointer_bytes: Floats
@@ -101,7 +101,7 @@ class CallLedger:
         for name, values in _tally(calls, filling, edges).items():
             self._sums[name][ticks] += values
         self._sums["flushes"][ticks] += totals_between(edges, flushes.end)
-        self._flushing_ns[ticks] += Spans.of(flushes).nanoseconds_between(edges)
+        self._flushing_ns[ticks] += Intervals.of(flushes).nanoseconds_between(edges)
         self._fills.append(calls[filling])
         syncs = Table.join([self._syncs, calls[is_sync(calls) & (calls.owner == Owner.DATA)]])
         self._syncs = syncs[np.argsort(-syncs.duration, kind="stable")[:MOST_SLOW_CALLS]]
@@ -113,7 +113,7 @@ class CallLedger:
         naps = trace.table(Kind.SPAN, ["what", "role"], start, end, where=asleep)
         return Calls(
             flushing_s=self._flushing_ns / SECOND,
-            checkpointer_throttled_s=Spans.of(naps).seconds_between(self._edges),
+            checkpointer_throttled_s=Intervals.of(naps).seconds_between(self._edges),
             fills=Table.join(self._fills),
             slowest_syncs=self._syncs,
             **self._sums,
@@ -123,7 +123,9 @@ class CallLedger:
 class RequestLedger:
     """Takes requests a part at a time. `loads` has one for each set of disks."""
 
-    def __init__(self, edges: Ints, scene: Scene, fills: Spans, sets: Iterable[tuple[int, ...]]) -> None:
+    def __init__(
+        self, edges: Ints, scene: PhaseTimes, fills: Intervals, sets: Iterable[tuple[int, ...]]
+    ) -> None:
         self._edges, self._scene, self._fills = edges, scene, fills
         widths = (len(Party), len(Party), 2, 2)
         self.loads = {disks: Load(*(np.zeros((len(edges) - 1, n)) for n in widths)) for disks in sets}
@@ -149,14 +151,14 @@ class RequestLedger:
 
 def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
     def seconds(chosen: Bools) -> Floats:
-        return Spans.of(calls.only("time", "duration")[chosen]).seconds_between(edges)
+        return Intervals.of(calls.only("time", "duration")[chosen]).seconds_between(edges)
 
     def written(chosen: Bools) -> Floats:
         rows = np.flatnonzero(writes & chosen)
         return totals_between(edges, calls.time[rows], calls.result[rows])
 
     client, data = is_client(calls), calls.owner == Owner.DATA
-    writes, hints = data & is_write(calls), client & data & is_hint(calls)
+    writes, range_syncs = data & is_write(calls), client & data & is_sync_file_range(calls)
     evictions = client & writes & (calls.buffer >= 0)
     checkpointer = calls.role == Role.CHECKPOINTER
     return {
@@ -164,8 +166,8 @@ def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
         "evictions": totals_between(edges, calls.time[evictions]),
         "evicting_s": seconds(evictions | _forced(calls, evictions)),
         "evicted_bytes": written(evictions),
-        "client_hints": totals_between(edges, calls.time[hints]),
-        "client_hinting_s": seconds(hints),
+        "client_range_syncs": totals_between(edges, calls.time[range_syncs]),
+        "client_range_sync_s": seconds(range_syncs),
         "client_filling_s": seconds(filling & ~checkpointer),
         "client_bytes": written(client),
         "checkpointer_bytes": written(checkpointer),

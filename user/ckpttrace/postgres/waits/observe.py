@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from ckpttrace.kernel import cgroup_limits as quotas
-from ckpttrace.kernel.intervals import Spans
+from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
 from ckpttrace.postgres.waits.context import Context
 from ckpttrace.postgres.waits.holdups import Holdup, Victim, examine
 from ckpttrace.postgres.waits.ledger import CallLedger, Calls, Load, RequestLedger
-from ckpttrace.postgres.waits.queues import WAL_ROOT, Party, Scene, disks_of
+from ckpttrace.postgres.waits.queues import WAL_ROOT, Party, PhaseTimes, disks_of
 from ckpttrace.postgres.waits.slow_calls import slow_calls
 from ckpttrace.postgres.waits.stalls import Stalls, find_stalls, mean_events, runs
 from ckpttrace.postgres.waits.strain import cost
@@ -81,7 +81,7 @@ class Observer:
             n for n in trace.notes("sql") if isinstance(n.get("clock"), int) and start <= n["clock"] <= end
         ]
         self._ticks = read_ticks(notes) or whole_seconds(start, end)
-        self._scene, self._limits = Scene.of(scan.outlines), quotas.limits(trace, self._ticks.edges)
+        self._scene, self._limits = PhaseTimes.of(scan.outlines), quotas.limits(trace, self._ticks.edges)
         data = disks_of(trace, [root for root in range(len(trace.snapshots[-1].roots)) if root != WAL_ROOT])
         self._disks = {Victim.COMMIT: disks_of(trace, [WAL_ROOT]), Victim.WRITE: data, Victim.READ: data}
         self._ledger = CallLedger(self._ticks.edges, scan.unreturned[overlaps(scan.unreturned, start, end)])
@@ -144,7 +144,7 @@ class Observer:
     def _requests(self) -> RequestLedger:
         """Made once the calls are in, since those tell whose some requests are."""
         sets = [*map(tuple, self._disks.values()), *(limit.disks for limit in self._limits)]
-        return RequestLedger(self._ticks.edges, self._scene, Spans.of(self._calls.fills), sets)
+        return RequestLedger(self._ticks.edges, self._scene, Intervals.of(self._calls.fills), sets)
 
 
 def _with_calls(ticks: Ticks, calls: Calls) -> Ticks:
@@ -161,7 +161,7 @@ def _from_calls(ticks: Ticks, calls: Calls) -> Ticks:
 
 
 def _slow_flush(ticks: Ticks, stalls: Stalls, flushes: Flushes) -> int:
-    calm = Spans(ticks.edges[:-1][stalls.calm], ticks.edges[1:][stalls.calm])
+    calm = Intervals(ticks.edges[:-1][stalls.calm], ticks.edges[1:][stalls.calm])
     usual = flushes.durations(calm.hold)
     middle = [(usual.count - 1) // 2, usual.count // 2]
     return int(_SLOW * np.mean(usual.at_ranks(middle))) if usual.count else 0

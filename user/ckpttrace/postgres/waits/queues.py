@@ -10,7 +10,7 @@ from enum import IntEnum
 import numpy as np
 
 from ckpttrace.kernel.calls import is_sync
-from ckpttrace.kernel.intervals import Spans
+from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.trace.kinds import Call, IoFlag, Mark, Op, Owner, Reason, Role
 from ckpttrace.trace.reader import Trace
@@ -46,19 +46,21 @@ class Party(IntEnum):
 
 
 @dataclass(frozen=True)
-class Scene:
+class PhaseTimes:
     """What the server was doing, which says whom a request without a clear sender served."""
 
-    writing: Spans
-    syncing: Spans
-    cleaning: Spans
+    writing: Intervals
+    syncing: Intervals
+    cleaning: Intervals
 
     @classmethod
-    def of(cls, outlines: list[Outline]) -> "Scene":
+    def of(cls, outlines: list[Outline]) -> "PhaseTimes":
         phases = (Mark.WRITE, Mark.SYNC, Mark.CLEANUP)
-        return cls(*(Spans.from_pairs(filter(None, (o.phase(mark) for o in outlines))) for mark in phases))
+        return cls(
+            *(Intervals.from_pairs(filter(None, (o.phase(mark) for o in outlines))) for mark in phases)
+        )
 
-    def parties(self, requests: Table, fills: Spans) -> Ints:
+    def parties(self, requests: Table, fills: Intervals) -> Ints:
         """`fills` are the calls that make or rename a WAL segment."""
         r = requests
         data, wal = (r.owner == Owner.DATA) | (r.owner == Owner.TEMPORARY), r.owner == Owner.WAL
@@ -67,7 +69,7 @@ class Scene:
         handed_on = data & (r.role == Role.KWORKER) & (r.reason == Reason.NONE)
         unsynced = wal & (r.call != Call.FDATASYNC)
 
-        def during(spans: Spans, chosen: Bools) -> Bools:
+        def during(spans: Intervals, chosen: Bools) -> Bools:
             found, rows = np.zeros(len(r), np.bool_), np.flatnonzero(chosen)
             found[rows] = spans.hold(r.time[rows] - r.queued[rows])
             return found
@@ -102,7 +104,7 @@ class Queue:
 
     requests: Table
     heads: Ints
-    turns: Spans
+    turns: Intervals
 
     @classmethod
     def of(cls, requests: Table) -> "Queue":
@@ -116,7 +118,7 @@ class Queue:
         reach = np.maximum.accumulate(requests.end)
         starts = np.maximum(issued, np.concatenate([issued[:1], reach[:-1]]))
         heads = np.flatnonzero(requests.end > starts)
-        return cls(requests, heads, Spans(starts[heads], requests.end[heads]))
+        return cls(requests, heads, Intervals(starts[heads], requests.end[heads]))
 
     def head_at(self, times: Ints) -> Ints:
         """The row of the oldest request in flight at each time, or -1."""

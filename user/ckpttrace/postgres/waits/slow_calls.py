@@ -4,7 +4,7 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import among, total
 from ckpttrace.kernel.calls import is_sync
-from ckpttrace.kernel.intervals import Spans, cut
+from ckpttrace.kernel.intervals import Intervals, cut
 from ckpttrace.postgres.waits.context import Context
 from ckpttrace.postgres.waits.ledger import MOST_SLOW_CALLS
 from ckpttrace.postgres.waits.queues import DATA_ROOT, Party, Queue, disks_of
@@ -27,18 +27,20 @@ def slow_calls(context: Context, syncs: Table) -> list[SlowCall]:
     return sorted(found, key=lambda call: -call.seconds)
 
 
-def divide(start: int, end: int, file: int, requests: Table, commits: Spans, naps: Spans) -> list[CallPart]:
+def divide(
+    start: int, end: int, file: int, requests: Table, commits: Intervals, naps: Intervals
+) -> list[CallPart]:
     """Share out the call on `file` from `start` to `end`. `requests` are those of the file's disks.
 
     Only what was over when the call returned can have held it up. A call first waits for its data,
     and then for a journal commit or a cache flush.
     """
     over = requests[requests.end <= end]
-    own = Spans.of(over[(over.file == file) & (over.op == Op.WRITE)])
+    own = Intervals.of(over[(over.file == file) & (over.op == Op.WRITE)])
     later = over[over.end > own.ends.max(initial=start)]
-    flushing = Spans.of(later[later.party == Party.CACHE_FLUSH])
-    logging = Spans.of(later[later.owner == Owner.JOURNAL])
-    committing = Spans(commits.starts[commits.ends <= end], commits.ends[commits.ends <= end])
+    flushing = Intervals.of(later[later.party == Party.CACHE_FLUSH])
+    logging = Intervals.of(later[later.owner == Owner.JOURNAL])
+    committing = Intervals(commits.starts[commits.ends <= end], commits.ends[commits.ends <= end])
     queue = Queue.of(over)
     times, seconds = cut(start, end, *own, *flushing, *logging, *committing, *naps, *queue.turns)
 
@@ -91,5 +93,5 @@ def _explain(context: Context, call: Table) -> SlowCall:
         seconds=(end - start) / SECOND,
         returned=returned,
         own_bytes=total(requests.bytes[own]),
-        parts=divide(start, end, file, requests, commits, Spans.of(naps[naps.tid == tid])),
+        parts=divide(start, end, file, requests, commits, Intervals.of(naps[naps.tid == tid])),
     )

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ckpttrace.kernel.arrays import SECTOR
-from ckpttrace.kernel.intervals import Spans
+from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.waits.queues import Party, Queue
 from ckpttrace.trace.kinds import IoFlag
 from ckpttrace.trace.table import Floats
@@ -83,7 +83,7 @@ def _ceiling(queue: Queue, window: tuple[int, int]) -> Ceiling | None:
         return None
     requests = requests[np.argsort(requests.end, kind="stable")]
     whole, real = requests.end[[0, -1]], queue.requests.party[queue.heads] != Party.CACHE_FLUSH
-    busy_s = Spans(queue.turns.starts[real], queue.turns.ends[real]).seconds_between(whole)[0]
+    busy_s = Intervals(queue.turns.starts[real], queue.turns.ends[real]).seconds_between(whole)[0]
     if busy_s < _SATURATED * (whole[1] - whole[0]) / SECOND:
         return None
     # Each stretch runs from one completion to another, so that large requests are not cut in two.

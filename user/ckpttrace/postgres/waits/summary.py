@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ckpttrace.kernel.intervals import Spans
+from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.checkpoint.outline import PHASES, Outline
 from ckpttrace.postgres.waits.stalls import Stalls, mean_events, runs
 from ckpttrace.postgres.waits.ticks import Ticks
@@ -64,10 +64,10 @@ def by_phase(
 
     whole, rows = np.array(window, np.int64), []
     for name, mark in zip(_NAMES, PHASES, strict=True):
-        spans = Spans.from_pairs(filter(None, (outline.phase(mark) for outline in outlines)))
+        spans = Intervals.from_pairs(filter(None, (outline.phase(mark) for outline in outlines)))
         if seconds := float(spans.seconds_between(whole)[0]):
             rows.append(row(name, seconds, spans.hold, spans.seconds_between(ticks.edges)))
-    spans = Spans.from_pairs((outline.start, outline.end) for outline in outlines)
+    spans = Intervals.from_pairs((outline.start, outline.end) for outline in outlines)
     outside = (window[1] - window[0]) / SECOND - float(spans.seconds_between(whole)[0])
     weights = ticks.seconds - spans.seconds_between(ticks.edges)
     return [row("outside", max(outside, 0.0), lambda times: ~spans.hold(times), weights), *rows]

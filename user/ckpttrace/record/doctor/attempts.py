@@ -34,7 +34,7 @@ class Probes:
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialRecording:
     """A recording that was made, and read back as `report` reads it."""
 
     probes: Probes
@@ -48,13 +48,13 @@ def try_kernel(options: RecorderOptions) -> Probes:
         return _run(["--try-kernel", *options.arguments()], nothing, "tried")
 
 
-def try_recording(cluster: Cluster, options: RecorderOptions) -> Trial:
+def try_recording(cluster: Cluster, options: RecorderOptions) -> TrialRecording:
     """Record `cluster` for a moment. Raises the recorder's own Problem."""
     brief = replace(options, seconds=TRIAL_S, min_free=0)
     with _memory_file() as trace:
         probes = _run(["-p", str(cluster.postmaster.pid), *brief.arguments()], trace, "ready")
         path = f"/proc/self/fd/{trace.fileno()}"
-        return Trial(probes, Trace.open(path).snapshots[-1], build_report([path]))
+        return TrialRecording(probes, Trace.open(path).snapshots[-1], build_report([path]))
 
 
 @contextmanager

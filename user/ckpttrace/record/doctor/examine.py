@@ -7,7 +7,7 @@ from ckpttrace import __version__
 from ckpttrace.errors import Problem
 from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.doctor import host, server, sql, storage, trial
-from ckpttrace.record.doctor.attempts import Probes, Trial, try_kernel, try_recording
+from ckpttrace.record.doctor.attempts import Probes, TrialRecording, try_kernel, try_recording
 from ckpttrace.record.doctor.checks import failure
 from ckpttrace.record.doctor.types import Area, Check, Examination
 from ckpttrace.record.recorder import RecorderOptions
@@ -23,7 +23,7 @@ def examine(
     cluster, search = server.find(directory, pid)
     checks += search
     probes: Probes | None = None
-    recorded: Trial | None = None
+    recorded: TrialRecording | None = None
     if os.geteuid() == 0 and checks[0].status == "ok":
         probes, recorded, tried = _attempt(cluster, options)
         checks += tried
@@ -50,7 +50,7 @@ def examine(
 
 def _attempt(
     cluster: Cluster | None, options: RecorderOptions
-) -> tuple[Probes | None, Trial | None, list[Check]]:
+) -> tuple[Probes | None, TrialRecording | None, list[Check]]:
     """The kernel alone comes first, so that a failure is laid at the right door."""
     try:
         probes = try_kernel(options)

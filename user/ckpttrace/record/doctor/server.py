@@ -7,7 +7,7 @@ from contextlib import suppress
 from ckpttrace.errors import Problem
 from ckpttrace.record.accounts import account
 from ckpttrace.record.cluster import Cluster, find_cluster
-from ckpttrace.record.doctor.attempts import Trial
+from ckpttrace.record.doctor.attempts import TrialRecording
 from ckpttrace.record.doctor.checks import failure
 from ckpttrace.record.doctor.types import Check
 from ckpttrace.record.foreign import read_small
@@ -41,7 +41,7 @@ def find(directory: str | None, pid: int | None) -> tuple[Cluster | None, list[C
     return cluster, found
 
 
-def describe(cluster: Cluster, recorded: Trial | None) -> list[Check]:
+def describe(cluster: Cluster, recorded: TrialRecording | None) -> list[Check]:
     checks = [_version(cluster, recorded)]
     with suppress(OSError):
         if os.readlink(f"/proc/{cluster.postmaster.pid}/exe").endswith(" (deleted)"):
@@ -62,7 +62,7 @@ def describe(cluster: Cluster, recorded: Trial | None) -> list[Check]:
     return checks
 
 
-def _version(cluster: Cluster, recorded: Trial | None) -> Check:
+def _version(cluster: Cluster, recorded: TrialRecording | None) -> Check:
     written = read_small(f"/proc/{cluster.postmaster.pid}/cwd/PG_VERSION") or ""
     if not (match := re.match(r"([0-9]{1,4})(\.[0-9])?", written)):
         return Check(area="server", name="version", status="unknown", text="Its PG_VERSION cannot be read.")

@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 
 from ckpttrace.record.cluster import Cluster
-from ckpttrace.record.doctor.attempts import Trial
+from ckpttrace.record.doctor.attempts import TrialRecording
 from ckpttrace.record.doctor.mounts import Mount, mount_of
 from ckpttrace.record.doctor.types import Check
 from ckpttrace.trace.facts import Disk
@@ -16,7 +16,7 @@ _CALLS_ONLY = "Calls and phases are traced, but requests, merges and their order
 _MOVE = "to see the device, record a cluster on ext4, xfs or btrfs; in a container, on a volume"
 
 
-def describe(cluster: Cluster, recorded: Trial | None) -> list[Check]:
+def describe(cluster: Cluster, recorded: TrialRecording | None) -> list[Check]:
     """One check for each filesystem, and with a trial one for each disk that it traced."""
     disks = recorded.snapshot.disks if recorded else []
     under: dict[str, tuple[str, ...] | None]

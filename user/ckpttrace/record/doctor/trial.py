@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
-from ckpttrace.postgres.types import Device
+from ckpttrace.kernel.types import Device
 from ckpttrace.record.cluster import Cluster
-from ckpttrace.record.doctor.attempts import TRIAL_S, Probes, Trial
+from ckpttrace.record.doctor.attempts import TRIAL_S, Probes, TrialRecording
 from ckpttrace.record.doctor.types import Check
 from ckpttrace.units import listing, plural
 
@@ -25,7 +25,7 @@ _OTHER = ("what is measured there is unknown", "--verbose shows what the kernel 
 _OF_A_FILESYSTEM = ("jbd2_", "xfs_")
 
 
-def describe(cluster: Cluster, recorded: Trial) -> list[Check]:
+def describe(cluster: Cluster, recorded: TrialRecording) -> list[Check]:
     quality = recorded.report.quality
     text = f"It recorded for {TRIAL_S} s and read the trace back: {plural(quality.events, 'event')}"
     if quality.lost_events:
@@ -53,7 +53,7 @@ def describe(cluster: Cluster, recorded: Trial) -> list[Check]:
     return checks
 
 
-def missing_probes(probes: Probes, recorded: Trial | None) -> list[Check]:
+def missing_probes(probes: Probes, recorded: TrialRecording | None) -> list[Check]:
     if recorded:
         missing = recorded.report.quality.missing_probes
     else:

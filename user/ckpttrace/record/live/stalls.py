@@ -13,7 +13,7 @@ from ckpttrace.units import SECOND
 _BASELINE = 300
 
 
-class Stalls:
+class LiveStalls:
     """`running_s` is the length of the present stall. `total_s` is unknown until waits have been seen."""
 
     def __init__(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ckpttrace.kernel.arrays import firsts, total
-from ckpttrace.kernel.calls import is_hint, is_sync, is_write, open_calls
+from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write, open_calls
 from ckpttrace.kernel.requests import is_timed
 from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.postgres.failures import failed
@@ -16,7 +16,7 @@ from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.wal import WalReader
 from ckpttrace.record.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
 from ckpttrace.record.live.held import HeldTrace
-from ckpttrace.record.live.stalls import Stalls
+from ckpttrace.record.live.stalls import LiveStalls
 from ckpttrace.record.live.types import LiveCheckpoint
 from ckpttrace.trace.blocks import SETTLED, Block
 from ckpttrace.trace.catalog import Catalog
@@ -69,7 +69,7 @@ class Tracker:
         self._files: dict[int, File] = {}
         self._catalog = Catalog()
         self._notes: dict[str, dict[str, Any]] = {}
-        self._stalls = Stalls()
+        self._stalls = LiveStalls()
         self._rows = CheckpointRows(max_rows)
         self._latest: deque[dict[Kind, Table]] = deque(maxlen=3)
         self._wal_writes = Table.empty(COLUMNS[Kind.CALL])
@@ -110,7 +110,7 @@ class Tracker:
             events=sum(facts.rows(kind) for kind in EVENTS),
             lost=total(batch[Kind.LOSS].count),
             operations={
-                "sync_file_range": data[is_hint(data)],
+                "sync_file_range": data[is_sync_file_range(data)],
                 "fsync": data[is_sync(data)],
                 "wal_flush": self._wal_flushes(calls[calls.owner == Owner.WAL]),
                 "cache_flush": requests[(requests.op == Op.FLUSH) & is_timed(requests)],

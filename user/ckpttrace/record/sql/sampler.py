@@ -40,7 +40,7 @@ class Sampler:
         if samples.major_version(self._connection) >= 15:
             # With `snapshot`, each reading would copy the statistics of every table in the database.
             self._connection.execute("SET stats_fetch_consistency = none")
-        tally = samples.Tally()
+        tally = samples.ActivityMeans()
         self._look(tally)
         self._publish(tally)
 
@@ -51,7 +51,7 @@ class Sampler:
         while True:
             # After a hold-up, start afresh instead of catching up with a burst.
             due = max(due, time.monotonic() - 0.5) + 1
-            tally = samples.Tally()
+            tally = samples.ActivityMeans()
             suspect = False
             while (left := due - time.monotonic()) > 0:
                 time.sleep(left if left < 1.5 * pause else pause)
@@ -64,7 +64,7 @@ class Sampler:
             if suspect and samples.database_wanted(self._connection):
                 return
 
-    def _look(self, tally: samples.Tally) -> bool:
+    def _look(self, tally: samples.ActivityMeans) -> bool:
         """Add a look. True if a statement on a whole database cannot be ruled out."""
         if not self._sees_waits:
             return True
@@ -77,7 +77,7 @@ class Sampler:
             tally.add(rows)
         return suspect
 
-    def _publish(self, tally: samples.Tally) -> None:
+    def _publish(self, tally: samples.ActivityMeans) -> None:
         if self._notes % _SETTINGS_EVERY == 0:
             self._send(server_note(self._connection))
         progress = samples.progress(self._connection)

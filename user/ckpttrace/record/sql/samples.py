@@ -144,7 +144,7 @@ def _plain_state(state: str | None, event: str | None) -> str | None:
     return "active" if state == "fastpath function call" else state
 
 
-class Tally:
+class ActivityMeans:
     """Looks at the server's processes, averaged."""
 
     def __init__(self) -> None:

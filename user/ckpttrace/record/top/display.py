@@ -21,7 +21,7 @@ from ckpttrace.record.live.types import LiveView
 from ckpttrace.record.recorder import RecorderOptions
 from ckpttrace.record.signals import signals_to
 from ckpttrace.record.sql.link import SqlOptions
-from ckpttrace.record.top.screen import Scene, draw
+from ckpttrace.record.top.screen import ScreenState, draw
 from ckpttrace.report.terminal.console import encodable, make_console
 
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
@@ -37,7 +37,7 @@ def top(cluster: Cluster, options: RecorderOptions, sql: SqlOptions | None) -> l
     def receive(message: Message) -> None:
         views[0] = message.view or views[0]
 
-    scene = Scene(
+    scene = ScreenState(
         title=f"ckpttrace top  {cluster.directory}", status=ev.Status(), view=views[0], warning=None
     )
     warnings: list[str] = []
@@ -69,7 +69,7 @@ def top(cluster: Cluster, options: RecorderOptions, sql: SqlOptions | None) -> l
     return warnings
 
 
-def _paint(console: Console, scene: Scene) -> None:
+def _paint(console: Console, scene: ScreenState) -> None:
     width, height = os.get_terminal_size(1)
     console.width = width = width or 80
     rows = []

@@ -31,7 +31,7 @@ Line = list[Segment]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Scene:
+class ScreenState:
     """`status` comes straight from the recorder, and `view` a second or two behind it."""
 
     title: str
@@ -40,7 +40,7 @@ class Scene:
     warning: str | None
 
 
-def draw(console: Console, scene: Scene, width: int, height: int) -> list[Line]:
+def draw(console: Console, scene: ScreenState, width: int, height: int) -> list[Line]:
     """`height` lines. On a short screen the lower sections go first, and the last line stays."""
 
     def lines(blocks: Sequence[RenderableType]) -> list[Line]:
@@ -67,7 +67,7 @@ def _ends(left: str, right: str, width: int, style: str) -> Text:
     return Text.assemble(line, " " * (width - line.cell_len - len(right)), (right, "dim"), no_wrap=True)
 
 
-def _alarms(scene: Scene, width: int) -> list[Text]:
+def _alarms(scene: ScreenState, width: int) -> list[Text]:
     view = scene.view
     found = [
         f"{call.role} in {call.call} for at least {units.duration(call.at_least_s)}: {call.name}"
@@ -81,7 +81,7 @@ def _alarms(scene: Scene, width: int) -> list[Text]:
     return alarms + ([_cut(f"! {scene.warning}", width, "warn")] if scene.warning else [])
 
 
-def _current(scene: Scene) -> list[RenderableType]:
+def _current(scene: ScreenState) -> list[RenderableType]:
     status, view = scene.status, scene.view
     current = view.current if status.phase else None
     progress: list[RenderableType] = [widgets.text(activity(status))]

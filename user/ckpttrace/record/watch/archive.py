@@ -23,7 +23,7 @@ _OURS = re.compile(r"ckpttrace-[0-9]{8}T[0-9]{6}Z-[a-z-]+(?:\.[0-9]+)?\.data")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class FolderLimits:
     """Of the folder: traces, their bytes together (0 for no limit), and bytes left free on its disk."""
 
     keep: int
@@ -43,7 +43,7 @@ class Saved:
 class Archive:
     """Created if missing and locked against a second `watch`. Everything is done as `user`."""
 
-    def __init__(self, path: str, user: Account, limits: Limits) -> None:
+    def __init__(self, path: str, user: Account, limits: FolderLimits) -> None:
         self.path, self._user, self._limits = path, user, limits
         self._min_free = LEAST_FREE if limits.min_free is None else limits.min_free
         self._directory = -1

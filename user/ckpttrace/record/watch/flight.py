@@ -22,7 +22,7 @@ _RETRY_AFTER = 10 * SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
-class Span:
+class Coverage:
     """What a trace covers around its trigger. `buffer` bounds the bytes of each side."""
 
     before_s: float
@@ -55,7 +55,7 @@ class _Save:
 class FlightRecorder:
     """Any thread may call in, and none is kept waiting for the disk. `say` gets lines for the user."""
 
-    def __init__(self, archive: Archive, span: Span, say: Callable[[str], None]) -> None:
+    def __init__(self, archive: Archive, span: Coverage, say: Callable[[str], None]) -> None:
         self._archive, self._span, self._say = archive, span, say
         self._tail = Tail(round(span.before_s * SECOND), span.buffer)
         self._lock = threading.Lock()

@@ -19,7 +19,7 @@ from ckpttrace.record.recorder import RecorderOptions
 from ckpttrace.record.signals import signals_to
 from ckpttrace.record.sql.link import SqlOptions
 from ckpttrace.record.watch.archive import Archive
-from ckpttrace.record.watch.flight import FlightRecorder, Span
+from ckpttrace.record.watch.flight import Coverage, FlightRecorder
 from ckpttrace.trace.blocks import Block
 from ckpttrace.units import duration, listing, plural
 
@@ -33,7 +33,7 @@ class WatchPlan:
     recorder: RecorderOptions
     sql: SqlOptions | None
     thresholds: Thresholds
-    span: Span
+    span: Coverage
     listen: tuple[str, int] | None
 
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.order import backward_share
-from ckpttrace.kernel.types import CheckpointIo
-from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
 
 
 @dataclass(frozen=True)

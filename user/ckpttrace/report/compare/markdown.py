@@ -45,7 +45,7 @@ def _plain(value: str) -> str:
     return _MARKUP.sub(lambda match: "".join(f"\\{sign}" for sign in match[0]), printable(value))
 
 
-def _cell(entry: sheet.Entry) -> str:
+def _cell(entry: sheet.SheetCell) -> str:
     parts = (entry.value, entry.spread, f"({entry.change})" if entry.change else "")
     return _plain(" ".join(filter(None, parts)))
 

@@ -70,7 +70,7 @@ MEASURES = {measure.key: measure for measures in GROUPS.values() for measure in 
 
 
 @dataclass(frozen=True)
-class Entry:
+class SheetCell:
     """One variant's figure. It is `distinct` if it really differs from the baseline's."""
 
     value: str
@@ -79,7 +79,7 @@ class Entry:
     distinct: bool = False
 
 
-def figure_rows(comparison: Comparison) -> dict[str, list[tuple[str, list[Entry]]]]:
+def figure_rows(comparison: Comparison) -> dict[str, list[tuple[str, list[SheetCell]]]]:
     """By group, a label and an entry for each variant. Figures that no variant has are left out."""
     variants = comparison.variants
     groups = {
@@ -93,15 +93,17 @@ def figure_rows(comparison: Comparison) -> dict[str, list[tuple[str, list[Entry]
     return {title: rows for title, rows in groups.items() if rows}
 
 
-def count_rows(comparison: Comparison) -> list[tuple[str, list[Entry]]]:
+def count_rows(comparison: Comparison) -> list[tuple[str, list[SheetCell]]]:
     """How much each column rests on."""
     variants = comparison.variants
-    rows = [("runs", [Entry(count(variant.runs)) for variant in variants])]
+    rows = [("runs", [SheetCell(count(variant.runs)) for variant in variants])]
     whole = [
         sum(run.figures["checkpoints"] or 0 for run in runs_of(comparison, variant)) for variant in variants
     ]
     if any(whole):
-        rows.append(("checkpoints", [Entry(count(amount)) if amount else Entry("none") for amount in whole]))
+        rows.append(
+            ("checkpoints", [SheetCell(count(amount)) if amount else SheetCell("none") for amount in whole])
+        )
     return rows
 
 
@@ -202,14 +204,14 @@ def run_name(comparison: Comparison, run: Run) -> str:
     return f"{run.name} #{run.repeat}" if repeated else run.name
 
 
-def _entry(measure: Measure, variant: Variant, baseline: bool) -> Entry:
+def _entry(measure: Measure, variant: Variant, baseline: bool) -> SheetCell:
     figure, change = variant.figures[measure.key], variant.changes[measure.key]
     if figure is None:
-        return Entry(UNKNOWN)
+        return SheetCell(UNKNOWN)
     value, spread = measure.show(figure.median), _spread(measure, figure)
     if baseline or change is None:
-        return Entry(value, spread)
-    return Entry(value, spread, _change(measure, change), change.verdict in ("higher", "lower"))
+        return SheetCell(value, spread)
+    return SheetCell(value, spread, _change(measure, change), change.verdict in ("higher", "lower"))
 
 
 def _spread(measure: Measure, figure: Figure) -> str:

@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.text import Text
 
 from ckpttrace.report.compare import sheet
-from ckpttrace.report.compare.sheet import Entry
+from ckpttrace.report.compare.sheet import SheetCell
 from ckpttrace.report.compare.story import stories
 from ckpttrace.report.compare.types import Comparison
 from ckpttrace.report.terminal.console import make_console, show
@@ -32,7 +32,7 @@ from ckpttrace.units import plural
 
 _GAP = 2
 _PICTURE_HEIGHT = 6
-Rows = list[tuple[str, list[Entry]]]
+Rows = list[tuple[str, list[SheetCell]]]
 
 
 def show_comparison(comparison: Comparison, console: Console | None = None) -> None:
@@ -152,7 +152,7 @@ class _Columns:
                         line.append(_right(entry.change, change), "accent" if entry.distinct else "dim")
                     yield line
 
-    def _widths(self, entries: Sequence[Entry], index: int) -> tuple[int, int, int]:
+    def _widths(self, entries: Sequence[SheetCell], index: int) -> tuple[int, int, int]:
         spread = max(len(entry.spread) + bool(entry.spread) for entry in entries)
         change = max(len(entry.change) + bool(entry.change) for entry in entries)
         value = max(cell_len(self.names[index]) - spread - change, *(len(entry.value) for entry in entries))

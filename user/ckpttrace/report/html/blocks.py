@@ -18,13 +18,13 @@ _MOST_COLUMNS_IN_HALF = 7
 
 
 @dataclass(frozen=True)
-class Figure:
+class HtmlFigure:
     """A chart among the widgets. Only a page has these."""
 
     chart: Chart
 
 
-Block = RenderableType | Figure
+Block = RenderableType | HtmlFigure
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def fits_half(part: Sequence[Block]) -> bool:
     tables = [block for block in part if isinstance(block, widgets.Table)]
     if any(len(columns(table)) > _MOST_COLUMNS_IN_HALF for table in tables):
         return False
-    return bool(tables) or any(isinstance(block, Figure | plots.Plot) for block in part)
+    return bool(tables) or any(isinstance(block, HtmlFigure | plots.Plot) for block in part)
 
 
 def columns(table: widgets.Table) -> list[int]:

@@ -4,7 +4,7 @@ from ckpttrace import units
 from ckpttrace.kernel.types import Bucket
 from ckpttrace.report.compare import sheet, terminal
 from ckpttrace.report.compare.types import Comparison
-from ckpttrace.report.html.blocks import Block, Figure
+from ckpttrace.report.html.blocks import Block, HtmlFigure
 from ckpttrace.report.html.charts import Chart, from_plot, histogram
 from ckpttrace.report.html.page import render_page
 from ckpttrace.report.html.timelines import MOST_POINTS, timelines
@@ -60,7 +60,7 @@ def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
         if counts:
             buckets = [Bucket(up_to=bound, count=counts.get(bound, 0)) for bound in bounds]
             chart = histogram(buckets, units.size, "requests", trim=False)
-            blocks += [subheading("Request sizes", "up to"), Figure(chart)]
+            blocks += [subheading("Request sizes", "up to"), HtmlFigure(chart)]
         found.append((name, blocks))
     return found
 

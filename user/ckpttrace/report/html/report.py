@@ -7,7 +7,7 @@ from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.html import slow_calls
-from ckpttrace.report.html.blocks import Block, Figure
+from ckpttrace.report.html.blocks import Block, HtmlFigure
 from ckpttrace.report.html.charts import histogram
 from ckpttrace.report.html.page import render_page
 from ckpttrace.report.html.timelines import timelines
@@ -74,7 +74,7 @@ def _shapes(checkpoint: Checkpoint) -> list[list[Block]]:
         return []
     seeks = io.request_order.seek_bytes if io.request_order else None
     return [
-        [subheading(title, "up to"), Figure(histogram(buckets, units.size, noun))]
+        [subheading(title, "up to"), HtmlFigure(histogram(buckets, units.size, noun))]
         for title, buckets, noun in (
             ("Request sizes", io.request_bytes, "requests"),
             ("Distance between requests", seeks, "jumps"),
@@ -88,7 +88,7 @@ def _distributions(report: Report) -> list[Block]:
     parts: list[list[Block]] = [
         [
             subheading(each.name, recording.path if several else ""),
-            Figure(histogram(each.buckets, units.duration, "operations", log=True)),
+            HtmlFigure(histogram(each.buckets, units.duration, "operations", log=True)),
             BLANK,
         ]
         for recording in report.recordings

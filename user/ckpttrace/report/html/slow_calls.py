@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.html.blocks import Block
-from ckpttrace.report.html.timelines import Mark
+from ckpttrace.report.html.timelines import Marker
 from ckpttrace.report.prose.findings import clock
 from ckpttrace.report.prose.waits import call_title
 from ckpttrace.report.terminal.waits import call_parts
@@ -14,20 +14,20 @@ _MOST_OF_A_KIND = 10
 
 
 @dataclass(frozen=True)
-class Entry:
-    mark: Mark
+class SlowCallRow:
+    mark: Marker
     blocks: Sequence[Block]
 
 
-def slowest(report: Report) -> list[Entry]:
+def slowest(report: Report) -> list[SlowCallRow]:
     """The fsyncs and WAL flushes, slowest first. They overlap, so each kind has a row of marks."""
     calls = [
         call for recording in report.recordings if recording.waits for call in recording.waits.slow_calls
     ]
     calls.sort(key=lambda call: -call.seconds)
     entries = [
-        Entry(
-            Mark(
+        SlowCallRow(
+            Marker(
                 call.start_s,
                 call.seconds,
                 row,

@@ -27,7 +27,7 @@ Values = Sequence[float | None]
 
 
 @dataclass(frozen=True)
-class Mark:
+class Marker:
     """Something to click on the timeline. `target` is the id of the element that tells of it."""
 
     start_s: float
@@ -76,7 +76,7 @@ class _Panel:
         }
 
 
-def timelines(report: Report, marks: Sequence[Mark] = (), most: int = MOST_POINTS) -> list[Chart]:
+def timelines(report: Report, marks: Sequence[Marker] = (), most: int = MOST_POINTS) -> list[Chart]:
     """One on the wall clock, and another for a benchmark that only counts from its own start."""
     series = report.throughput.series if report.throughput else None
     clients = _clients(series) if series else []
@@ -95,7 +95,7 @@ def timelines(report: Report, marks: Sequence[Mark] = (), most: int = MOST_POINT
 def _timeline(
     panels: Sequence[_Panel],
     checkpoints: Sequence[Checkpoint],
-    marks: Sequence[Mark],
+    marks: Sequence[Marker],
     edges: Sequence[float],
     offset: float | None,
     most: int,

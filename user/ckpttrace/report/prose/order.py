@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from ckpttrace.kernel.order import FEWEST_PAGES, FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP, backward_share
-from ckpttrace.kernel.types import CheckpointIo
-from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.order_traits import seeks_cost_time
-from ckpttrace.postgres.types import Device
+from ckpttrace.kernel.types import Device
+from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
+from ckpttrace.postgres.device_kind import seeks_cost_time
 from ckpttrace.units import count, factor, percent, plural, size
 
 # Two shares closer than this are told as the same.
@@ -114,9 +113,9 @@ def _kernel(io: CheckpointIo, share: float) -> list[str]:
 
 def _left_behind(io: CheckpointIo) -> str:
     """Pages that sync_file_range did not send go out in a later pass."""
-    hinted = sum(sender.bytes for sender in io.submitters or [] if sender.how == "sync_file_range")
-    late = 1 - hinted / io.bytes if io.bytes else 0
-    if not hinted or not _LEAST_LEFT_BEHIND <= late < 0.5:
+    range_synced = sum(sender.bytes for sender in io.submitters or [] if sender.how == "sync_file_range")
+    late = 1 - range_synced / io.bytes if io.bytes else 0
+    if not range_synced or not _LEAST_LEFT_BEHIND <= late < 0.5:
         return ""
     return f": sync_file_range sent all but {percent(late)} of the bytes, and those went separately"
 

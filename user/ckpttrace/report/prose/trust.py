@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ckpttrace.diagnosis.report import Report
+from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.types import Device
 from ckpttrace.units import count, duration, listing, percent, plural
 
 _ENOUGH_ATTRIBUTED = 0.99
@@ -12,14 +12,14 @@ _MOST_DISAGREEMENTS = 3
 
 
 @dataclass(frozen=True)
-class Check:
+class TrustCheck:
     """One sentence on trust. `passed` is None if the check could not be made."""
 
     text: str
     passed: bool | None
 
 
-def checks(report: Report) -> list[Check]:
+def checks(report: Report) -> list[TrustCheck]:
     """Every check on the report's traces. There are none without a trace."""
     if not report.recordings:
         return []
@@ -27,32 +27,36 @@ def checks(report: Report) -> list[Check]:
     return [*_events(report), *_diskstats(report.devices), *_server(traced)]
 
 
-def _events(report: Report) -> list[Check]:
+def _events(report: Report) -> list[TrustCheck]:
     quality = report.quality
     events = plural(quality.events, "event")
     whole = all(recording.whole for recording in report.recordings)
     if quality.lost_events is None:
-        found = [Check(f"{events}; whether any were lost is unknown.", None)]
+        found = [TrustCheck(f"{events}; whether any were lost is unknown.", None)]
     elif quality.lost_events:
         by_kind = sorted(quality.lost_by_kind.items(), key=lambda item: -item[1])
         kinds = ", ".join(f"{kind} {count(lost)}" for kind, lost in by_kind if lost)
-        found = [Check(f"{events} kept, {count(quality.lost_events)} lost{kinds and f' ({kinds})'}.", False)]
+        found = [
+            TrustCheck(f"{events} kept, {count(quality.lost_events)} lost{kinds and f' ({kinds})'}.", False)
+        ]
     elif not whole:
-        found = [Check("No event was lost in this part.", True)]
+        found = [TrustCheck("No event was lost in this part.", True)]
     else:
-        found = [Check(f"{events}, none lost{' before the trace breaks off' * quality.truncated}.", True)]
+        found = [
+            TrustCheck(f"{events}, none lost{' before the trace breaks off' * quality.truncated}.", True)
+        ]
     if quality.missing_probes:
         probes = listing(quality.missing_probes)
-        found.append(Check(f"Probes not available, so what they measure is unknown: {probes}.", None))
+        found.append(TrustCheck(f"Probes not available, so what they measure is unknown: {probes}.", None))
     share = quality.attributed_share
     if share is not None and share < _ENOUGH_ATTRIBUTED:
-        found.append(Check(f"Only {percent(share)} of the written bytes were tied to a file.", False))
+        found.append(TrustCheck(f"Only {percent(share)} of the written bytes were tied to a file.", False))
     return found
 
 
-def _diskstats(devices: list[Device]) -> list[Check]:
+def _diskstats(devices: list[Device]) -> list[TrustCheck]:
     if not devices:
-        return [Check("No block device was traced.", None)]
+        return [TrustCheck("No block device was traced.", None)]
     found = []
     for agreement, sentence, passed in (
         ("exact", "Writes on {} equal /proc/diskstats.", True),
@@ -61,7 +65,7 @@ def _diskstats(devices: list[Device]) -> list[Check]:
         (None, "Writes on {} could not be checked against /proc/diskstats.", None),
     ):
         if names := list(dict.fromkeys(d.name for d in devices if d.agreement == agreement)):
-            found.append(Check(sentence.format(listing(names)), passed))
+            found.append(TrustCheck(sentence.format(listing(names)), passed))
     for device in devices:
         if device.agreement == "differs" and (kernel := device.diskstats):
             own = device.compared or device
@@ -73,27 +77,27 @@ def _diskstats(devices: list[Device]) -> list[Check]:
             )
             gaps = [f"{count(ours)} {noun} against {count(its)}" for noun, ours, its in pairs if ours != its]
             found.append(
-                Check(f"Writes on {device.name} differ from /proc/diskstats: {listing(gaps)}.", False)
+                TrustCheck(f"Writes on {device.name} differ from /proc/diskstats: {listing(gaps)}.", False)
             )
     return found
 
 
-def _server(traced: list[Checkpoint]) -> list[Check]:
+def _server(traced: list[Checkpoint]) -> list[TrustCheck]:
     if not traced:
         return []
     agreeing = [checkpoint for checkpoint in traced if checkpoint.agrees_with_server]
     differing = [checkpoint for checkpoint in traced if checkpoint.agrees_with_server is False]
     if not agreeing and not differing:
-        return [Check("There are no figures of PostgreSQL's own to check against.", None)]
+        return [TrustCheck("There are no figures of PostgreSQL's own to check against.", None)]
     found = []
     if agreeing:
         some = "" if len(agreeing) == len(traced) else f" for {len(agreeing)} of {len(traced)} checkpoints"
         if some and not differing:
             some += "; it has none for the rest"
-        found.append(Check(f"PostgreSQL's own figures agree{some}.", True))
-    found += [Check(_disagreement(checkpoint), False) for checkpoint in differing[:_MOST_DISAGREEMENTS]]
+        found.append(TrustCheck(f"PostgreSQL's own figures agree{some}.", True))
+    found += [TrustCheck(_disagreement(checkpoint), False) for checkpoint in differing[:_MOST_DISAGREEMENTS]]
     if rest := differing[_MOST_DISAGREEMENTS:]:
-        found.append(Check(f"PostgreSQL's figures differ for {count(len(rest))} more.", False))
+        found.append(TrustCheck(f"PostgreSQL's figures differ for {count(len(rest))} more.", False))
     return found
 
 

@@ -3,8 +3,7 @@
 from rich.console import RenderableType
 
 from ckpttrace.kernel.order import FEWEST_PAGES
-from ckpttrace.kernel.types import CheckpointIo, Positions
-from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo, Positions
 from ckpttrace.report.prose.checkpoints import at_least, total
 from ckpttrace.report.prose.summary import traffic_name
 from ckpttrace.report.terminal.plots import Bar, Plot, SideBySide

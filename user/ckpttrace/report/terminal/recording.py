@@ -3,8 +3,8 @@
 from rich.console import RenderableType
 
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.kernel.types import Latency
-from ckpttrace.postgres.types import Device, Recording
+from ckpttrace.kernel.types import Device, Latency
+from ckpttrace.postgres.types import Recording
 from ckpttrace.report.prose import summary, trust
 from ckpttrace.report.terminal.widgets import facts, heading, paragraph, spaced, table, warning
 from ckpttrace.units import count, duration, listing, percent, plural, size

@@ -25,7 +25,7 @@ _DISK = re.compile(r"\b(?:rtps|rkb|[km]b read|blk read|rd sec)\b")
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """`rows` are the lines below the header, each with its line number. Without a header `names` is empty."""
 
     separator: str
@@ -64,11 +64,11 @@ def names_count(name: str) -> bool:
     return _COUNT.fullmatch(words(name)) is not None
 
 
-def is_disk_statistics(table: Table) -> bool:
+def is_disk_statistics(table: TextTable) -> bool:
     return any(_DISK.search(words(name)) for name in table.names)
 
 
-def find_table(lines: Sequence[str]) -> Table | None:
+def find_table(lines: Sequence[str]) -> TextTable | None:
     """The table under the separator that splits its first lines best, or None if none gives numbers."""
     numbered = [(number, line) for number, line in enumerate(lines, 1) if not _RULE.fullmatch(line)]
     # Semicolons and tabs go first: beside them, commas and spaces are parts of numbers and dates.
@@ -78,13 +78,13 @@ def find_table(lines: Sequence[str]) -> Table | None:
     if first is None:
         header = next((cells for _, cells in rows[:_SAMPLE] if any(map(names_rate, cells))), None)
         if header and len(rows) < 4 and len(header) > 1 and separator != " ":
-            return Table(separator, header, [])
+            return TextTable(separator, header, [])
         return None
-    table = Table(separator, [], rows[first:])
+    table = TextTable(separator, [], rows[first:])
     above = [cells for _, cells in rows[:first]]
     if separator == " ":
         above = [_regrouped(cells, lines[number - 1], table.width) for number, cells in rows[:first]]
-    return Table(separator, _header(above, table), table.rows)
+    return TextTable(separator, _header(above, table), table.rows)
 
 
 def _regrouped(cells: list[str], line: str, width: int) -> list[str]:
@@ -153,7 +153,7 @@ def _starts_data(rows: list[tuple[int, list[str]]], index: int) -> bool:
     return begins_alike and enough_values and len(cells) >= len(model) - 1
 
 
-def _header(above: list[list[str]], table: Table) -> list[str]:
+def _header(above: list[list[str]], table: TextTable) -> list[str]:
     """The nearest row that names a rate, with a row of units below it folded in; else the nearest row."""
     fitting = [cells for cells in above if len(cells) >= table.width - (table.separator != " ")][-3:]
     units = re.compile(

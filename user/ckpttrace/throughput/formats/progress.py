@@ -28,7 +28,7 @@ _COUNTS = ("transactions", "clients", "threads", "skipped", "failed")
 
 
 @dataclass
-class _Run:
+class _PrintedRun:
     line: int
     from_start: bool = False
     reports: list[printed.Progress] = field(default_factory=list)
@@ -76,7 +76,7 @@ def read_progress(name: str, lines: Iterable[str], options: Options) -> list[Ser
     return [_placed_by_stamps(_series(name, run), run).noting(*notes) for run in runs]
 
 
-def _placed_by_stamps(series: Series, run: _Run) -> Series:
+def _placed_by_stamps(series: Series, run: _PrintedRun) -> Series:
     """As by `kubectl logs --timestamps`. Stamps that do not keep pace with the reports are not theirs."""
     if len(run.starts) < 3 or np.quantile(run.starts, 0.8) - min(run.starts) > 1:
         return series
@@ -103,14 +103,14 @@ def read_arrivals(name: str, lines: Sequence[tuple[float, str]]) -> list[Series]
     return found
 
 
-def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]]:
-    runs = [_Run(1)]
+def _split(name: str, lines: Iterable[str]) -> tuple[list[_PrintedRun], tuple[str, ...]]:
+    runs = [_PrintedRun(1)]
     unread = Unread()
     for number, line in unwrapped(lines):
         run = runs[-1]
         if report := printed.progress(line):
             if run.ended or (run.reports and _restarts(run.reports[-1], report)):
-                runs.append(run := _Run(number))
+                runs.append(run := _PrintedRun(number))
             run.reports.append(report)
             run.report_lines.append(number)
             if (arrived := printed.arrival(line)) is not None:
@@ -126,18 +126,18 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]
             run.after_cut.add(len(run.reports))
         elif printed.is_banner(line):
             if run.reports or run.ended:
-                runs.append(run := _Run(number))
+                runs.append(run := _PrintedRun(number))
             run.from_start = True
             run.after_cut.clear()
         elif printed.starts_summary(line):
             if run.ended:
-                runs.append(_Run(number))
+                runs.append(_PrintedRun(number))
         elif figures := printed.summary_figures(line):
             # Before 14 a summary gives its rate twice, the second time without connections.
             second = "excluding" in line and not run.settled
             another = "tps" in figures and not second and figures["tps"] not in run.rates
             if run.ended and (another or ("transactions" in figures and "transactions" in run.figures)):
-                runs.append(run := _Run(number))
+                runs.append(run := _PrintedRun(number))
             if "tps" in figures:
                 run.rates.add(figures["tps"])
                 run.settled |= "including" not in line
@@ -148,7 +148,7 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_Run], tuple[str, ...]
     return _rejoined(_turned([run for run in runs if run.reports or run.ended])), unread.notes(name)
 
 
-def _rejoined(runs: list[_Run]) -> list[_Run]:
+def _rejoined(runs: list[_PrintedRun]) -> list[_PrintedRun]:
     """pgbench reports on stderr and sums up on stdout. One saved after the other reads as two runs."""
     if len(runs) != 2:
         return runs
@@ -163,7 +163,7 @@ def _restarts(before: printed.Progress, report: printed.Progress) -> bool:
     return report.time < before.time or report.kind != before.kind or other_clock
 
 
-def _turned(runs: list[_Run]) -> list[_Run]:
+def _turned(runs: list[_PrintedRun]) -> list[_PrintedRun]:
     """A log viewer exports newest first, which reads as many runs of one falling line each."""
     singles = [run.reports[0] for run in runs if len(run.reports) == 1]
     if len(singles) < 3 or len(singles) != sum(len(run.reports) for run in runs):
@@ -173,10 +173,10 @@ def _turned(runs: list[_Run]) -> list[_Run]:
     lines = [line for run in runs for line in run.report_lines]
     starts = [start for run in runs for start in run.starts]
     figures = {key: value for run in runs for key, value in run.figures.items()}
-    return [_Run(1, reports=singles[::-1], report_lines=lines[::-1], figures=figures, starts=starts)]
+    return [_PrintedRun(1, reports=singles[::-1], report_lines=lines[::-1], figures=figures, starts=starts)]
 
 
-def _summary(run: _Run) -> Summary | None:
+def _summary(run: _PrintedRun) -> Summary | None:
     if not run.ended:
         return None
     figures = run.figures
@@ -192,7 +192,7 @@ def _summary(run: _Run) -> Summary | None:
     )
 
 
-def _series(name: str, run: _Run) -> Series:
+def _series(name: str, run: _PrintedRun) -> Series:
     summary = _summary(run)
     if not run.reports:
         kind: BenchKind = "sysbench" if run.is_sysbench else "pgbench-summary"

@@ -11,7 +11,7 @@ import numpy as np
 
 from ckpttrace.errors import Problem
 from ckpttrace.throughput.formats import counter, times, units
-from ckpttrace.throughput.formats.layout import Table, find_table, names_count, names_rate, words
+from ckpttrace.throughput.formats.layout import TextTable, find_table, names_count, names_rate, words
 from ckpttrace.throughput.formats.lines import Unread, excerpt
 from ckpttrace.throughput.formats.numbers import is_number, parse_number, proven_marks, split_unit
 from ckpttrace.throughput.formats.series import Floats, Options, Rows, Series, blank_rows, usual_step
@@ -48,10 +48,10 @@ def read_table(name: str, lines: Iterable[str], options: Options) -> Series:
         if not (options.tps_column or "").isdecimal():
             raise _misfit(name, table, *misfit)
         table = replace(table, names=[])
-    return _Reader(name, table, options).series()
+    return _TableReader(name, table, options).series()
 
 
-def _without_furniture(table: Table) -> list[tuple[int, list[str]]]:
+def _without_furniture(table: TextTable) -> list[tuple[int, list[str]]]:
     """Without rows of totals and repeats of the header. A label in a column of labels is no total."""
     rows = [row for row in table.rows if row[1] != table.names]
     texts = Counter(index for _, cells in rows for index, cell in enumerate(cells) if cell[:1].isalpha())
@@ -63,7 +63,7 @@ def _without_furniture(table: Table) -> list[tuple[int, list[str]]]:
     return [row for row in rows if not is_total(row[1])]
 
 
-def _misfit(name: str, table: Table, line: int, cells: list[str]) -> Problem:
+def _misfit(name: str, table: TextTable, line: int, cells: list[str]) -> Problem:
     hint = "give the throughput column's number, from 1, with --tps-column"
     if table.separator == ",":
         hint = f"if its numbers hold commas, save it with quotes or semicolons; otherwise {hint}"
@@ -74,8 +74,8 @@ def _misfit(name: str, table: Table, line: int, cells: list[str]) -> Problem:
     )
 
 
-class _Reader:
-    def __init__(self, name: str, table: Table, options: Options) -> None:
+class _TableReader:
+    def __init__(self, name: str, table: TextTable, options: Options) -> None:
         self.name = name
         self.table = table
         self.options = options

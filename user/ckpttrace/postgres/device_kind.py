@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ckpttrace.postgres.types import Device
+from ckpttrace.kernel.types import Device
 
 
 def seeks_cost_time(devices: Sequence[Device]) -> bool:
