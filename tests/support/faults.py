@@ -7,11 +7,11 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
-from ckpttrace.postgres.measure import measure
 from ckpttrace.record.preflight import find_recorder
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET
 from tests.support.commands import until
+from tests.support.made_up_traces import measure
 
 PACED = QUIET | {"checkpoint_timeout": "10min", "wal_level": "replica", "max_wal_senders": 4}
 

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field, replace
 
 from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.diagnosis.verdict import judged
-from ckpttrace.postgres.measure import measure
 from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.trace.kinds import Call, Mark, Op, Owner, Role
-from tests.support.made_up_traces import SECOND, at, made_up
+from tests.support.made_up_traces import SECOND, at, made_up, measure
 
 WAL, TABLE = 2, 9
 FILES = [(WAL, 1, "000000010000000000000001"), (TABLE, 0, "base/5/16384")]

@@ -4,6 +4,8 @@ import struct
 
 import numpy as np
 
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.postgres.measure import measure as figures_of
 from ckpttrace.trace.blocks import make_block, make_json_block
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
@@ -56,3 +58,8 @@ def made_up(seconds=100, snapshot=None, ended=True, files=(), notes=(), **tables
 
 def at(seconds):
     return START + round(seconds * SECOND)
+
+
+def measure(trace, since_s=None, until_s=None):
+    """The report on one trace, before any diagnosis."""
+    return Report(**vars(figures_of(trace, since_s, until_s)))

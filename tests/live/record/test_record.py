@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
-from ckpttrace.postgres.measure import measure
 from ckpttrace.record.processes import alive, family
 from ckpttrace.trace.reader import Trace
 from tests.support.commands import CKPTTRACE, NOBODY, UNDER_SUDO, Recording, Terminal, child_running, until
+from tests.support.made_up_traces import measure
 
 pytestmark = pytest.mark.live
 

@@ -13,11 +13,11 @@ import pytest
 
 from ckpttrace.lab import disks
 from ckpttrace.lab.cluster import ScratchCluster
-from ckpttrace.postgres.measure import measure
 from ckpttrace.record.live.tracker import Tracker
 from ckpttrace.record.processes import alive, family
 from ckpttrace.trace.reader import Trace
 from tests.support.commands import NOBODY, UNDER_SUDO, Watching, child_running, fetch, frozen, load, until
+from tests.support.made_up_traces import measure
 from tests.support.paths import TOP
 
 pytestmark = pytest.mark.live

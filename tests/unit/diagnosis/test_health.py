@@ -13,7 +13,6 @@ from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.kernel import cgroup_limits as quotas
 from ckpttrace.kernel.types import DiskCounts
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
-from ckpttrace.postgres.measure import measure
 from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
 from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.postgres.waits.ticks import read_ticks
@@ -34,7 +33,7 @@ from tests.support.made_up_server import (
     reported,
     request,
 )
-from tests.support.made_up_traces import SNAPSHOT, START, at, made_up
+from tests.support.made_up_traces import SNAPSHOT, START, at, made_up, measure
 
 
 @pytest.fixture(scope="module")

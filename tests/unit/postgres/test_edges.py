@@ -3,13 +3,12 @@
 import pytest
 
 from ckpttrace.postgres.checkpoint.outline import outlines
-from ckpttrace.postgres.measure import measure
 from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.settings import settings_at
 from ckpttrace.trace.blocks import make_json_block
 from ckpttrace.trace.kinds import Call, Kind, Lost, Mark, Op, Owner, Role
 from ckpttrace.trace.reader import Trace
-from tests.support.made_up_traces import SNAPSHOT, at, made_up, rows_block
+from tests.support.made_up_traces import SNAPSHOT, at, made_up, measure, rows_block
 
 TID = 7
 FILES = [(9, 0, "base/5/16384.1"), (17, 0, "pg_xact/0000")]

@@ -2,11 +2,11 @@
 
 import pytest
 
-from ckpttrace.postgres.measure import measure
 from ckpttrace.record.live.tracker import Tracker
 from ckpttrace.record.live.types import Thresholds
 from ckpttrace.record.watch.triggers import Triggers
 from ckpttrace.trace.reader import Trace
+from tests.support.made_up_traces import measure
 from tests.support.paths import TRACES
 
 RECORDED = TRACES / "format-1.data"

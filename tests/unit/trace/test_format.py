@@ -10,12 +10,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckpttrace.errors import Problem
-from ckpttrace.postgres.measure import measure
 from ckpttrace.trace import kinds
 from ckpttrace.trace.blocks import VERSION, make_block
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import COLUMNS
 from tests.support.accuracy import assert_as_logged, logged, relation, report
+from tests.support.made_up_traces import measure
 from tests.support.paths import TOP, TRACES
 
 WHOLE = (TRACES / "format-1.data").read_bytes()

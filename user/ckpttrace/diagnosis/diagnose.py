@@ -11,8 +11,6 @@ from ckpttrace.diagnosis.rules import CAUSES
 from ckpttrace.diagnosis.types import Finding
 from ckpttrace.postgres.waits.observe import Observed
 
-__all__ = ["diagnose"]
-
 
 def diagnose(report: Report, observed: Sequence[Observed] = ()) -> list[Finding]:
     """`observed` has an entry for each of the report's recordings. A healthy server gets no finding."""
