@@ -1,13 +1,12 @@
 """What a trace lost or lacks."""
 
 from ckpttrace.kernel.arrays import total
+from ckpttrace.kernel.probes import applies
 from ckpttrace.postgres.types import Quality
 from ckpttrace.trace.kinds import EVENTS, Kind, Lost
 from ckpttrace.trace.reader import Trace
 from ckpttrace.units import SECOND
 
-# A probe for one filesystem is not missed on another.
-_NEEDED_FOR = {"jbd2_start_commit": "ext4", "jbd2_end_commit": "ext4", "xfs_log_force": "xfs"}
 _NEWEST_KNOWN = 18
 _STOPS = {"max-size": "it reached --max-size", "low-space": "its disk was running out of space"}
 
@@ -28,14 +27,13 @@ def measure_quality(
         lost["note"] = trace.ending.dropped_lines
     kept = {Kind.word(kind): trace.rows(kind) for kind in EVENTS}
     snapshot = trace.snapshot_at(end)
-    filesystems = {None} | {root.filesystem for root in snapshot.roots}
     return Quality(
         events=sum(kept.values()),
         lost_events=sum(lost.values()),
         lost_by_kind=lost,
         kept_by_kind=kept,
         truncated=trace.truncated,
-        missing_probes=[probe for probe in snapshot.missing if _NEEDED_FOR.get(probe) in filesystems],
+        missing_probes=[probe for probe in snapshot.missing if applies(snapshot, probe)],
         attributed_share=None if lost else attributed_share,
         warnings=_warnings(trace, hidden, padded),
     )

@@ -6,6 +6,7 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import latency, total
 from ckpttrace.kernel.calls import call_name, is_sync, is_sync_file_range, is_write
+from ckpttrace.kernel.probes import traced
 from ckpttrace.kernel.requests import is_flushed
 from ckpttrace.kernel.types import FlusherPasses, Writeback
 from ckpttrace.postgres.checkpoint.measure import iso
@@ -104,12 +105,7 @@ def _writeback(trace: Trace, start: int, end: int, flushed: Counter[int]) -> Wri
     snapshot = trace.snapshot_at(end)
     spans = trace.table(Kind.SPAN, ["what", "reason", "amount"], start, end)
     passes = spans[(spans.what == Span.FLUSHER) & (spans.amount > 0)]
-    filesystems = {root.filesystem for root in snapshot.roots}
     dirty = [s.dirty_bytes for s in trace.samples if s.dirty_bytes is not None and start <= s.time <= end]
-
-    def seen(probe: str, filesystem: str | None = None) -> bool:
-        return probe not in snapshot.missing and (filesystem is None or filesystem in filesystems)
-
     flusher = [
         FlusherPasses(
             reason=Reason.word(reason).replace("_", " "),
@@ -123,10 +119,10 @@ def _writeback(trace: Trace, start: int, end: int, flushed: Counter[int]) -> Wri
         latency(spans.duration[spans.what == what]) for what in (Span.THROTTLE, Span.COMMIT)
     )
     return Writeback(
-        flusher=flusher if seen("writeback_start") and seen("writeback_written") else None,
-        throttling=throttling if seen("balance_dirty_pages") else None,
-        journal_commits=commits if seen("jbd2_end_commit", "ext4") else None,
-        log_forces=total(spans.what == Span.LOG_FORCE) if seen("xfs_log_force", "xfs") else None,
+        flusher=flusher if traced(snapshot, "writeback_start", "writeback_written") else None,
+        throttling=throttling if traced(snapshot, "balance_dirty_pages") else None,
+        journal_commits=commits if traced(snapshot, "jbd2_end_commit") else None,
+        log_forces=total(spans.what == Span.LOG_FORCE) if traced(snapshot, "xfs_log_force") else None,
         peak_dirty_bytes=max(dirty, default=None),
     )
 

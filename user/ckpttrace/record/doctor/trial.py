@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from ckpttrace.kernel.probes import FILESYSTEM_OF
 from ckpttrace.kernel.types import Device
 from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.doctor.attempts import TRIAL_S, Probes, TrialRecording
@@ -21,8 +22,6 @@ _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
     ("disks beyond", "tablespaces beyond"): ("their I/O is not traced", "there is none: the limit is fixed"),
 }
 _OTHER = ("what is measured there is unknown", "--verbose shows what the kernel answered")
-# These exist only while their module is loaded, and matter only to a cluster on that filesystem.
-_OF_A_FILESYSTEM = ("jbd2_", "xfs_")
 
 
 def describe(cluster: Cluster, recorded: TrialRecording) -> list[Check]:
@@ -57,7 +56,7 @@ def missing_probes(probes: Probes, recorded: TrialRecording | None) -> list[Chec
     if recorded:
         missing = recorded.report.quality.missing_probes
     else:
-        missing = [name for name in probes.missing if not name.startswith(_OF_A_FILESYSTEM)]
+        missing = [name for name in probes.missing if name not in FILESYSTEM_OF]
     groups = defaultdict(list)
     for name in missing:
         groups[next((cost for start, cost in _COSTS.items() if name.startswith(start)), _OTHER)].append(name)
