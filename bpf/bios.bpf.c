@@ -25,7 +25,7 @@ static __always_inline bool is_clone(struct bio *bio)
 	return !bio->bi_vcnt;
 }
 
-/* Sets the owner, and for the cluster's files the id. True if the pages are that file's own. */
+/* Sets the owner, and for the target's files the id. True if the pages are that file's own. */
 static __always_inline bool find_owner(struct bio_event *e, struct bio *bio, struct place place,
                                        struct task_state *task)
 {
@@ -108,7 +108,7 @@ static __always_inline void queued(struct bio *bio, __u64 disk, struct task_stat
 
 		if (bpf_map_lookup_elem(&in_flight, &key))
 			__sync_fetch_and_add(&bios_replaced, 1);
-		take_off(bio, flight(disk, bio->bi_opf, e.sector, e.bytes));
+		store_in_flight(bio, issued_now(disk, bio->bi_opf, e.sector, e.bytes));
 	}
 	e.op = op_of(bio->bi_opf, e.bytes);
 	if ((!e.bytes && e.op != OP_EMPTY_FLUSH) || e.op == OP_OTHER || !scope.recording)
@@ -144,9 +144,14 @@ int on_queue(__u64 *ctx)
 {
 	struct bio *bio = BIO_ARG(ctx, queue);
 	__u32 bytes = bio->bi_iter.bi_size, dev = bio_disk_number(bio), disk = find_disk(dev);
-	struct task_state *task = known_task();
+	bool writes_data = op_of(bio->bi_opf, bytes) == OP_WRITE && !(bio->bi_opf & REQ_FLAG(META));
+	struct task_state *task;
 
-	if (op_of(bio->bi_opf, bytes) == OP_WRITE && !(bio->bi_opf & REQ_FLAG(META))) {
+	/* A write to an untraced device may be on its way down to a traced one. */
+	if (disk == MAX_DISKS && !writes_data)
+		return 0;
+	task = known_task();
+	if (writes_data) {
 		if (is_writing_directly(task))
 			note_direct(task, place_of(bio), bytes);
 		else if (disk == MAX_DISKS && root_on_device(dev) >= 0 && (task = announced(task)))
@@ -164,10 +169,13 @@ SEC("tp_btf/block_bio_remap")
 int on_remap(__u64 *ctx)
 {
 	struct bio *bio = BIO_ARG(ctx, remap);
-	__u32 from = EITHER_ARG(ctx, kernel.queue_first.remap, 1, 2);
+	__u32 from = EITHER_ARG(ctx, kernel.queue_first.remap, 1, 2), disk;
 
-	if (bio->bi_flags & kernel.was_queued && !awaits_partition_remap(bio, from))
-		queued(bio, find_disk(bio_disk_number(bio)), known_task(), WALKER_REMAP);
+	if (!(bio->bi_flags & kernel.was_queued) || awaits_partition_remap(bio, from))
+		return 0;
+	disk = find_disk(bio_disk_number(bio));
+	if (disk < MAX_DISKS)
+		queued(bio, disk, known_task(), WALKER_REMAP);
 	return 0;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the programs for bios and for requests have in common. The definitions are in requests.bpf.c. */
+/* What the programs for bios and for requests have in common. */
 #pragma once
 
 #include "shared.h"
@@ -8,16 +8,15 @@
 #define MAX_KEPT 4096
 #define MAX_IN_FLIGHT (16384 + MAX_KEPT)
 
-struct flight_map {
+struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, MAX_IN_FLIGHT);
 	__type(key, __u64); /* the address of the request, or of the bio that stands for one */
 	__type(value, struct request_event);
-};
+} in_flight SEC(".maps");
 
-extern struct flight_map in_flight SEC(".maps");
-extern struct disk_totals totals[MAX_DISKS];
-extern __u64 bios_replaced; /* entries whose bio came again before its completion was seen */
+struct disk_totals totals[MAX_DISKS];
+__u64 bios_replaced; /* entries whose bio came again before its completion was seen */
 
 /* MAX_DISKS if that disk is not traced. */
 __u32 find_disk(__u32 dev);
@@ -46,7 +45,7 @@ static __always_inline __u8 flags_of(__u32 opf)
 	       (opf & REQ_FLAG(FUA) ? IOFLAG_FUA : 0) | (opf & REQ_FLAG(PREFLUSH) ? IOFLAG_PREFLUSH : 0);
 }
 
-static __always_inline struct request_event flight(__u32 disk, __u32 opf, __u64 sector, __u32 bytes)
+static __always_inline struct request_event issued_now(__u32 disk, __u32 opf, __u64 sector, __u32 bytes)
 {
 	return (struct request_event){
 	        .op = op_of(opf, bytes),
@@ -62,7 +61,7 @@ static __always_inline struct request_event flight(__u32 disk, __u32 opf, __u64 
  * Addresses are reused at once, so old state is replaced, never trusted. A failure is not a loss:
  * the completion is then recorded without its issue time.
  */
-static __always_inline void take_off(void *address, struct request_event e)
+static __always_inline void store_in_flight(void *address, struct request_event e)
 {
 	__u64 key = (__u64)address;
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* The server's writes and syncs of its own files: one record for each, sent when it returns. */
+/* The target's writes and syncs of its own files: one record for each, sent when it returns. */
 #include "shared.h"
 
 /* The recorder scans this for calls that are taking long. */
@@ -8,37 +8,6 @@ struct call_event running_calls[CALL_SLOTS];
 /* Processes that block together often have neighbouring ids, so a task's slots lie far apart. */
 #define SLOT_TRIES 8
 #define SLOT(tid, try) (&running_calls[((tid) + (try)*521) % CALL_SLOTS])
-
-/* Layouts that PostgreSQL has kept since 9.5. */
-#define BUFFER_DESC_SIZE 64
-#define BUFFER_DESC_ID_AT 20
-#define ERROR_CONTEXT_ARG_AT 16
-
-/*
- * While it writes a shared buffer, the server has pushed an error context whose argument is the
- * buffer's descriptor. Reading that costs far less than a uprobe for each buffer, and needs no USDT.
- * A descriptor holds its own index, which proves the pointer, and with it all those below in the array.
- */
-static __always_inline __s32 buffer_being_written(struct task_state *task)
-{
-	__u64 descriptor, descriptors, into;
-	char *context;
-	__s32 id;
-
-	if (!read_server(&context, sizeof(context), scope.error_context_at) || !context ||
-	    bpf_probe_read_user(&descriptor, sizeof(descriptor), context + ERROR_CONTEXT_ARG_AT))
-		return -1;
-	into = descriptor - task->descriptors;
-	if (into < task->descriptors_proved && into % BUFFER_DESC_SIZE == 0)
-		return into / BUFFER_DESC_SIZE;
-	if (!read_server(&descriptors, sizeof(descriptors), scope.descriptors_at) ||
-	    bpf_probe_read_user(&id, sizeof(id), (char *)descriptor + BUFFER_DESC_ID_AT) || id < 0 ||
-	    descriptor != descriptors + (__u64)id * BUFFER_DESC_SIZE)
-		return -1;
-	task->descriptors = descriptors;
-	task->descriptors_proved = descriptor - descriptors + BUFFER_DESC_SIZE;
-	return id;
-}
 
 static __always_inline void take_slot(const struct call_event *call)
 {
@@ -84,7 +53,7 @@ __noinline int drop_open_call(void)
 
 static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 bytes, __u32 flags)
 {
-	struct task_state *task = server_task(EV_CALL);
+	struct task_state *task = target_task(EV_CALL);
 	struct call_event *call;
 	struct inode *inode;
 	struct file *file;
@@ -95,8 +64,7 @@ static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 b
 	call = &task->call;
 	if (call->call != CALL_NONE)
 		drop_open_call();
-	if (task->phase == MARK_CLEANUP)
-		end_if_finished();
+	before_target_call(task);
 	file = file_of_fd(fd);
 	inode = BPF_CORE_READ(file, f_inode);
 	if (root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb)) < 0)
@@ -154,7 +122,7 @@ int enter_pwritev2(struct syscall_trace_enter *ctx)
 	__u64 offset = ctx->args[3], vector[2] = {}; /* its start and length */
 	enum call what = CALL_OF_PWRITEV2(ctx->args[2], offset);
 
-	if (what == CALL_PWRITE && has_server_name())
+	if (what == CALL_PWRITE && has_target_name())
 		bpf_probe_read_user(vector, sizeof(vector), (void *)ctx->args[1]);
 	return PASS_ON(enter(what, ctx->args[0], offset, vector[1], FLAGS_OF_PWRITEV2(ctx->args[5])));
 }
@@ -165,7 +133,7 @@ int enter_pwritev(struct syscall_trace_enter *ctx)
 	return PASS_ON(enter(CALL_PWRITEV, ctx->args[0], ctx->args[3], 0, 0));
 }
 
-/* From 16 the server extends relations with it, so a full disk can show here first. */
+/* A program may extend its files with it, so a full disk can show here first. */
 SEC("tp")
 int enter_fallocate(struct syscall_trace_enter *ctx)
 {
@@ -193,7 +161,7 @@ int enter_fdatasync(struct syscall_trace_enter *ctx)
 
 static __always_inline int leave(long result)
 {
-	struct task_state *task = has_server_name() ? known_task() : NULL;
+	struct task_state *task = has_target_name() ? known_task() : NULL;
 	struct call_event *call;
 
 	if (!task || task->call.call == CALL_NONE)
@@ -220,7 +188,7 @@ int exit_call(struct syscall_trace_exit *ctx)
  * again with CALL_NONE if the process turns out to have moved on. The arguments are the call.
  */
 SEC("raw_tp")
-int adopt_call(struct bpf_raw_tracepoint_args *ctx)
+int register_blocked_call(struct bpf_raw_tracepoint_args *ctx)
 {
 	union {
 		struct call_event call;

@@ -245,7 +245,7 @@ struct syscall_trace_exit {
 
 #pragma clang attribute pop
 
-extern const volatile struct kernel_facts kernel;
+const volatile struct kernel_facts kernel = {};
 
 /*
  * The verifier wants a constant offset into the context. The barriers keep the compiler from

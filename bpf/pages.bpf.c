@@ -9,8 +9,6 @@
 /* The verifier checks a global function once, so two short loops cost it far less than one long one. */
 #define STEPS 64
 
-struct walk_map walks SEC(".maps");
-
 __noinline __u64 file_offset(__u64 first, __u32 offset)
 {
 	struct page *page = page_at(first, offset), *head = head_page(page);

@@ -28,13 +28,12 @@ struct walk {
 	struct place place;
 	__u32 left;
 };
-struct walk_map {
+struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, WALKERS);
 	__type(key, __u32);
 	__type(value, struct walk);
-};
-extern struct walk_map walks SEC(".maps");
+} walks SEC(".maps");
 
 /* The file offset of the byte that lies `offset` past the start of the page `first`. */
 __u64 file_offset(__u64 first, __u32 offset);

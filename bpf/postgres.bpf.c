@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /*
- * The course of a checkpoint. Every probe is on an entry, never a return: a return probe can kill
+ * All that the programs know of PostgreSQL: the course of a checkpoint, and which tasks and files are its
+ * own.
+ *
+ * Every probe is on an entry, never a return: a return probe can kill
  * a process under seccomp, and an error leaves a checkpoint by longjmp without returning.
  */
 #include "shared.h"
@@ -9,6 +12,14 @@
 
 /* CheckpointWriteDelay's sleep, in every version. */
 #define NAP_MS 100
+
+/* Read a variable of the server. Going by the start of its code holds across restarts. */
+static __always_inline bool read_server(void *to, __u32 size, __s64 at)
+{
+	struct task_struct *task = current_task();
+
+	return at && !bpf_probe_read_user(to, size, (char *)BPF_CORE_READ(task, mm, start_code) + at);
+}
 
 static __always_inline void emit_mark(struct task_state *task, enum mark what, __s64 a, __s64 b)
 {
@@ -28,7 +39,7 @@ static __always_inline void emit_mark(struct task_state *task, enum mark what, _
 
 static __always_inline int mark(enum mark what, __s64 a, __s64 b)
 {
-	struct task_state *task = server_task(EV_MARK);
+	struct task_state *task = target_task(EV_MARK);
 
 	if (task && outline_has_room(EV_MARK))
 		emit_mark(task, what, a, b);
@@ -38,7 +49,7 @@ static __always_inline int mark(enum mark what, __s64 a, __s64 b)
 /* Any phase opens the checkpoint, since the recording may have begun after its start. */
 static __always_inline int enter_phase(enum mark what, __s64 a, __s64 b)
 {
-	struct task_state *task = server_task(EV_MARK);
+	struct task_state *task = target_task(EV_MARK);
 
 	if (task) {
 		task->phase = what;
@@ -49,7 +60,7 @@ static __always_inline int enter_phase(enum mark what, __s64 a, __s64 b)
 
 /* Never attached: the recorder runs it for a checkpoint that it finds under way. */
 SEC("raw_tp")
-int adopt_phase(struct bpf_raw_tracepoint_args *ctx)
+int register_running_phase(struct bpf_raw_tracepoint_args *ctx)
 {
 	__u32 tid = ctx->args[0];
 	struct task_state *task;
@@ -148,7 +159,7 @@ int on_exit(void *ctx)
 	return 0;
 }
 
-/* The rest are attached to the checkpointer's process alone. */
+/* The probes below are attached to the checkpointer's process alone. */
 
 /*
  * On WaitEventSetWait, since link-time optimisation inlines WaitLatch, and may inline what marks the end.
@@ -217,4 +228,86 @@ SEC("usdt")
 int BPF_USDT(on_wal_cleanup_done, int removed, int recycled)
 {
 	return mark(MARK_WAL_CLEANUP_DONE, removed, recycled);
+}
+
+/* From here on: the answers to target.bpf.h. */
+
+/* As the first 8 bytes of a name. Packages up to 15 start the server under either. */
+#define NAME_POSTGRES 0x7365726774736f70ull
+#define NAME_POSTMASTER 0x7473616d74736f70ull
+
+static __always_inline bool is_target_name(__u64 name)
+{
+	return name == scope.comm || name == NAME_POSTGRES || name == NAME_POSTMASTER;
+}
+
+static __always_inline enum title current_title(void)
+{
+	struct task_struct *current = current_task();
+	struct task_struct *leader = BPF_CORE_READ(current, group_leader);
+	__u64 start[2], name = 0;
+
+	/* The threads that io_uring adds to a process have names of their own, such as iou-wrk-123. */
+	bpf_core_read(&name, sizeof(name), &leader->comm);
+	if (!has_target_name() && !is_target_name(name))
+		return TITLE_NONE;
+	bpf_probe_read_user(start, sizeof(start), (char *)BPF_CORE_READ(current, mm, arg_start));
+	return start[0] == NAME_POSTGRES && (char)start[1] == ':' ? TITLE_SET : TITLE_AWAITED;
+}
+
+/* A WAL file is made as xlogtemp.PID and renamed each time it is reused, so its name is part of its id. */
+static __always_inline __u64 segment_number(struct inode *inode, __u64 number)
+{
+	struct dentry *name = first_name(inode);
+	__u64 words[4] = {};
+
+	bpf_probe_read_kernel_str(words, sizeof(words), BPF_CORE_READ(name, d_name.name));
+	number = file_number(0, number ^ words[0], 0);
+	number = file_number(0, number ^ words[1], 0);
+	return file_number(0, number ^ words[2], 0);
+}
+
+static __always_inline __u64 target_file_id(struct inode *inode, __u64 number, int root)
+{
+	if (root == ROOT_WAL)
+		return segment_number(inode, number) | OWNER_WAL;
+	/* btrfs subvolumes share a device, and repeat each other's inode numbers and generations. */
+	return (number ^ root << FILE_OWNER_BITS) | OWNER_DATA;
+}
+
+static __always_inline void before_target_call(struct task_state *task)
+{
+	if (task->phase == MARK_CLEANUP)
+		end_if_finished();
+}
+
+/* Layouts that PostgreSQL has kept since 9.5. */
+#define BUFFER_DESC_SIZE 64
+#define BUFFER_DESC_ID_AT 20
+#define ERROR_CONTEXT_ARG_AT 16
+
+/*
+ * While it writes a shared buffer, the server has pushed an error context whose argument is the
+ * buffer's descriptor. Reading that costs far less than a uprobe for each buffer, and needs no USDT.
+ * A descriptor holds its own index, which proves the pointer, and with it all those below in the array.
+ */
+static __always_inline __s32 buffer_being_written(struct task_state *task)
+{
+	__u64 descriptor, descriptors, into;
+	char *context;
+	__s32 id;
+
+	if (!read_server(&context, sizeof(context), scope.error_context_at) || !context ||
+	    bpf_probe_read_user(&descriptor, sizeof(descriptor), context + ERROR_CONTEXT_ARG_AT))
+		return -1;
+	into = descriptor - task->descriptors;
+	if (into < task->descriptors_proved && into % BUFFER_DESC_SIZE == 0)
+		return into / BUFFER_DESC_SIZE;
+	if (!read_server(&descriptors, sizeof(descriptors), scope.descriptors_at) ||
+	    bpf_probe_read_user(&id, sizeof(id), (char *)descriptor + BUFFER_DESC_ID_AT) || id < 0 ||
+	    descriptor != descriptors + (__u64)id * BUFFER_DESC_SIZE)
+		return -1;
+	task->descriptors = descriptors;
+	task->descriptors_proved = descriptor - descriptors + BUFFER_DESC_SIZE;
+	return id;
 }

@@ -2,10 +2,7 @@
 /* Requests, from issue to completion: one record for each, sent when it completes. */
 #include "block.h"
 
-struct flight_map in_flight SEC(".maps");
-struct disk_totals totals[MAX_DISKS];
 __u32 kept_entries;
-__u64 bios_replaced;
 
 __noinline __u32 find_disk(__u32 dev)
 {
@@ -15,7 +12,7 @@ __noinline __u32 find_disk(__u32 dev)
 	return MAX_DISKS;
 }
 
-static __always_inline void land(struct request_event *e, bool failed)
+static __always_inline void emit_completion(struct request_event *e, bool failed)
 {
 	__u64 disk = e->disk;
 
@@ -35,20 +32,24 @@ static __always_inline void land(struct request_event *e, bool failed)
 	emit(e, EV_REQUEST);
 }
 
-/* False if no issue was seen at that address. */
-static __always_inline bool land_issued(void *address, bool failed)
+/* Null if no issue was seen at that address. */
+static __always_inline struct request_event *find_in_flight(void *address)
 {
 	__u64 key = (__u64)address;
 	struct request_event *issued = bpf_map_lookup_elem(&in_flight, &key);
 
-	if (!issued || !issued->time)
-		return false;
-	land(issued, failed);
+	return issued && issued->time ? issued : NULL;
+}
+
+static __always_inline void complete_in_flight(void *address, struct request_event *issued, bool failed)
+{
+	__u64 key = (__u64)address;
+
+	emit_completion(issued, failed);
 	if (issued->kept)
 		issued->time = 0;
 	else
 		bpf_map_delete_elem(&in_flight, &key);
-	return true;
 }
 
 SEC("tp_btf/block_rq_issue")
@@ -71,9 +72,9 @@ int on_issue(__u64 *ctx)
 	/* The kernel can skip a program, most of all in an interrupt. A reused request has completed. */
 	if (earlier && earlier->time && earlier->time >= scope.began) {
 		earlier->flags |= IOFLAG_END_UNSEEN;
-		land(earlier, false);
+		emit_completion(earlier, false);
 	}
-	e = flight(disk, rq->cmd_flags, rq->__sector, rq->__data_len);
+	e = issued_now(disk, rq->cmd_flags, rq->__sector, rq->__data_len);
 	if (earlier && earlier->kept) {
 		e.kept = true;
 		*earlier = e;
@@ -83,7 +84,7 @@ int on_issue(__u64 *ctx)
 		e.kept = true;
 		__sync_fetch_and_add(&kept_entries, 1);
 	}
-	take_off(rq, e);
+	store_in_flight(rq, e);
 	return 0;
 }
 
@@ -125,7 +126,7 @@ int on_complete(__u64 *ctx)
 	struct request *rq = (struct request *)ctx[0];
 	__u32 disk = find_disk(request_disk_number(rq)), left = rq->__data_len, done = ctx[2];
 	bool failed = (__u8)ctx[1] != 0;
-	struct request_event e = {};
+	struct request_event e = {}, *issued;
 
 	if (disk >= MAX_DISKS || done < left)
 		return 0;
@@ -139,7 +140,10 @@ int on_complete(__u64 *ctx)
 		if (rq->nr_phys_segments && rq->deadline)
 			return 0;
 		e.time = rq->start_time_ns; /* it is never issued: it waits for the device's flush */
-	} else if (land_issued(rq, failed) || (!left && e.op != OP_FLUSH)) {
+	} else if ((issued = find_in_flight(rq))) {
+		complete_in_flight(rq, issued, failed);
+		return 0;
+	} else if (!left && e.op != OP_FLUSH) {
 		/* dm-multipath completes every request a second time, with no bytes. */
 		return 0;
 	}
@@ -151,7 +155,7 @@ int on_complete(__u64 *ctx)
 		e.time = bpf_ktime_get_ns();
 		e.flags |= IOFLAG_ISSUE_UNSEEN;
 	}
-	land(&e, failed);
+	emit_completion(&e, failed);
 	return 0;
 }
 
@@ -160,17 +164,16 @@ SEC("tp_btf/block_bio_complete")
 int on_bio_complete(__u64 *ctx)
 {
 	struct bio *bio = (struct bio *)ctx[1];
-	__u64 key = (__u64)bio;
-	struct request_event *queued = bpf_map_lookup_elem(&in_flight, &key);
+	struct request_event *queued = find_in_flight(bio);
 
-	if (!queued || !queued->time)
+	if (!queued)
 		return 0;
 	/* A bio of another volume has the address of one whose completion was skipped. */
 	if (queued->disk != find_disk(bio_disk_number(bio))) {
 		queued->flags |= IOFLAG_END_UNSEEN;
 		__sync_fetch_and_add(&bios_replaced, 1);
 	}
-	land_issued(bio, bio->bi_status != 0);
+	complete_in_flight(bio, queued, bio->bi_status != 0);
 	return 0;
 }
 

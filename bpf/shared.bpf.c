@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Which tasks and files belong to the cluster, and the announcement of their names. */
+/* Which tasks and files belong to the target, and the announcement of their names. */
 #include "shared.h"
 
 char LICENSE[] SEC("license") = "Dual BSD/GPL";
-
-struct ring events SEC(".maps");
-struct ring outline SEC(".maps");
-struct task_map tasks SEC(".maps");
 
 struct known_file {
 	__u64 number, file;
@@ -27,12 +23,7 @@ struct {
 #define RECENT_FILES 256
 volatile struct recent_file recent_files[RECENT_FILES];
 
-const volatile struct kernel_facts kernel = {};
-const volatile __u32 events_ring_size = 0;
-struct scope scope;
 struct learned learned;
-__u64 lost[EV_KINDS];
-__u32 may_wake;
 
 __noinline int root_on_filesystem(__u64 superblock)
 {
@@ -56,17 +47,6 @@ __noinline int root_of_directory(__u64 inode)
 		if (scope.roots[i].inode == inode)
 			return i;
 	return -1;
-}
-
-/* A 60-bit hash of device, inode and generation, shifted to leave room for the owner. */
-static __always_inline __u64 file_number(__u32 dev, __u64 ino, __u32 generation)
-{
-	__u64 hash = (ino + 1) * 0x9e3779b97f4a7c15ull;
-
-	hash ^= hash >> 32;
-	hash = (hash + ((__u64)dev << 32 | generation)) * 0xd6e8feb86659fd93ull;
-	hash ^= hash >> 29;
-	return hash << (FILE_OWNER_BITS + 1) >> 1;
 }
 
 static __always_inline bool has_type(struct inode *inode, int type)
@@ -115,18 +95,6 @@ static __always_inline __u64 recent_key(__u64 address, __u64 number, __u32 epoch
 	return ((address ^ number) + ((__u64)name << 32 | epoch)) * 0x9e3779b97f4a7c15ull;
 }
 
-/* A WAL file is made as xlogtemp.PID and renamed each time it is reused, so its name is part of its id. */
-static __always_inline __u64 segment_number(struct inode *inode, __u64 number)
-{
-	struct dentry *name = first_name(inode);
-	__u64 words[4] = {};
-
-	bpf_probe_read_kernel_str(words, sizeof(words), BPF_CORE_READ(name, d_name.name));
-	number = file_number(0, number ^ words[0], 0);
-	number = file_number(0, number ^ words[1], 0);
-	return file_number(0, number ^ words[2], 0);
-}
-
 __noinline __u64 look_up_file(__u64 address, __u64 number, __u32 name_hash)
 {
 	struct inode *inode = (struct inode *)address;
@@ -154,19 +122,16 @@ __noinline __u64 look_up_file(__u64 address, __u64 number, __u32 name_hash)
 			break;
 		name = BPF_CORE_READ(name, d_parent);
 	}
-	/* btrfs subvolumes share a device, and repeat each other's inode numbers and generations. */
 	if (root < 0)
 		found.file = found.number | OWNER_NEIGHBOUR;
-	else if (root == ROOT_WAL)
-		found.file = segment_number(inode, found.number) | OWNER_WAL;
 	else
-		found.file = (found.number ^ root << FILE_OWNER_BITS) | OWNER_DATA;
+		found.file = target_file_id(inode, found.number, root);
 	if (root < 0 || announce_file(inode, found.file, root, depth))
 		bpf_map_update_elem(&files, &address, &found, BPF_ANY);
 	return found.file;
 }
 
-/* The id of a file on one of the cluster's filesystems. Only the cluster's own files are ever named. */
+/* The id of a file on one of the target's filesystems. Only the target's own files are ever named. */
 __noinline __u64 identify_file(__u64 address)
 {
 	struct inode *inode = (struct inode *)address;
@@ -188,22 +153,8 @@ __noinline int add_task(__u32 tid)
 	return bpf_map_update_elem(&tasks, &tid, &new_task, BPF_NOEXIST);
 }
 
-static __always_inline enum title current_title(void)
-{
-	struct task_struct *current = current_task();
-	struct task_struct *leader = BPF_CORE_READ(current, group_leader);
-	__u64 start[2], name = 0;
-
-	/* The threads that io_uring adds to a process have names of their own, such as iou-wrk-123. */
-	bpf_core_read(&name, sizeof(name), &leader->comm);
-	if (!has_server_name() && !is_server_name(name))
-		return TITLE_NONE;
-	bpf_probe_read_user(start, sizeof(start), (char *)BPF_CORE_READ(current, mm, arg_start));
-	return start[0] == NAME_POSTGRES && (char)start[1] == ':' ? TITLE_SET : TITLE_AWAITED;
-}
-
 /*
- * A server process is one with the server's name whose working directory is the data directory.
+ * A target process is one with the target's name whose working directory is its first root.
  * Unlike a pid, that holds in any namespace and through restarts.
  */
 __noinline int announce_task(void)

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What the programs have in common. The definitions are in shared.bpf.c. */
+/* What the programs have in common. The global functions are defined in shared.bpf.c. */
 #pragma once
 
 #include "events.h"
 #include "kernel.h"
+#include "target.bpf.h"
 
 #define OUTLINE_RING_SIZE (2 << 20)
 
@@ -11,22 +12,21 @@ struct ring {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, OUTLINE_RING_SIZE);
 };
-struct task_map {
+struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 16384);
 	__type(key, __u32);
 	__type(value, struct task_state);
-};
+} tasks SEC(".maps");
 
 /* Marks and names have a ring to themselves, so that a flood of I/O cannot cost the outline. */
-extern struct ring events SEC(".maps");
-extern struct ring outline SEC(".maps");
-extern struct task_map tasks SEC(".maps");
+struct ring events SEC(".maps");
+struct ring outline SEC(".maps");
 
-extern struct scope scope;
-extern __u64 lost[EV_KINDS];
-extern __u32 may_wake; /* set by the recorder before it sleeps */
-extern const volatile __u32 events_ring_size;
+struct scope scope;
+__u64 lost[EV_KINDS];
+__u32 may_wake; /* set by the recorder before it sleeps */
+const volatile __u32 events_ring_size = 0;
 
 /*
  * Global functions, which the verifier checks once each, on their own. Old kernels let them take
@@ -37,19 +37,7 @@ int root_on_device(__u32 dev);
 __u64 identify_file(__u64 inode);
 int announce_task(void);
 int add_task(__u32 tid);
-int end_if_finished(void);
 int drop_open_call(void);
-
-/* A new server process has its parent's title at first, and may write to the log before it takes its own. */
-enum title {
-	TITLE_NONE, /* it does not have the server's name */
-	TITLE_AWAITED,
-	TITLE_SET,
-};
-
-/* As the first 8 bytes of a name. Packages up to 15 start the server under either. */
-#define NAME_POSTGRES 0x7365726774736f70ull
-#define NAME_POSTMASTER 0x7473616d74736f70ull
 
 /* A classic tracepoint's program ends with this. Were it to return 0, perf would not get the event. */
 #define PASS_ON(result) ((void)(result), 1)
@@ -133,22 +121,17 @@ static __always_inline struct task_state *this_task(void)
 	return announced(known_task());
 }
 
-static __always_inline bool is_server_name(__u64 name)
+static __always_inline bool has_target_name(void)
 {
-	return name == scope.comm || name == NAME_POSTGRES || name == NAME_POSTMASTER;
+	return is_target_name(current_name());
 }
 
-static __always_inline bool has_server_name(void)
-{
-	return is_server_name(current_name());
-}
-
-/* As this_task, but null outside the cluster. Most tasks on a host leave at the first test. */
-static __always_inline struct task_state *server_task(__u8 kind_at_stake)
+/* As this_task, but null outside the target. Most tasks on a host leave at the first test. */
+static __always_inline struct task_state *target_task(__u8 kind_at_stake)
 {
 	struct task_state *task;
 
-	if (!has_server_name())
+	if (!has_target_name())
 		return NULL;
 	task = known_task();
 	if (!task || task->epoch != scope.epoch || task->title != TITLE_SET) {
@@ -171,10 +154,13 @@ static __always_inline struct file *file_of_fd(__u32 fd)
 	return file;
 }
 
-/* Read a variable of the server. Going by the start of its code holds across restarts. */
-static __always_inline bool read_server(void *to, __u32 size, __s64 at)
+/* A 60-bit hash of device, inode and generation, shifted to leave room for the owner. */
+static __always_inline __u64 file_number(__u32 dev, __u64 ino, __u32 generation)
 {
-	struct task_struct *task = current_task();
+	__u64 hash = (ino + 1) * 0x9e3779b97f4a7c15ull;
 
-	return at && !bpf_probe_read_user(to, size, (char *)BPF_CORE_READ(task, mm, start_code) + at);
+	hash ^= hash >> 32;
+	hash = (hash + ((__u64)dev << 32 | generation)) * 0xd6e8feb86659fd93ull;
+	hash ^= hash >> 29;
+	return hash << (FILE_OWNER_BITS + 1) >> 1;
 }

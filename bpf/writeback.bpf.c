@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Flusher passes, dirty throttling and journal activity on the cluster's filesystems. */
+/* Flusher passes, dirty throttling and journal activity on the target's filesystems. */
 #include "shared.h"
 
 #define IS_REASON(value, name) ((value) == bpf_core_enum_value(enum wb_reason, WB_REASON_##name))
@@ -88,7 +88,7 @@ int on_throttle(__u64 *ctx)
 	if (pause <= 0)
 		return 0;
 	root = root_on_bdi((__u64)BPF_CORE_READ(wb, bdi));
-	if (root < 0 || !server_task(EV_SPAN))
+	if (root < 0 || !target_task(EV_SPAN))
 		return 0;
 	e.root = root;
 	e.tid = current_tid();

@@ -20,9 +20,9 @@ ELF_MACHINE_AT, AARCH64, BPF = 18, 183, 247
 def test_it_compiles_for_arm64(tmp_path):
     make = ["make", "-sC", TOP, "-j2", "recorder-objects", f"RECORDER_OUT={tmp_path}", "RECORDER_CFLAGS=-O1"]
     subprocess.run([*make, f"CC=clang --target=aarch64-linux-gnu -isystem {ARM64_HEADERS}"], check=True)
-    sources = list((TOP / "user/recorder").glob("*.c"))
+    sources = list((TOP / "user/recorder").rglob("*.c"))
     for folder, machines in (("recorder", [AARCH64] * len(sources)), ("bpf", [BPF, BPF])):
-        assert [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).glob("*.o")] == machines
+        assert [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).rglob("*.o")] == machines
 
 
 def tried_with(tmp_path, tracepoint, other, options=("--try-kernel",)):

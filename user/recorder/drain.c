@@ -12,9 +12,9 @@
 #include "maps.h"
 #include "names.h"
 #include "probes.h"
-#include "progress.h"
 #include "status.h"
 #include "tables.h"
+#include "target.h"
 
 #define POLL_MS 100
 /* Under a flood, blocks must still be closed on time. */

@@ -8,17 +8,18 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "adopt.h"
+#include "cgroup.h"
 #include "control.h"
 #include "drain.h"
-#include "facts.h"
 #include "links.h"
 #include "maps.h"
+#include "postgres/directories.h"
+#include "postgres/progress.h"
+#include "postgres/server.h"
+#include "postgres/server_probes.h"
+#include "postgres/work_in_progress.h"
 #include "probes.h"
-#include "progress.h"
-#include "quota.h"
-#include "server.h"
-#include "server_probes.h"
+#include "snapshot.h"
 #include "status.h"
 #include "storage.h"
 #include "tables.h"
@@ -123,7 +124,7 @@ static void attach(void)
 	attach_phases(!options.no_usdt);
 	if (server.checkpointer)
 		attach_checkpointer(!options.no_usdt);
-	adopt_running_work();
+	register_work_in_progress();
 	malloc_trim(0);
 	/* Blocks come and go every second. Memory that is handed back would have to be faulted in again. */
 	mallopt(M_MMAP_THRESHOLD, 4 << 20);
@@ -159,7 +160,7 @@ static void take_snapshot(__u64 now)
 static void follow_server(__u64 now)
 {
 	enum server_change change = server_follow();
-	bool moved = storage_scan(change & STARTED);
+	bool moved = directories_scan(change & STARTED);
 
 	/* A uprobe holds its file open, which would keep that filesystem from being unmounted. */
 	if (!server.up && server.binary.elf && storage_could_be_unmounted(server.binary.fd)) {
@@ -306,7 +307,7 @@ int main(int argc, char **argv)
 	control->fd = options.control ? STDIN_FILENO : -1;
 	server_open(options.postmaster);
 	probes_load(&options);
-	storage_open();
+	directories_open();
 	output = writer_open(&options);
 	shares_device = storage_mark_output(output);
 	attach();

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "hash.h"
-#include "roles.h"
+#include "target.h"
 #include "writer.h"
 
 #define BLOCK_LINES 4096
@@ -103,6 +103,23 @@ void name_file(const struct file_event *e)
 	json_text(json.file, "path", path);
 	json_flag(json.file, "directory", e->directory);
 	learn(&files, e->file, 0, &json);
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return !strncmp(text, start, strlen(start));
+}
+
+static enum role role_of_task(const struct task_event *task)
+{
+	if (task->member)
+		return role_of_title(task->title);
+	if (!task->kernel)
+		return ROLE_NEIGHBOUR;
+	if (starts_with(task->comm, "jbd2/") || starts_with(task->comm, "xfsaild/") ||
+	    starts_with(task->comm, "btrfs-transa"))
+		return ROLE_JOURNAL;
+	return starts_with(task->comm, "kworker/") ? ROLE_KWORKER : ROLE_KERNEL;
 }
 
 void name_task(const struct task_event *e)

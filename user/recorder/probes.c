@@ -241,7 +241,7 @@ void probes_attach_kernel(void)
 	kernel_close();
 }
 
-struct bpf_program *server_program(const char *name)
+struct bpf_program *program_named(const char *name)
 {
 	return bpf_object__find_program_by_name(bpf->obj, name);
 }

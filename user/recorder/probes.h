@@ -13,7 +13,7 @@ extern volatile struct scope *scope;
 void probes_load(const struct options *options);
 void probes_attach_kernel(void);
 /* Not attached by probes_attach_kernel. */
-struct bpf_program *server_program(const char *name);
+struct bpf_program *program_named(const char *name);
 
 /* Records that an optional probe could not be attached. */
 void probe_missing(const char *name);

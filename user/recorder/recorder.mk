@@ -16,8 +16,8 @@ BPF_HEADERS := $(wildcard bpf/*.h)
 # bpf/reading.h says why there are two builds.
 BPF_BUILDS := probes direct
 SKELETONS := $(BPF_BUILDS:%=$(RECORDER_OUT)/%.skel.h)
-RECORDER_SOURCES := $(wildcard user/recorder/*.c)
-RECORDER_HEADERS := $(wildcard user/recorder/*.h)
+RECORDER_SOURCES := $(wildcard user/recorder/*.c user/recorder/postgres/*.c)
+RECORDER_HEADERS := $(wildcard user/recorder/*.h user/recorder/postgres/*.h)
 RECORDER_OBJECTS := $(RECORDER_SOURCES:user/recorder/%.c=$(RECORDER_OUT)/recorder/%.o)
 
 .PHONY: recorder recorder-objects lint-c
@@ -46,7 +46,7 @@ $(RECORDER_OUT)/recorder/%.o: user/recorder/%.c $(RECORDER_HEADERS) $(BPF_HEADER
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(RECORDER_CFLAGS) $(WARNINGS) -Wshadow -fstack-protector-strong \
-		-Ibpf -isystem $(RECORDER_OUT) -c $< -o $@
+		-Iuser/recorder -Ibpf -isystem $(RECORDER_OUT) -c $< -o $@
 
 $(RECORDER_OUT)/recorder/probes.o $(RECORDER_OUT)/recorder/maps.o: $(SKELETONS)
 

@@ -1,26 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "storage.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <string.h>
 #include <sys/inotify.h>
-#include <sys/stat.h>
 #include <sys/statfs.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "disks.h"
 #include "kernel_types.h"
 #include "maps.h"
 #include "probes.h"
-#include "process.h"
-#include "server.h"
 #include "status.h"
 
 struct directory {
-	char path[32]; /* under the data directory */
+	char path[32]; /* relative to the first */
 	struct volumes volumes;
 	const char *filesystem;
 	__u32 dev;
@@ -50,25 +44,6 @@ static const char *filesystem_of(int fd)
 		if (names[i].magic == (__u32)found.f_type)
 			return names[i].name;
 	return NULL;
-}
-
-/* As the server would open it: in a container, a link's target is a path under its own root. */
-static int open_as_server(const char *path)
-{
-	const int flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC;
-	struct open_how how = {.flags = flags, .resolve = RESOLVE_IN_ROOT};
-	char name[64], link[96], target[PATH_MAX] = "";
-	int root, fd;
-
-	snprintf(name, sizeof(name), "cwd/%s", path);
-	snprintf(link, sizeof(link), "/proc/%d/%s", server.postmaster, name);
-	if (!*path || readlink(link, target, sizeof(target) - 1) <= 0 || target[0] != '/')
-		return open(link, flags);
-	if ((root = open_of(server.postmaster, "root", O_PATH | O_DIRECTORY)) < 0)
-		return -1;
-	fd = syscall(SYS_openat2, root, target, &how, sizeof(how));
-	close(root);
-	return fd;
 }
 
 static __u32 disk_index(__u32 dev)
@@ -127,12 +102,12 @@ static int watch(int fd)
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
 	added = inotify_add_watch(watches, link, IN_DELETE_SELF);
 	if (added < 0)
-		fail("raise fs.inotify.max_user_watches", "cannot watch a directory of the cluster: %m");
+		fail("raise fs.inotify.max_user_watches", "cannot watch a traced directory: %m");
 	return added;
 }
 
 /* The kernel ends the watch of a directory that is deleted or unmounted, and then reuses its addresses. */
-static void forget_roots_that_went(void)
+void storage_forget_removed(void)
 {
 	struct inotify_event event;
 
@@ -143,7 +118,7 @@ static void forget_roots_that_went(void)
 }
 
 /* A path keeps its index, by which the trace's files and spans name it. */
-static bool set_root(const char *path, int fd, bool only_if_mounted)
+bool storage_set_root(const char *path, int fd, bool only_if_mounted)
 {
 	struct root root = learn_file(fd, false).root;
 	__u32 index = scope->root_count;
@@ -175,67 +150,11 @@ static bool set_root(const char *path, int fd, bool only_if_mounted)
 	return true;
 }
 
-static bool find_root(const char *path, bool only_if_mounted)
-{
-	int fd = open_as_server(path);
-	bool changed = fd >= 0 && set_root(path, fd, only_if_mounted);
-
-	if (fd >= 0)
-		close(fd);
-	return changed;
-}
-
-static bool find_tablespaces(bool anew)
-{
-	static struct timespec scanned;
-	struct dirent *entry;
-	struct stat status;
-	bool changed = false;
-	char path[64];
-	DIR *links;
-
-	snprintf(path, sizeof(path), "/proc/%d/cwd/pg_tblspc", server.postmaster);
-	if (stat(path, &status) || (!anew && !memcmp(&status.st_mtim, &scanned, sizeof(scanned))))
-		return false;
-	if (time(NULL) != status.st_mtim.tv_sec) /* another change could follow within the same tick */
-		scanned = status.st_mtim;
-	/* A new access time would be a write to the disk being measured. */
-	links = fdopendir(open(path, O_RDONLY | O_DIRECTORY | O_NOATIME | O_CLOEXEC));
-	while (links && (entry = readdir(links))) {
-		size_t digits = strspn(entry->d_name, "0123456789");
-
-		if (!digits || digits > 10 || entry->d_name[digits])
-			continue;
-		snprintf(path, sizeof(path), "pg_tblspc/%.10s", entry->d_name);
-		changed |= find_root(path, false);
-	}
-	if (links)
-		closedir(links);
-	return changed;
-}
-
 void storage_open(void)
 {
 	watches = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 	if (watches < 0)
-		fail("raise fs.inotify.max_user_instances", "cannot watch the cluster's directories: %m");
-	if (!find_root("", false) || !find_root("pg_wal", false))
-		fail("check that it is a whole data directory", "cannot open pg_wal in %s: %m", server.path);
-	find_root("base", true);
-	find_tablespaces(true);
-}
-
-bool storage_scan(bool started)
-{
-	bool changed = false;
-
-	forget_roots_that_went();
-	if (started) {
-		changed |= find_root("", false);
-		changed |= find_root("pg_wal", false);
-		changed |= find_root("base", true);
-	}
-	return (server.up && find_tablespaces(started)) || changed;
+		fail("raise fs.inotify.max_user_instances", "cannot watch the traced directories: %m");
 }
 
 bool storage_could_be_unmounted(int fd)

@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "status.h"
-
 #define FORMAT_PATH(path, format)                                                                            \
 	do {                                                                                                 \
 		va_list arguments;                                                                           \
@@ -28,8 +26,11 @@ __u64 clock_ns(clockid_t clock)
 
 static void *needed(void *memory)
 {
-	if (!memory)
-		fail("free some memory and record again", "the recorder ran out of memory");
+	/* A status line would need memory too. */
+	if (!memory) {
+		fputs("ckpttrace-recorder: out of memory\nhint: free some memory and record again\n", stderr);
+		_exit(1);
+	}
 	return memory;
 }
 

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "binary.h"
+#include "postgres/binary.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

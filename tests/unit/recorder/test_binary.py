@@ -29,7 +29,7 @@ def fuzzer(tmp_path_factory):
         "-Wextra",
         "-Werror",
     ]
-    sources = [TOP / "tests/unit/recorder/fuzz_binary.c", TOP / "user/recorder/binary.c"]
+    sources = [TOP / "tests/unit/recorder/fuzz_binary.c", TOP / "user/recorder/postgres/binary.c"]
     options = ["-O1", "-g", "-D_GNU_SOURCE", f"-I{TOP}/user/recorder", "-o", program]
     subprocess.run(["clang", *checks, *options, *sources, "-lelf"], check=True)
     return program

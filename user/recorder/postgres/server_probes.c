@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "server_probes.h"
+#include "postgres/server_probes.h"
 
 #include <bpf/libbpf.h>
 
 #include "links.h"
+#include "postgres/server.h"
 #include "probes.h"
-#include "server.h"
 #include "status.h"
 
 #define MAX_SITES 4
@@ -19,7 +19,7 @@ static bool at_offset(enum link_group group, const char *program, int pid, __u64
                       const char *name)
 {
 	return offset && keep_link(group, how, name,
-	                           bpf_program__attach_uprobe(server_program(program), false, pid,
+	                           bpf_program__attach_uprobe(program_named(program), false, pid,
 	                                                      server.binary.path, offset));
 }
 
@@ -110,7 +110,7 @@ void attach_checkpointer(bool use_usdt)
 		if (!probe_offsets(&server.binary, extras[i].probe, &site, 1))
 			continue;
 		if (!keep_link(CHECKPOINTER_LINKS, "usdt", extras[i].probe,
-		               bpf_program__attach_usdt(server_program(extras[i].program), pid,
+		               bpf_program__attach_usdt(program_named(extras[i].program), pid,
 		                                        server.binary.path, "postgresql", extras[i].probe,
 		                                        NULL)))
 			probe_missing(extras[i].probe);
@@ -123,7 +123,7 @@ void try_uprobe(void)
 {
 	extern const char __executable_start[];
 	size_t offset = (size_t)try_uprobe - (size_t)__executable_start;
-	struct bpf_link *link = bpf_program__attach_uprobe(server_program("on_end"), false, THIS_PROCESS,
+	struct bpf_link *link = bpf_program__attach_uprobe(program_named("on_end"), false, THIS_PROCESS,
 	                                                   "/proc/self/exe", offset);
 
 	if (!link)

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "progress.h"
+#include "postgres/progress.h"
+
+#include "target.h"
 
 #include <pthread.h>
 

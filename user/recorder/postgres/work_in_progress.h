@@ -8,6 +8,6 @@
 #include "util.h"
 
 /* Call it once everything is attached, and before the rings are drained. */
-void adopt_running_work(void);
+void register_work_in_progress(void);
 /* The number by which the programs know a process, or 0 if it has gone. */
 __u32 kernel_tid(int pid);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The I/O limits of the server's control group and of those above it. */
+/* The I/O and memory limits of the target's control group and of those above it. */
 #pragma once
 
 #include "util.h"

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "binary.h"
+#include "postgres/binary.h"
 
 #include <ctype.h>
 #include <gelf.h>

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "adopt.h"
+#include "postgres/work_in_progress.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -11,9 +11,9 @@
 
 #include "maps.h"
 #include "names.h"
+#include "postgres/server.h"
 #include "probes.h"
 #include "process.h"
-#include "server.h"
 #include "status.h"
 
 /* A long fsync wakes now and then, as its requests complete. */
@@ -23,7 +23,7 @@ static __u32 run(const char *program, const void *arguments, size_t size)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = size);
 
-	if (bpf_prog_test_run_opts(bpf_program__fd(server_program(program)), &options))
+	if (bpf_prog_test_run_opts(bpf_program__fd(program_named(program)), &options))
 		fail("free some memory and record again", "the kernel would not run a BPF program: %m");
 	return options.retval;
 }
@@ -102,7 +102,7 @@ static bool describe(int pid, const struct system_call *found, struct call_event
 	return call->owner == OWNER_DATA || call->owner == OWNER_WAL;
 }
 
-static void adopt_call(int pid, const char *title)
+static void register_blocked_call(int pid, const char *title)
 {
 	struct system_call found;
 	struct call_event call;
@@ -114,7 +114,7 @@ static void adopt_call(int pid, const char *title)
 		if (!blocked_in(pid, &found) || !describe(pid, &found, &call))
 			return;
 		call.tid = task.tid = task.pid = kernel_tid(pid);
-		run("adopt_call", &call, sizeof(call));
+		run("register_blocked_call", &call, sizeof(call));
 		/* Had it run meanwhile, the next return would be that of some other call. */
 		if (blocked_in(pid, &found) && switches(pid) == before) {
 			memcpy(task.comm, server.comm, sizeof(task.comm));
@@ -123,16 +123,17 @@ static void adopt_call(int pid, const char *title)
 			return;
 		}
 		call.call = CALL_NONE;
-		run("adopt_call", &call, sizeof(call));
+		run("register_blocked_call", &call, sizeof(call));
 	}
 }
 
-void adopt_running_work(void)
+void register_work_in_progress(void)
 {
 	enum mark phase;
 	__u64 unused;
 
-	for_each_server_process(adopt_call);
+	for_each_server_process(register_blocked_call);
 	if ((phase = running_phase(&unused)))
-		run("adopt_phase", (__u64[]){kernel_tid(server.checkpointer), phase}, 2 * sizeof(__u64));
+		run("register_running_phase", (__u64[]){kernel_tid(server.checkpointer), phase},
+		    2 * sizeof(__u64));
 }

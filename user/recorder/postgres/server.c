@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "server.h"
+#include "postgres/server.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "process.h"
-#include "roles.h"
 #include "status.h"
+#include "target.h"
 
 #define POSTGRES_EPOCH_US 946684800000000ll
 #define NAP_MS 100

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "roles.h"
+#include "target.h"
 
 #include <string.h>
 
@@ -62,15 +62,4 @@ enum role role_of_title(const char *title)
 	for (const char *at = title; !role && (at = strstr(at, ": "));)
 		role = role_named(at += 2);
 	return role ?: ROLE_BACKEND;
-}
-
-enum role role_of_task(const struct task_event *task)
-{
-	if (task->member)
-		return role_of_title(task->title);
-	if (!task->kernel)
-		return ROLE_NEIGHBOUR;
-	if (after(task->comm, "jbd2/") || after(task->comm, "xfsaild/") || after(task->comm, "btrfs-transa"))
-		return ROLE_JOURNAL;
-	return after(task->comm, "kworker/") ? ROLE_KWORKER : ROLE_KERNEL;
 }

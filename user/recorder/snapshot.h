@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* The JSON blocks that describe the host and the server: snapshots and samples. */
+/* The JSON blocks that describe the host and the target: snapshots and samples. */
 #pragma once
 
 #include "util.h"

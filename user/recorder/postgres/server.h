@@ -4,8 +4,8 @@
 
 #include <limits.h>
 
-#include "binary.h"
 #include "events.h"
+#include "postgres/binary.h"
 
 struct server {
 	int postmaster;

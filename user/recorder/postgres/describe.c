@@ -1,0 +1,98 @@
+// SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
+/* What snapshots and samples say of the server. */
+#include "postgres/progress.h"
+#include "postgres/server.h"
+#include "postgres/server_probes.h"
+#include "target.h"
+
+/* The settings that can be had without SQL, in the server's own units. */
+static void print_variables(FILE *out)
+{
+	static const struct {
+		const char *setting, *variable;
+		size_t size;
+	} variables[] = {
+	        {"checkpoint_timeout", "CheckPointTimeout", sizeof(int)},
+	        {"checkpoint_completion_target", "CheckPointCompletionTarget", sizeof(double)},
+	        {"checkpoint_flush_after", "checkpoint_flush_after", sizeof(int)},
+	        {"bgwriter_flush_after", "bgwriter_flush_after", sizeof(int)},
+	        {"backend_flush_after", "backend_flush_after", sizeof(int)},
+	        {"shared_buffers", "NBuffers", sizeof(int)},
+	        {"max_wal_size", "max_wal_size_mb", sizeof(int)},
+	        {"fsync", "enableFsync", sizeof(bool)},
+	        {"full_page_writes", "fullPageWrites", sizeof(bool)},
+	        {"checkpoint_sort", "checkpoint_sort", sizeof(bool)},
+	};
+	const char *comma = "";
+
+	putc('{', out);
+	for (size_t i = 0; i < COUNT(variables); i++) {
+		size_t size = variables[i].size;
+		union {
+			__u8 flag;
+			int whole;
+			double real;
+		} value = {.real = 0};
+		double number;
+
+		if (!read_variable(variables[i].variable, &value, size))
+			continue;
+		number = size == sizeof(double) ? value.real : size == sizeof(int) ? value.whole : value.flag;
+		if (!(number >= 0 && number <= INT_MAX))
+			continue;
+		fprintf(out, "%s\"%s\":%.10g", comma, variables[i].setting, number);
+		comma = ",";
+	}
+	if (server.block_size)
+		fprintf(out, "%s\"block_size\":%u", comma, server.block_size);
+	putc('}', out);
+}
+
+static void print_server(FILE *out)
+{
+	fprintf(out, "{\"major\":%d", server.major);
+	json_text(out, "version", *server.binary.version ? server.binary.version : NULL);
+	json_text(out, "data_directory", server.path);
+	json_text(out, "probes", server_probe_kind());
+	json_number(out, "postmaster", server.postmaster);
+	json_number(out, "checkpointer", server.checkpointer ?: -1);
+	json_seconds(out, "next_due_s", next_due_ns());
+	fputs(",\"variables\":", out);
+	print_variables(out);
+	putc('}', out);
+}
+
+static void print_open_checkpoint(FILE *out)
+{
+	struct progress progress = progress_now();
+
+	if (!progress.phase) {
+		fputs("null", out);
+		return;
+	}
+	fprintf(out, "{\"phase\":%d", progress.phase);
+	json_flag(out, "restartpoint", progress.restartpoint);
+	json_number(out, "flags", progress.flags);
+	json_number(out, "tid", progress.tid ?: -1ll);
+	json_number(out, "phase_began", progress.phase_began);
+	putc('}', out);
+}
+
+void describe_target(FILE *out)
+{
+	fputs(",\"server\":", out);
+	print_server(out);
+	fputs(",\"checkpoint\":", out);
+	print_open_checkpoint(out);
+}
+
+void sample_target(FILE *out)
+{
+	json_number(out, "checkpointer_cpu",
+	            server.checkpointer ? read_number("/proc/%d/schedstat", server.checkpointer) : -1);
+}
+
+int target_pid(void)
+{
+	return server.postmaster;
+}
