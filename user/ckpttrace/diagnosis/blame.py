@@ -19,28 +19,18 @@ import numpy as np
 from ckpttrace import units
 from ckpttrace.diagnosis.case import Case, periods_of
 from ckpttrace.diagnosis.types import Period
+from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.waits.holdups import Held, Holdup, Victim
 from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.postgres.waits.queues import Party
 from ckpttrace.postgres.waits.strain import Strain, cost
-from ckpttrace.postgres.waits.ticks import RUNNING
 from ckpttrace.trace.table import Bools, Floats
 
 # Not I/O of any party's: the kernel's sleep, a new WAL segment, an idle disk, and what only SQL shows.
 Wait = Party | Literal["throttled", "filling", "unsent", "event"]
 
-_VICTIMS = {
-    Victim.COMMIT: ("io:wal", "lwlock:wal"),
-    Victim.WRITE: (
-        *("io:datafilewrite", "io:datafileextend", "io:datafileflush", "io:datafilesync"),
-        *("io:datafileimmediatesync", "io:buffilewrite", "io:slruwrite", "io:slrusync"),
-    ),
-    Victim.READ: ("io:datafileread", "io:aioiocompletion", "io:slruread", "io:buffileread"),
-}
-_NOT_STORAGE = ("Lock:", "IPC:SyncRep", "BufferPin:", "IPC:SafeSnapshot", "IPC:RecoveryConflict")
-# Ordinary transactions never conflict on these, however slow their commits are.
-_TABLE_LOCKS = ("Lock:relation", "Lock:object", "Lock:virtualxid")
+_VICTIMS = {Victim.COMMIT: wait_events.WAL, Victim.WRITE: wait_events.WRITES, Victim.READ: wait_events.READS}
 _OTHERS = [Party.CHECKPOINT, Party.FSYNC, Party.NEIGHBOUR]
 _WHO = {
     Victim.COMMIT: "WAL writes and flushes",
@@ -151,15 +141,11 @@ def parts(held: Held) -> dict[Wait, Floats]:
     return found | {party: held.behind[:, party] for party in Party}
 
 
-def is_not_storage(event: str) -> bool:
-    return event.startswith(_NOT_STORAGE)
-
-
 def _grown(seen: Observed, tick: int, usual: dict[str, float]) -> dict[str, float]:
     """The clients in each wait beyond those whom the little work that was done accounts for."""
     done = float(seen.ticks.progress[tick]) / (seen.stalls.usual or 1)
     beyond = {name: n - usual.get(name, 0) * done for name, n in seen.ticks.events[tick].items()}
-    return {name: n for name, n in beyond.items() if n > 0 and (":" in name or name == RUNNING)}
+    return {name: n for name, n in beyond.items() if n > 0 and (":" in name or name == wait_events.RUNNING)}
 
 
 def _shares(seen: Observed, holdup: Holdup, at: int, events: dict[str, float]) -> dict[Victim | None, float]:
@@ -168,11 +154,11 @@ def _shares(seen: Observed, holdup: Holdup, at: int, events: dict[str, float]) -
     covered = {victim: float(held.total[at] / seconds) for victim, held in holdup.held.items()}
     weights: dict[Victim | None, float] = {}
     for victim, prefixes in _VICTIMS.items():
-        clients = sum(n for name, n in events.items() if name.lower().startswith(prefixes))
+        clients = sum(n for name, n in events.items() if wait_events.is_in(name, prefixes))
         if (clients >= _SOMEONE or not seen.sampled) and covered[victim] >= _MINOR:
             weights[victim] = clients if seen.sampled else covered[victim]
     # Whoever rewrites a table keeps storage busy, but it is the lock that stops the others.
-    locked_out = sum(n for name, n in events.items() if name.startswith(_TABLE_LOCKS))
+    locked_out = sum(n for name, n in events.items() if wait_events.is_in(name, wait_events.TABLE_LOCKS))
     if locked_out > sum(weights.values()) and not any(
         victim and holdup.held[victim].behind[at, _OTHERS].sum() >= seconds / 2 for victim in weights
     ):
@@ -180,9 +166,12 @@ def _shares(seen: Observed, holdup: Holdup, at: int, events: dict[str, float]) -
     # Whoever waits for storage may hold any lock meanwhile. Waiting for a standby follows from nothing here.
     following = any(victim and covered[victim] >= 0.5 for victim in weights)
     weights[None] = sum(
-        n for name, n in events.items() if is_not_storage(name) and not (following and "Lock:" in name)
+        n
+        for name, n in events.items()
+        if wait_events.is_in(name, wait_events.OTHER_SESSIONS)
+        and not (following and wait_events.is_in(name, wait_events.LOCKS))
     )
-    whole = sum(weights.values()) + events.get(RUNNING, 0)
+    whole = sum(weights.values()) + events.get(wait_events.RUNNING, 0)
     return {key: weight / whole for key, weight in weights.items() if weight}
 
 

@@ -6,15 +6,13 @@ from dataclasses import replace
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report, Verdict
+from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.types import Waits
 
 # A trace may miss this share of what it or another witness counted, and still speak for the server.
 _TOLERATED = 0.01
 # Ten turns of a slow hard disk.
 _SLOW_FLUSH_S = 0.1
-_STORAGE = ("IO:", "LWLock:WAL")
-# Unlike the other timeouts, these are no sleep by choice.
-_POLLING = ("Timeout:RegisterSyncRequest", "Timeout:SpinDelay")
 
 
 def judged(report: Report) -> Report:
@@ -140,13 +138,12 @@ def _lead(tested: list[Waits]) -> str:
     """Where to look, going by what the clients waited for."""
     waits = [(wait, stall.lost_s) for each in tested for stall in each.stalls for wait in stall.waits]
     storage, running, idle = (
-        sum(wait.backends * lost_s for wait, lost_s in waits if wait.event.startswith(events))
-        for events in (_STORAGE, ("running",), ("idle in transaction",))
+        sum(wait.backends * lost_s for wait, lost_s in waits if wait_events.is_in(wait.event, events))
+        for events in (wait_events.STORAGE, (wait_events.RUNNING,), (wait_events.IDLE_IN_TRANSACTION,))
     )
     others = Counter[str]()
     for wait, lost_s in waits:
-        by_choice = wait.event.startswith(("Client:", "Timeout:")) and wait.event not in _POLLING
-        if ":" in wait.event and not by_choice and not wait.event.startswith(_STORAGE):
+        if wait_events.is_involuntary(wait.event) and not wait_events.is_in(wait.event, wait_events.STORAGE):
             others[wait.event] += wait.backends * lost_s  # type: ignore[assignment]
     for event, weight in others.most_common(1):
         if weight > max(storage, running, idle):

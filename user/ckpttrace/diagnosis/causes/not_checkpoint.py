@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame, is_not_storage
+from ckpttrace.diagnosis.blame import Blame
 from ckpttrace.diagnosis.case import (
     NOTICEABLE_S,
     Case,
@@ -19,18 +19,17 @@ from ckpttrace.diagnosis.case import (
     periods_of,
 )
 from ckpttrace.diagnosis.types import Confidence
+from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.holdups import Victim
 from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.postgres.waits.queues import Party
-from ckpttrace.postgres.waits.stalls import HALT, ROW_LOCKS, clients_in, mean_events
+from ckpttrace.postgres.waits.stalls import HALT, clients_in, mean_events
 from ckpttrace.postgres.waits.strain import cost
 from ckpttrace.postgres.waits.summary import mean
 
 _LONG_HALT_S = 2 * NOTICEABLE_S
 # Times the usual rate of WAL.
 _BURST = 4
-# Programs wait for an advisory lock on purpose, as when they elect a leader.
-_BLOCKING = ("Lock:relation", *ROW_LOCKS, "IPC:SyncRep")
 
 
 def explain(blame: Blame) -> Claim | None:
@@ -120,13 +119,15 @@ def _blocked_throughout(case: Case, seen: Observed) -> Iterator[Chain]:
     ticks = seen.ticks
     if seen.stalls.lost.any() or not len(ticks):
         return
-    blocked = clients_in(ticks, _BLOCKING)
+    blocked = clients_in(ticks, wait_events.BLOCKED)
     # Behind a commit that hangs, the locks are an effect.
     stuck = (blocked >= 2) & (ticks.waiting - blocked < 0.5) & (ticks.transactions == 0)
     seconds = float(ticks.seconds[stuck].sum())
     if seconds < max(_LONG_HALT_S, ticks.seconds[seen.stalls.busy].sum() / 2):
         return
-    event, backends = next(pair for pair in mean_events(ticks, stuck).items() if pair[0] in _BLOCKING)
+    event, backends = next(
+        pair for pair in mean_events(ticks, stuck).items() if wait_events.is_in(pair[0], wait_events.BLOCKED)
+    )
     said = (
         f"For {units.duration(seconds)}, {units.factor(backends)} clients on average waited in {event}, "
         "and no writing transaction finished."
@@ -169,14 +170,16 @@ def _event(blame: Blame, halted: bool) -> Claim | None:
     """A wait that is always there grows whenever its holder gets no CPU, so it must be new or total."""
     seen = blame.seen
     usual = seen.usual_events
-    event = next(name for name in blame.events if is_not_storage(name))
+    event = next(name for name in blame.events if wait_events.is_in(name, wait_events.OTHER_SESSIONS))
     during = mean_events(seen.ticks, blame.ticks)
     backends = during[event]
     if not halted and usual.get(event, 0) > backends / 10:
         return None
-    idle = during.get("idle in transaction", 0)
+    idle = during.get(wait_events.IDLE_IN_TRANSACTION, 0)
     # If nobody joined the wait, it is a bystander's, unless it is for a row whose holder went idle.
-    if backends < usual.get(event, 0) + 0.5 and not (event in ROW_LOCKS and idle >= 0.5):
+    if backends < usual.get(event, 0) + 0.5 and not (
+        wait_events.is_in(event, wait_events.ROW_LOCKS) and idle >= 0.5
+    ):
         return None
     evidence = [
         f"For {units.duration(blame.seconds)}, {units.factor(backends)} clients on average waited in "
@@ -191,7 +194,7 @@ def _event(blame: Blame, halted: bool) -> Claim | None:
 
 
 def _waited_in(event: str, evidence: list[str]) -> Claim:
-    if event == "IPC:SyncRep":
+    if wait_events.is_in(event, wait_events.SYNC_REP):
         return _claim("Clients waited for a synchronous standby, not for a checkpoint.", evidence, "standby")
     return _claim(f"Clients waited for a lock ({event}), not for a checkpoint.", evidence, "lock")
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.ticks import Ticks
 from ckpttrace.trace.table import Bools, Floats
 
@@ -14,12 +15,10 @@ _SOMEONE = 0.5
 _CALM = 0.75
 # Below this share of the usual progress, nothing is merely slow.
 HALT = 0.05
-ROW_LOCKS = ("Lock:transactionid", "Lock:tuple")
 # In a stall a transaction takes twice as long or more, less what the sampling of clients may be off by.
 _SLOWER = 1.5
 # A disk that completes this many reads in a tick has not stopped.
 _SCAN_READS = 10
-_READING = ("IO:DataFileRead", "IO:AioIoCompletion")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,10 +79,14 @@ def mean_events(ticks: Ticks, chosen: Bools | slice) -> dict[str, float]:
     return dict(sorted(sums.items(), key=lambda pair: -pair[1]))
 
 
-def clients_in(ticks: Ticks, prefixes: tuple[str, ...]) -> Floats:
+def clients_in(ticks: Ticks, prefixes: wait_events.Prefixes) -> Floats:
     """The mean number of clients, in each tick, in the events whose names start so."""
     return np.array(
-        [sum(n for name, n in events.items() if name.startswith(prefixes)) for events in ticks.events], float
+        [
+            sum(n for name, n in events.items() if wait_events.is_in(name, prefixes))
+            for events in ticks.events
+        ],
+        float,
     )
 
 
@@ -91,14 +94,14 @@ def _one_long_statement(ticks: Ticks, going: Bools, usual: float, reads: Floats 
     """A lone client that finishes nothing but keeps making WAL or reading is at work, as in COPY."""
     wal = np.median(np.nan_to_num(ticks.wal_bytes[going]))
     alone = ticks.active < 1 + _SOMEONE
-    scanning = (reads >= _SCAN_READS) & (clients_in(ticks, _READING) >= _SOMEONE)
+    scanning = (reads >= _SCAN_READS) & (clients_in(ticks, wait_events.RELATION_READS) >= _SOMEONE)
     return alone & (ticks.progress <= HALT * usual) & ((ticks.wal_bytes > wal) | scanning)
 
 
 def _only_bystanders(ticks: Ticks, going: Bools, stalled: Bools) -> Bools:
     """Sessions that wait for a lock before and after a lull as well do not make it a stall."""
-    locked, idle = clients_in(ticks, ("Lock:",)), clients_in(ticks, ("idle in transaction",))
-    queueing = clients_in(ticks, ROW_LOCKS) > 0
+    locked, idle = clients_in(ticks, wait_events.LOCKS), clients_in(ticks, (wait_events.IDLE_IN_TRANSACTION,))
+    queueing = clients_in(ticks, wait_events.ROW_LOCKS) > 0
     good, found = np.flatnonzero(going), np.zeros(len(ticks), np.bool_)
     for run in runs(stalled):
         at = int(np.searchsorted(good, run.start))

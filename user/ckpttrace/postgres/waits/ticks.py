@@ -8,12 +8,10 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
+from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.types import Progress
 from ckpttrace.trace.table import Floats, Ints
 from ckpttrace.units import SECOND
-
-RUNNING = "running"
-_REQUESTING = ("CheckpointStart", "CheckpointDone")
 
 # Samples further apart than this had a lost connection between them.
 LONGEST_STEP_S = 5
@@ -33,6 +31,14 @@ class _Wait(msgspec.Struct):
     state: str | None = None
     type: str | None = None
     event: str | None = None
+
+    @property
+    def name(self) -> str:
+        return wait_events.event_name(self.type, self.event)
+
+    @property
+    def requested_checkpoint(self) -> bool:
+        return wait_events.is_in(self.name, wait_events.CHECKPOINT_REQUEST)
 
 
 class _Note(msgspec.Struct):
@@ -57,10 +63,9 @@ class _Note(msgspec.Struct):
         """Clients that are in a statement by wait event, and those that idle in a transaction."""
         found: dict[str, float] = {}
         for wait in self.waits or []:
-            if wait.event in _REQUESTING:
+            if wait.requested_checkpoint:
                 continue
-            name = f"{wait.type}:{wait.event}" if wait.type else RUNNING
-            name = name if wait.state == "active" else wait.state or "unknown"
+            name = wait.name if wait.state == "active" else wait.state or "unknown"
             found[name] = found.get(name, 0) + wait.backends
         return found
 
@@ -124,7 +129,7 @@ def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
         own_wal = np.where(replaying, np.nan, wal_bytes)
         measure, progress = ("commits", commits) if reading else ("wal-bytes", own_wal)
     # Whoever asked for a checkpoint has to wait for it, and is not stalled by it.
-    requesting = [sum(w.backends for w in note.waits or [] if w.event in _REQUESTING) for note in kept[1:]]
+    requesting = [sum(w.backends for w in note.waits or [] if w.requested_checkpoint) for note in kept[1:]]
     return Ticks(
         edges=edges,
         measure=measure,
