@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-from ckpttrace.kernel.whatif.predict import predict
+from ckpttrace.postgres.whatif.predict import predict
 from tests.support.made_up_checkpoints import PAGE, flushed_every, made_up
 
 PAGES, SEGMENT = 2_000_000, 131072

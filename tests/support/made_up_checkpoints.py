@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Pages, Recorded, Requests, WritebackLimits
+from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Requests, WritebackLimits
+from ckpttrace.postgres.whatif.inputs import CheckpointPages, RecordedCheckpoint
 
 PAGE = 8192
 TICK = 1000
@@ -23,13 +24,15 @@ def made_up(
     block, file, time = column(block, count), column(file, count), np.arange(count) * TICK
     range_syncs = np.append(time[batch - 1 : -1 : batch], time[-1]) + 1 if batch else NONE
     sent = range_syncs[np.arange(count) // batch] if batch else column(count * TICK, count)
-    return Recorded(
-        pages=Pages(
+    return RecordedCheckpoint(
+        pages=CheckpointPages(
             time=time,
             file=file,
             rank=file if rank is None else column(rank, count),
             tablespace=column(tablespace, count),
+            batched=column(tablespace, count) >= 0,
             block=block,
+            page_bytes=PAGE,
             buffer=np.random.default_rng(1).permutation(count) if buffer is None else column(buffer, count),
             folio_bytes=column(folio, count),
         ),

@@ -5,7 +5,17 @@ import random
 from dataclasses import replace
 
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.kernel.types import Bucket, Device, Latency, Order, Submitter, Traffic, Writeback
+from ckpttrace.kernel.types import (
+    Bucket,
+    Device,
+    DeviceSteps,
+    Distribution,
+    Latency,
+    Order,
+    Submitter,
+    Traffic,
+    Writeback,
+)
 from ckpttrace.postgres.checkpoint.types import (
     Checkpoint,
     CheckpointIo,
@@ -15,7 +25,7 @@ from ckpttrace.postgres.checkpoint.types import (
     Positions,
     Relation,
 )
-from ckpttrace.postgres.timeline_types import DeviceSteps, Distribution, Timeline
+from ckpttrace.postgres.timeline_types import Timeline
 from ckpttrace.postgres.types import Quality, Recording, RoleCalls, Wal
 from ckpttrace.report.compare.types import Run
 from ckpttrace.report.terminal.console import make_console

@@ -13,7 +13,7 @@ import pytest
 
 from ckpttrace.lab import disks, workspace
 from ckpttrace.lab.cluster import ScratchCluster
-from ckpttrace.postgres.checkpoint.outline import outlines
+from ckpttrace.postgres.checkpoint.bounds import find_checkpoints
 from ckpttrace.postgres.checkpoint.server_stats import server_figures
 from ckpttrace.trace.kinds import Call, Kind, Lost, Mark, Role
 from ckpttrace.trace.reader import Trace
@@ -112,10 +112,10 @@ def test_a_pause_that_outlasts_the_ring_of_marks(bench, tmp_path):
     assert 0 < names - named <= losses.count[losses.kind == Lost.FILE].sum()
     borders = trace.table(Kind.MARK, where=lambda marks: marks.what <= Mark.END)
     assert 0 < 5 * (forced + 1) - len(borders) <= losses.count[losses.kind == Lost.MARK].sum()
-    *early, last = (outline for outline in outlines(trace) if outline.complete)
+    *early, last = (outline for outline in find_checkpoints(trace) if outline.complete)
     assert 1000 < len(early) < forced, "the names must leave room for the marks"
     assert all(len(outline.marked) == 4 for outline in (*early, last))
-    assert not any(outline.abandoned for outline in outlines(trace))
+    assert not any(outline.abandoned for outline in find_checkpoints(trace))
     assert server_figures(trace, last).buffers == logged(cluster.log())[-1]["buffers"]
 
 

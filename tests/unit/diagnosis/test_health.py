@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from ckpttrace.cli.main import build_parser
 from ckpttrace.diagnosis.verdict import judged
-from ckpttrace.kernel import cgroup_limits as quotas
+from ckpttrace.kernel import cgroup_limits
 from ckpttrace.kernel.types import DiskCounts
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
 from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
+from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.postgres.waits.observe import observe
-from ckpttrace.postgres.waits.ticks import read_ticks
 from ckpttrace.report.prose.summary import overview
 from ckpttrace.trace.blocks import make_json_block
 from ckpttrace.trace.kinds import Call, IoFlag, Kind, Lost, Op, Role, Span
@@ -165,7 +165,7 @@ def test_a_quota_counts_while_it_is_in_force_and_through_a_volume():
     roots = [{"path": "", "disks": [0], "volumes": [253 << 20]}, {"path": "pg_wal", "disks": [0]}]
     limited = SNAPSHOT | {"roots": roots, "quotas": [{"file": "io.max", "text": "253:0 wbps=32768"}]}
     trace = with_blocks(made_up(10), Kind.SNAPSHOT, [(at(2.5), limited), (at(6.5), SNAPSHOT)])
-    ((limit, in_force),) = quotas.limits(trace, np.array([at(second) for second in range(10)])).items()
+    ((limit, in_force),) = cgroup_limits.limits(trace, np.array([at(second) for second in range(10)])).items()
     assert (limit.per_s, limit.disks, limit.disk_name) == (32768, (0,), "the volume 253:0 over sda")
     assert np.flatnonzero(in_force).tolist() == [3, 4, 5]
 
@@ -187,8 +187,8 @@ def test_a_standbys_progress_is_not_its_primarys():
             for s in range(20)
         ]
 
-    ticks = read_ticks(notes(500))
-    assert (ticks.measure, set(ticks.progress)) == ("commits", {500})
+    samples = read_client_samples(notes(500))
+    assert (samples.measure, set(samples.progress)) == ("commits", {500})
     assert observe(made_up(20, notes=notes(10))).waits.usual_per_s is None
 
 

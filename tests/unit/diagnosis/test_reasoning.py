@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from ckpttrace.diagnosis.case import Claim, Conditions
 from ckpttrace.diagnosis.diagnose import diagnose
+from ckpttrace.diagnosis.explanation import Explanation
+from ckpttrace.diagnosis.facts import Conditions
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.rules import CAUSES
 from ckpttrace.trace.blocks import make_json_block
@@ -184,15 +185,15 @@ def test_addresses_are_given_as_a_cause_only_on_a_disk_that_seeks():
 def test_advice_never_touches_what_keeps_data_safe(cause, value):
     names = ("checkpoint_flush_after", "wal_compression", "wal_recycle", "checkpoint_sort")
     conditions = Conditions(dict.fromkeys(names, value) if value else {}, {})
-    claim = Claim(cause=cause, summary="", evidence=[], figures={"checkpoint_flush_after": 8192})
-    advice = CAUSES[cause].advise(conditions, claim)
+    explanation = Explanation(cause=cause, summary="", evidence=[], figures={"checkpoint_flush_after": 8192})
+    advice = CAUSES[cause].advise(conditions, explanation)
     assert advice.endswith(".")
     assert not re.search(r"full_page_writes|synchronous_commit|barrier|fsync\W+(to )?off|unlogged", advice)
 
 
 def test_advice_never_resets_wal():
-    claim = Claim(cause="wal-housekeeping", summary="", evidence=[])
-    assert "pg_resetwal" not in CAUSES["wal-housekeeping"].advise(Conditions({}, {}), claim)
+    explanation = Explanation(cause="wal-housekeeping", summary="", evidence=[])
+    assert "pg_resetwal" not in CAUSES["wal-housekeeping"].advise(Conditions({}, {}), explanation)
 
 
 @pytest.mark.parametrize(
@@ -204,7 +205,7 @@ def test_advice_never_resets_wal():
     ],
 )
 def test_advice_does_not_ask_for_the_value_in_effect(cause, settings):
-    advice = CAUSES[cause].advise(Conditions(settings, {}), Claim(cause=cause, summary="", evidence=[]))
+    advice = CAUSES[cause].advise(Conditions(settings, {}), Explanation(cause=cause, summary="", evidence=[]))
     assert not re.search(r"\(now (\w+)\) to \1", advice)
 
 

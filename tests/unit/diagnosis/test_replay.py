@@ -99,7 +99,7 @@ def test_a_cost_that_needs_a_second_run_is_only_possible_without_one(cause):
 @pytest.mark.parametrize(("flushes_per_s", "causes"), [(30, ["hint-bits"]), (41, [])])
 def test_commits_that_are_flushed_promptly_are_not_called_late(flushes_per_s, causes):
     seen = observe(Trace.open(PLANTED / "hint-bits.planted.data"))
-    seen = replace(seen, calls=replace(seen.calls, flushes=flushes_per_s * seen.ticks.seconds))
+    seen = replace(seen, calls=replace(seen.calls, flushes=flushes_per_s * seen.samples.seconds))
     assert [each.cause for each in diagnose(report("hint-bits"), [seen])] == causes
 
 

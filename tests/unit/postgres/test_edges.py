@@ -2,7 +2,7 @@
 
 import pytest
 
-from ckpttrace.postgres.checkpoint.outline import outlines
+from ckpttrace.postgres.checkpoint.bounds import find_checkpoints
 from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.settings import settings_at
 from ckpttrace.trace.blocks import make_json_block
@@ -31,7 +31,9 @@ def under_way(phase):
 
 
 def phases(trace):
-    return [{Mark(m).name: (t - trace.start) / 1e9 for m, t in o.entered.items()} for o in outlines(trace)]
+    return [
+        {Mark(m).name: (t - trace.start) / 1e9 for m, t in o.entered.items()} for o in find_checkpoints(trace)
+    ]
 
 
 def test_skipped_checkpoints_and_repeated_ends_are_not_checkpoints():
@@ -51,7 +53,7 @@ def test_one_that_was_preparing_at_the_start_and_one_that_still_is_at_the_end():
 
 
 def test_the_memory_of_one_that_failed_long_ago_is_not_a_checkpoint():
-    (only,) = outlines(made_up(snapshot=under_way(Mark.WRITE), mark=WHOLE))
+    (only,) = find_checkpoints(made_up(snapshot=under_way(Mark.WRITE), mark=WHOLE))
     assert only.complete
 
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.postgres.waits.stalls import find_stalls
-from ckpttrace.postgres.waits.ticks import read_ticks
 from tests.support.made_up_server import MB, RANGE_SYNCED, Server, findings, note
 from tests.support.made_up_traces import at, made_up
 
@@ -18,7 +18,7 @@ GOING, STUCK = (100, [("IO:WALSync", 1), (None, 3)]), (10, [("IO:WALSync", 4)])
 def judged(*seconds):
     done = accumulate(count for count, _ in seconds)
     notes = [note(0, 0), *(note(n + 1, total, seconds[n][1]) for n, total in enumerate(done))]
-    return find_stalls(read_ticks(notes))
+    return find_stalls(read_client_samples(notes))
 
 
 def test_under_half_of_the_median_with_clients_waiting():
@@ -56,14 +56,16 @@ def test_too_few_busy_seconds_are_not_judged():
 
 
 def test_a_load_that_only_reads_is_measured_in_commits():
-    ticks = read_ticks(note(n, 0, counters={"xact_commit": 5000 * n}) for n in range(6))
-    assert (ticks.measure, set(ticks.progress.tolist())) == ("commits", {5000})
+    samples = read_client_samples(note(n, 0, counters={"xact_commit": 5000 * n}) for n in range(6))
+    assert (samples.measure, set(samples.progress.tolist())) == ("commits", {5000})
 
 
 def test_a_counter_that_is_reset_or_seldom_read():
     readings = [100, None, 300, 0, 50]
-    ticks = read_ticks(note(n, 9 * n, counters={"wal_fpi": value}) for n, value in enumerate(readings))
-    assert ticks.page_images.tolist() == pytest.approx([100, 100, float("nan"), 50], nan_ok=True)
+    samples = read_client_samples(
+        note(n, 9 * n, counters={"wal_fpi": value}) for n, value in enumerate(readings)
+    )
+    assert samples.page_images.tolist() == pytest.approx([100, 100, float("nan"), 50], nan_ok=True)
 
 
 def test_flush_latency_and_waiting_clients_by_phase():
@@ -125,11 +127,11 @@ def test_a_session_that_always_waits_for_a_lock_does_not_make_a_lull_a_stall(oth
 def test_one_long_statement_after_the_load_is_no_stall(clients, wal, stalled):
     notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
     notes += [note(6 + n, 600, [("IO:WALWrite", clients)], wal_lsn=120_000 + n * wal) for n in range(1, 5)]
-    assert find_stalls(read_ticks(notes)).stalled.sum() == stalled
+    assert find_stalls(read_client_samples(notes)).stalled.sum() == stalled
 
 
 @pytest.mark.parametrize(("reads", "stalled"), [(200, 0), (0, 4)])
 def test_a_scan_after_the_load_is_no_stall_unless_its_read_hangs(reads, stalled):
     notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
     notes += [note(6 + n, 600, [("IO:DataFileRead", 1)]) for n in range(1, 5)]
-    assert find_stalls(read_ticks(notes), reads).stalled.sum() == stalled
+    assert find_stalls(read_client_samples(notes), reads).stalled.sum() == stalled

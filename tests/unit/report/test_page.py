@@ -6,8 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from ckpttrace.diagnosis.report import Report
+from ckpttrace.kernel.types import CallPart
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.types import CallPart, SlowCall, Waits
+from ckpttrace.postgres.waits.types import SlowCall, Waits
 from ckpttrace.report.compare.compare import compare
 from ckpttrace.report.html.comparison import comparison_page
 from ckpttrace.report.html.report import report_page

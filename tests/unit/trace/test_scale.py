@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ckpttrace.kernel import arrays
 from ckpttrace.kernel.intervals import Intervals, reached
-from ckpttrace.postgres.wal import Flushes
+from ckpttrace.postgres.wal import WalFlushes
 from ckpttrace.report.build import build_report
 from ckpttrace.report.options import ReportOptions
 from ckpttrace.trace.blocks import Damaged, make_block
@@ -79,7 +79,7 @@ def test_keys_are_grouped_as_by_a_stable_sort(keys):
 
 @given(st.lists(spans, max_size=4), st.integers(0, 40))
 def test_flushes_in_parts_answer_as_one_table(parts, start):
-    flushes = Flushes()
+    flushes = WalFlushes()
     for part in parts:
         flushes.add(table("time duration tid role", [(*row, 1, 1) for row in part]))
     every = sorted((row for part in parts for row in part), key=lambda row: row[0])

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from ckpttrace.diagnosis import storage_error
-from ckpttrace.diagnosis.blame import Blame, blames
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, numbers
+from ckpttrace.diagnosis.delays import Delay, find_delays
+from ckpttrace.diagnosis.explanation import Chain, Explanation
+from ckpttrace.diagnosis.facts import Conditions, Facts, numbers
 from ckpttrace.diagnosis.ranking import rank
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.rules import CAUSES
@@ -14,27 +15,29 @@ from ckpttrace.postgres.waits.observe import Observed
 
 def diagnose(report: Report, observed: Sequence[Observed] = ()) -> list[Finding]:
     """`observed` has an entry for each of the report's recordings. A healthy server gets no finding."""
-    case = Case(report, observed)
-    found = [blame for seen in observed for holdup in seen.holdups for blame in blames(case, seen, holdup)]
-    chains = [chain for blame in found if (chain := _explain(blame))]
-    chains += [chain for cause in CAUSES.values() for chain in cause.notice(case)]
+    facts = Facts(report, observed)
+    found = [
+        delay for seen in observed for detail in seen.details for delay in find_delays(facts, seen, detail)
+    ]
+    chains = [chain for delay in found if (chain := _explain(delay))]
+    chains += [chain for cause in CAUSES.values() for chain in cause.notice(facts)]
 
-    def advise(chain: Chain, claim: Claim) -> str:
-        return CAUSES[claim.cause].advise(_conditions(observed, chain), claim)
+    def advise(chain: Chain, explanation: Explanation) -> str:
+        return CAUSES[explanation.cause].advise(_conditions(observed, chain), explanation)
 
     return storage_error.findings(report) + rank(chains, advise)
 
 
-def _explain(blame: Blame) -> Chain | None:
-    claims = [claim for cause in CAUSES.values() if (claim := cause.explain(blame))]
-    if not claims:
+def _explain(delay: Delay) -> Chain | None:
+    explanations = [explanation for cause in CAUSES.values() if (explanation := cause.explain(delay))]
+    if not explanations:
         return None
     return Chain(
-        claims=sorted(claims, key=lambda claim: claim.depth),
-        confidence="proven" if blame.proven else "likely",
-        lost_s=blame.lost_s,
-        checkpoints=numbers(blame.checkpoints),
-        periods=blame.periods,
+        explanations=sorted(explanations, key=lambda explanation: explanation.precedence),
+        confidence="proven" if delay.proven else "likely",
+        lost_s=delay.lost_s,
+        checkpoints=numbers(delay.checkpoints),
+        periods=delay.periods,
     )
 
 

@@ -3,27 +3,28 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Chain, Claim
+from ckpttrace.diagnosis.explanation import Chain, Explanation
+from ckpttrace.diagnosis.facts import NOTICEABLE_S
 from ckpttrace.diagnosis.types import Cause, Confidence, Finding, Period
 
 CONFIDENCES: list[Confidence] = ["possible", "likely", "proven"]
 # A stall of one second that left a trickle of progress still counts.
 _LEAST_LOST_S = 0.9 * NOTICEABLE_S
 
-_Links = list[tuple[Chain, Claim]]
+_Links = list[tuple[Chain, Explanation]]
 
 
-def rank(chains: Sequence[Chain], advise: Callable[[Chain, Claim], str]) -> list[Finding]:
+def rank(chains: Sequence[Chain], advise: Callable[[Chain, Explanation], str]) -> list[Finding]:
     """Roots by the seconds that they explain, then by confidence. Each is followed by its effects."""
     lost = Counter[Cause]()
     for chain in chains:
-        for claim in chain.claims:
-            lost[claim.cause] += chain.lost_s or 0  # type: ignore[assignment]
+        for explanation in chain.explanations:
+            lost[explanation.cause] += chain.lost_s or 0  # type: ignore[assignment]
     links: dict[Cause, _Links] = defaultdict(list)
     for chain in sorted(chains, key=_weight, reverse=True):
-        if chain.lost_s is None or lost[chain.claims[-1].cause] >= _LEAST_LOST_S:
-            for claim in chain.claims:
-                links[claim.cause].append((chain, claim))
+        if chain.lost_s is None or lost[chain.explanations[-1].cause] >= _LEAST_LOST_S:
+            for explanation in chain.explanations:
+                links[explanation.cause].append((chain, explanation))
     parents = {cause: _parent(own) for cause, own in links.items()}
     findings = {cause: _finding(own, _root(cause, parents), advise) for cause, own in links.items()}
 
@@ -34,7 +35,7 @@ def rank(chains: Sequence[Chain], advise: Callable[[Chain, Claim], str]) -> list
     ranked = []
     for root in sorted((each for each in findings.values() if each.effect_of is None), key=standing):
         effects = [each for each in findings.values() if each.effect_of == root.cause]
-        ranked += [root, *sorted(effects, key=lambda each: links[each.cause][0][1].depth)]
+        ranked += [root, *sorted(effects, key=lambda each: links[each.cause][0][1].precedence)]
     return ranked
 
 
@@ -46,7 +47,7 @@ def _parent(links: _Links) -> Cause:
     """The root of the chains that weigh most. It may be the cause itself."""
     weights: dict[Cause, float] = defaultdict(float)
     for chain, _ in links:
-        weights[chain.claims[0].cause] += chain.lost_s or 0
+        weights[chain.explanations[0].cause] += chain.lost_s or 0
     return max(weights, key=weights.__getitem__)
 
 
@@ -58,28 +59,30 @@ def _root(cause: Cause, parents: dict[Cause, Cause]) -> Cause | None:
     return at if parents[at] == at != cause else None
 
 
-def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Claim], str]) -> Finding:
+def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Explanation], str]) -> Finding:
     """The heaviest claim gives the words. One made without a stall adds its own to those."""
-    chain, claim = links[0]
+    chain, explanation = links[0]
     measured = [each.lost_s for each, _ in links if each.lost_s is not None]
     others = [other for each, other in links if measured and each.lost_s is None][:1]
-    sure = min(chain.confidence, claim.at_most, key=CONFIDENCES.index)
+    sure = min(chain.confidence, explanation.at_most, key=CONFIDENCES.index)
     periods = _joined([p for each, _ in links if each.lost_s or not measured for p in each.periods])
-    evidence = list(dict.fromkeys(line for each in (claim, *others) for line in each.evidence))
+    evidence = list(dict.fromkeys(line for each in (explanation, *others) for line in each.evidence))
     if measured and len(periods) > len(chain.periods):
         evidence.insert(0, "These figures are from the worst of its stalls.")
     return Finding(
-        cause=claim.cause,
+        cause=explanation.cause,
         confidence=sure,
-        summary=claim.summary,
+        summary=explanation.summary,
         lost_s=sum(measured) if measured else None,
         effect_of=root,
         checkpoints=sorted({number for each, _ in links for number in each.checkpoints}),
         periods=periods,
         evidence=evidence,
-        figures={name: float(value) for each in (*others, claim) for name, value in each.figures.items()},
+        figures={
+            name: float(value) for each in (*others, explanation) for name, value in each.figures.items()
+        },
         processes=list(dict.fromkeys(name for _, each in links for name in each.processes)),
-        advice=advise(chain, claim),
+        advice=advise(chain, explanation),
     )
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Protocol
 
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions
 from ckpttrace.diagnosis.causes import (
     backend_writes,
     device_limit,
@@ -21,17 +19,20 @@ from ckpttrace.diagnosis.causes import (
     wal_contention,
     wal_housekeeping,
 )
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation
+from ckpttrace.diagnosis.facts import Conditions, Facts
 from ckpttrace.diagnosis.types import Cause
 
 
 class Module(Protocol):
-    def explain(self, blame: Blame) -> Claim | None:
+    def explain(self, delay: Delay) -> Explanation | None:
         """Its part in one wait of one stall."""
 
-    def notice(self, case: Case) -> Iterable[Chain]:
+    def notice(self, facts: Facts) -> Iterable[Chain]:
         """Harm that shows in no stall: because it never lets up, no client ran, or there is only a log."""
 
-    def advise(self, conditions: Conditions, claim: Claim) -> str:
+    def advise(self, conditions: Conditions, explanation: Explanation) -> str:
         """What to change and what that costs. Never anything that risks data."""
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ckpttrace import units
-from ckpttrace.diagnosis.case import Case
+from ckpttrace.diagnosis.facts import Facts
 from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.postgres.waits.summary import mean
 
@@ -11,12 +11,12 @@ _FASTER = 1.1
 
 
 def faster_run(
-    case: Case, seen: Observed, names: Sequence[str], cured: Callable[[Observed], bool]
+    facts: Facts, seen: Observed, names: Sequence[str], cured: Callable[[Observed], bool]
 ) -> str | None:
     """A sentence on a recording that differs in those settings alone, is `cured`, and made more progress."""
-    for other in case.observed:
+    for other in facts.observed:
         changed = [name for name, value in seen.settings.items() if other.settings.get(name, value) != value]
-        alike = other.ticks.measure == seen.ticks.measure and changed and set(changed) <= set(names)
+        alike = other.samples.measure == seen.samples.measure and changed and set(changed) <= set(names)
         own, theirs = _pace(seen), _pace(other)
         if alike and cured(other) and own and theirs >= _FASTER * own:
             settings = units.listing([f"{name} = {other.settings[name]}" for name in changed])
@@ -25,4 +25,4 @@ def faster_run(
 
 
 def _pace(seen: Observed) -> float:
-    return mean(seen.ticks.progress, seen.ticks.seconds * seen.stalls.busy) or 0
+    return mean(seen.samples.progress, seen.samples.seconds * seen.stalls.busy) or 0

@@ -3,7 +3,7 @@
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Finding, Period
-from ckpttrace.kernel.failure import SHORT_WRITE, Failure
+from ckpttrace.kernel.failures import SHORT_WRITE, Failure
 
 _MOST_LISTED = 4
 _FULL = ("No space left on device", "Disk quota exceeded", "Quota exceeded", SHORT_WRITE)

@@ -4,15 +4,8 @@ from collections.abc import Sequence
 from statistics import median
 
 from ckpttrace import units
-from ckpttrace.diagnosis.case import (
-    NOTICEABLE_S,
-    Case,
-    Chain,
-    Claim,
-    numbers,
-    sync_period,
-    sync_seconds,
-)
+from ckpttrace.diagnosis.explanation import Chain, Explanation
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Facts, numbers, sync_period, sync_seconds
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 
 # A disk sends this much in about the time that an fsync costs anyway.
@@ -70,34 +63,34 @@ def sync_figures(checkpoint: Checkpoint) -> dict[str, float]:
     return {name: value for name, value in figures.items() if value is not None}
 
 
-def from_log(case: Case, slow: Sequence[tuple[Checkpoint, float]], claim: Claim) -> list[Chain]:
+def from_log(facts: Facts, slow: Sequence[tuple[Checkpoint, float]], explanation: Explanation) -> list[Chain]:
     """A chain on logged sync phases, each with the seconds that the claim accounts for.
 
     A benchmark that kept its pace through them clears them. So does being both mild and rare.
     """
     worst = max(seconds for _, seconds in slow)
-    if worst < _PLAINLY_SLOW_S and len(slow) < len(case.logged) / 10:
+    if worst < _PLAINLY_SLOW_S and len(slow) < len(facts.logged) / 10:
         return []
-    lost_s, throughput, syncing = None, case.report.throughput, case.benchmark_in("sync")
+    lost_s, throughput, syncing = None, facts.report.throughput, facts.benchmark_in("sync")
     if throughput and throughput.median_tps and syncing:
         kept = (syncing.mean_tps or 0) / throughput.median_tps
         if kept >= 0.75 and not syncing.stalled_percent:
             return []
-        share = sum(seconds for _, seconds in slow) / sum(map(sync_seconds, case.logged))
+        share = sum(seconds for _, seconds in slow) / sum(map(sync_seconds, facts.logged))
         lost_s = syncing.seconds * share * (1 - kept) if kept < 0.5 else None
-        claim.evidence.append(
+        explanation.evidence.append(
             f"The benchmark made {units.number(syncing.mean_tps)} tps in sync phases, "
             f"against a median of {units.number(throughput.median_tps)} tps."
         )
     if len(slow) > 1:
         typical = units.duration(median(sync_seconds(checkpoint) for checkpoint, _ in slow))
-        claim.evidence.append(
+        explanation.evidence.append(
             f"It is the worst of {len(slow):,} slow ones, typically {typical} long, among the "
-            f"{len(case.logged):,} in the log."
+            f"{len(facts.logged):,} in the log."
         )
     return [
         Chain(
-            claims=[claim],
+            explanations=[explanation],
             confidence="likely" if worst >= _PLAINLY_SLOW_S or lost_s else "possible",
             lost_s=lost_s,
             weight_s=sum(seconds for _, seconds in slow),

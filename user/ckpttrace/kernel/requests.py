@@ -10,7 +10,7 @@ from ckpttrace.kernel.types import Latency, Traffic
 from ckpttrace.trace.kinds import IoFlag, Op, Owner, Reason
 from ckpttrace.trace.table import Bools, Ints, Table
 
-_LABELS = ["checkpoint", *(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
+_OWNERS = [*(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
 
 
 class TrafficByOwner:
@@ -18,6 +18,7 @@ class TrafficByOwner:
 
     def __init__(self) -> None:
         self._counts: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
+        self._labels = list(_OWNERS)
 
     def add(self, requests: Table) -> None:
         for op, at in ((Op.WRITE, 0), (Op.READ, 2)):
@@ -28,13 +29,15 @@ class TrafficByOwner:
             for owner in np.flatnonzero(counts).tolist():
                 self._counts[Owner.word(owner)][at : at + 2] += (counts[owner], sizes[owner])
 
-    def charge(self, requests: int, size: int) -> None:
+    def charge(self, label: str, requests: int, size: int) -> None:
         """Move writes from `data` to `checkpoint`."""
         self._counts["data"][:2] -= (requests, size)
-        self._counts["checkpoint"][:2] += (requests, size)
+        self._counts[label][:2] += (requests, size)
+        if label not in self._labels:
+            self._labels.insert(0, label)
 
     def traffic(self) -> list[Traffic]:
-        rows = [(label, self._counts[label].tolist()) for label in _LABELS]
+        rows = [(label, self._counts[label].tolist()) for label in self._labels]
         return [
             Traffic(label=label, write_requests=n[0], write_bytes=n[1], read_requests=n[2], read_bytes=n[3])
             for label, n in rows
@@ -91,12 +94,12 @@ class DiskActivitySums:
     """Takes every request that was issued during a checkpoint, one stretch of time after another."""
 
     def __init__(self) -> None:
-        self._tally, self._flushes, self._reads = TrafficByOwner(), Durations(), Durations()
+        self._by_owner, self._flushes, self._reads = TrafficByOwner(), Durations(), Durations()
         self._heads: dict[int, _Head] = defaultdict(_Head)
         self._moves: list[Table] = []
 
     def add(self, requests: Table) -> None:
-        self._tally.add(requests)
+        self._by_owner.add(requests)
         timed = is_timed(requests)
         self._flushes.add(requests.duration.compress(timed & (requests.op == Op.FLUSH)))
         self._reads.add(requests.duration.compress(timed & (requests.op == Op.READ)))
@@ -111,10 +114,10 @@ class DiskActivitySums:
 
     def apart_from(self, requests: int, size: int, disks: Ints) -> DiskActivity:
         """Once. The checkpoint's own were so many requests and bytes, on `disks`."""
-        self._tally.charge(requests, size)
+        self._by_owner.charge("own", requests, size)
         heads = [self._heads[disk] for disk in distinct(disks).tolist()]
         return DiskActivity(
-            others=[row for row in self._tally.traffic() if row.label != "checkpoint"],
+            others=[row for row in self._by_owner.traffic() if row.label != "own"],
             adjacent_share=ratio(sum(head.adjacent for head in heads), sum(head.steps for head in heads)),
             cache_flush=self._flushes.latency(),
             read=self._reads.latency(),

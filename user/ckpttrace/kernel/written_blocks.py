@@ -14,7 +14,7 @@ from ckpttrace.trace.table import Bools, Ints, Table
 
 @dataclass(frozen=True)
 class WrittenBlocks:
-    """One row for each unit of a write on each disk that it reached, by row of `writes` and of `pieces`.
+    """One row for each unit of a write on each disk that it reached, by row of `writes` and of `extents`.
 
     `offset` is in the file and `address` on the disk, both in bytes. `counted` is false for the
     further copies that a mirror makes.
@@ -22,18 +22,18 @@ class WrittenBlocks:
 
     unit: int
     write: Ints
-    piece: Ints
+    extent: Ints
     offset: Ints
     address: Ints
     counted: Bools
 
 
-def claim(writes: Table, pieces: Table) -> WrittenBlocks:
+def match_blocks(writes: Table, extents: Table) -> WrittenBlocks:
     """Both tables are in time order. A unit goes with the first piece that covers it after its write."""
     files = distinct(writes.file)
-    piece_file = positions(pieces.file, files)
-    candidates = np.flatnonzero(piece_file >= 0)
-    edges = (writes.offset, writes.bytes, pieces.offset[candidates], pieces.bytes[candidates])
+    extent_file = positions(extents.file, files)
+    candidates = np.flatnonzero(extent_file >= 0)
+    edges = (writes.offset, writes.bytes, extents.offset[candidates], extents.bytes[candidates])
     bits = np.bitwise_or.reduce([np.bitwise_or.reduce(edge) for edge in edges]) | 4096
     unit = max(int(bits & -bits), SECTOR)
 
@@ -42,36 +42,36 @@ def claim(writes: Table, pieces: Table) -> WrittenBlocks:
     write_file = positions(writes.file, files)
     lengths = np.zeros(len(files), np.int64)
     np.maximum.at(lengths, write_file, (writes.offset + writes.bytes) // unit)
-    bases, scale = np.cumsum(lengths) - lengths, len(pieces) + 1
+    bases, scale = np.cumsum(lengths) - lengths, len(extents) + 1
 
-    def keys(file: Ints, first: Ints, counts: Ints, piece: Ints) -> Ints:
+    def keys(file: Ints, first: Ints, counts: Ints, extent: Ints) -> Ints:
         """For so many units of each file from `first` on."""
-        found = np.repeat((bases[file] + first - (np.cumsum(counts) - counts)) * scale + piece, counts)
+        found = np.repeat((bases[file] + first - (np.cumsum(counts) - counts)) * scale + extent, counts)
         found += np.arange(len(found)) * scale
         return found
 
     def offered(rows: Ints) -> Ints:
-        file, first = piece_file[rows], pieces.offset[rows] // unit
+        file, first = extent_file[rows], extents.offset[rows] // unit
         return ascending(
-            keys(file, first, np.clip(lengths[file] - first, 0, pieces.bytes[rows] // unit), rows)
+            keys(file, first, np.clip(lengths[file] - first, 0, extents.bytes[rows] // unit), rows)
         )
 
     units = writes.bytes // unit
-    wanted = keys(write_file, writes.offset // unit, units, np.searchsorted(pieces.time, writes.time))
-    disks = pieces.disk[candidates]
+    wanted = keys(write_file, writes.offset // unit, units, np.searchsorted(extents.time, writes.time))
+    disks = extents.disk[candidates]
     found = [_match(wanted, offered(candidates[disks == disk]), scale) for disk in distinct(disks)]
     del wanted
     none = np.zeros(0, np.int64)
-    hit, piece = found[0] if len(found) == 1 else map(np.concatenate, zip((none, none), *found, strict=True))
+    hit, extent = found[0] if len(found) == 1 else map(np.concatenate, zip((none, none), *found, strict=True))
     counted = np.ones(len(hit), np.bool_)
     if len(found) > 1:
         counted[:] = False
-        earliest = np.lexsort((piece, hit))
+        earliest = np.lexsort((extent, hit))
         counted[earliest[firsts(hit[earliest])]] = True
     write = np.repeat(np.arange(len(writes)), units)[hit]
     offset = (writes.offset - (np.cumsum(units) - units) * unit)[write] + hit * unit
     return WrittenBlocks(
-        unit, write, piece, offset, (pieces.sector * SECTOR - pieces.offset)[piece] + offset, counted
+        unit, write, extent, offset, (extents.sector * SECTOR - extents.offset)[extent] + offset, counted
     )
 
 
@@ -87,25 +87,25 @@ def _match(wanted: Ints, offered: Ints, scale: int) -> tuple[Ints, Ints]:
     return hit[once], offered[at[once]] % scale
 
 
-def unclaimed_bytes(pieces: Table, claims: WrittenBlocks, group: Ints) -> Ints:
+def unmatched_bytes(extents: Table, blocks: WrittenBlocks, group: Ints) -> Ints:
     """For each piece, the bytes that no write has claimed, with each counted once in its group.
 
     The pieces of a group are of one file, and those of group -1 are left out. A mirror sends everything
     once for each leg, and its legs can be on one disk.
     """
-    rows, held = np.flatnonzero(group >= 0), np.flatnonzero((group >= 0)[claims.piece])
+    rows, held = np.flatnonzero(group >= 0), np.flatnonzero((group >= 0)[blocks.extent])
     # Lay the groups end to end. Then take the unions of what was sent and of what was claimed.
     lengths = np.zeros(int(group.max(initial=0)) + 1, np.int64)
-    np.maximum.at(lengths, group[rows], pieces.offset[rows] + pieces.bytes[rows])
+    np.maximum.at(lengths, group[rows], extents.offset[rows] + extents.bytes[rows])
     bases = np.cumsum(lengths) - lengths
-    starts = bases[group[rows]] + pieces.offset[rows]
+    starts = bases[group[rows]] + extents.offset[rows]
     order = np.argsort(starts, kind="stable")
     rows, starts = rows[order], starts[order]
-    reach = np.maximum.accumulate(starts + pieces.bytes[rows])
+    reach = np.maximum.accumulate(starts + extents.bytes[rows])
     starts[1:] = np.maximum(starts[1:], reach[:-1])
-    claimed = distinct(bases[group[claims.piece[held]]] + claims.offset[held])
-    found = np.zeros(len(pieces), np.int64)
+    matched = distinct(bases[group[blocks.extent[held]]] + blocks.offset[held])
+    found = np.zeros(len(extents), np.int64)
     found[rows] = (
-        reach - starts - (np.searchsorted(claimed, reach) - np.searchsorted(claimed, starts)) * claims.unit
+        reach - starts - (np.searchsorted(matched, reach) - np.searchsorted(matched, starts)) * blocks.unit
     )
     return found

@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+from ckpttrace.kernel.devices import Devices
+from ckpttrace.kernel.failures import Failures
 from ckpttrace.kernel.types import Device
+from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents, gather
 from ckpttrace.postgres.checkpoint.measure import measure_checkpoint, with_detail
-from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.devices import Devices
-from ckpttrace.postgres.failures import Failures
+from ckpttrace.postgres.devices import CHECKPOINT_LABEL, holds
 from ckpttrace.postgres.quality import measure_quality
 from ckpttrace.postgres.recording import Sums, measure_recording
 from ckpttrace.postgres.scan import Scan
@@ -47,13 +48,16 @@ class Measurer:
     def __init__(self, scan: Scan, *, timeline: bool = True) -> None:
         self._scan, self._page_bytes = scan, page_bytes(scan.trace)
         self._sums, self._devices = Sums(scan), Devices(scan.trace, scan.start, scan.end)
-        self._failures = Failures(scan, self._page_bytes)
+        self._failures = Failures(scan.trace, scan.start, scan.end, lambda file: scan.names[file].name)
         self._timeline = TimelineSums(scan.trace, scan.start, scan.end) if timeline else None
         self._latest: CheckpointEvents | None = None
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
         self._sums.add_calls(calls, wal)
         self._failures.add_calls(calls)
+        self._failures.add_short_writes(
+            calls, self._page_bytes, lambda file: bool(self._scan.names[file].tablespace)
+        )
         if self._timeline:
             self._timeline.add_wal(wal)
 
@@ -67,16 +71,16 @@ class Measurer:
     def report(self, *, detailed: bool = True) -> TraceFigures:
         """Once, after the scan has run. Unless `detailed`, checkpoints lack what `detail` adds."""
         scan, devices = self._scan, self._devices
-        trace, forced = scan.trace, _forced(scan.trace, scan.outlines)
+        trace, forced = scan.trace, _forced(scan.trace, scan.checkpoints)
         checkpoints, hidden, padded = [], 0, 0
-        for index, outline in enumerate(scan.outlines):
-            if outline.end >= scan.start and outline.start <= scan.end:
-                events = self._events(outline)
+        for index, bounds in enumerate(scan.checkpoints):
+            if bounds.end >= scan.start and bounds.start <= scan.end:
+                events = self._events(bounds)
                 checkpoint = measure_checkpoint(trace, events, scan.names, index + 1, index in forced)
                 checkpoints.append(with_detail(checkpoint, trace, events) if detailed else checkpoint)
                 hidden += bool(events.hidden)
                 padded += events.padded
-                devices.charge(events)
+                devices.charge(CHECKPOINT_LABEL, events.requests, events.own_bytes)
                 if self._timeline:
                     self._timeline.add_checkpoint(events)
                 del events
@@ -86,33 +90,33 @@ class Measurer:
         return TraceFigures(
             recordings=[replace(recording, timeline=timeline, failures=self._failures.found())],
             checkpoints=checkpoints,
-            devices=devices.measured([kind for kind, count in quality.lost_by_kind.items() if count]),
+            devices=devices.measured([kind for kind, count in quality.lost_by_kind.items() if count], holds),
             quality=quality,
         )
 
     def detail(self, checkpoint: Checkpoint) -> Checkpoint:
         """With its what-if and the positions of its writes, if it is one of this trace's."""
         trace = self._scan.trace
-        for outline in self._scan.outlines:
-            if checkpoint.source == "trace" and trace.epoch(outline.start) == checkpoint.start_s:
-                return with_detail(checkpoint, trace, self._events(outline))
+        for bounds in self._scan.checkpoints:
+            if checkpoint.source == "trace" and trace.epoch(bounds.start) == checkpoint.start_s:
+                return with_detail(checkpoint, trace, self._events(bounds))
         return checkpoint
 
     def release(self) -> None:
         """Let go of the rows of the checkpoint that was measured last."""
         self._latest = None
 
-    def _events(self, outline: Outline) -> CheckpointEvents:
+    def _events(self, bounds: CheckpointBounds) -> CheckpointEvents:
         """One checkpoint's are held at a time."""
-        if self._latest is None or self._latest.outline is not outline:
+        if self._latest is None or self._latest.bounds is not bounds:
             scan, self._latest = self._scan, None
-            self._latest = gather(scan.trace, outline, scan.names, self._page_bytes, scan.unreturned)
+            self._latest = gather(scan.trace, bounds, scan.names, self._page_bytes, scan.unreturned)
         return self._latest
 
 
-def _forced(trace: Trace, every: list[Outline]) -> set[int | None]:
-    asked = [(i, outline) for i, outline in enumerate(every) if {"immediate", "wait"} <= set(outline.causes)]
+def _forced(trace: Trace, every: list[CheckpointBounds]) -> set[int | None]:
+    asked = [(i, bounds) for i, bounds in enumerate(every) if {"immediate", "wait"} <= set(bounds.causes)]
     return {
-        next((i for i, outline in asked if outline.start >= note["time"] - _NOTE_DELAY), None)
+        next((i for i, bounds in asked if bounds.start >= note["time"] - _NOTE_DELAY), None)
         for note in trace.notes("forced")
     }

@@ -3,9 +3,9 @@
 from typing import Protocol
 
 from ckpttrace.kernel.calls import open_calls
-from ckpttrace.postgres.checkpoint.outline import outlines
+from ckpttrace.postgres.checkpoint.bounds import find_checkpoints
 from ckpttrace.postgres.relations import Names
-from ckpttrace.postgres.wal import Flushes, WalCalls, WalReader
+from ckpttrace.postgres.wal import WalCalls, WalFlushes, WalReader
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Table
@@ -36,8 +36,12 @@ class Scan:
             trace.start if since_s is None else min(max(trace.clock(since_s), trace.start), trace.end)
         )
         self.end = trace.end if until_s is None else min(max(trace.clock(until_s), self.start), trace.end)
-        self.names, self.unreturned, self.outlines = Names(trace), open_calls(trace), outlines(trace)
-        self.flushes = Flushes()
+        self.names, self.unreturned, self.checkpoints = (
+            Names(trace),
+            open_calls(trace),
+            find_checkpoints(trace),
+        )
+        self.flushes = WalFlushes()
 
     def run(self, *readers: ScanConsumer) -> None:
         wal_reader = WalReader()

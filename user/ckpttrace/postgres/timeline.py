@@ -9,10 +9,10 @@ from ckpttrace.kernel.arrays import total
 from ckpttrace.kernel.calls import is_sync
 from ckpttrace.kernel.requests import is_issued, is_timed
 from ckpttrace.kernel.time_steps import Steps, doubling_buckets
-from ckpttrace.kernel.types import Bucket
+from ckpttrace.kernel.types import Bucket, DeviceSteps, Distribution
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
-from ckpttrace.postgres.timeline_types import DeviceSteps, Distribution, Timeline
-from ckpttrace.postgres.wal import Flushes, WalCalls
+from ckpttrace.postgres.timeline_types import Timeline
+from ckpttrace.postgres.wal import WalCalls, WalFlushes
 from ckpttrace.trace.kinds import Kind, Op, Owner
 from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Floats, Ints, Table
@@ -40,13 +40,13 @@ class TimelineSums:
         self._durations: dict[str, Counter[float]] = {name: Counter() for name in _DISTRIBUTIONS}
 
     def add_checkpoint(self, events: CheckpointEvents) -> None:
-        writes, claims = events.writes, events.claims
+        writes, blocks = events.writes, events.blocks
         self._checkpoints += self._steps.total(writes.time, writes.bytes)
-        sent = np.bincount(claims.piece[claims.counted], minlength=len(events.pieces)) * claims.unit
-        times, changes = [writes.time, events.pieces.time], [writes.bytes, -sent]
+        sent = np.bincount(blocks.extent[blocks.counted], minlength=len(events.extents)) * blocks.unit
+        times, changes = [writes.time, events.extents.time], [writes.bytes, -sent]
         # Its pages are followed only until it finishes or is abandoned.
-        if events.outline.end < self._trace.end:
-            times.append(np.array([events.outline.end]))
+        if events.bounds.end < self._trace.end:
+            times.append(np.array([events.bounds.end]))
             changes.append(np.array([total(sent) - total(writes.bytes)]))
         level = self._steps.peak_level(np.concatenate(times), np.concatenate(changes))
         self._backlog = np.maximum(self._backlog, level)
@@ -78,7 +78,7 @@ class TimelineSums:
             self._depth[index] += steps.concurrency(own.time, own.duration)
             self._longest[index] = np.fmax(self._longest[index], steps.longest(own.time, own.duration))
 
-    def measured(self, flushes: Flushes, unreturned: Table) -> Timeline:
+    def measured(self, flushes: WalFlushes, unreturned: Table) -> Timeline:
         """A WAL flush that had not returned counts for as long as it had lasted."""
         trace, steps = self._trace, self._steps
         hanging = unreturned[is_sync(unreturned) & (unreturned.owner == Owner.WAL)]

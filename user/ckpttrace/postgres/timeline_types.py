@@ -2,30 +2,7 @@
 
 from dataclasses import dataclass
 
-from ckpttrace.kernel.types import Bucket
-
-
-@dataclass(frozen=True, kw_only=True)
-class DeviceSteps:
-    """Bytes count in the step in which their request was issued.
-
-    `queue_depth` is the mean number of requests on the device, and `longest_request_s` is the whole
-    duration of the slowest one that was there during the step.
-    """
-
-    name: str
-    write_bytes: list[int]
-    read_bytes: list[int]
-    queue_depth: list[float]
-    longest_request_s: list[float | None]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Distribution:
-    """Durations in seconds of one kind of operation over the recording, in buckets that double."""
-
-    name: str
-    buckets: list[Bucket]
+from ckpttrace.kernel.types import DeviceSteps, Distribution
 
 
 @dataclass(frozen=True, kw_only=True)

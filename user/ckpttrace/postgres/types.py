@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ckpttrace.kernel.failure import Failure
+from ckpttrace.kernel.failures import Failure
 from ckpttrace.kernel.types import Latency, Writeback
 from ckpttrace.postgres.timeline_types import Timeline
 from ckpttrace.postgres.waits.types import Waits

@@ -72,7 +72,7 @@ def _flushes(calls: Table, records: Bools, fresh: Bools) -> Table:
     )
 
 
-class Flushes:
+class WalFlushes:
     """A recording's flushes. They stay in the parts in which they came, so that they are never held twice."""
 
     def __init__(self) -> None:

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckpttrace.kernel.order import sweeps
+from ckpttrace.kernel.sequentiality import sweeps
 from ckpttrace.kernel.whatif.flusher import Flusher, from_passes, sweep_windows
 from ckpttrace.kernel.whatif.replay import Layout, Replay
 from ckpttrace.kernel.whatif.windows import Batches, fixed
@@ -85,7 +85,7 @@ def test_pages_written_in_file_order_make_one_sweep(overlap):
     order = np.arange(20_000)
     recorded = made_up(order % 15_000, file=order // 15_000)
     flusher = Flusher(start_bytes=1000 * PAGE, pass_bytes=3000 * PAGE, overlap=overlap)
-    windows = sweep_windows(recorded.pages, order, flusher)
+    windows = sweep_windows(recorded.pages, order, flusher, ascending=True)
     assert Replay(Layout(recorded), order).predict(windows).sweeps == 1
 
 
@@ -117,14 +117,14 @@ def test_a_page_joins_a_request_that_is_still_waiting(waiting, requests):
 @pytest.mark.parametrize(
     ("done", "expected"), [(0, [0, 0, 0, 1, 1, 1, 2, 2]), (1 << 40, [0, 0, 0, 3, 1, 1, 3, 3])]
 )
-def test_a_hint_skips_a_folio_that_is_still_being_written(done, expected):
+def test_sync_file_range_skips_a_folio_that_is_still_being_written(done, expected):
     recorded = made_up(np.arange(8), folio=4 * PAGE, batch=3)
     batches = Batches(replace(recorded, requests=replace(recorded.requests, done=np.array([done]))))
     assert batches.windows(batches.recorded_sizes, np.arange(8)).of_slot.tolist() == expected
 
 
 @pytest.mark.parametrize(("blocks", "requests"), [([2, 3, 4, 5], 1), ([0, 2, 3, 4], 3), ([3, 4, 6, 7, 8], 3)])
-def test_a_run_breaks_where_an_earlier_hint_took_its_first_folio(blocks, requests):
+def test_a_run_breaks_where_an_earlier_sync_file_range_took_its_first_folio(blocks, requests):
     recorded, order = made_up(blocks, folio=4 * PAGE, batch=32), np.arange(len(blocks))
     batches = Batches(recorded)
     assert (

@@ -5,21 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import (
-    Case,
-    Chain,
-    Claim,
-    Conditions,
-    amount,
-    client_seconds,
-    periods_of,
-    ticks_in,
-)
-from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.postgres.waits.holdups import Victim
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import Conditions, Facts, amount, client_seconds, periods_of, samples_in
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.stall_details import ClientIo
 from ckpttrace.trace.table import Bools
 
 # The kernel's flusher sends a page once it has been dirty for 30 s.
@@ -28,27 +19,27 @@ _FLUSHER_WITHIN_S = 35
 _FEWEST_TPS = 20
 
 
-def explain(blame: Blame) -> Claim | None:
-    seen, start = blame.seen, blame.periods[0].start_s
-    lately = ticks_in(seen, start - _FLUSHER_WITHIN_S, start + blame.seconds)
+def explain(delay: Delay) -> Explanation | None:
+    seen, start = delay.seen, delay.periods[0].start_s
+    lately = samples_in(seen, start - _FLUSHER_WITHIN_S, start + delay.seconds)
     if _client_share(seen, lately) < 0.5:
         return None
-    if blame.victim is Victim.WRITE and blame.behind(Party.BACKENDS):
-        return _claim(seen, lately, blame.waited("waited for the disk"))
-    if blame.behind(Party.BACKENDS):
-        return _claim(seen, lately, blame.waited("queued behind the pages that backends sent"))
-    if blame.behind(Party.FLUSHER) and not blame.checkpoints:
-        return _claim(seen, lately, blame.waited("queued behind those pages when the kernel sent them"))
+    if delay.operation is ClientIo.WRITE and delay.behind(IoSource.BACKENDS):
+        return _explanation(seen, lately, delay.waited("waited for the disk"))
+    if delay.behind(IoSource.BACKENDS):
+        return _explanation(seen, lately, delay.waited("queued behind the pages that backends sent"))
+    if delay.behind(IoSource.FLUSHER) and not delay.checkpoints:
+        return _explanation(seen, lately, delay.waited("queued behind those pages when the kernel sent them"))
     return None
 
 
-def notice(case: Case) -> Iterator[Chain]:
-    for seen in case.observed:
-        busy, calls, seconds = seen.stalls.busy, seen.calls, seen.ticks.seconds
+def notice(facts: Facts) -> Iterator[Chain]:
+    for seen in facts.observed:
+        busy, calls, seconds = seen.stalls.busy, seen.calls, seen.samples.seconds
         if seen.stalls.usual is None:
             continue
-        fsyncs = float(np.nansum(seen.ticks.backend_fsyncs * seconds))
-        transactions = float(np.nansum((seen.ticks.transactions * seconds)[busy]))
+        fsyncs = float(np.nansum(seen.samples.backend_fsyncs * seconds))
+        transactions = float(np.nansum((seen.samples.transactions * seconds)[busy]))
         evictions, whole = float(calls.evictions[busy].sum()), float(seconds[busy].sum())
         share = float(calls.evicting_s[busy].sum()) / (client_seconds(seen) or np.inf)
         # The clients write out as much as all of shared_buffers every second.
@@ -62,10 +53,12 @@ def notice(case: Case) -> Iterator[Chain]:
                 f"writes, and the WAL flushes that they forced, took {units.percent(min(share, 1))} of their "
                 "time."
             )
-            claim = _claim(seen, busy, said)
-            claim.figures.update(evictions_per_transaction=evictions / transactions, evicting_share=share)
+            explanation = _explanation(seen, busy, said)
+            explanation.figures.update(
+                evictions_per_transaction=evictions / transactions, evicting_share=share
+            )
             yield Chain(
-                claims=[claim],
+                explanations=[explanation],
                 confidence="likely" if share >= 0.1 else "possible",
                 weight_s=share * whole,
                 periods=periods_of(seen, busy),
@@ -75,11 +68,13 @@ def notice(case: Case) -> Iterator[Chain]:
                 f"The checkpointer's queue was full, so they ran {units.plural(fsyncs, 'fsync')} themselves."
             )
             yield Chain(
-                claims=[_claim(seen, busy, said)], confidence="likely", periods=periods_of(seen, busy)
+                explanations=[_explanation(seen, busy, said)],
+                confidence="likely",
+                periods=periods_of(seen, busy),
             )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
     return (
         f"Raise {now('shared_buffers')} until the pages in use fit, which takes memory from the page cache "
@@ -89,16 +84,16 @@ def advise(conditions: Conditions, claim: Claim) -> str:
     )
 
 
-def _client_share(seen: Observed, ticks: Bools) -> float:
+def _client_share(seen: Observed, samples: Bools) -> float:
     """Of evictions alone. Clients always extend tables themselves, and no setting takes that off them."""
     calls = seen.calls
-    whole = float((calls.client_bytes + calls.checkpointer_bytes + calls.background_bytes)[ticks].sum())
-    return float(calls.evicted_bytes[ticks].sum()) / whole if whole else 0.0
+    whole = float((calls.client_bytes + calls.checkpointer_bytes + calls.background_bytes)[samples].sum())
+    return float(calls.evicted_bytes[samples].sum()) / whole if whole else 0.0
 
 
-def _claim(seen: Observed, ticks: Bools, said: str) -> Claim:
-    written, share = float(seen.calls.evicted_bytes[ticks].sum()), _client_share(seen, ticks)
-    return Claim(
+def _explanation(seen: Observed, samples: Bools, said: str) -> Explanation:
+    written, share = float(seen.calls.evicted_bytes[samples].sum()), _client_share(seen, samples)
+    return Explanation(
         cause="backend-writes",
         summary="Clients had to write data pages themselves.",
         evidence=[
@@ -106,5 +101,5 @@ def _claim(seen: Observed, ticks: Bools, said: str) -> Claim:
             said,
         ],
         figures={"backend_bytes": written, "backend_share": share},
-        depth=Depth.BACKENDS,
+        precedence=Precedence.BACKENDS,
     )

@@ -7,13 +7,13 @@ from itertools import pairwise
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers, periods_of
 from ckpttrace.kernel.cgroup_limits import Limit
-from ckpttrace.postgres.waits.ledger import Load
+from ckpttrace.postgres.waits.io_per_sample import DiskLoad
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.queues import Party
 from ckpttrace.trace.table import Bools, Floats
 
 # The quota is also charged for cache flushes and metadata, which are not counted here.
@@ -23,68 +23,68 @@ _BEYOND_QUOTA = 1.5
 _LASTING_S = 3 * NOTICEABLE_S
 
 
-def explain(blame: Blame) -> Claim | None:
-    if blame.victim is None:
+def explain(delay: Delay) -> Explanation | None:
+    if delay.operation is None:
         return None
     # A quota holds requests back before the disk sees them.
-    if blame.wait in ("unsent", "filling", "throttled") or blame.wait is Party.JOURNAL:
-        for limit, load, in_force in blame.seen.quotas:
-            reached = blame.ticks & in_force & (_rates(blame.seen, limit, load) >= _AT_QUOTA * limit.per_s)
-            if reached.sum() >= blame.ticks.sum() / 2:
-                idle = "waited while the disk had nothing to do" if blame.wait == "unsent" else "waited"
-                claim = _quota(blame.seen, limit, load, blame.ticks & in_force)
-                return replace(claim, evidence=[*claim.evidence, blame.waited(idle)])
-    strain = blame.strain
-    if not strain or not strain.ceiling:
+    if delay.wait in ("unsent", "filling", "throttled") or delay.wait is IoSource.JOURNAL:
+        for limit, load, in_force in delay.seen.quotas:
+            reached = delay.samples & in_force & (_rates(delay.seen, limit, load) >= _AT_QUOTA * limit.per_s)
+            if reached.sum() >= delay.samples.sum() / 2:
+                idle = "waited while the disk had nothing to do" if delay.wait == "unsent" else "waited"
+                explanation = _quota(delay.seen, limit, load, delay.samples & in_force)
+                return replace(explanation, evidence=[*explanation.evidence, delay.waited(idle)])
+    usage = delay.usage
+    if not usage or not usage.ceiling:
         return None
-    ceiling = strain.ceiling
+    ceiling = usage.ceiling
     # A hard disk's seeks come at a fairly even rate too, and so may the work of a disk that is merely slow.
-    seeks = ceiling.unit == "requests" and any(disk.rotational for disk in blame.seen.disks[blame.victim])
-    if (seeks or not blame.heavy) and not (ceiling.exact and strain.serving_s >= 2 * NOTICEABLE_S):
+    seeks = ceiling.unit == "requests" and any(disk.rotational for disk in delay.seen.disks[delay.operation])
+    if (seeks or not delay.heavy) and not (ceiling.exact and usage.serving_s >= 2 * NOTICEABLE_S):
         return None
-    immediate = any("immediate" in each.causes for each in blame.checkpoints)
-    burst = blame.wait is Party.CHECKPOINT and immediate and ceiling.unit == "bytes"
-    reading = blame.wait is Party.READS
+    immediate = any("immediate" in each.causes for each in delay.checkpoints)
+    burst = delay.wait is IoSource.CHECKPOINT and immediate and ceiling.unit == "bytes"
+    reading = delay.wait is IoSource.READS
     rate = _shown(ceiling.per_s, ceiling.unit == "bytes")
-    return Claim(
+    return Explanation(
         cause="device-limit",
         summary=f"The disk was at a ceiling of about {rate}.",
         evidence=[
-            f"With requests always waiting, {blame.disk} completed an even {rate}.",
-            blame.waited("waited their turn"),
+            f"With requests always waiting, {delay.disk} completed an even {rate}.",
+            delay.waited("waited their turn"),
         ],
         figures={f"ceiling_{ceiling.unit}_per_s": ceiling.per_s} | ({"reading": 1} if reading else {}),
         at_most="likely",
-        depth=Depth.CEILING_OF_BURST if burst else Depth.CEILING_OF_STEADY_LOAD,
+        precedence=Precedence.CEILING_OF_BURST if burst else Precedence.CEILING_OF_STEADY_LOAD,
     )
 
 
-def notice(case: Case) -> Iterator[Chain]:
-    for seen in case.observed:
+def notice(facts: Facts) -> Iterator[Chain]:
+    for seen in facts.observed:
         for limit, load, in_force in seen.quotas:
-            felt = (seen.ticks.waiting >= 0.5) | ~seen.stalls.busy
+            felt = (seen.samples.waiting >= 0.5) | ~seen.stalls.busy
             share = _rates(seen, limit, load) / limit.per_s
             reached = felt & in_force & (share >= 0.85) & (share <= _BEYOND_QUOTA * len(limit.disks))
-            if (seconds := float(seen.ticks.seconds[reached].sum())) >= _LASTING_S - 0.1:
+            if (seconds := float(seen.samples.seconds[reached].sum())) >= _LASTING_S - 0.1:
                 periods = periods_of(seen, reached)
                 yield Chain(
-                    claims=[_quota(seen, limit, load, reached)],
+                    explanations=[_quota(seen, limit, load, reached)],
                     confidence="likely",
                     weight_s=seconds,
-                    checkpoints=numbers(case.during(periods)),
+                    checkpoints=numbers(facts.during(periods)),
                     periods=periods,
                 )
-    yield from _behind_schedule(case)
+    yield from _behind_schedule(facts)
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     spread = (
         f"raise {conditions.now('checkpoint_timeout')} and {conditions.now('max_wal_size')}, so that "
         "checkpoints write less each second. Recovery after a crash then takes longer."
     )
-    if "reading" in claim.figures:
+    if "reading" in explanation.figures:
         spread = "read less: pg_stat_statements shows the queries, and more memory keeps more pages cached."
-    if "quota_per_s" in claim.figures:
+    if "quota_per_s" in explanation.figures:
         return f"Raise the quota, which leaves less of the disk to the other groups. Or {spread}"
     return (
         "Give the volume a higher limit, which costs more, and check whether it lives on burst credit. Or "
@@ -92,9 +92,9 @@ def advise(conditions: Conditions, claim: Claim) -> str:
     )
 
 
-def _rates(seen: Observed, limit: Limit, load: Load) -> Floats:
+def _rates(seen: Observed, limit: Limit, load: DiskLoad) -> Floats:
     table = load.read if limit.key.startswith("r") else load.written
-    rates: Floats = table[:, int(limit.key.endswith("bps"))] / seen.ticks.seconds
+    rates: Floats = table[:, int(limit.key.endswith("bps"))] / seen.samples.seconds
     return rates
 
 
@@ -102,9 +102,9 @@ def _shown(per_s: float, in_bytes: bool) -> str:
     return f"{units.size(per_s)}/s" if in_bytes else f"{units.count(per_s)} requests a second"
 
 
-def _quota(seen: Observed, limit: Limit, load: Load, ticks: Bools) -> Claim:
-    seconds, reading = seen.ticks.seconds[ticks], limit.key.startswith("r")
-    used = float(np.average(_rates(seen, limit, load)[ticks], weights=seconds))
+def _quota(seen: Observed, limit: Limit, load: DiskLoad, samples: Bools) -> Explanation:
+    seconds, reading = seen.samples.seconds[samples], limit.key.startswith("r")
+    used = float(np.average(_rates(seen, limit, load)[samples], weights=seconds))
     evidence = f"{limit.file} allows {limit.key}={limit.per_s} on {limit.disk_name}"
     figures: dict[str, float] = {"quota_per_s": limit.per_s} | ({"reading": 1} if reading else {})
     # Otherwise what the disks did is no measure of what the quota was charged.
@@ -114,18 +114,18 @@ def _quota(seen: Observed, limit: Limit, load: Load, ticks: Bools) -> Claim:
             f", and for {units.duration(float(seconds.sum()))} the server {'read' if reading else 'wrote'} "
             f"{_shown(used, limit.key.endswith('bps'))}"
         )
-    return Claim(
+    return Explanation(
         cause="device-limit",
         summary="The server's control group was at its I/O quota.",
         evidence=[f"{evidence}."],
         figures=figures,
-        depth=Depth.QUOTA,
+        precedence=Precedence.QUOTA,
     )
 
 
-def _behind_schedule(case: Case) -> Iterator[Chain]:
+def _behind_schedule(facts: Facts) -> Iterator[Chain]:
     """In a log: a timed checkpoint whose write phase alone outlasted checkpoint_timeout."""
-    timed = [each for each in case.logged if each.causes == ["time"] and each.kind == "checkpoint"]
+    timed = [each for each in facts.logged if each.causes == ["time"] and each.kind == "checkpoint"]
     gaps = [
         b.start_s - a.start_s
         for a, b in pairwise(timed)
@@ -136,7 +136,7 @@ def _behind_schedule(case: Case) -> Iterator[Chain]:
     late = [each for each in timed if timeout and (each.write_s or 0) > 1.2 * timeout]
     if timeout and late:
         worst = max(late, key=lambda each: each.write_s or 0)
-        claim = Claim(
+        explanation = Explanation(
             cause="device-limit",
             summary="A paced checkpoint could not keep its schedule, as when the disk is at its limit.",
             evidence=[
@@ -145,4 +145,4 @@ def _behind_schedule(case: Case) -> Iterator[Chain]:
             ],
             figures={"write_s": worst.write_s or 0, "interval_s": timeout},
         )
-        yield Chain(claims=[claim], confidence="possible", checkpoints=numbers(late))
+        yield Chain(explanations=[explanation], confidence="possible", checkpoints=numbers(late))

@@ -4,64 +4,59 @@ from collections.abc import Iterator
 
 from ckpttrace import units
 from ckpttrace.diagnosis import syncs
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import (
-    NOTICEABLE_S,
-    Case,
-    Chain,
-    Claim,
-    Conditions,
-    span_of,
-    sync_period,
-    sync_seconds,
-)
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, span_of, sync_period, sync_seconds
 from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.queues import Party
 
 _SUMMARY = "Written pages piled up in the page cache and then went to the disk all at once."
 # Less than this is what checkpoint_flush_after leaves behind when it works.
 _LEAST_BACKLOG, _FEWEST_REQUESTS = 2 << 20, 48
 
 
-def explain(blame: Blame) -> Claim | None:
-    strain = blame.behind(Party.FSYNC, Party.FLUSHER)
-    if not strain or (strain.bytes < _LEAST_BACKLOG and strain.requests < _FEWEST_REQUESTS):
+def explain(delay: Delay) -> Explanation | None:
+    usage = delay.behind(IoSource.FSYNC, IoSource.FLUSHER)
+    if not usage or (usage.bytes < _LEAST_BACKLOG and usage.requests < _FEWEST_REQUESTS):
         return None
-    slowest = max(blame.checkpoints, key=sync_seconds, default=None)
-    by_fsync = blame.wait is Party.FSYNC
+    slowest = max(delay.checkpoints, key=sync_seconds, default=None)
+    by_fsync = delay.wait is IoSource.FSYNC
     if by_fsync and slowest and syncs.is_many_small(slowest):
         return None
     sender = "the checkpoint's fsyncs" if by_fsync else "the kernel's flusher"
-    evidence = [blame.waited(f"queued behind {units.size(strain.bytes)} that {sender} sent to {blame.disk}")]
-    figures: dict[str, float] = {"burst_bytes": strain.bytes, "held_s": blame.held_s}
+    evidence = [delay.waited(f"queued behind {units.size(usage.bytes)} that {sender} sent to {delay.disk}")]
+    figures: dict[str, float] = {"burst_bytes": usage.bytes, "held_s": delay.held_s}
     if by_fsync and slowest:
         evidence += [syncs.sync_sentence(slowest), *_backlog(slowest)]
         figures |= _figures(slowest)
-    return Claim(
-        cause="dirty-backlog", summary=_SUMMARY, evidence=evidence, figures=figures, depth=Depth.BACKLOG
+    return Explanation(
+        cause="dirty-backlog",
+        summary=_SUMMARY,
+        evidence=evidence,
+        figures=figures,
+        precedence=Precedence.BACKLOG,
     )
 
 
-def notice(case: Case) -> Iterator[Chain]:
-    for seen in case.observed:
-        for checkpoint in case.unattended(seen):
+def notice(facts: Facts) -> Iterator[Chain]:
+    for seen in facts.observed:
+        for checkpoint in facts.unattended(seen):
             yield from _unattended(seen, checkpoint)
-    slow = [(each, seconds) for each in case.logged if (seconds := _slow_files_s(each)) >= NOTICEABLE_S]
+    slow = [(each, seconds) for each in facts.logged if (seconds := _slow_files_s(each)) >= NOTICEABLE_S]
     if slow:
         worst, _ = max(slow, key=lambda pair: pair[1])
-        claim = Claim(
+        explanation = Explanation(
             cause="dirty-backlog",
             summary="The sync phase was long, as it is when written pages pile up in the page cache.",
-            evidence=[syncs.sync_sentence(worst), *_overrun(case, worst)],
+            evidence=[syncs.sync_sentence(worst), *_overrun(facts, worst)],
             figures=syncs.sync_figures(worst),
             at_most="possible" if syncs.is_many_small(worst) else "likely",
         )
-        yield from syncs.from_log(case, slow, claim)
+        yield from syncs.from_log(facts, slow, explanation)
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     now, background = conditions.now, conditions.limits.get("background_threshold_bytes")
     kernel = f" (in effect {units.size(background)})" if background else ""
     lower = (
@@ -116,11 +111,11 @@ def _unattended(seen: Observed, checkpoint: Checkpoint) -> Iterator[Chain]:
             f"Its fsyncs waited {units.duration(seconds)} for {units.size(sent)} of their own pages.",
             *_backlog(checkpoint),
         ]
-        claim = Claim(
+        explanation = Explanation(
             cause="dirty-backlog", summary=_SUMMARY, evidence=evidence, figures=_figures(checkpoint)
         )
         yield Chain(
-            claims=[claim],
+            explanations=[explanation],
             confidence="likely",
             weight_s=seconds,
             checkpoints=[checkpoint.number],
@@ -144,8 +139,8 @@ def _figures(checkpoint: Checkpoint) -> dict[str, float]:
     return syncs.sync_figures(checkpoint) | ({} if backlog is None else {"backlog_at_sync_bytes": backlog})
 
 
-def _overrun(case: Case, checkpoint: Checkpoint) -> list[str]:
-    following = next((c for c in case.serving if c.number == checkpoint.number + 1), None)
+def _overrun(facts: Facts, checkpoint: Checkpoint) -> list[str]:
+    following = next((c for c in facts.serving if c.number == checkpoint.number + 1), None)
     span = span_of(checkpoint)
     if span and following and following.start_s and abs(following.start_s - span[1]) < 1.5:
         return ["It overran: the next one was already due, and started as it ended."]

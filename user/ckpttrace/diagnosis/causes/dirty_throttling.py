@@ -3,49 +3,40 @@
 from collections.abc import Iterator
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import (
-    NOTICEABLE_S,
-    Case,
-    Chain,
-    Claim,
-    Conditions,
-    periods_of,
-    span_of,
-    ticks_in,
-)
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, periods_of, samples_in, span_of
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.queues import Party
 
 
-def explain(blame: Blame) -> Claim | None:
-    if blame.wait == "throttled":
-        return Claim(
+def explain(delay: Delay) -> Explanation | None:
+    if delay.wait == "throttled":
+        return Explanation(
             cause="dirty-throttling",
             summary="The kernel put the clients' writes to sleep at its limit of dirty pages.",
-            evidence=[blame.waited("slept in the kernel's dirty throttling"), *_limit(blame.seen.limits)],
-            figures={"held_s": blame.held_s},
-            depth=Depth.CLIENTS_THROTTLED,
+            evidence=[delay.waited("slept in the kernel's dirty throttling"), *_limit(delay.seen.limits)],
+            figures={"held_s": delay.held_s},
+            precedence=Precedence.CLIENTS_THROTTLED,
         )
-    asleep = float(blame.seen.calls.checkpointer_throttled_s[blame.ticks].sum())
-    if blame.behind(Party.FLUSHER) and asleep >= blame.seconds / 4:
-        return _checkpointer(blame.seen, asleep, blame.seconds)
+    asleep = float(delay.seen.calls.checkpointer_throttled_s[delay.samples].sum())
+    if delay.behind(IoSource.FLUSHER) and asleep >= delay.seconds / 4:
+        return _checkpointer(delay.seen, asleep, delay.seconds)
     return None
 
 
-def notice(case: Case) -> Iterator[Chain]:
+def notice(facts: Facts) -> Iterator[Chain]:
     """With no client running, only the checkpointer sleeps. A client that wrote might have, too."""
-    for seen in case.observed:
-        for each in case.unattended(seen):
-            ticks = ticks_in(seen, *(span_of(each) or (0, 0)))
+    for seen in facts.observed:
+        for each in facts.unattended(seen):
+            samples = samples_in(seen, *(span_of(each) or (0, 0)))
             asleep, writing = (
-                seen.calls.checkpointer_throttled_s * ticks,
+                seen.calls.checkpointer_throttled_s * samples,
                 each.phases.write_s if each.phases else 0,
             )
             if asleep.sum() >= max(NOTICEABLE_S, writing / 2):
                 yield Chain(
-                    claims=[_checkpointer(seen, float(asleep.sum()), writing)],
+                    explanations=[_checkpointer(seen, float(asleep.sum()), writing)],
                     confidence="possible",
                     weight_s=float(asleep.sum()),
                     checkpoints=[each.number],
@@ -53,7 +44,7 @@ def notice(case: Case) -> Iterator[Chain]:
                 )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     limits, own = conditions.limits, conditions.limits.get("device_dirty_threshold_bytes")
     name = "the disk's max_bytes in /sys/class/bdi" if own else "vm.dirty_bytes"
     value = own or limits.get("dirty_threshold_bytes")
@@ -70,8 +61,8 @@ def advise(conditions: Conditions, claim: Claim) -> str:
     return advice
 
 
-def _checkpointer(seen: Observed, asleep: float, whole: float) -> Claim:
-    return Claim(
+def _checkpointer(seen: Observed, asleep: float, whole: float) -> Explanation:
+    return Explanation(
         cause="dirty-throttling",
         summary="The kernel put the checkpointer to sleep at its limit of dirty pages.",
         evidence=[
@@ -80,7 +71,7 @@ def _checkpointer(seen: Observed, asleep: float, whole: float) -> Claim:
             *_limit(seen.limits),
         ],
         figures={"checkpointer_throttled_s": asleep},
-        depth=Depth.CHECKPOINTER_THROTTLED,
+        precedence=Precedence.CHECKPOINTER_THROTTLED,
     )
 
 

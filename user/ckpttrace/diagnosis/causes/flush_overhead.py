@@ -3,37 +3,37 @@
 from collections.abc import Iterator
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, client_seconds, periods_of
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import Conditions, Facts, amount, client_seconds, periods_of
 from ckpttrace.diagnosis.second_run import faster_run
+from ckpttrace.postgres.waits.disk_usage import SMALL_BYTES
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.queues import Party
-from ckpttrace.postgres.waits.strain import SMALL_BYTES
 
 _SETTINGS = ("checkpoint_flush_after", "bgwriter_flush_after", "backend_flush_after")
 
 
-def explain(blame: Blame) -> Claim | None:
+def explain(delay: Delay) -> Explanation | None:
     """Pages that lie side by side went out in small requests, because each batch is sent at once."""
-    strain = blame.behind(Party.CHECKPOINT, Party.BACKENDS)
-    names = _SETTINGS[:1] if blame.wait is Party.CHECKPOINT else _SETTINGS[1:]
-    small = [name for name in names if 0 < (amount(blame.seen.settings.get(name)) or 0) <= SMALL_BYTES]
-    if not (strain and small and strain.mean_bytes <= SMALL_BYTES and strain.adjacent_share > 0.5):
+    usage = delay.behind(IoSource.CHECKPOINT, IoSource.BACKENDS)
+    names = _SETTINGS[:1] if delay.wait is IoSource.CHECKPOINT else _SETTINGS[1:]
+    small = [name for name in names if 0 < (amount(delay.seen.settings.get(name)) or 0) <= SMALL_BYTES]
+    if not (usage and small and usage.mean_bytes <= SMALL_BYTES and usage.adjacent_share > 0.5):
         return None
     evidence = [
-        blame.waited(
-            f"queued behind {units.plural(strain.requests, 'request')} of {units.size(strain.mean_bytes)}"
+        delay.waited(
+            f"queued behind {units.plural(usage.requests, 'request')} of {units.size(usage.mean_bytes)}"
         ),
-        f"{units.percent(strain.adjacent_share)} of them continued the one before, and could have been "
+        f"{units.percent(usage.adjacent_share)} of them continued the one before, and could have been "
         "joined to it.",
     ]
-    return _claim(blame.case, blame.seen, small[0], evidence, {"bytes_per_request": strain.mean_bytes})
+    return _explanation(delay.facts, delay.seen, small[0], evidence, {"bytes_per_request": usage.mean_bytes})
 
 
-def notice(case: Case) -> Iterator[Chain]:
+def notice(facts: Facts) -> Iterator[Chain]:
     """Clients spend a good part of their time starting writeback."""
-    for seen in case.observed:
+    for seen in facts.observed:
         busy, calls = seen.stalls.busy, seen.calls
         range_sync_s, whole = float(calls.client_range_sync_s[busy].sum()), client_seconds(seen)
         if (
@@ -46,16 +46,21 @@ def notice(case: Case) -> Iterator[Chain]:
                 f"Clients spent {units.percent(min(range_sync_s / whole, 1))} of their time in "
                 f"{units.plural(calls.client_range_syncs[busy].sum(), 'call')} of sync_file_range."
             )
-            claim = _claim(case, seen, _SETTINGS[2], [said], {"hinting_share": range_sync_s / whole})
-            weight_s = range_sync_s / whole * float(seen.ticks.seconds[busy].sum())
+            explanation = _explanation(
+                facts, seen, _SETTINGS[2], [said], {"hinting_share": range_sync_s / whole}
+            )
+            weight_s = range_sync_s / whole * float(seen.samples.seconds[busy].sum())
             yield Chain(
-                claims=[claim], confidence="likely", weight_s=weight_s, periods=periods_of(seen, busy)
+                explanations=[explanation],
+                confidence="likely",
+                weight_s=weight_s,
+                periods=periods_of(seen, busy),
             )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
-    name = next(name for name in _SETTINGS if name in claim.figures)
-    larger = "2MB" if claim.figures[name] >= 256 << 10 else "256kB"
+def advise(conditions: Conditions, explanation: Explanation) -> str:
+    name = next(name for name in _SETTINGS if name in explanation.figures)
+    larger = "2MB" if explanation.figures[name] >= 256 << 10 else "256kB"
     return (
         f"Try {conditions.now(name)} at {larger}, and at 0, and give `ckpttrace report` both recordings. Let "
         "each span several checkpoints: larger batches make fewer requests, but leave more for an fsync to "
@@ -63,20 +68,22 @@ def advise(conditions: Conditions, claim: Claim) -> str:
     )
 
 
-def _claim(case: Case, seen: Observed, name: str, evidence: list[str], figures: dict[str, float]) -> Claim:
+def _explanation(
+    facts: Facts, seen: Observed, name: str, evidence: list[str], figures: dict[str, float]
+) -> Explanation:
     own = amount(seen.settings[name]) or 0
 
     def flushes_less(other: Observed) -> bool:
         theirs = amount(other.settings.get(name))
         return theirs is not None and (theirs == 0 or theirs > own)
 
-    compared = faster_run(case, seen, _SETTINGS, flushes_less)
+    compared = faster_run(facts, seen, _SETTINGS, flushes_less)
     verb = "costs" if compared else "may cost"
-    return Claim(
+    return Explanation(
         cause="flush-overhead",
         summary=f"{name} = {seen.settings[name]} {verb} more than it saves here.",
         evidence=[*evidence, *filter(None, [compared])],
         figures=figures | {name: own},
         at_most="likely" if compared else "possible",
-        depth=Depth.SMALL_FLUSHES,
+        precedence=Precedence.SMALL_FLUSHES,
     )

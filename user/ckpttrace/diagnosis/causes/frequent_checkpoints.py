@@ -7,11 +7,11 @@ from itertools import pairwise
 from statistics import median
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, numbers
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import Conditions, Facts, amount, numbers
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.io_sources import IoSource
 
 # The defaults of checkpoint_warning and checkpoint_timeout.
 _WARNING_S, _TIMEOUT_S = 30, 300
@@ -28,38 +28,44 @@ class _EarlyCheckpoints:
     gaps: list[float]
 
 
-def explain(blame: Blame) -> Claim | None:
-    return claim_on(blame.case, blame.checkpoints) if blame.behind(Party.CHECKPOINT) else None
+def explain(delay: Delay) -> Explanation | None:
+    return explanation_for(delay.facts, delay.checkpoints) if delay.behind(IoSource.CHECKPOINT) else None
 
 
-def claim_on(case: Case, checkpoints: list[Checkpoint]) -> Claim | None:
+def explanation_for(facts: Facts, checkpoints: list[Checkpoint]) -> Explanation | None:
     """The claim, if one of `checkpoints` came too soon."""
     hit = set(numbers(checkpoints))
-    return next((_claim(case, each) for each in _series(case) if hit & set(numbers(each.checkpoints))), None)
+    return next(
+        (_explanation(facts, each) for each in _series(facts) if hit & set(numbers(each.checkpoints))), None
+    )
 
 
-def notice(case: Case) -> Iterator[Chain]:
-    found, log = _series(case), case.report.log
+def notice(facts: Facts) -> Iterator[Chain]:
+    found, log = _series(facts), facts.report.log
     for each in found:
-        yield Chain(claims=[_claim(case, each)], confidence="likely", checkpoints=numbers(each.checkpoints))
-    # Beside the checkpoints themselves, one warning is a bulk load's.
-    if log and log.too_frequent > bool(case.serving) and not found:
-        often = log.too_frequent >= max(_FEWEST_GAPS["wal"], len(case.serving) / 10)
-        forced = [each for each in case.serving if _started_by(each) == "wal"]
         yield Chain(
-            claims=[_claim(case, _EarlyCheckpoints("wal", forced, []))],
+            explanations=[_explanation(facts, each)],
+            confidence="likely",
+            checkpoints=numbers(each.checkpoints),
+        )
+    # Beside the checkpoints themselves, one warning is a bulk load's.
+    if log and log.too_frequent > bool(facts.serving) and not found:
+        often = log.too_frequent >= max(_FEWEST_GAPS["wal"], len(facts.serving) / 10)
+        forced = [each for each in facts.serving if _started_by(each) == "wal"]
+        yield Chain(
+            explanations=[_explanation(facts, _EarlyCheckpoints("wal", forced, []))],
             confidence="likely" if often else "possible",
             checkpoints=numbers(forced),
         )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
-    if "requested" in claim.figures:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
+    if "requested" in explanation.figures:
         return (
             "Find what asks for them, and ask less often: a CHECKPOINT in a script, a backup, or CREATE or "
             "DROP DATABASE. log_statement shows it. Recovery after a crash then has more WAL to replay."
         )
-    timeout, rate = conditions.amount("checkpoint_timeout"), claim.figures.get("wal_bytes_per_s")
+    timeout, rate = conditions.amount("checkpoint_timeout"), explanation.figures.get("wal_bytes_per_s")
     enough = ""
     if rate:
         # A checkpoint starts once WAL reaches max_wal_size / (1 + checkpoint_completion_target).
@@ -82,69 +88,73 @@ def _started_by(checkpoint: Checkpoint) -> str | None:
     return "wal" if "wal" in causes else "requested" if causes & {"force", "immediate", "wait"} else None
 
 
-def _one_server(case: Case, first_s: float, second_s: float) -> bool:
+def _one_server(facts: Facts, first_s: float, second_s: float) -> bool:
     """Two traces may be of two servers, so only a log vouches for a gap between them."""
-    recordings = case.report.recordings
+    recordings = facts.report.recordings
     return (
-        bool(case.report.log)
+        bool(facts.report.log)
         or len(recordings) < 2
         or any(each.start_s <= first_s and second_s <= each.start_s + each.seconds for each in recordings)
     )
 
 
-def _series(case: Case) -> list[_EarlyCheckpoints]:
+def _series(facts: Facts) -> list[_EarlyCheckpoints]:
     pairs = [
         (after, after.start_s - before.start_s)
-        for before, after in pairwise(case.serving)
+        for before, after in pairwise(facts.serving)
         if before.start_s and after.start_s and after.number == before.number + 1
-        if "start-not-seen" not in before.partial and _one_server(case, before.start_s, after.start_s)
+        if "start-not-seen" not in before.partial and _one_server(facts, before.start_s, after.start_s)
     ]
     timed = [gap for each, gap in pairs if each.causes == ["time"]]
-    known = [amount(seen.settings.get("checkpoint_timeout")) for seen in case.observed]
+    known = [amount(seen.settings.get("checkpoint_timeout")) for seen in facts.observed]
     timeout = next(filter(None, known), None) or (min(timed) if timed else _TIMEOUT_S)
-    counts = Counter(_started_by(each) for each in case.serving)
+    counts = Counter(_started_by(each) for each in facts.serving)
     found = []
     for started_by, fewest in _FEWEST_GAPS.items():
-        usual = counts[started_by] > len(case.serving) / 2
+        usual = counts[started_by] > len(facts.serving) / 2
         # Most of them well ahead of the timer, or else enough of them at what the server calls too frequent.
         limit = max(timeout / 2, 0) if usual else min(_WARNING_S, timeout / 2)
         soon = [
             (c, gap) for c, gap in pairs if _started_by(c) == started_by and gap < limit and c.buffers != 0
         ]
-        if len(soon) >= max(fewest, counts[started_by] / 4 if usual else len(case.serving) / 10):
+        if len(soon) >= max(fewest, counts[started_by] / 4 if usual else len(facts.serving) / 10):
             found.append(_EarlyCheckpoints(started_by, [each for each, _ in soon], [gap for _, gap in soon]))
     return found
 
 
-def _claim(case: Case, series: _EarlyCheckpoints) -> Claim:
+def _explanation(facts: Facts, series: _EarlyCheckpoints) -> Explanation:
     by_wal = series.started_by == "wal"
     evidence, figures = [], {series.started_by: float(len(series.checkpoints))}
     if series.gaps:
         figures["interval_s"] = median(series.gaps)
         evidence.append(
-            f"{len(series.gaps):,} of {len(case.serving):,} checkpoints were started by "
+            f"{len(series.gaps):,} of {len(facts.serving):,} checkpoints were started by "
             f"{'WAL volume' if by_wal else 'a request'} soon after the one before, typically "
             f"{units.duration(figures['interval_s'])}."
         )
-    if case.report.log and (warned := case.report.log.too_frequent) and by_wal:
+    if facts.report.log and (warned := facts.report.log.too_frequent) and by_wal:
         evidence.append(
             f"The server logged {units.plural(warned, 'warning')} that they occur too frequently."
         )
     distances = [each.server.distance_bytes if each.server else None for each in series.checkpoints]
     rates = [size / gap for size, gap in zip(distances, series.gaps, strict=False) if size and gap > 0]
-    rates = rates or [each.wal.volume_bytes / each.seconds for each in case.report.recordings if each.seconds]
+    rates = rates or [
+        each.wal.volume_bytes / each.seconds for each in facts.report.recordings if each.seconds
+    ]
     if rates and by_wal:
         figures["wal_bytes_per_s"] = median(rates)
         evidence.append(f"WAL grew by {units.size(figures['wal_bytes_per_s'])}/s.")
-    if images := next(filter(None, (seen.waits.page_images_per_transaction for seen in case.observed)), None):
+    if images := next(
+        filter(None, (seen.waits.page_images_per_transaction for seen in facts.observed)), None
+    ):
         figures["page_images_per_transaction"] = images
         evidence.append(
             f"Each makes pages be logged whole again: {units.factor(images)} images a transaction."
         )
-    return Claim(
+    return Explanation(
         cause="frequent-checkpoints",
         summary=f"{'max_wal_size' if by_wal else 'Requests'} forced one checkpoint soon after another.",
         evidence=evidence,
         figures=figures,
-        depth=Depth.FREQUENT,
+        precedence=Precedence.FREQUENT,
     )

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import Case, Chain, Claim, Conditions, amount, periods_of
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation
+from ckpttrace.diagnosis.facts import Conditions, Facts, amount, periods_of
 from ckpttrace.diagnosis.second_run import faster_run
 from ckpttrace.postgres.waits.observe import Observed
 
@@ -20,32 +21,32 @@ _PROMPT_FLUSHES_PER_S = 40
 _PROMPT = {"wal_writer_delay": "10ms", "wal_writer_flush_after": "1MB"}
 
 
-def explain(blame: Blame) -> None:
+def explain(delay: Delay) -> None:
     """It slows every second alike, and stalls none."""
 
 
-def notice(case: Case) -> Iterator[Chain]:
-    for seen in case.observed:
+def notice(facts: Facts) -> Iterator[Chain]:
+    for seen in facts.observed:
         lookups, busy = seen.waits.clog_lookups_per_transaction or 0, seen.stalls.busy
         if (
-            seen.ticks.measure != "transactions"
+            seen.samples.measure != "transactions"
             or (seen.stalls.usual or 0) < _FEWEST_TPS
             or lookups < _SOARING
         ):
             continue
-        transactions = float(np.nansum((seen.ticks.transactions * seen.ticks.seconds)[busy]))
+        transactions = float(np.nansum((seen.samples.transactions * seen.samples.seconds)[busy]))
         per_flush = transactions / max(float(seen.calls.flushes[busy].sum()), 1)
-        if seen.calls.flushes[busy].sum() >= _PROMPT_FLUSHES_PER_S * seen.ticks.seconds[busy].sum():
+        if seen.calls.flushes[busy].sum() >= _PROMPT_FLUSHES_PER_S * seen.samples.seconds[busy].sum():
             continue
         # Sessions can set it for themselves. One flush serves at most one waiting commit of each client.
-        if per_flush <= 2 * max(float(np.nan_to_num(seen.ticks.active).max()), 1):
+        if per_flush <= 2 * max(float(np.nan_to_num(seen.samples.active).max()), 1):
             continue
 
         def fewer(other: Observed, own: float = lookups) -> bool:
             return (other.waits.clog_lookups_per_transaction or own) <= own / 2
 
-        compared = faster_run(case, seen, _SETTINGS, fewer)
-        claim = Claim(
+        compared = faster_run(facts, seen, _SETTINGS, fewer)
+        explanation = Explanation(
             cause="hint-bits",
             summary="Commits are flushed late, so hint bits cannot be set and readers keep asking CLOG.",
             evidence=[
@@ -56,11 +57,13 @@ def notice(case: Case) -> Iterator[Chain]:
             figures={"clog_lookups_per_transaction": lookups, "transactions_per_flush": per_flush},
         )
         yield Chain(
-            claims=[claim], confidence="likely" if compared else "possible", periods=periods_of(seen, busy)
+            explanations=[explanation],
+            confidence="likely" if compared else "possible",
+            periods=periods_of(seen, busy),
         )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     steps = [
         f"{conditions.now(name)} to {shown}"
         for name, shown in _PROMPT.items()

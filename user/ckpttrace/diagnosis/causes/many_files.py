@@ -5,39 +5,30 @@ from dataclasses import replace
 
 from ckpttrace import units
 from ckpttrace.diagnosis import syncs
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import (
-    NOTICEABLE_S,
-    Case,
-    Chain,
-    Claim,
-    Conditions,
-    span_of,
-    sync_period,
-    sync_seconds,
-)
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, span_of, sync_period, sync_seconds
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.io_sources import IoSource
 
 _THOUSANDS = 1000
 
 
-def explain(blame: Blame) -> Claim | None:
-    slowest = max(blame.checkpoints, key=sync_seconds, default=None)
-    if not (blame.behind(Party.FSYNC) and slowest and syncs.is_many_small(slowest)):
+def explain(delay: Delay) -> Explanation | None:
+    slowest = max(delay.checkpoints, key=sync_seconds, default=None)
+    if not (delay.behind(IoSource.FSYNC) and slowest and syncs.is_many_small(slowest)):
         return None
-    return _claim(slowest, blame.waited("queued behind the writes and cache flushes of those fsyncs"))
+    return _explanation(slowest, delay.waited("queued behind the writes and cache flushes of those fsyncs"))
 
 
-def notice(case: Case) -> Iterator[Chain]:
-    unattended = {each.number for seen in case.observed for each in case.unattended(seen)}
-    for each in case.serving:
+def notice(facts: Facts) -> Iterator[Chain]:
+    unattended = {each.number for seen in facts.observed for each in facts.unattended(seen)}
+    for each in facts.serving:
         if each.source == "trace" and syncs.is_many_small(each):
             long = sync_seconds(each) >= NOTICEABLE_S
             if _kept_waiting(each) or (long and each.number in unattended):
                 yield Chain(
-                    claims=[_claim(each)],
+                    explanations=[_explanation(each)],
                     confidence="likely" if long else "possible",
                     weight_s=sync_seconds(each),
                     checkpoints=[each.number],
@@ -46,17 +37,19 @@ def notice(case: Case) -> Iterator[Chain]:
     # Some of what a log counts may have been sent before the sync phase, so it leaves room for doubt.
     slow = [
         (each, sync_seconds(each) - (each.longest_sync_s or 0))
-        for each in case.logged
+        for each in facts.logged
         if syncs.is_spread(each) and syncs.bytes_per_file(each) <= 8 * syncs.SMALL_FILE_BYTES
         if sync_seconds(each) >= NOTICEABLE_S or _kept_waiting(each)
     ]
     if slow:
         worst, _ = max(slow, key=lambda pair: pair[1])
-        claim = replace(_claim(worst), at_most="likely" if syncs.is_many_small(worst) else "possible")
-        yield from syncs.from_log(case, slow, claim)
+        explanation = replace(
+            _explanation(worst), at_most="likely" if syncs.is_many_small(worst) else "possible"
+        )
+        yield from syncs.from_log(facts, slow, explanation)
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     return (
         "Change fewer tables and indexes between two checkpoints: use fewer, larger partitions, drop unused "
         "indexes, and make scratch tables temporary. Each fsync costs a cache flush, so a disk whose cache "
@@ -73,16 +66,16 @@ def _kept_waiting(checkpoint: Checkpoint) -> bool:
     return "wait" in checkpoint.causes and thousands and sync_seconds(checkpoint) > whole / 2
 
 
-def _claim(checkpoint: Checkpoint, *more: str) -> Claim:
+def _explanation(checkpoint: Checkpoint, *more: str) -> Explanation:
     evidence = [syncs.sync_sentence(checkpoint)]
     if checkpoint.sync_files:
         each = units.duration(sync_seconds(checkpoint) / checkpoint.sync_files)
         pages = checkpoint.buffers and units.factor(checkpoint.buffers / checkpoint.sync_files)
         evidence.append(f"That is {each} a file" + (f", for {pages} buffers in each." if pages else "."))
-    return Claim(
+    return Explanation(
         cause="many-files",
         summary="The sync phase went to a great many small fsyncs, and not to one slow file.",
         evidence=[*evidence, *more],
         figures=syncs.sync_figures(checkpoint),
-        depth=Depth.MANY_FILES,
+        precedence=Precedence.MANY_FILES,
     )

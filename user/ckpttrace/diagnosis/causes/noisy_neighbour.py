@@ -5,86 +5,91 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
-from ckpttrace.diagnosis.depths import Depth
-from ckpttrace.postgres.waits.holdups import Holdup, Victim
-from ckpttrace.postgres.waits.queues import Party
-from ckpttrace.postgres.waits.strain import Strain, cost
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers, periods_of
+from ckpttrace.postgres.waits.disk_usage import DiskUsage, cost
+from ckpttrace.postgres.waits.io_sources import IoSource
+from ckpttrace.postgres.waits.stall_details import ClientIo, StallDetail
 
 
-def explain(blame: Blame) -> Claim | None:
-    if strain := blame.behind(Party.NEIGHBOUR):
-        return _claim(blame.holdup, strain, blame.waited(f"queued behind its requests on {blame.disk}"))
-    if blame.victim is None:
+def explain(delay: Delay) -> Explanation | None:
+    if usage := delay.behind(IoSource.NEIGHBOUR):
+        return _explanation(delay.detail, usage, delay.waited(f"queued behind its requests on {delay.disk}"))
+    if delay.operation is None:
         return None
-    load, held = blame.seen.loads[blame.victim], blame.holdup.held[blame.victim]
-    work = cost(load.requests, load.bytes)[blame.ticks].sum(axis=0)
-    theirs = held.strains.get(Party.NEIGHBOUR)
+    load, held = delay.seen.loads[delay.operation], delay.detail.held[delay.operation]
+    work = cost(load.requests, load.bytes)[delay.samples].sum(axis=0)
+    theirs = held.usage_by_source.get(IoSource.NEIGHBOUR)
     # It is at the root of a throttled write or of a busy journal if it wrote more than the server did.
     if (
         theirs
-        and work[Party.NEIGHBOUR] > work[Party.CHECKPOINT : Party.BACKENDS + 1].sum() + work[Party.WAL] / 2
+        and work[IoSource.NEIGHBOUR]
+        > work[IoSource.CHECKPOINT : IoSource.BACKENDS + 1].sum() + work[IoSource.WAL] / 2
     ):
-        if blame.wait == "throttled":
-            return _claim(blame.holdup, theirs, blame.waited("slept at a dirty limit that it had filled"))
-        if blame.wait is Party.JOURNAL:
-            return _claim(blame.holdup, theirs, blame.waited("waited for the journal that it shares"))
+        if delay.wait == "throttled":
+            return _explanation(
+                delay.detail, theirs, delay.waited("slept at a dirty limit that it had filled")
+            )
+        if delay.wait is IoSource.JOURNAL:
+            return _explanation(delay.detail, theirs, delay.waited("waited for the journal that it shares"))
     return None
 
 
-def notice(case: Case) -> Iterator[Chain]:
+def notice(facts: Facts) -> Iterator[Chain]:
     """One that never lets up causes no stall, but commits or reads are behind it most of the time."""
-    for seen in case.observed:
-        for victim in (Victim.COMMIT, Victim.READ):
-            ticks, looks = np.zeros(len(seen.ticks), np.bool_), []
-            for look in seen.crowded:
-                behind = look.held[victim].behind[:, Party.NEIGHBOUR]
-                ticks[look.ticks] = behind >= seen.ticks.seconds[look.ticks] / 2
-                looks.append((float(behind[ticks[look.ticks]].sum()), look))
-            seconds = float(seen.ticks.seconds[ticks].sum())
-            others = seen.stalls.busy & ~seen.stalls.stalled & ~ticks
-            quiet = others & (seen.loads[victim].requests[:, Party.NEIGHBOUR] == 0)
-            progress = seen.ticks.progress
+    for seen in facts.observed:
+        for operation in (ClientIo.COMMIT, ClientIo.READ):
+            samples, details = np.zeros(len(seen.samples), np.bool_), []
+            for detail in seen.crowded:
+                behind = detail.held[operation].behind[:, IoSource.NEIGHBOUR]
+                samples[detail.samples] = behind >= seen.samples.seconds[detail.samples] / 2
+                details.append((float(behind[samples[detail.samples]].sum()), detail))
+            seconds = float(seen.samples.seconds[samples].sum())
+            others = seen.stalls.busy & ~seen.stalls.stalled & ~samples
+            quiet = others & (seen.loads[operation].requests[:, IoSource.NEIGHBOUR] == 0)
+            progress = seen.samples.progress
             if seconds < 3 * NOTICEABLE_S or (
-                quiet.any() and progress[ticks].mean() > progress[quiet].mean() / 2
+                quiet.any() and progress[samples].mean() > progress[quiet].mean() / 2
             ):
                 continue
-            held, look = sum(held for held, _ in looks), max(looks, key=lambda pair: pair[0])[1]
+            held, detail = sum(held for held, _ in details), max(details, key=lambda pair: pair[0])[1]
             waited = (
                 f"For {units.duration(held)} of {units.duration(seconds)} examined, "
-                f"{'WAL flushes' if victim is Victim.COMMIT else 'reads'} queued behind its requests."
+                f"{'WAL flushes' if operation is ClientIo.COMMIT else 'reads'} queued behind its requests."
             )
-            periods = periods_of(seen, ticks)
+            periods = periods_of(seen, samples)
             yield Chain(
-                claims=[_claim(look, look.held[victim].strains[Party.NEIGHBOUR], waited)],
+                explanations=[
+                    _explanation(detail, detail.held[operation].usage_by_source[IoSource.NEIGHBOUR], waited)
+                ],
                 confidence="likely",
                 weight_s=held,
-                checkpoints=numbers(case.during(periods)),
+                checkpoints=numbers(facts.during(periods)),
                 periods=periods,
             )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     return (
-        f"Move {units.listing(claim.processes) or 'the other program'} to another disk or a quiet hour, or "
-        "limit it with io.max in a cgroup, which makes it take longer. No checkpoint setting helps."
+        f"Move {units.listing(explanation.processes) or 'the other program'} to another disk or a quiet "
+        "hour, or limit it with io.max in a cgroup, which makes it take longer. No checkpoint setting helps."
     )
 
 
-def _claim(holdup: Holdup, strain: Strain, waited: str) -> Claim:
-    names = units.listing(holdup.neighbours)
-    sent = f"{units.size(strain.bytes)} in {units.plural(strain.requests, 'request')}"
-    if holdup.exact and names:
+def _explanation(detail: StallDetail, usage: DiskUsage, waited: str) -> Explanation:
+    names = units.listing(detail.neighbours)
+    sent = f"{units.size(usage.bytes)} in {units.plural(usage.requests, 'request')}"
+    if detail.exact and names:
         who = f"{names} sent {sent}."
     else:
         who = f"The kernel sent {sent} for files that are not the cluster's."
         who += f" {names} had written to them." if names else " Their writer was not seen."
-    return Claim(
+    return Explanation(
         cause="noisy-neighbour",
         summary=f"Another program{f', {names},' if names else ''} took up the disk.",
         evidence=[who, waited],
-        figures={"neighbour_bytes": strain.bytes, "neighbour_requests": strain.requests},
-        processes=holdup.neighbours,
-        depth=Depth.NEIGHBOUR,
+        figures={"neighbour_bytes": usage.bytes, "neighbour_requests": usage.requests},
+        processes=detail.neighbours,
+        precedence=Precedence.NEIGHBOUR,
     )

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, span_of
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, span_of
 from ckpttrace.diagnosis.types import Period
-from ckpttrace.kernel.order import FEWEST_PAGES, backward_share
+from ckpttrace.kernel.sequentiality import FEWEST_PAGES, backward_share
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.holdups import Victim
-from ckpttrace.postgres.waits.queues import Party
-from ckpttrace.postgres.waits.strain import SMALL_BYTES
+from ckpttrace.postgres.waits.disk_usage import SMALL_BYTES
+from ckpttrace.postgres.waits.io_sources import IoSource
+from ckpttrace.postgres.waits.stall_details import ClientIo
 from ckpttrace.trace.facts import Disk
 
 _SUMMARY = "Small, scattered write requests took up all of the disk's time."
@@ -21,34 +21,38 @@ _COSTLY_REQUEST_S = 0.0005
 _UNSORTED = 0.2
 
 
-def explain(blame: Blame) -> Claim | None:
-    strain = blame.behind(Party.CHECKPOINT, Party.FSYNC, Party.FLUSHER, Party.BACKENDS)
-    if not strain or not blame.victim or strain.requests < FEWEST_PAGES:
+def explain(delay: Delay) -> Explanation | None:
+    usage = delay.behind(IoSource.CHECKPOINT, IoSource.FSYNC, IoSource.FLUSHER, IoSource.BACKENDS)
+    if not usage or not delay.operation or usage.requests < FEWEST_PAGES:
         return None
-    each_s, unsorted = strain.device_s / strain.requests, _backward(blame.checkpoints)
+    each_s, unsorted = usage.device_s / usage.requests, _backward(delay.checkpoints)
     costly = each_s >= _COSTLY_REQUEST_S or unsorted
-    if strain.mean_bytes > SMALL_BYTES / 2 or strain.adjacent_share > 0.5 or not costly:
+    if usage.mean_bytes > SMALL_BYTES / 2 or usage.adjacent_share > 0.5 or not costly:
         return None
-    disks = blame.seen.disks[blame.victim]
-    limited = strain.ceiling and strain.ceiling.exact
+    disks = delay.seen.disks[delay.operation]
+    limited = usage.ceiling and usage.ceiling.exact
     seeks = not limited or all(disk.rotational and not disk.virtual for disk in disks)
     evidence = [
-        blame.waited(f"queued behind {units.plural(strain.requests, 'data request')} on {blame.disk}"),
-        *_sizes(strain.mean_bytes, each_s, strain.adjacent_share, unsorted, disks),
+        delay.waited(f"queued behind {units.plural(usage.requests, 'data request')} on {delay.disk}"),
+        *_sizes(usage.mean_bytes, each_s, usage.adjacent_share, unsorted, disks),
     ]
-    return Claim(
+    return Explanation(
         cause="scattered-writes",
         summary=_SUMMARY,
         evidence=evidence,
-        figures=_figures(strain.mean_bytes, each_s, unsorted),
-        depth=Depth.UNSORTED if unsorted else Depth.SEEKS if seeks else Depth.SMALL_REQUESTS,
+        figures=_figures(usage.mean_bytes, each_s, unsorted),
+        precedence=Precedence.UNSORTED
+        if unsorted
+        else Precedence.SEEKS
+        if seeks
+        else Precedence.SMALL_REQUESTS,
     )
 
 
-def notice(case: Case) -> Iterator[Chain]:
+def notice(facts: Facts) -> Iterator[Chain]:
     """With no client running: a checkpoint that the disk held back for seconds, a page or two at a time."""
-    for seen in case.observed:
-        for each in case.unattended(seen):
+    for seen in facts.observed:
+        for each in facts.unattended(seen):
             io, span, unsorted = each.io, span_of(each), _backward([each])
             if not (span and io and io.requests and io.bytes_per_request and io.device_busy_s):
                 continue
@@ -64,13 +68,15 @@ def notice(case: Case) -> Iterator[Chain]:
                         each_s,
                         io.adjacent_request_share,
                         unsorted,
-                        seen.disks[Victim.WRITE],
+                        seen.disks[ClientIo.WRITE],
                     ),
                 ]
                 figures = _figures(io.bytes_per_request, each_s, unsorted)
                 yield Chain(
-                    claims=[
-                        Claim(cause="scattered-writes", summary=_SUMMARY, evidence=evidence, figures=figures)
+                    explanations=[
+                        Explanation(
+                            cause="scattered-writes", summary=_SUMMARY, evidence=evidence, figures=figures
+                        )
                     ],
                     confidence="likely",
                     weight_s=span[1] - span[0],
@@ -79,7 +85,7 @@ def notice(case: Case) -> Iterator[Chain]:
                 )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
     if conditions.settings.get("checkpoint_sort") == "off":
         return f"Turn {now('checkpoint_sort')} on, as in a stock server. It costs a sort in memory."

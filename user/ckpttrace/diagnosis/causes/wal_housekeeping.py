@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ckpttrace import units
-from ckpttrace.diagnosis.blame import Blame
-from ckpttrace.diagnosis.case import NOTICEABLE_S, Case, Chain, Claim, Conditions, numbers, periods_of
-from ckpttrace.diagnosis.depths import Depth
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers, periods_of
 from ckpttrace.diagnosis.types import Period
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.queues import Party
+from ckpttrace.postgres.waits.io_sources import IoSource
 
 _CREATING = "Commits waited while a new WAL segment was filled with zeros and synced."
 _CLEANING = "Recycling or removing WAL segments at the end of a checkpoint took long."
@@ -20,30 +20,32 @@ _DISCARD_WITHIN_S = 30
 _SLOW_SEGMENT_S = 0.02
 
 
-def explain(blame: Blame) -> Claim | None:
-    if blame.wait == "filling":
-        return _claim(_CREATING, [blame.waited("waited for a new segment")], {"creating_s": blame.held_s})
-    if blame.behind(Party.SEGMENTS):
-        evidence = [blame.waited("queued behind the checkpoint's work on segments")]
-        return _claim(
-            _CLEANING, [*evidence, *map(_segments, blame.checkpoints[:1])], {"held_s": blame.held_s}
+def explain(delay: Delay) -> Explanation | None:
+    if delay.wait == "filling":
+        return _explanation(
+            _CREATING, [delay.waited("waited for a new segment")], {"creating_s": delay.held_s}
         )
-    if blame.wait is Party.DISCARD:
-        lately = Period(start_s=blame.periods[0].start_s - _DISCARD_WITHIN_S, seconds=_DISCARD_WITHIN_S + 1)
+    if delay.behind(IoSource.SEGMENTS):
+        evidence = [delay.waited("queued behind the checkpoint's work on segments")]
+        return _explanation(
+            _CLEANING, [*evidence, *map(_segments, delay.checkpoints[:1])], {"held_s": delay.held_s}
+        )
+    if delay.wait is IoSource.DISCARD:
+        lately = Period(start_s=delay.periods[0].start_s - _DISCARD_WITHIN_S, seconds=_DISCARD_WITHIN_S + 1)
         if removing := [
-            each for each in blame.case.during([lately]) if each.server and each.server.wal_removed
+            each for each in delay.facts.during([lately]) if each.server and each.server.wal_removed
         ]:
-            evidence = [blame.waited(f"queued behind discards on {blame.disk}"), _segments(removing[-1])]
-            return _claim(_CLEANING, evidence, {"discarding_s": blame.held_s})
+            evidence = [delay.waited(f"queued behind discards on {delay.disk}"), _segments(removing[-1])]
+            return _explanation(_CLEANING, evidence, {"discarding_s": delay.held_s})
     return None
 
 
-def notice(case: Case) -> Iterator[Chain]:
+def notice(facts: Facts) -> Iterator[Chain]:
     # WAL that is growing to its working size needs new segments once. It is a fault if they are thrown away.
-    removed = any(each.server and each.server.wal_removed for each in case.serving if each.source == "trace")
-    for seen in case.observed:
+    removed = any(each.server and each.server.wal_removed for each in facts.serving if each.source == "trace")
+    for seen in facts.observed:
         busy, filling = seen.stalls.busy, seen.calls.client_filling_s
-        seconds, whole = float(filling[busy].sum()), float(seen.ticks.seconds[busy].sum())
+        seconds, whole = float(filling[busy].sum()), float(seen.samples.seconds[busy].sum())
         if (removed or seen.settings.get("wal_recycle") == "off") and seconds >= max(
             NOTICEABLE_S, whole / 10
         ):
@@ -52,29 +54,29 @@ def notice(case: Case) -> Iterator[Chain]:
             )
             periods = periods_of(seen, busy & np.greater(filling, 0))
             yield Chain(
-                claims=[_claim(_CREATING, [said], {"creating_s": seconds})],
+                explanations=[_explanation(_CREATING, [said], {"creating_s": seconds})],
                 confidence="likely",
                 weight_s=seconds,
-                checkpoints=numbers(case.during(periods)),
+                checkpoints=numbers(facts.during(periods)),
                 periods=periods,
             )
     slow = [
         each
-        for each in case.logged
+        for each in facts.logged
         if _handled(each) and _rest_s(each) >= max(3 * NOTICEABLE_S, _SLOW_SEGMENT_S * _handled(each))
     ]
     if slow:
         worst = max(slow, key=_rest_s)
         said = f"It spent {units.duration(_rest_s(worst))} outside its write and sync phases."
         yield Chain(
-            claims=[_claim(_CLEANING, [_segments(worst), said], {"other_s": _rest_s(worst)})],
+            explanations=[_explanation(_CLEANING, [_segments(worst), said], {"other_s": _rest_s(worst)})],
             confidence="possible",
             weight_s=sum(map(_rest_s, slow)),
             checkpoints=numbers(slow),
         )
 
 
-def advise(conditions: Conditions, claim: Claim) -> str:
+def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
     keep = (
         f"Raise {now('min_wal_size')} to the WAL of two busy checkpoint cycles, so that segments are reused."
@@ -85,16 +87,20 @@ def advise(conditions: Conditions, claim: Claim) -> str:
             f"Turn {now('wal_recycle')} on, unless the filesystem copies on write, as ZFS and btrfs do. "
             f"{keep}{cost}"
         )
-    if "discarding_s" in claim.figures:
+    if "discarding_s" in explanation.figures:
         return f"Mount the filesystem without discard, and run fstrim in a quiet hour instead. {keep}{cost}"
-    if "creating_s" in claim.figures:
+    if "creating_s" in explanation.figures:
         return f"{keep}{cost} Check that no replication slot or failing archiver keeps old ones from reuse."
     return f"{keep}{cost} In a new cluster, larger segments (initdb --wal-segsize) mean fewer renames."
 
 
-def _claim(summary: str, evidence: list[str], figures: dict[str, float]) -> Claim:
-    return Claim(
-        cause="wal-housekeeping", summary=summary, evidence=evidence, figures=figures, depth=Depth.SEGMENTS
+def _explanation(summary: str, evidence: list[str], figures: dict[str, float]) -> Explanation:
+    return Explanation(
+        cause="wal-housekeeping",
+        summary=summary,
+        evidence=evidence,
+        figures=figures,
+        precedence=Precedence.SEGMENTS,
     )
 
 

@@ -92,8 +92,8 @@ def _charged(source: Source) -> tuple[Ints, Ints, Ints]:
     found = [np.zeros((3, 0), np.int64)]
     for number, outline in source.checkpoints.items():
         events = gather(trace, outline, source.names, page, unreturned)
-        serials, units = np.unique(events.pieces.request[events.claims.piece], return_counts=True)
-        found.append(np.array([serials, np.full(len(serials), number), units * events.claims.unit]))
+        serials, units = np.unique(events.extents.request[events.blocks.extent], return_counts=True)
+        found.append(np.array([serials, np.full(len(serials), number), units * events.blocks.unit]))
     table = np.concatenate(found, axis=1)
     serials, numbers, carried = table[:, table[0].argsort()]
     return serials, numbers, carried

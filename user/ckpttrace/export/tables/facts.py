@@ -7,7 +7,7 @@ import numpy as np
 
 from ckpttrace.export.tables.schema import SCHEMAS
 from ckpttrace.export.tables.source import Columns, Source, where
-from ckpttrace.postgres.checkpoint.outline import PHASES
+from ckpttrace.postgres.checkpoint.bounds import PHASES
 from ckpttrace.postgres.settings import settings_at
 from ckpttrace.throughput.formats import read as bench
 from ckpttrace.trace.kinds import Role

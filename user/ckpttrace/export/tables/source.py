@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa  # type: ignore[import-untyped]
 
-from ckpttrace.postgres.checkpoint.outline import Outline, outlines
+from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds, find_checkpoints
 from ckpttrace.postgres.measure import TraceFigures, measure
 from ckpttrace.postgres.relations import Names
 from ckpttrace.trace.kinds import Kind
@@ -36,9 +36,9 @@ class Source:
         return Names(self.trace)
 
     @cached_property
-    def checkpoints(self) -> dict[int, Outline]:
+    def checkpoints(self) -> dict[int, CheckpointBounds]:
         """Those in the window, by their number in the whole trace."""
-        numbered = enumerate(outlines(self.trace), 1)
+        numbered = enumerate(find_checkpoints(self.trace), 1)
         return {number: one for number, one in numbered if one.end >= self.start and one.start <= self.end}
 
     def parts(self, kind: Kind) -> Iterator[Table]:

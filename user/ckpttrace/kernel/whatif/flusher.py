@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ckpttrace.kernel.whatif.inputs import Pages, Recorded
-from ckpttrace.kernel.whatif.orders import is_in_file_order
 from ckpttrace.kernel.whatif.windows import Windows
 from ckpttrace.trace.table import Ints
 
@@ -67,14 +66,14 @@ def from_passes(recorded: Recorded) -> Flusher:
     )
 
 
-def sweep_windows(pages: Pages, order: Ints, flusher: Flusher) -> Windows:
+def sweep_windows(pages: Pages, order: Ints, flusher: Flusher, *, ascending: bool = False) -> Windows:
     """The last window is what is left for fsync."""
     cache = _Cache(pages, order, flusher)
     while True:
         due = cache.expiry_slot()
         cache.write(due, until_bytes=flusher.start_bytes)
         if cache.written == len(order):
-            return _without_overtaking(pages, order, cache.windows())
+            return _without_overtaking(pages, order, cache.windows()) if ascending else cache.windows()
         if cache.dirty_bytes() < flusher.start_bytes:
             cache.flush(_NEVER, overlap=0)
         else:
@@ -83,8 +82,6 @@ def sweep_windows(pages: Pages, order: Ints, flusher: Flusher) -> Windows:
 
 def _without_overtaking(pages: Pages, order: Ints, windows: Windows) -> Windows:
     """A flusher that follows ascending writes leaves no page behind, though one that moves by zones would."""
-    if not is_in_file_order(pages, order):
-        return windows
     file = pages.file[order]
     last_first = np.argsort(file, kind="stable")[::-1]
     apart = file[last_first] * len(windows.waiting)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ckpttrace.trace.table import Ints
+from ckpttrace.trace.table import Bools, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,12 +17,10 @@ class Pages:
 
     time: Ints
     file: Ints
-    rank: Ints
-    tablespace: Ints
     block: Ints
-    buffer: Ints
+    batched: Bools
     folio_bytes: Ints
-    page_bytes: int = 8192
+    page_bytes: int
 
     def folios(self, pages: Ints) -> Ints:
         """A number that these pages share if they share a folio."""

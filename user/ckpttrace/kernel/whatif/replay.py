@@ -1,11 +1,21 @@
 """Count the requests and sweeps that pages make, given the window in which each leaves the page cache."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from ckpttrace.kernel.whatif.inputs import Recorded
-from ckpttrace.kernel.whatif.types import Prediction
 from ckpttrace.kernel.whatif.windows import Windows
 from ckpttrace.trace.table import Bools, Ints
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """One replay. The values are null when the replay could not be trusted."""
+
+    requests: int | None = None
+    bytes_per_request: float | None = None
+    sweeps: float | None = None
 
 
 class Layout:
@@ -32,13 +42,13 @@ def _full_request_bytes(recorded: Recorded) -> int:
     return int(full.mean()) if len(full) else least
 
 
-def _ends_sent_early(folio_starts: Ints, window: Ints, joined: Bools, by_hint: int) -> Ints:
+def _ends_sent_early(folio_starts: Ints, window: Ints, joined: Bools, by_range_sync: int) -> Ints:
     """A hint sends whole folios, so a run breaks after a folio that an earlier run of its batch took."""
     ends = np.append(folio_starts[1:], len(window)) - 1
     in_batch = window == np.repeat(window[ends], ends - folio_starts + 1)
     closes_a_run = in_batch & np.append(~joined, False)
     closes_a_run[ends] = False
-    early: Ints = ends[np.logical_or.reduceat(closes_a_run, folio_starts) & (window[ends] < by_hint)]
+    early: Ints = ends[np.logical_or.reduceat(closes_a_run, folio_starts) & (window[ends] < by_range_sync)]
     return early[early < len(joined)]
 
 
@@ -64,8 +74,8 @@ class Replay:
         layout, window = self._layout, windows.of_slot[self._slot]
         together = window[1:] == window[:-1]
         joined = layout.touches & together & (layout.same_file | (window[1:] < windows.by_flusher))
-        if windows.by_hint and len(layout.folio_starts) < len(window):
-            joined[_ends_sent_early(layout.folio_starts, window, joined, windows.by_hint)] = False
+        if windows.by_range_sync and len(layout.folio_starts) < len(window):
+            joined[_ends_sent_early(layout.folio_starts, window, joined, windows.by_range_sync)] = False
         if windows.waiting.any():
             runs = np.bincount(window[np.append(True, ~joined)], minlength=len(windows.waiting))
             sent = np.cumsum(runs)

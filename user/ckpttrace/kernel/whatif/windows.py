@@ -7,9 +7,6 @@ import numpy as np
 from ckpttrace.kernel.whatif.inputs import Recorded
 from ckpttrace.trace.table import Bools, Ints
 
-# The largest checkpoint_flush_after that PostgreSQL accepts.
-LARGEST_BATCH = 256
-
 
 @dataclass(frozen=True, kw_only=True)
 class Windows:
@@ -17,13 +14,13 @@ class Windows:
 
     `waiting` has, for each window, how many earlier requests still wait in the block layer when it is
     sent. The first `by_flusher` windows are the flusher's, which can join the pages of different files,
-    or the first `by_hint` are batches of writeback hints. What is left goes with fsync.
+    or the first `by_range_sync` are batches of writeback hints. What is left goes with fsync.
     """
 
     of_slot: Ints
     waiting: Ints
     by_flusher: int = 0
-    by_hint: int = 0
+    by_range_sync: int = 0
 
 
 class Batches:
@@ -31,7 +28,7 @@ class Batches:
 
     def __init__(self, recorded: Recorded) -> None:
         self._pages, requests = recorded.pages, recorded.requests
-        self._slots = np.flatnonzero(recorded.pages.tablespace >= 0)
+        self._slots = np.flatnonzero(recorded.pages.batched)
         self._time = recorded.pages.time[self._slots]
         self._queued, self._issued, self._done = map(
             np.sort, (requests.queued, requests.issued, requests.done)
@@ -54,7 +51,9 @@ class Batches:
         batch[self._skipped(batch, order[self._slots], unfinished > 0)] = len(sizes)
         of_slot = np.full(len(order), len(sizes))
         of_slot[self._slots] = batch
-        return Windows(of_slot=of_slot, waiting=np.append(np.maximum(waiting, 0), 0), by_hint=len(sizes))
+        return Windows(
+            of_slot=of_slot, waiting=np.append(np.maximum(waiting, 0), 0), by_range_sync=len(sizes)
+        )
 
     def _skipped(self, batch: Ints, page: Ints, busy: Bools) -> Ints:
         """A hint passes over a large folio that the batch before it is still writing."""

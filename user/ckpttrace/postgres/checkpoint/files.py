@@ -6,9 +6,9 @@ from collections import defaultdict
 import numpy as np
 
 from ckpttrace.kernel.arrays import sums, total
-from ckpttrace.kernel.order import spans
 from ckpttrace.kernel.requests import is_issued
-from ckpttrace.kernel.written_blocks import unclaimed_bytes
+from ckpttrace.kernel.sequentiality import spans
+from ckpttrace.kernel.written_blocks import unmatched_bytes
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.checkpoint.types import FileSync, Positions, Relation
 from ckpttrace.postgres.relations import Names
@@ -27,28 +27,28 @@ def inherited_bytes(events: CheckpointEvents) -> Ints | None:
     Unknown if some of the checkpoint's own writes were not seen, since those would pass for others'.
     So would the clean pages of a folio that is written whole.
     """
-    if events.lost or events.padded or not events.has_disks or Mark.WRITE not in events.outline.marked:
+    if events.lost or events.padded or not events.has_disks or Mark.WRITE not in events.bounds.marked:
         return None
-    pieces, claims = events.pieces, events.claims
+    extents, blocks = events.extents, events.blocks
     syncs = events.syncs[events.during(Mark.SYNC, events.syncs)]
     if not len(syncs):
-        return np.zeros(len(pieces), np.int64)
-    sync = np.searchsorted(syncs.time, pieces.time, side="right") - 1
-    waited = (sync >= 0) & (pieces.time <= syncs.end[sync]) & (pieces.file == syncs.file[sync])
-    return unclaimed_bytes(pieces, claims, np.where(waited, sync, -1))
+        return np.zeros(len(extents), np.int64)
+    sync = np.searchsorted(syncs.time, extents.time, side="right") - 1
+    waited = (sync >= 0) & (extents.time <= syncs.end[sync]) & (extents.file == syncs.file[sync])
+    return unmatched_bytes(extents, blocks, np.where(waited, sync, -1))
 
 
 def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) -> list[Relation]:
     """The largest first."""
-    claims, count = events.claims, len(events.files)
+    blocks, count = events.blocks, len(events.files)
     written = sums(events.write_file, events.writes.bytes, count)
-    sent = np.bincount(events.write_file[claims.write[claims.counted]], minlength=count) * claims.unit
+    sent = np.bincount(events.write_file[blocks.write[blocks.counted]], minlength=count) * blocks.unit
     found: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
     for file, wrote, reached in zip(events.files, written.tolist(), sent.tolist(), strict=True):
         found[file.name, file.database][0] += wrote
         found[file.name, file.database][1] += reached
     if inherited is not None:
-        ids, index = np.unique(events.pieces.file[inherited > 0], return_inverse=True)
+        ids, index = np.unique(events.extents.file[inherited > 0], return_inverse=True)
         for one, size in zip(
             ids.tolist(), sums(index, inherited[inherited > 0], len(ids)).tolist(), strict=True
         ):
@@ -90,7 +90,7 @@ def slowest_syncs(trace: Trace, events: CheckpointEvents, names: Names) -> list[
 
 def positions(events: CheckpointEvents, ranked: list[Relation]) -> tuple[Positions | None, Positions | None]:
     """Where the write calls went, and where the same pages' requests did."""
-    writes, claims = events.writes, events.claims
+    writes, blocks = events.writes, events.blocks
     if not len(writes):
         return None, None
     low, span = spans(events.write_file, writes.offset, writes.bytes)
@@ -102,15 +102,15 @@ def positions(events: CheckpointEvents, ranked: list[Relation]) -> tuple[Positio
         picked = np.linspace(0, len(rows) - 1, min(len(rows), _POINTS)).astype(np.int64)
         file = events.write_file[rows[picked]]
         return Positions(
-            time_s=((times[picked] - events.outline.start) / SECOND).round(6).tolist(),
+            time_s=((times[picked] - events.bounds.start) / SECOND).round(6).tolist(),
             place=((before[file] + writes.offset[rows[picked]]) / total(span)).round(5).tolist(),
             relation=relation[file].tolist(),
         )
 
-    issued = np.append(is_issued(events.requests), False)[events.claim_request]
-    pages = np.flatnonzero(issued & claims.counted & (claims.offset % events.page_bytes == 0))
-    pages = pages[np.argsort(events.claim_request[pages], kind="stable")]
-    by_request = sample(claims.write[pages], events.requests.time[events.claim_request[pages]])
+    issued = np.append(is_issued(events.requests), False)[events.block_request]
+    pages = np.flatnonzero(issued & blocks.counted & (blocks.offset % events.page_bytes == 0))
+    pages = pages[np.argsort(events.block_request[pages], kind="stable")]
+    by_request = sample(blocks.write[pages], events.requests.time[events.block_request[pages]])
     return sample(np.arange(len(writes)), writes.time), by_request if len(
         pages
     ) and events.has_disks else None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ckpttrace.kernel import order
+from ckpttrace.kernel import sequentiality
 from ckpttrace.kernel.arrays import (
     SECTOR,
     ascending,
@@ -40,10 +40,10 @@ def measure_io(events: CheckpointEvents, inherited: Ints | None) -> CheckpointIo
         fsync_calls=len(events.syncs),
     )
     if not events.lost:
-        span = total(order.spans(events.write_file, writes.offset, writes.bytes)[1])
+        span = total(sequentiality.spans(events.write_file, writes.offset, writes.bytes)[1])
         io = replace(
             io,
-            call_order=order.order_in_files(events.write_file, writes.offset, writes.bytes),
+            call_order=sequentiality.order_in_files(events.write_file, writes.offset, writes.bytes),
             dirty_density=ratio(min(written, span), span),
         )
     if disks is None:
@@ -65,12 +65,12 @@ def measure_latency(events: CheckpointEvents) -> CheckpointLatency:
     )
     if disks is None:
         return calls
-    requests, claims = events.requests, events.claims
+    requests, blocks = events.requests, events.blocks
     timed = is_timed(requests)
     # A page is on disk when the last of its requests has completed.
-    landed = np.append(np.where(is_done(requests) & timed, requests.end, 0), 0)[events.claim_request]
+    landed = np.append(np.where(is_done(requests) & timed, requests.end, 0), 0)[events.block_request]
     on_disk = np.zeros(len(events.writes), np.int64)
-    np.maximum.at(on_disk, claims.write, landed)
+    np.maximum.at(on_disk, blocks.write, landed)
     return replace(
         calls,
         cache_flush=disks.cache_flush,
@@ -83,20 +83,22 @@ def measure_latency(events: CheckpointEvents) -> CheckpointLatency:
 
 def _bios(events: CheckpointEvents) -> Table:
     """The bios that carried the checkpoint's blocks, in the order queued. Pieces of one share its time."""
-    pieces = events.pieces
-    rows = np.lexsort((pieces.sector, pieces.tid, pieces.disk, pieces.time))
-    first = firsts(pieces.time[rows], pieces.disk[rows], pieces.tid[rows]) | (pieces.starts_bio[rows] != 0)
+    extents = events.extents
+    rows = np.lexsort((extents.sector, extents.tid, extents.disk, extents.time))
+    first = firsts(extents.time[rows], extents.disk[rows], extents.tid[rows]) | (
+        extents.starts_bio[rows] != 0
+    )
     bio = np.empty(len(rows), np.int64)
     bio[rows] = np.cumsum(first) - 1
-    sizes = sums(bio, pieces.bytes, total(first))
-    every = Table({"disk": pieces.disk[rows[first]], "sector": pieces.sector[rows[first]], "bytes": sizes})
-    return every[np.bincount(bio[events.claims.piece], minlength=len(sizes)) > 0]
+    sizes = sums(bio, extents.bytes, total(first))
+    every = Table({"disk": extents.disk[rows[first]], "sector": extents.sector[rows[first]], "bytes": sizes})
+    return every[np.bincount(bio[events.blocks.extent], minlength=len(sizes)) > 0]
 
 
 def _count(io: CheckpointIo, events: CheckpointEvents, bios: Table) -> CheckpointIo:
-    requests, claims = events.requests, events.claims
-    sent = total(claims.counted) * claims.unit
-    carried = len(claims.counted) * claims.unit
+    requests, blocks = events.requests, events.blocks
+    sent = total(blocks.counted) * blocks.unit
+    carried = len(blocks.counted) * blocks.unit
     front, back, whole = (total(requests.columns[f"{how}_merges"]) for how in ("front", "back", "request"))
     merges = front + back + whole
     timed = is_timed(requests)
@@ -125,15 +127,15 @@ def _count(io: CheckpointIo, events: CheckpointEvents, bios: Table) -> Checkpoin
 
 
 def _submitters(events: CheckpointEvents) -> list[Submitter]:
-    pieces, claims = events.pieces, events.claims
-    units = np.bincount(claims.piece[claims.counted], minlength=len(pieces))
-    sender = pieces.role.astype(np.int64) << 16 | pieces.call.astype(np.int64) << 8 | pieces.reason
+    extents, blocks = events.extents, events.blocks
+    units = np.bincount(blocks.extent[blocks.counted], minlength=len(extents))
+    sender = extents.role.astype(np.int64) << 16 | extents.call.astype(np.int64) << 8 | extents.reason
     senders = distinct(sender)
     index = positions(sender, senders)
     found: dict[tuple[str, str | None], int] = {}
     for key, count in zip(senders.tolist(), sums(index, units, len(senders)).tolist(), strict=True):
         who = _sender(key >> 16, key >> 8 & 255, key & 255)
-        found[who] = found.get(who, 0) + count * claims.unit
+        found[who] = found.get(who, 0) + count * blocks.unit
     ranked = sorted(found.items(), key=lambda item: -item[1])
     return [Submitter(who=who, how=how, bytes=size) for (who, how), size in ranked if size]
 
@@ -145,57 +147,57 @@ def _sender(role: int, call: int, reason: int) -> tuple[str, str | None]:
 
 
 def _backlog(io: CheckpointIo, events: CheckpointEvents) -> CheckpointIo:
-    writes, claims = events.writes, events.claims
-    sent_at = ascending(events.pieces.time[claims.piece[claims.counted]])
+    writes, blocks = events.writes, events.blocks
+    sent_at = ascending(events.extents.time[blocks.extent[blocks.counted]])
     written = np.cumsum(writes.bytes)
-    backlog = written - np.searchsorted(sent_at, writes.end) * claims.unit
-    sync = events.outline.entered.get(Mark.SYNC) if Mark.WRITE in events.outline.entered else None
-    at_sync = None if sync is None else io.written_bytes - int(np.searchsorted(sent_at, sync)) * claims.unit
+    backlog = written - np.searchsorted(sent_at, writes.end) * blocks.unit
+    sync = events.bounds.entered.get(Mark.SYNC) if Mark.WRITE in events.bounds.entered else None
+    at_sync = None if sync is None else io.written_bytes - int(np.searchsorted(sent_at, sync)) * blocks.unit
     return replace(io, peak_backlog_bytes=int(backlog.max(initial=0)), backlog_at_sync_bytes=at_sync)
 
 
 def _orders(io: CheckpointIo, events: CheckpointEvents, bios: Table, disks: DiskActivity) -> CheckpointIo:
     known = events.requests.only("disk", "sector", "bytes").where(is_issued(events.requests))
-    request_order = order.order_on_disks(known.disk, known.sector * SECTOR, known.bytes)
+    request_order = sequentiality.order_on_disks(known.disk, known.sector * SECTOR, known.bytes)
     sequential_share, units = _sequential_share(events), _units(events)
     return replace(
         io,
         sequential_share=sequential_share,
         adjacent_request_share=request_order.adjacent_share if request_order else None,
         device_adjacent_request_share=disks.adjacent_share,
-        sweeps=order.sweeps(units.file, units.sender, units.offset, events.claims.unit),
-        window_density=order.window_density(_pages(events, units), events.page_bytes),
-        bio_order=order.order_on_disks(bios.disk, bios.sector * SECTOR, bios.bytes),
+        sweeps=sequentiality.sweeps(units.file, units.sender, units.offset, events.blocks.unit),
+        window_density=sequentiality.window_density(_pages(events, units), events.page_bytes),
+        bio_order=sequentiality.order_on_disks(bios.disk, bios.sector * SECTOR, bios.bytes),
         request_order=request_order,
     )
 
 
 def _sequential_share(events: CheckpointEvents) -> float | None:
-    claims, requests = events.claims, events.requests
-    issued = np.flatnonzero(np.append(is_issued(requests), False)[events.claim_request])
-    request = events.claim_request[issued]
-    issued = issued[np.lexsort((claims.address[issued], request, requests.disk[request]))]
-    disk = requests.disk[events.claim_request[issued]]
-    opens_page = (claims.offset % events.page_bytes == 0)[issued]
-    return order.sequential_share(disk, claims.address[issued], opens_page, claims.unit)
+    blocks, requests = events.blocks, events.requests
+    issued = np.flatnonzero(np.append(is_issued(requests), False)[events.block_request])
+    request = events.block_request[issued]
+    issued = issued[np.lexsort((blocks.address[issued], request, requests.disk[request]))]
+    disk = requests.disk[events.block_request[issued]]
+    opens_page = (blocks.offset % events.page_bytes == 0)[issued]
+    return sequentiality.sequential_share(disk, blocks.address[issued], opens_page, blocks.unit)
 
 
 def _units(events: CheckpointEvents) -> Table:
     """The claims that count, grouped by file and in the order sent."""
-    claims = events.claims
-    file = events.write_file[claims.write]
-    rows = np.lexsort((claims.offset, events.pieces.time[claims.piece], file))
-    rows = rows[claims.counted[rows]]
-    sender = events.pieces.role[claims.piece[rows]]
-    return Table({"claim": rows, "file": file[rows], "sender": sender, "offset": claims.offset[rows]})
+    blocks = events.blocks
+    file = events.write_file[blocks.write]
+    rows = np.lexsort((blocks.offset, events.extents.time[blocks.extent], file))
+    rows = rows[blocks.counted[rows]]
+    sender = events.extents.role[blocks.extent[rows]]
+    return Table({"block": rows, "file": file[rows], "sender": sender, "offset": blocks.offset[rows]})
 
 
 def _pages(events: CheckpointEvents, units: Table) -> Table:
     """The units that open a page, with when it was written and when sent."""
     pages = units[units.offset % events.page_bytes == 0]
-    rows = pages.columns.pop("claim")
+    rows = pages.columns.pop("block")
     written, sent = (
-        events.writes.time[events.claims.write[rows]],
-        events.pieces.time[events.claims.piece[rows]],
+        events.writes.time[events.blocks.write[rows]],
+        events.extents.time[events.blocks.extent[rows]],
     )
     return Table(pages.columns | {"written": written, "sent": sent})

@@ -7,15 +7,13 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace.kernel.arrays import total
-from ckpttrace.postgres.checkpoint import files as relations
-from ckpttrace.postgres.checkpoint import io as funnel
-from ckpttrace.postgres.checkpoint import server_stats as witness
+from ckpttrace.postgres.checkpoint import files, io, server_stats
+from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
-from ckpttrace.postgres.checkpoint.outline import Outline
 from ckpttrace.postgres.checkpoint.phases import measure_phases, seconds_in
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.checkpoint.what_if import what_if
 from ckpttrace.postgres.relations import Names
+from ckpttrace.postgres.whatif.from_trace import what_if
 from ckpttrace.trace.kinds import Mark
 from ckpttrace.trace.reader import Trace
 from ckpttrace.units import SECOND
@@ -28,42 +26,42 @@ def iso(epoch_s: float) -> str:
 def measure_checkpoint(
     trace: Trace, events: CheckpointEvents, names: Names, number: int, forced: bool
 ) -> Checkpoint:
-    outline = events.outline
-    inherited = relations.inherited_bytes(events)
+    bounds = events.bounds
+    inherited = files.inherited_bytes(events)
     syncs = events.syncs[events.in_sync_phase()]
-    synced = Mark.SYNC in outline.entered
-    longest = int((syncs.end - np.maximum(syncs.time, outline.start)).max(initial=0)) / SECOND
+    synced = Mark.SYNC in bounds.entered
+    longest = int((syncs.end - np.maximum(syncs.time, bounds.start)).max(initial=0)) / SECOND
     checkpoint = Checkpoint(
         number=number,
-        kind="restartpoint" if outline.restartpoint else "checkpoint",
+        kind="restartpoint" if bounds.restartpoint else "checkpoint",
         source="trace",
-        causes=outline.causes,
-        complete=outline.complete,
-        partial=_missing_parts(outline),
-        paced=None if outline.flags is None else "immediate" not in outline.causes,
+        causes=bounds.causes,
+        complete=bounds.complete,
+        partial=_missing_parts(bounds),
+        paced=None if bounds.flags is None else "immediate" not in bounds.causes,
         forced_by_recorder=forced,
-        start=iso(trace.epoch(outline.start)),
-        start_s=trace.epoch(outline.start),
+        start=iso(trace.epoch(bounds.start)),
+        start_s=trace.epoch(bounds.start),
         buffers=_buffers(trace, events),
-        write_s=seconds_in(outline, Mark.WRITE),
-        sync_s=seconds_in(outline, Mark.SYNC),
-        total_s=(outline.end - outline.start) / SECOND,
+        write_s=seconds_in(bounds, Mark.WRITE),
+        sync_s=seconds_in(bounds, Mark.SYNC),
+        total_s=(bounds.end - bounds.start) / SECOND,
         sync_files=total((syncs.returned == 1) & (syncs.result == 0)) if synced else None,
         longest_sync_s=longest if synced else None,
         lost_events=events.lost,
         phases=measure_phases(trace, events),
-        io=funnel.measure_io(events, inherited),
-        latency=funnel.measure_latency(events),
-        slowest_syncs=relations.slowest_syncs(trace, events, names),
-        relations=relations.relations(events, names, inherited),
-        server=witness.server_figures(trace, outline),
+        io=io.measure_io(events, inherited),
+        latency=io.measure_latency(events),
+        slowest_syncs=files.slowest_syncs(trace, events, names),
+        relations=files.relations(events, names, inherited),
+        server=server_stats.server_figures(trace, bounds),
     )
-    return replace(checkpoint, agrees_with_server=witness.agrees(trace, outline, checkpoint))
+    return replace(checkpoint, agrees_with_server=server_stats.agrees(trace, bounds, checkpoint))
 
 
 def with_detail(checkpoint: Checkpoint, trace: Trace, events: CheckpointEvents) -> Checkpoint:
     """Add what is costly, and bears on no finding and on no other checkpoint."""
-    by_call, by_request = relations.positions(events, checkpoint.relations)
+    by_call, by_request = files.positions(events, checkpoint.relations)
     return replace(
         checkpoint, call_positions=by_call, request_positions=by_request, what_if=what_if(trace, events)
     )
@@ -71,19 +69,19 @@ def with_detail(checkpoint: Checkpoint, trace: Trace, events: CheckpointEvents) 
 
 def _buffers(trace: Trace, events: CheckpointEvents) -> int | None:
     """As the log counts them: from 14 to 17 that takes in the pages of pg_xact and the other SLRUs."""
-    if Mark.WRITE not in events.outline.entered:
+    if Mark.WRITE not in events.bounds.entered:
         return None
-    with_slrus = 14 <= trace.snapshot_at(events.outline.end).server.major <= 17
+    with_slrus = 14 <= trace.snapshot_at(events.bounds.end).server.major <= 17
     counts = np.array([with_slrus or not file.slru for file in events.files], np.bool_)
     return total(events.writes.bytes[counts[events.write_file]]) // events.page_bytes
 
 
-def _missing_parts(outline: Outline) -> list[Literal["start-not-seen", "end-not-seen", "abandoned"]]:
+def _missing_parts(bounds: CheckpointBounds) -> list[Literal["start-not-seen", "end-not-seen", "abandoned"]]:
     parts: list[Literal["start-not-seen", "end-not-seen", "abandoned"]] = []
-    if not outline.start_seen:
+    if not bounds.start_seen:
         parts.append("start-not-seen")
-    if outline.abandoned:
+    if bounds.abandoned:
         parts.append("abandoned")
-    elif not outline.end_seen:
+    elif not bounds.end_seen:
         parts.append("end-not-seen")
     return parts

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ckpttrace.kernel.arrays import ascending, total
+from ckpttrace.postgres.checkpoint.bounds import PHASES, CheckpointBounds
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
-from ckpttrace.postgres.checkpoint.outline import PHASES, Outline
 from ckpttrace.postgres.checkpoint.types import Phases
 from ckpttrace.trace.kinds import Mark
 from ckpttrace.trace.reader import Trace
@@ -14,13 +14,13 @@ from ckpttrace.units import SECOND
 _NAP = 100_000_000
 
 
-def seconds_in(outline: Outline, phase: Mark) -> float | None:
-    span = outline.phase(phase)
+def seconds_in(bounds: CheckpointBounds, phase: Mark) -> float | None:
+    span = bounds.phase(phase)
     return span and (span[1] - span[0]) / SECOND
 
 
 def measure_phases(trace: Trace, events: CheckpointEvents) -> Phases:
-    prepare, write, sync, cleanup = (seconds_in(events.outline, phase) or 0.0 for phase in PHASES)
+    prepare, write, sync, cleanup = (seconds_in(events.bounds, phase) or 0.0 for phase in PHASES)
     napping, working = _napping(trace, events), _working(trace, events)
     blocked = None
     if napping is not None and working is not None:
@@ -42,7 +42,7 @@ def measure_phases(trace: Trace, events: CheckpointEvents) -> Phases:
 
 def _napping(trace: Trace, events: CheckpointEvents) -> float | None:
     """A stock server shows only where a nap begins. It is over at the next sign of life, or when due."""
-    span, marks = events.outline.phase(Mark.WRITE), events.marks
+    span, marks = events.bounds.phase(Mark.WRITE), events.marks
     if span is None or events.lost or "naps" in trace.snapshot_at(span[1]).missing:
         return None
     starts = marks.time[(marks.what == Mark.NAP) & events.during(Mark.WRITE, marks)]
@@ -52,19 +52,19 @@ def _napping(trace: Trace, events: CheckpointEvents) -> float | None:
     life = ascending(np.concatenate([marks.time, events.call_times, [span[1]]]))
     ends = life[np.minimum(np.searchsorted(life, starts, side="right"), len(life) - 1)]
     naps = np.minimum(ends - starts, _NAP)
-    if Mark.WRITE not in events.outline.marked and "immediate" not in events.outline.causes:
+    if Mark.WRITE not in events.bounds.marked and "immediate" not in events.bounds.causes:
         # The recording may have begun inside one.
         naps = np.append(naps, min(life[0] - span[0], _NAP) if len(starts) else 0)
     return total(naps) / SECOND
 
 
 def _may_nap(events: CheckpointEvents, span: tuple[int, int]) -> bool:
-    return "immediate" not in events.outline.causes and span[1] - span[0] >= _NAP
+    return "immediate" not in events.bounds.causes and span[1] - span[0] >= _NAP
 
 
 def _working(trace: Trace, events: CheckpointEvents) -> float | None:
     """CPU time, from the marks at the phase's borders or else from the samples at the recording's."""
-    if Mark.WRITE not in events.outline.entered:
+    if Mark.WRITE not in events.bounds.entered:
         return None
     marks = events.marks
     sampled = [sample.checkpointer_cpu for sample in trace.samples[:1] + trace.samples[-1:]] or [None]

@@ -1,6 +1,6 @@
 """PostgreSQL's own figures for a checkpoint, and whether ours agree with them."""
 
-from ckpttrace.postgres.checkpoint.outline import Outline
+from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
@@ -9,17 +9,17 @@ _CLOSE_ENOUGH_S, _CLOSE_ENOUGH_SHARE = 0.005, 0.01
 _READ_JUST_BEFORE = 100_000_000
 
 
-def server_figures(trace: Trace, outline: Outline) -> ServerFigures | None:
+def server_figures(trace: Trace, bounds: CheckpointBounds) -> ServerFigures | None:
     """From CheckpointStats, which the kernel reads as it marks the end."""
-    if not outline.end_seen or outline.abandoned:
+    if not bounds.end_seen or bounds.abandoned:
         return None
-    since = max(outline.end - _READ_JUST_BEFORE, *outline.entered.values())
-    rows = trace.table(Kind.STATS, start=since, end=outline.end, where=lambda rows: rows.tid == outline.tid)
+    since = max(bounds.end - _READ_JUST_BEFORE, *bounds.entered.values())
+    rows = trace.table(Kind.STATS, start=since, end=bounds.end, where=lambda rows: rows.tid == bounds.tid)
     if not len(rows):
         return None
     stats = {name: int(column[-1]) for name, column in rows.columns.items()}
     counts = [stats[f"count{index}"] for index in range(5)]
-    slru = counts.pop(0) if trace.snapshot_at(outline.end).server.major >= 18 else None
+    slru = counts.pop(0) if trace.snapshot_at(bounds.end).server.major >= 18 else None
 
     def seconds(start: str, end: str) -> float:
         """Never below 0, as in the log: the server reads the wall clock, which can be set back."""
@@ -39,12 +39,12 @@ def server_figures(trace: Trace, outline: Outline) -> ServerFigures | None:
     )
 
 
-def agrees(trace: Trace, outline: Outline, ours: Checkpoint) -> bool | None:
+def agrees(trace: Trace, bounds: CheckpointBounds, ours: Checkpoint) -> bool | None:
     """None unless both saw all of it. The server's times may be out by any step of the wall clock."""
     theirs = ours.server
     if theirs is None or not ours.complete:
         return None
-    step_s = _clock_step_s(trace, outline)
+    step_s = _clock_step_s(trace, bounds)
     times = [(ours.write_s, theirs.write_s), (ours.sync_s, theirs.sync_s), (ours.total_s, theirs.total_s)]
     return (ours.buffers, ours.sync_files) == (theirs.buffers, theirs.sync_files) and all(
         a is not None
@@ -54,9 +54,9 @@ def agrees(trace: Trace, outline: Outline, ours: Checkpoint) -> bool | None:
     )
 
 
-def _clock_step_s(trace: Trace, outline: Outline) -> float:
+def _clock_step_s(trace: Trace, bounds: CheckpointBounds) -> float:
     """How far the wall clock moved between the snapshots on either side of the checkpoint."""
-    first = trace.snapshot_at(outline.start).time
-    last = next((s.time for s in trace.snapshots if s.time >= outline.end), trace.end)
+    first = trace.snapshot_at(bounds.start).time
+    last = next((s.time for s in trace.snapshots if s.time >= bounds.end), trace.end)
     offsets = [s.wall_ns - s.time for s in trace.snapshots if first <= s.time <= last]
     return (max(offsets, default=0) - min(offsets, default=0)) / 1e9

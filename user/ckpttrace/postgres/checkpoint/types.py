@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ckpttrace.kernel.types import Bucket, Latency, Order, Submitter, Traffic
-from ckpttrace.kernel.whatif.types import WhatIf
+from ckpttrace.postgres.whatif.types import WhatIf
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from ckpttrace.kernel.failure import SHORT_WRITE
+from ckpttrace.kernel.failures import SHORT_WRITE
 
 # As glibc and musl word them. The last is the server's own, for a write that came up short.
 ERRORS = (

@@ -8,7 +8,7 @@ from typing import get_args
 
 import numpy as np
 
-from ckpttrace.kernel.failure import Failure
+from ckpttrace.kernel.failures import Failure
 from ckpttrace.postgres.log import patterns
 from ckpttrace.postgres.log.combine import Logged, Logs
 from ckpttrace.postgres.log.events import UNREADABLE_KEPT

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ckpttrace.kernel.failure import Failure
+from ckpttrace.kernel.failures import Failure
 
 LogFormat = Literal["stderr", "syslog", "csvlog", "json", "bare"]
 CauseName = Literal["time", "wal", "requested", "shutdown", "end-of-recovery", "unknown"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from ckpttrace.kernel.arrays import among
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.relations import Names
-from ckpttrace.postgres.waits.ledger import CALL_COLUMNS
-from ckpttrace.postgres.waits.queues import REQUEST_COLUMNS, PhaseTimes
-from ckpttrace.postgres.wal import Flushes
+from ckpttrace.postgres.waits.io_per_sample import CALL_COLUMNS
+from ckpttrace.postgres.waits.io_sources import REQUEST_COLUMNS, PhaseTimes
+from ckpttrace.postgres.wal import WalFlushes
 from ckpttrace.trace.kinds import Kind, Span
 from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Table
@@ -18,9 +18,9 @@ class Context:
     """`flushes` are the WAL flushes, `fills` the calls that make segments, `unreturned` the open calls."""
 
     trace: Trace
-    scene: PhaseTimes
+    phase_times: PhaseTimes
     names: Names
-    flushes: Flushes
+    flushes: WalFlushes
     fills: Table
     unreturned: Table
 
@@ -30,9 +30,9 @@ class Context:
         return Table.join([done, pending[overlaps(pending, start, end)]])
 
     def requests(self, start: int, end: int) -> Table:
-        """With a `party` column."""
+        """With a `source` column."""
         requests = self.trace.table(Kind.REQUEST, REQUEST_COLUMNS, start, end)
-        requests.columns["party"] = self.scene.parties(requests, Intervals.of(self.fills))
+        requests.columns["source"] = self.phase_times.sources(requests, Intervals.of(self.fills))
         return requests
 
     def spans(self, start: int, end: int) -> Table:

@@ -5,30 +5,36 @@ from functools import cached_property
 
 import numpy as np
 
-from ckpttrace.kernel import cgroup_limits as quotas
+from ckpttrace.kernel import cgroup_limits
 from ckpttrace.kernel.intervals import Intervals
+from ckpttrace.kernel.request_queue import disks_of
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
+from ckpttrace.postgres.waits.client_samples import (
+    LONGEST_STEP_S,
+    ClientSamples,
+    read_client_samples,
+    whole_seconds,
+)
 from ckpttrace.postgres.waits.context import Context
-from ckpttrace.postgres.waits.holdups import Holdup, Victim, examine
-from ckpttrace.postgres.waits.ledger import CallLedger, Calls, Load, RequestLedger
-from ckpttrace.postgres.waits.queues import WAL_ROOT, Party, PhaseTimes, disks_of
+from ckpttrace.postgres.waits.disk_usage import cost
+from ckpttrace.postgres.waits.io_per_sample import CallActivity, CallSums, DiskLoad, RequestSums
+from ckpttrace.postgres.waits.io_sources import WAL_ROOT, IoSource, PhaseTimes
 from ckpttrace.postgres.waits.slow_calls import slow_calls
+from ckpttrace.postgres.waits.stall_details import ClientIo, StallDetail, examine
 from ckpttrace.postgres.waits.stalls import Stalls, find_stalls, mean_events, runs
-from ckpttrace.postgres.waits.strain import cost
 from ckpttrace.postgres.waits.summary import by_phase, summarise
-from ckpttrace.postgres.waits.ticks import LONGEST_STEP_S, Ticks, read_ticks, whole_seconds
 from ckpttrace.postgres.waits.types import Waits
-from ckpttrace.postgres.wal import Flushes, WalCalls
+from ckpttrace.postgres.wal import WalCalls, WalFlushes
 from ckpttrace.trace.facts import Disk
 from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Bools, Floats, Table
 from ckpttrace.units import SECOND
 
 # A close look holds an interval's rows in memory, so a long stall is taken in parts.
-_LONGEST_LOOK = 20
-_MOST_LOOKS = 200
-_MOST_CROWDED_TICKS = 20
+_LONGEST_DETAIL = 20
+_MOST_DETAILS = 200
+_MOST_CROWDED_SAMPLES = 20
 # A WAL call is slow if it takes this many times the median of the calm ticks.
 _SLOW = 2
 
@@ -37,7 +43,7 @@ _SLOW = 2
 class Observed:
     """One recording. The arrays in it have a row for each tick, and `epochs` are the ticks' edges.
 
-    `holdups` cover the stalls, the worst first. `crowded` are some ticks with no stall, in which a
+    `details` cover the stalls, the worst first. `crowded` are some ticks with no stall, in which a
     neighbour did most of a disk's work. `sampled` is false if waits are known from traced calls alone.
     """
 
@@ -45,15 +51,15 @@ class Observed:
     start_s: float
     end_s: float
     epochs: Floats
-    ticks: Ticks
+    samples: ClientSamples
     sampled: bool
     stalls: Stalls
-    calls: Calls
-    loads: dict[Victim, Load]
-    disks: dict[Victim, list[Disk]]
-    holdups: list[Holdup]
-    crowded: list[Holdup]
-    quotas: list[tuple[quotas.Limit, Load, Bools]]
+    calls: CallActivity
+    loads: dict[ClientIo, DiskLoad]
+    disks: dict[ClientIo, list[Disk]]
+    details: list[StallDetail]
+    crowded: list[StallDetail]
+    quotas: list[tuple[cgroup_limits.Limit, DiskLoad, Bools]]
     settings: dict[str, str]
     limits: dict[str, int]
     page_bytes: int
@@ -61,7 +67,7 @@ class Observed:
     @cached_property
     def usual_events(self) -> dict[str, float]:
         """The mean number of clients in each wait event during the calm ticks."""
-        return mean_events(self.ticks, self.stalls.calm) if self.stalls.calm.any() else {}
+        return mean_events(self.samples, self.stalls.calm) if self.stalls.calm.any() else {}
 
 
 def observe(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> Observed:
@@ -80,14 +86,23 @@ class Observer:
         notes = [
             n for n in trace.notes("sql") if isinstance(n.get("clock"), int) and start <= n["clock"] <= end
         ]
-        self._ticks = read_ticks(notes) or whole_seconds(start, end)
-        self._scene, self._limits = PhaseTimes.of(scan.outlines), quotas.limits(trace, self._ticks.edges)
+        self._samples = read_client_samples(notes) or whole_seconds(start, end)
+        self._phase_times, self._limits = (
+            PhaseTimes.of(scan.checkpoints),
+            cgroup_limits.limits(trace, self._samples.edges),
+        )
         data = disks_of(trace, [root for root in range(len(trace.snapshots[-1].roots)) if root != WAL_ROOT])
-        self._disks = {Victim.COMMIT: disks_of(trace, [WAL_ROOT]), Victim.WRITE: data, Victim.READ: data}
-        self._ledger = CallLedger(self._ticks.edges, scan.unreturned[overlaps(scan.unreturned, start, end)])
+        self._disks = {
+            ClientIo.COMMIT: disks_of(trace, [WAL_ROOT]),
+            ClientIo.WRITE: data,
+            ClientIo.READ: data,
+        }
+        self._call_sums = CallSums(
+            self._samples.edges, scan.unreturned[overlaps(scan.unreturned, start, end)]
+        )
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
-        self._ledger.add(calls, wal.flushes)
+        self._call_sums.add(calls, wal.flushes)
 
     def add_requests(self, requests: Table) -> None:
         self._requests.add(requests)
@@ -96,90 +111,94 @@ class Observer:
         """After the scan has run."""
         scan, calls, disks, by_set = self._scan, self._calls, self._disks, self._requests.loads
         trace, start, end = scan.trace, scan.start, scan.end
-        sampled = not np.isnan(self._ticks.waiting).all()
-        ticks = _with_calls(self._ticks, calls) if sampled else _from_calls(self._ticks, calls)
+        sampled = not np.isnan(self._samples.waiting).all()
+        samples = _with_calls(self._samples, calls) if sampled else _from_calls(self._samples, calls)
         context = Context(
             trace=trace,
-            scene=self._scene,
+            phase_times=self._phase_times,
             names=scan.names,
             flushes=scan.flushes,
             fills=calls.fills,
             unreturned=scan.unreturned[scan.unreturned.time <= end],
         )
-        loads = {victim: by_set[tuple(own)] for victim, own in disks.items()}
-        stalls = find_stalls(ticks, loads[Victim.READ].read[:, 0])
-        worst = sorted(_looks(stalls.stalled), key=lambda run: -stalls.lost[run].sum())[:_MOST_LOOKS]
-        slow = _slow_flush(ticks, stalls, scan.flushes) if worst else 0
-        phases = by_phase(ticks, stalls.busy, scan.flushes, scan.outlines, (start, end))
-        waits = summarise(trace, ticks, stalls, phases, slow_calls(context, calls.slowest_syncs))
-        steps = np.diff(ticks.edges, prepend=start, append=end) / SECOND
+        loads = {operation: by_set[tuple(own)] for operation, own in disks.items()}
+        stalls = find_stalls(samples, loads[ClientIo.READ].read[:, 0])
+        worst = sorted(_short_runs(stalls.stalled), key=lambda run: -stalls.lost[run].sum())[:_MOST_DETAILS]
+        slow = _slow_flush(samples, stalls, scan.flushes) if worst else 0
+        phases = by_phase(samples, stalls.busy, scan.flushes, scan.checkpoints, (start, end))
+        waits = summarise(trace, samples, stalls, phases, slow_calls(context, calls.slowest_syncs))
+        steps = np.diff(samples.edges, prepend=start, append=end) / SECOND
         return Observed(
             waits=replace(waits, unsampled_s=float(steps[steps > LONGEST_STEP_S].sum())),
             start_s=trace.epoch(start),
             end_s=trace.epoch(end),
-            epochs=np.array([trace.epoch(edge) for edge in ticks.edges.tolist()]),
-            ticks=ticks,
+            epochs=np.array([trace.epoch(edge) for edge in samples.edges.tolist()]),
+            samples=samples,
             sampled=sampled,
             stalls=stalls,
             calls=calls,
             loads=loads,
             disks={
-                victim: [trace.snapshots[-1].disks[disk] for disk in own] for victim, own in disks.items()
+                operation: [trace.snapshots[-1].disks[disk] for disk in own]
+                for operation, own in disks.items()
             },
-            holdups=[examine(context, ticks.edges, run, disks, slow) for run in worst],
+            details=[examine(context, samples.edges, run, disks, slow) for run in worst],
             crowded=[
-                examine(context, ticks.edges, run, disks, 0) for run in _looks(_crowded(ticks, stalls, loads))
+                examine(context, samples.edges, run, disks, 0)
+                for run in _short_runs(_crowded(samples, stalls, loads))
             ],
-            quotas=[(limit, by_set[limit.disks], ticks) for limit, ticks in self._limits.items()],
+            quotas=[(limit, by_set[limit.disks], samples) for limit, samples in self._limits.items()],
             settings=settings_at(trace, end),
             limits=limits_at(trace, end),
             page_bytes=page_bytes(trace),
         )
 
     @cached_property
-    def _calls(self) -> Calls:
-        return self._ledger.calls(self._scan.trace, self._scan.start, self._scan.end)
+    def _calls(self) -> CallActivity:
+        return self._call_sums.calls(self._scan.trace, self._scan.start, self._scan.end)
 
     @cached_property
-    def _requests(self) -> RequestLedger:
+    def _requests(self) -> RequestSums:
         """Made once the calls are in, since those tell whose some requests are."""
         sets = [*map(tuple, self._disks.values()), *(limit.disks for limit in self._limits)]
-        return RequestLedger(self._ticks.edges, self._scene, Intervals.of(self._calls.fills), sets)
+        return RequestSums(self._samples.edges, self._phase_times, Intervals.of(self._calls.fills), sets)
 
 
-def _with_calls(ticks: Ticks, calls: Calls) -> Ticks:
+def _with_calls(samples: ClientSamples, calls: CallActivity) -> ClientSamples:
     """A few looks a second can miss waits, and there are at least as many as were traced."""
-    traced = calls.clients_s / ticks.seconds
-    return replace(ticks, waiting=np.maximum(ticks.waiting, traced), active=np.maximum(ticks.active, traced))
+    traced = calls.clients_s / samples.seconds
+    return replace(
+        samples, waiting=np.maximum(samples.waiting, traced), active=np.maximum(samples.active, traced)
+    )
 
 
-def _from_calls(ticks: Ticks, calls: Calls) -> Ticks:
+def _from_calls(samples: ClientSamples, calls: CallActivity) -> ClientSamples:
     """Without wait events, a client waits while it is in a traced call or WAL is being flushed."""
-    waiting = np.maximum(calls.clients_s, calls.flushing_s * (calls.clients_s > 0)) / ticks.seconds
-    progress = calls.flushes / ticks.seconds if ticks.measure == "wal-flushes" else ticks.progress
-    return replace(ticks, progress=progress, waiting=waiting, active=waiting)
+    waiting = np.maximum(calls.clients_s, calls.flushing_s * (calls.clients_s > 0)) / samples.seconds
+    progress = calls.flushes / samples.seconds if samples.measure == "wal-flushes" else samples.progress
+    return replace(samples, progress=progress, waiting=waiting, active=waiting)
 
 
-def _slow_flush(ticks: Ticks, stalls: Stalls, flushes: Flushes) -> int:
-    calm = Intervals(ticks.edges[:-1][stalls.calm], ticks.edges[1:][stalls.calm])
+def _slow_flush(samples: ClientSamples, stalls: Stalls, flushes: WalFlushes) -> int:
+    calm = Intervals(samples.edges[:-1][stalls.calm], samples.edges[1:][stalls.calm])
     usual = flushes.durations(calm.hold)
     middle = [(usual.count - 1) // 2, usual.count // 2]
     return int(_SLOW * np.mean(usual.at_ranks(middle))) if usual.count else 0
 
 
-def _looks(chosen: Bools) -> list[slice]:
+def _short_runs(chosen: Bools) -> list[slice]:
     return [
-        slice(first, min(first + _LONGEST_LOOK, run.stop))
+        slice(first, min(first + _LONGEST_DETAIL, run.stop))
         for run in runs(chosen)
-        for first in range(run.start, run.stop, _LONGEST_LOOK)
+        for first in range(run.start, run.stop, _LONGEST_DETAIL)
     ]
 
 
-def _crowded(ticks: Ticks, stalls: Stalls, loads: dict[Victim, Load]) -> Bools:
+def _crowded(samples: ClientSamples, stalls: Stalls, loads: dict[ClientIo, DiskLoad]) -> Bools:
     """A neighbour that never stops leaves no calm to compare with, and so no stall."""
-    crowded = np.zeros(len(ticks), np.bool_)
+    crowded = np.zeros(len(samples), np.bool_)
     for load in loads.values():
         work = cost(load.requests, load.bytes)
-        crowded |= work[:, Party.NEIGHBOUR] > work.sum(axis=1) / 2
-    crowded &= stalls.busy & ~stalls.stalled & (ticks.waiting >= 0.5)
-    return crowded & (np.cumsum(crowded) <= _MOST_CROWDED_TICKS)
+        crowded |= work[:, IoSource.NEIGHBOUR] > work.sum(axis=1) / 2
+    crowded &= stalls.busy & ~stalls.stalled & (samples.waiting >= 0.5)
+    return crowded & (np.cumsum(crowded) <= _MOST_CROWDED_SAMPLES)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckpttrace.postgres import wait_events
-from ckpttrace.postgres.waits.ticks import Ticks
+from ckpttrace.postgres.waits.client_samples import ClientSamples
 from ckpttrace.trace.table import Bools, Floats
 
 FEWEST_BUSY = 4
@@ -35,30 +35,30 @@ class Stalls:
     lost: Floats
 
 
-def find_stalls(ticks: Ticks, reads: Floats | float = 0) -> Stalls:
+def find_stalls(samples: ClientSamples, reads: Floats | float = 0) -> Stalls:
     """`reads` are the server's read requests that were completed in each tick."""
-    progress, waiting = ticks.progress, ticks.waiting
+    progress, waiting = samples.progress, samples.waiting
     held = waiting >= _SOMEONE
     busy = ~np.isnan(progress) & ((progress > 0) | held)
-    usual = _usual(progress[busy], held[busy], np.nan_to_num(ticks.active)[busy])
+    usual = _usual(progress[busy], held[busy], np.nan_to_num(samples.active)[busy])
     if usual is None:
-        none = np.zeros(len(ticks), np.bool_)
-        return Stalls(usual=None, busy=busy, stalled=none, calm=none, lost=np.zeros(len(ticks)))
+        none = np.zeros(len(samples), np.bool_)
+        return Stalls(usual=None, busy=busy, stalled=none, calm=none, lost=np.zeros(len(samples)))
     going = busy & (progress >= usual / 2)
     # Clients that are held up stay active. If they left as the progress fell, it is the demand that fell.
-    clients = np.median(np.nan_to_num(ticks.active[going]))
-    demand = ticks.active >= clients * np.maximum(0.5, _SLOWER * progress / usual)
+    clients = np.median(np.nan_to_num(samples.active[going]))
+    demand = samples.active >= clients * np.maximum(0.5, _SLOWER * progress / usual)
     # Clients that arrive or leave during a tick work for only a part of it.
     partial = (progress > 0) & ~(np.append(False, busy[:-1]) & np.append(busy[1:], True))
-    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(ticks, going, usual, reads)
-    stalled &= ~_only_bystanders(ticks, going, stalled)
+    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(samples, going, usual, reads)
+    stalled &= ~_only_standing_waiters(samples, going, stalled)
     near = np.convolve(stalled, [1, 1, 1])[1:-1] > 0
     return Stalls(
         usual=usual,
         busy=busy,
         stalled=stalled,
         calm=busy & ~near & (progress >= _CALM * usual),
-        lost=np.where(stalled, ticks.seconds * (1 - progress / usual), 0.0),
+        lost=np.where(stalled, samples.seconds * (1 - progress / usual), 0.0),
     )
 
 
@@ -68,48 +68,51 @@ def runs(chosen: Bools) -> list[slice]:
     return [slice(first, last) for first, last in zip(borders[::2], borders[1::2], strict=True)]
 
 
-def mean_events(ticks: Ticks, chosen: Bools | slice) -> dict[str, float]:
+def mean_events(samples: ClientSamples, chosen: Bools | slice) -> dict[str, float]:
     """The mean number of clients in each wait event over some ticks, the most first."""
-    indices, seconds = np.arange(len(ticks))[chosen], ticks.seconds[chosen]
+    indices, seconds = np.arange(len(samples))[chosen], samples.seconds[chosen]
     whole = float(seconds.sum())
     sums: dict[str, float] = defaultdict(float)
     for index, length in zip(indices.tolist(), seconds.tolist(), strict=True):
-        for name, backends in ticks.events[index].items():
+        for name, backends in samples.events[index].items():
             sums[name] += backends * length / whole
     return dict(sorted(sums.items(), key=lambda pair: -pair[1]))
 
 
-def clients_in(ticks: Ticks, prefixes: wait_events.Prefixes) -> Floats:
+def clients_in(samples: ClientSamples, prefixes: wait_events.Prefixes) -> Floats:
     """The mean number of clients, in each tick, in the events whose names start so."""
     return np.array(
         [
             sum(n for name, n in events.items() if wait_events.is_in(name, prefixes))
-            for events in ticks.events
+            for events in samples.events
         ],
         float,
     )
 
 
-def _one_long_statement(ticks: Ticks, going: Bools, usual: float, reads: Floats | float) -> Bools:
+def _one_long_statement(samples: ClientSamples, going: Bools, usual: float, reads: Floats | float) -> Bools:
     """A lone client that finishes nothing but keeps making WAL or reading is at work, as in COPY."""
-    wal = np.median(np.nan_to_num(ticks.wal_bytes[going]))
-    alone = ticks.active < 1 + _SOMEONE
-    scanning = (reads >= _SCAN_READS) & (clients_in(ticks, wait_events.RELATION_READS) >= _SOMEONE)
-    return alone & (ticks.progress <= HALT * usual) & ((ticks.wal_bytes > wal) | scanning)
+    wal = np.median(np.nan_to_num(samples.wal_bytes[going]))
+    alone = samples.active < 1 + _SOMEONE
+    scanning = (reads >= _SCAN_READS) & (clients_in(samples, wait_events.RELATION_READS) >= _SOMEONE)
+    return alone & (samples.progress <= HALT * usual) & ((samples.wal_bytes > wal) | scanning)
 
 
-def _only_bystanders(ticks: Ticks, going: Bools, stalled: Bools) -> Bools:
+def _only_standing_waiters(samples: ClientSamples, going: Bools, stalled: Bools) -> Bools:
     """Sessions that wait for a lock before and after a lull as well do not make it a stall."""
-    locked, idle = clients_in(ticks, wait_events.LOCKS), clients_in(ticks, (wait_events.IDLE_IN_TRANSACTION,))
-    queueing = clients_in(ticks, wait_events.ROW_LOCKS) > 0
-    good, found = np.flatnonzero(going), np.zeros(len(ticks), np.bool_)
+    locked, idle = (
+        clients_in(samples, wait_events.LOCKS),
+        clients_in(samples, (wait_events.IDLE_IN_TRANSACTION,)),
+    )
+    queueing = clients_in(samples, wait_events.ROW_LOCKS) > 0
+    good, found = np.flatnonzero(going), np.zeros(len(samples), np.bool_)
     for run in runs(stalled):
         at = int(np.searchsorted(good, run.start))
         around = good[max(at - 2, 0) : at + 2]
         if standing := np.floor(np.median(locked[around]) + 1e-6):
             # One client of a queue for a row may be the one that went idle with it.
             holders = np.maximum(idle[run] - idle[around].min(), 0) * queueing[run]
-            found[run] = ticks.waiting[run] - standing + holders < _SOMEONE
+            found[run] = samples.waiting[run] - standing + holders < _SOMEONE
     return found
 
 

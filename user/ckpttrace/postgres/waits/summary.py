@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 
 from ckpttrace.kernel.intervals import Intervals
-from ckpttrace.postgres.checkpoint.outline import PHASES, Outline
+from ckpttrace.postgres.checkpoint.bounds import PHASES, CheckpointBounds
+from ckpttrace.postgres.waits.client_samples import ClientSamples
 from ckpttrace.postgres.waits.stalls import Stalls, mean_events, runs
-from ckpttrace.postgres.waits.ticks import Ticks
 from ckpttrace.postgres.waits.types import (
     ClientSeries,
     PhaseName,
@@ -17,7 +17,7 @@ from ckpttrace.postgres.waits.types import (
     WaitEvent,
     Waits,
 )
-from ckpttrace.postgres.wal import Flushes
+from ckpttrace.postgres.wal import WalFlushes
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Floats, Ints
 from ckpttrace.units import SECOND
@@ -28,27 +28,31 @@ _MOST_EVENTS = 4
 
 
 def summarise(
-    trace: Trace, ticks: Ticks, stalls: Stalls, phases: list[PhaseWaits], slow_calls: list[SlowCall]
+    trace: Trace, samples: ClientSamples, stalls: Stalls, phases: list[PhaseWaits], slow_calls: list[SlowCall]
 ) -> Waits:
-    seconds, judged = ticks.seconds, stalls.usual is not None
+    seconds, judged = samples.seconds, stalls.usual is not None
     return Waits(
-        progress=ticks.measure,
+        progress=samples.measure,
         busy_s=float(seconds[stalls.busy].sum()),
         usual_per_s=stalls.usual,
         stalled_s=float(seconds[stalls.stalled].sum()) if judged else None,
         lost_s=float(stalls.lost.sum()) if judged else None,
-        stalls=[_stall(trace, ticks, stalls, run) for run in runs(stalls.stalled)],
+        stalls=[_stall(trace, samples, stalls, run) for run in runs(stalls.stalled)],
         phases=phases,
         slow_calls=slow_calls,
-        wal_bytes_per_transaction=per_transaction(ticks, ticks.wal_bytes, stalls.busy),
-        page_images_per_transaction=per_transaction(ticks, ticks.page_images, stalls.busy),
-        clog_lookups_per_transaction=per_transaction(ticks, ticks.clog_lookups, stalls.busy),
-        series=_series(trace, ticks) if len(ticks) else None,
+        wal_bytes_per_transaction=per_transaction(samples, samples.wal_bytes, stalls.busy),
+        page_images_per_transaction=per_transaction(samples, samples.page_images, stalls.busy),
+        clog_lookups_per_transaction=per_transaction(samples, samples.clog_lookups, stalls.busy),
+        series=_series(trace, samples) if len(samples) else None,
     )
 
 
 def by_phase(
-    ticks: Ticks, busy: Bools, flushes: Flushes, outlines: list[Outline], window: tuple[int, int]
+    samples: ClientSamples,
+    busy: Bools,
+    flushes: WalFlushes,
+    checkpoints: list[CheckpointBounds],
+    window: tuple[int, int],
 ) -> list[PhaseWaits]:
     """The phases that were seen, after the time outside them. Only busy ticks count for the means."""
 
@@ -58,18 +62,18 @@ def by_phase(
             seconds=seconds,
             wal_flush=flushes.durations(began).latency(),
             # A phase that fills no good part of any tick has no sample of its own.
-            waiting=mean(ticks.waiting, weights * (busy & (weights > ticks.seconds / 4))),
-            progress_per_s=mean(ticks.progress, weights * (busy & (weights > ticks.seconds / 4))),
+            waiting=mean(samples.waiting, weights * (busy & (weights > samples.seconds / 4))),
+            progress_per_s=mean(samples.progress, weights * (busy & (weights > samples.seconds / 4))),
         )
 
     whole, rows = np.array(window, np.int64), []
     for name, mark in zip(_NAMES, PHASES, strict=True):
-        spans = Intervals.from_pairs(filter(None, (outline.phase(mark) for outline in outlines)))
+        spans = Intervals.from_pairs(filter(None, (bounds.phase(mark) for bounds in checkpoints)))
         if seconds := float(spans.seconds_between(whole)[0]):
-            rows.append(row(name, seconds, spans.hold, spans.seconds_between(ticks.edges)))
-    spans = Intervals.from_pairs((outline.start, outline.end) for outline in outlines)
+            rows.append(row(name, seconds, spans.hold, spans.seconds_between(samples.edges)))
+    spans = Intervals.from_pairs((bounds.start, bounds.end) for bounds in checkpoints)
     outside = (window[1] - window[0]) / SECOND - float(spans.seconds_between(whole)[0])
-    weights = ticks.seconds - spans.seconds_between(ticks.edges)
+    weights = samples.seconds - spans.seconds_between(samples.edges)
     return [row("outside", max(outside, 0.0), lambda times: ~spans.hold(times), weights), *rows]
 
 
@@ -79,31 +83,31 @@ def mean(values: Floats, weights: Floats) -> float | None:
     return float(np.average(values[known], weights=weights[known])) if known.any() else None
 
 
-def per_transaction(ticks: Ticks, rates: Floats, chosen: Bools) -> float | None:
-    weights = ticks.seconds * (chosen & ~np.isnan(rates) & ~np.isnan(ticks.transactions))
-    amount, transactions = mean(rates, weights), mean(ticks.transactions, weights)
+def per_transaction(samples: ClientSamples, rates: Floats, chosen: Bools) -> float | None:
+    weights = samples.seconds * (chosen & ~np.isnan(rates) & ~np.isnan(samples.transactions))
+    amount, transactions = mean(rates, weights), mean(samples.transactions, weights)
     return amount / transactions if amount is not None and transactions else None
 
 
-def _stall(trace: Trace, ticks: Ticks, stalls: Stalls, run: slice) -> Stall:
-    seconds = ticks.seconds[run]
-    events = list(mean_events(ticks, run).items())[:_MOST_EVENTS]
+def _stall(trace: Trace, samples: ClientSamples, stalls: Stalls, run: slice) -> Stall:
+    seconds = samples.seconds[run]
+    events = list(mean_events(samples, run).items())[:_MOST_EVENTS]
     return Stall(
-        start_s=trace.epoch(ticks.edges[run.start]),
+        start_s=trace.epoch(samples.edges[run.start]),
         seconds=float(seconds.sum()),
         lost_s=float(stalls.lost[run].sum()),
-        progress_per_s=float(np.average(ticks.progress[run], weights=seconds)),
-        waiting=float(np.average(ticks.waiting[run], weights=seconds)),
+        progress_per_s=float(np.average(samples.progress[run], weights=seconds)),
+        waiting=float(np.average(samples.waiting[run], weights=seconds)),
         waits=[WaitEvent(event=event, backends=backends) for event, backends in events],
     )
 
 
-def _series(trace: Trace, ticks: Ticks) -> ClientSeries:
-    step, seconds = -(-len(ticks) // _MOST_POINTS), ticks.seconds
-    points = [slice(first, first + step) for first in range(0, len(ticks), step)]
+def _series(trace: Trace, samples: ClientSamples) -> ClientSeries:
+    step, seconds = -(-len(samples) // _MOST_POINTS), samples.seconds
+    points = [slice(first, first + step) for first in range(0, len(samples), step)]
     return ClientSeries(
-        start_s=[trace.epoch(ticks.edges[point.start]) for point in points],
+        start_s=[trace.epoch(samples.edges[point.start]) for point in points],
         seconds=[float(seconds[point].sum()) for point in points],
-        progress_per_s=[mean(ticks.progress[point], seconds[point]) for point in points],
-        waiting=[mean(ticks.waiting[point], seconds[point]) for point in points],
+        progress_per_s=[mean(samples.progress[point], seconds[point]) for point in points],
+        waiting=[mean(samples.waiting[point], seconds[point]) for point in points],
     )

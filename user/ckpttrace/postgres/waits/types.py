@@ -3,10 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ckpttrace.kernel.types import Latency
+from ckpttrace.kernel.types import CallPart, Latency
 
 Progress = Literal["transactions", "commits", "wal-bytes", "wal-flushes"]
-Part = Literal["throttled", "own-data", "cache-flush", "journal-commit", "queued", "unexplained"]
 PhaseName = Literal["outside", "prepare", "write", "sync", "cleanup"]
 
 
@@ -42,15 +41,6 @@ class PhaseWaits:
     wal_flush: Latency
     waiting: float | None
     progress_per_s: float | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class CallPart:
-    """`behind` says whose requests a `queued` part waited for."""
-
-    part: Part
-    seconds: float
-    behind: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ckpttrace.postgres.checkpoint.bounds import PHASES, CheckpointBounds, find_checkpoints
 from ckpttrace.postgres.checkpoint.events import gather
 from ckpttrace.postgres.checkpoint.io import measure_io
-from ckpttrace.postgres.checkpoint.outline import PHASES, Outline, outlines
 from ckpttrace.postgres.checkpoint.phases import seconds_in
 from ckpttrace.postgres.checkpoint.server_stats import server_figures
 from ckpttrace.postgres.relations import Names
@@ -81,8 +81,8 @@ def _cost(batch: Mapping[Kind, Table]) -> int:
     return sum(len(table) + _OVERHEAD_ROWS for table in batch.values())
 
 
-def ended_and_running(trace: HeldTrace) -> tuple[list[Outline], Outline | None]:
-    every = outlines(trace)
+def ended_and_running(trace: HeldTrace) -> tuple[list[CheckpointBounds], CheckpointBounds | None]:
+    every = find_checkpoints(trace)
     ended = [outline for outline in every if outline.end_seen or outline.abandoned]
     last = every[-1] if every else None
     running = last if last and not (last.end_seen or last.abandoned or last.cut) else None
@@ -90,7 +90,9 @@ def ended_and_running(trace: HeldTrace) -> tuple[list[Outline], Outline | None]:
     return ended, running if running and (running.marked or trace.snapshots[-1].checkpoint) else None
 
 
-def measure_live(trace: Trace, outline: Outline, unreturned: Table, shortened: bool) -> LiveCheckpoint:
+def measure_live(
+    trace: Trace, outline: CheckpointBounds, unreturned: Table, shortened: bool
+) -> LiveCheckpoint:
     events = gather(trace, outline, Names(trace), page_bytes(trace), unreturned)
     io = measure_io(events, None)
     server = server_figures(trace, outline) if outline.start_seen else None

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
+from ckpttrace.postgres.waits.client_samples import LONGEST_STEP_S, read_client_samples
 from ckpttrace.postgres.waits.stalls import find_stalls
-from ckpttrace.postgres.waits.ticks import LONGEST_STEP_S, read_ticks
 from ckpttrace.units import SECOND
 
 # The usual progress is that of this many seconds.
@@ -25,7 +25,7 @@ class LiveStalls:
     def add(self, sample: Mapping[str, Any]) -> float | None:
         """Take an `sql` note. Returns the transactions a second since the last, if known."""
         self._samples.append({**sample, "slru": None, "background": None})
-        ticks = read_ticks(self._samples)
+        ticks = read_client_samples(self._samples)
         if ticks is None or ticks.edges[-1] <= self._judged_until:
             return None
         self._judged_until, seconds = int(ticks.edges[-1]), float(ticks.seconds[-1])

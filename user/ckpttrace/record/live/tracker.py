@@ -9,9 +9,9 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import firsts, total
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write, open_calls
+from ckpttrace.kernel.failures import failed
 from ckpttrace.kernel.requests import is_timed
-from ckpttrace.postgres.checkpoint.outline import Outline
-from ckpttrace.postgres.failures import failed
+from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.wal import WalReader
 from ckpttrace.record.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
@@ -74,7 +74,7 @@ class Tracker:
         self._latest: deque[dict[Kind, Table]] = deque(maxlen=3)
         self._wal_writes = Table.empty(COLUMNS[Kind.CALL])
         self._reported_until = 0
-        self._running: tuple[HeldTrace, Outline, Table] | None = None
+        self._running: tuple[HeldTrace, CheckpointBounds, Table] | None = None
 
     def add(self, block: Block) -> Step | None:
         """Take the next block of a stream that began with a snapshot."""
@@ -163,7 +163,7 @@ class Tracker:
             self._files = {k: f for k, f in self._files.items() if f.time > start - _NAMES_REPEATED_WITHIN}
         return [self._measure(trace, outline, unreturned) for outline in fresh]
 
-    def _measure(self, trace: Trace, outline: Outline, unreturned: Table) -> LiveCheckpoint:
+    def _measure(self, trace: Trace, outline: CheckpointBounds, unreturned: Table) -> LiveCheckpoint:
         return measure_live(trace, outline, unreturned, outline.start <= self._rows.shortened_until)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ckpttrace.kernel.order import FEWEST_PAGES
+from ckpttrace.kernel.sequentiality import FEWEST_PAGES
 from ckpttrace.report.compare.figures import comparable, is_whole
 from ckpttrace.report.compare.settings import run_settings
 from ckpttrace.report.compare.types import Run, Setting, Variant

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.kernel.order import backward_share
+from ckpttrace.kernel.sequentiality import backward_share
 from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ckpttrace.kernel.order import FEWEST_PAGES
+from ckpttrace.kernel.sequentiality import FEWEST_PAGES
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.compare.repeats import FEWEST_RUNS
 from ckpttrace.report.compare.types import Change, Comparison, Figure, Run, Variant

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ckpttrace.kernel.order import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP
-from ckpttrace.postgres.device_kind import seeks_cost_time
+from ckpttrace.kernel.sequentiality import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP
+from ckpttrace.postgres.devices import seeks_cost_time
 from ckpttrace.report.compare.figures import comparable
 from ckpttrace.report.compare.sheet import MEASURES
 from ckpttrace.report.compare.types import Comparison, Contrast, Run

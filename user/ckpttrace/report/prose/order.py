@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ckpttrace.kernel.order import FEWEST_PAGES, FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP, backward_share
+from ckpttrace.kernel.sequentiality import FEWEST_PAGES, FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP, backward_share
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
-from ckpttrace.postgres.device_kind import seeks_cost_time
+from ckpttrace.postgres.devices import seeks_cost_time
 from ckpttrace.units import count, factor, percent, plural, size
 
 # Two shares closer than this are told as the same.

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from ckpttrace.diagnosis.report import Report
+from ckpttrace.kernel.devices import device_kind
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.device_kind import device_kind
 from ckpttrace.postgres.types import OpenCall, Recording
 from ckpttrace.report.prose.checkpoints import SLOW_SYNC_S, counted_in_part, sync_time
 from ckpttrace.units import count, duration, listing, percent, plural, size

@@ -1,7 +1,8 @@
 """Words for the clients' progress and for the parts of a slow call."""
 
 from ckpttrace import units
-from ckpttrace.postgres.waits.types import CallPart, Progress, SlowCall
+from ckpttrace.kernel.types import CallPart
+from ckpttrace.postgres.waits.types import Progress, SlowCall
 
 _PARTS = {
     "throttled": "dirty throttling",

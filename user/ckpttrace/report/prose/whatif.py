@@ -1,6 +1,6 @@
 """The what-if in words: always called a prediction, and always with its error."""
 
-from ckpttrace.kernel.whatif.types import Alternative, WhatIf
+from ckpttrace.postgres.whatif.types import Alternative, WhatIf
 from ckpttrace.units import count, factor, percent, plural, size
 
 # A smaller gain than this, or than the replay's own error, is not claimed.

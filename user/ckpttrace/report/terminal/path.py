@@ -2,7 +2,7 @@
 
 from rich.console import RenderableType
 
-from ckpttrace.kernel.order import FEWEST_PAGES
+from ckpttrace.kernel.sequentiality import FEWEST_PAGES
 from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo, Positions
 from ckpttrace.report.prose.checkpoints import at_least, total
 from ckpttrace.report.prose.summary import traffic_name

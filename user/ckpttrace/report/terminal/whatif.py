@@ -2,7 +2,7 @@
 
 from rich.console import RenderableType
 
-from ckpttrace.kernel.whatif.types import Prediction
+from ckpttrace.kernel.whatif.replay import Prediction
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.prose.whatif import alternative_name, explain_what_if
 from ckpttrace.report.terminal.widgets import BLANK, heading, paragraph, table

@@ -10,7 +10,7 @@ import numpy as np
 from ckpttrace.kernel.arrays import among, distinct, firsts, grouped, positions, sums
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
 from ckpttrace.kernel.intervals import Intervals, reached, totals_between
-from ckpttrace.postgres.waits.queues import Party, PhaseTimes
+from ckpttrace.postgres.waits.io_sources import IoSource, PhaseTimes
 from ckpttrace.trace.kinds import Call, Kind, Op, Owner, Role, Span
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Floats, Ints, Table
@@ -21,7 +21,9 @@ MOST_SLOW_CALLS = 10
 # Between the flush that an eviction forces and its write there is only a checksum.
 _STRAIGHT_AFTER = 50_000
 _WAYS = Op.WRITE + 2
-_SERVED = [party for party in Party if Party.WAL <= party <= Party.READS or party == Party.SEGMENTS]
+_SERVED = [
+    source for source in IoSource if IoSource.WAL <= source <= IoSource.READS or source == IoSource.SEGMENTS
+]
 
 
 def is_client(rows: Table) -> Bools:
@@ -42,7 +44,7 @@ def _is_fill(calls: Table, flushes: Table) -> Bools:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Calls:
+class CallActivity:
     """Per tick. Times are in seconds summed over processes, and the rest are counts or bytes.
 
     An eviction is a client's write of a shared buffer, and `evicting_s` includes the WAL flush that it
@@ -65,12 +67,12 @@ class Calls:
     fills: Table
     slowest_syncs: Table
 
-    def mean_flush_s(self, ticks: Bools) -> float:
-        return float(self.flushing_s[ticks].sum() / max(self.flushes[ticks].sum(), 1))
+    def mean_flush_s(self, samples: Bools) -> float:
+        return float(self.flushing_s[samples].sum() / max(self.flushes[samples].sum(), 1))
 
 
 @dataclass(frozen=True)
-class Load:
+class DiskLoad:
     """Requests that one set of disks completed: a row for each tick and a column for each party.
 
     `written` has the writes alone, and `read` the reads: requests in its first column, then bytes.
@@ -82,7 +84,7 @@ class Load:
     read: Floats
 
 
-class CallLedger:
+class CallSums:
     """Takes calls a part at a time. `unreturned` are those that were open at the end."""
 
     def __init__(self, edges: Ints, unreturned: Table) -> None:
@@ -96,57 +98,57 @@ class CallLedger:
     def add(self, calls: Table, flushes: Table) -> None:
         """`flushes` are the WAL flushes that the calls completed."""
         calls = calls.only(*CALL_COLUMNS)
-        ticks, edges = reached(self._edges, calls.time, calls.end, flushes.time)
+        samples, edges = reached(self._edges, calls.time, calls.end, flushes.time)
         filling = _is_fill(calls, flushes)
         for name, values in _tally(calls, filling, edges).items():
-            self._sums[name][ticks] += values
-        self._sums["flushes"][ticks] += totals_between(edges, flushes.end)
-        self._flushing_ns[ticks] += Intervals.of(flushes).nanoseconds_between(edges)
+            self._sums[name][samples] += values
+        self._sums["flushes"][samples] += totals_between(edges, flushes.end)
+        self._flushing_ns[samples] += Intervals.of(flushes).nanoseconds_between(edges)
         self._fills.append(calls[filling])
         syncs = Table.join([self._syncs, calls[is_sync(calls) & (calls.owner == Owner.DATA)]])
         self._syncs = syncs[np.argsort(-syncs.duration, kind="stable")[:MOST_SLOW_CALLS]]
 
-    def calls(self, trace: Trace, start: int, end: int) -> Calls:
+    def calls(self, trace: Trace, start: int, end: int) -> CallActivity:
         def asleep(spans: Table) -> Bools:
             return np.equal(spans.what, Span.THROTTLE) & np.equal(spans.role, Role.CHECKPOINTER)
 
-        naps = trace.table(Kind.SPAN, ["what", "role"], start, end, where=asleep)
-        return Calls(
+        sleeps = trace.table(Kind.SPAN, ["what", "role"], start, end, where=asleep)
+        return CallActivity(
             flushing_s=self._flushing_ns / SECOND,
-            checkpointer_throttled_s=Intervals.of(naps).seconds_between(self._edges),
+            checkpointer_throttled_s=Intervals.of(sleeps).seconds_between(self._edges),
             fills=Table.join(self._fills),
             slowest_syncs=self._syncs,
             **self._sums,
         )
 
 
-class RequestLedger:
+class RequestSums:
     """Takes requests a part at a time. `loads` has one for each set of disks."""
 
     def __init__(
-        self, edges: Ints, scene: PhaseTimes, fills: Intervals, sets: Iterable[tuple[int, ...]]
+        self, edges: Ints, phase_times: PhaseTimes, fills: Intervals, sets: Iterable[tuple[int, ...]]
     ) -> None:
-        self._edges, self._scene, self._fills = edges, scene, fills
-        widths = (len(Party), len(Party), 2, 2)
-        self.loads = {disks: Load(*(np.zeros((len(edges) - 1, n)) for n in widths)) for disks in sets}
+        self._edges, self._phase_times, self._fills = edges, phase_times, fills
+        widths = (len(IoSource), len(IoSource), 2, 2)
+        self.loads = {disks: DiskLoad(*(np.zeros((len(edges) - 1, n)) for n in widths)) for disks in sets}
 
     def add(self, requests: Table) -> None:
         ends = requests.end
-        ticks, edges = reached(self._edges, ends)
+        samples, edges = reached(self._edges, ends)
         counted = (ends >= edges[0]) & (ends < edges[-1]) & (requests.op != Op.EMPTY_FLUSH)
         # A cell for each tick, party and way: a read, a write or neither.
-        shape = (len(edges) - 1, len(Party), _WAYS)
-        cells = (np.searchsorted(edges, ends, side="right") - 1) * (len(Party) * _WAYS)
-        cells += self._scene.parties(requests, self._fills) * _WAYS + np.minimum(requests.op, _WAYS - 1)
+        shape = (len(edges) - 1, len(IoSource), _WAYS)
+        cells = (np.searchsorted(edges, ends, side="right") - 1) * (len(IoSource) * _WAYS)
+        cells += self._phase_times.sources(requests, self._fills) * _WAYS + np.minimum(requests.op, _WAYS - 1)
         for disks, load in self.loads.items():
             rows = np.flatnonzero(counted & among(requests.disk, disks))
             counts = np.bincount(cells[rows], minlength=math.prod(shape)).reshape(shape)
             sizes = sums(cells[rows], requests.bytes[rows], math.prod(shape)).reshape(shape)
-            load.requests[ticks] += counts.sum(axis=2)
-            load.bytes[ticks] += sizes.sum(axis=2)
+            load.requests[samples] += counts.sum(axis=2)
+            load.bytes[samples] += sizes.sum(axis=2)
             for table, op in ((load.written, Op.WRITE), (load.read, Op.READ)):
-                table[ticks, 0] += counts[:, _SERVED, op].sum(axis=1)
-                table[ticks, 1] += sizes[:, _SERVED, op].sum(axis=1)
+                table[samples, 0] += counts[:, _SERVED, op].sum(axis=1)
+                table[samples, 1] += sizes[:, _SERVED, op].sum(axis=1)
 
 
 def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:

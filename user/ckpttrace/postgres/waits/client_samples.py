@@ -71,7 +71,7 @@ class _Note(msgspec.Struct):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ticks:
+class ClientSamples:
     """A tick runs from one of `edges` to the next, and lasts about a second. NaN is unknown.
 
     `active` and `waiting` are mean numbers of clients, and `events` divides them. The other arrays are
@@ -98,7 +98,7 @@ class Ticks:
         return np.diff(self.edges) / SECOND
 
 
-def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
+def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | None:
     """From `sql` notes in order of time, or None with fewer than two that can be read."""
     kept: list[_Note] = []
     for raw in notes:
@@ -130,7 +130,7 @@ def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
         measure, progress = ("commits", commits) if reading else ("wal-bytes", own_wal)
     # Whoever asked for a checkpoint has to wait for it, and is not stalled by it.
     requesting = [sum(w.backends for w in note.waits or [] if w.requested_checkpoint) for note in kept[1:]]
-    return Ticks(
+    return ClientSamples(
         edges=edges,
         measure=measure,
         progress=progress,
@@ -145,11 +145,11 @@ def read_ticks(notes: Iterable[Mapping[str, Any]]) -> Ticks | None:
     )
 
 
-def whole_seconds(start: int, end: int) -> Ticks:
+def whole_seconds(start: int, end: int) -> ClientSamples:
     """Ticks of which nothing is known, for a recording without SQL."""
     edges = np.arange(start, end + 1, SECOND, dtype=np.int64)
     unknown = np.full(len(edges) - 1, np.nan)
-    return Ticks(
+    return ClientSamples(
         edges=edges,
         measure="wal-flushes",
         progress=unknown,

@@ -2,14 +2,14 @@
 
 import errno
 import os
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ckpttrace.kernel.calls import call_name
-from ckpttrace.kernel.failure import SHORT_WRITE, Failure
-from ckpttrace.postgres.scan import Scan
 from ckpttrace.trace.kinds import Call, IoFlag, Op, Owner
+from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Ints, Table
 
 # The server tries again after these, or does without the call. From 512 on, the kernel restarts it.
@@ -17,6 +17,25 @@ _HARMLESS = [errno.EINTR, errno.EAGAIN, errno.ENOSYS, errno.EOPNOTSUPP, errno.EI
 _RESTARTED = 512
 # A device may refuse a discard or a write of zeros, and the kernel then does without.
 _REQUESTS = {Op.READ: "read", Op.WRITE: "write", Op.FLUSH: "cache flush"}
+SHORT_WRITE = "only a part of a page was written"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    """All failures of one `operation` with one `error`. `name` is the first one's file or device.
+
+    Times are seconds since 1970, and `first` is ISO 8601 as a log gives it. `panic` says that the log shows
+    the server crashing on them. `error` is null for a PANIC that is not about storage.
+    """
+
+    operation: str
+    error: str | None
+    name: str | None
+    count: int
+    first: str | None = None
+    first_s: float | None
+    last_s: float | None
+    panic: bool = False
 
 
 def failed(calls: Table) -> Bools:
@@ -28,25 +47,27 @@ def failed(calls: Table) -> Bools:
 class Failures:
     """Takes calls and requests a part at a time."""
 
-    def __init__(self, scan: Scan, page_bytes: int) -> None:
-        self._scan, self._page_bytes = scan, page_bytes
+    def __init__(self, trace: Trace, start: int, end: int, file_name: Callable[[int], str]) -> None:
+        self._trace, self._start, self._end, self._file_name = trace, start, end, file_name
         self._found: dict[tuple[str, str], Failure] = {}
 
     def add_calls(self, calls: Table) -> None:
-        names, bad = self._scan.names, calls.where(failed(calls))
+        bad = calls.where(failed(calls))
         for call, result in set(zip(bad.call.tolist(), bad.result.tolist(), strict=True)):
             same = bad[(bad.call == call) & (bad.result == result)]
-            self._add(call_name(call), os.strerror(-result), names[int(same.file[0])].name, same.end)
-        odd = (calls.call == Call.PWRITE) & (calls.owner == Owner.DATA) & (calls.result > 0)
-        short = calls.where(odd & (calls.result & (self._page_bytes - 1) != 0))
-        for file in np.unique(short.file).tolist():
-            if names[file].tablespace:
-                self._add("write", SHORT_WRITE, names[file].name, short.end[short.file == file])
+            self._add(call_name(call), os.strerror(-result), self._file_name(int(same.file[0])), same.end)
+
+    def add_short_writes(self, calls: Table, page_bytes: int, is_paged: Callable[[int], bool]) -> None:
+        """Count writes that ended inside a page, in files that are only ever written in whole pages."""
+        wrote = (calls.call == Call.PWRITE) & (calls.owner == Owner.DATA) & (calls.result > 0)
+        short = calls.where(wrote & (calls.result & (page_bytes - 1) != 0))
+        for file in filter(is_paged, np.unique(short.file).tolist()):
+            self._add("write", SHORT_WRITE, self._file_name(file), short.end[short.file == file])
 
     def add_requests(self, requests: Table) -> None:
-        scan, bad = self._scan, requests.where(requests.flags & IoFlag.ERROR != 0)
-        bad = bad[(bad.end >= scan.start) & (bad.end <= scan.end)]
-        for index, disk in enumerate(scan.trace.snapshots[-1].disks if len(bad) else ()):
+        bad = requests.where(requests.flags & IoFlag.ERROR != 0)
+        bad = bad[(bad.end >= self._start) & (bad.end <= self._end)]
+        for index, disk in enumerate(self._trace.snapshots[-1].disks if len(bad) else ()):
             for op, word in _REQUESTS.items():
                 if len(ends := bad.end[(bad.disk == index) & (bad.op == op)]):
                     self._add(f"{word} request", f"{disk.name} returned an error", disk.name, ends)
@@ -56,7 +77,7 @@ class Failures:
         return sorted(self._found.values(), key=lambda failure: failure.first_s or 0)
 
     def _add(self, operation: str, error: str, name: str, times: Ints) -> None:
-        first, last = (self._scan.trace.epoch(time) for time in (times.min(), times.max()))
+        first, last = (self._trace.epoch(time) for time in (times.min(), times.max()))
         new = Failure(operation=operation, error=error, name=name, count=0, first_s=first, last_s=last)
         known = self._found.get((operation, error), new)
         self._found[operation, error] = replace(

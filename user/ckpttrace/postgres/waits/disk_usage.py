@@ -7,7 +7,8 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import SECTOR
 from ckpttrace.kernel.intervals import Intervals
-from ckpttrace.postgres.waits.queues import Party, Queue
+from ckpttrace.kernel.request_queue import RequestQueue
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.trace.kinds import IoFlag
 from ckpttrace.trace.table import Floats
 from ckpttrace.units import SECOND
@@ -38,7 +39,7 @@ class Ceiling:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Strain:
+class DiskUsage:
     """The party's requests that were in flight during an interval.
 
     `serving_s` is the time for which one of them was the oldest, and `device_s` adds the cache flushes
@@ -57,15 +58,17 @@ class Strain:
         return self.bytes / max(self.requests, 1)
 
 
-def measure_strain(queue: Queue, shares: Floats, party: Party, window: tuple[int, int]) -> Strain:
+def measure_usage(
+    queue: RequestQueue, shares: Floats, source: IoSource, window: tuple[int, int]
+) -> DiskUsage:
     """`shares` says for each request how much of its turn the party answers for."""
     requests, (start, end) = queue.requests, window
-    own = (requests.party == party) & (requests.end >= start) & (requests.time <= end)
+    own = (requests.source == source) & (requests.end >= start) & (requests.time <= end)
     mine = requests.only("sector", "bytes")[own]
     follows = mine.sector[1:] == (mine.sector + mine.bytes // SECTOR)[:-1]
     turns = (np.clip(queue.turns.ends, start, end) - np.clip(queue.turns.starts, start, end)) / SECOND
-    serving_s = float(turns[requests.party[queue.heads] == party].sum())
-    return Strain(
+    serving_s = float(turns[requests.source[queue.heads] == source].sum())
+    return DiskUsage(
         requests=len(mine),
         bytes=int(mine.bytes.sum()),
         adjacent_share=float(follows.mean()) if len(follows) else 0.0,
@@ -75,14 +78,14 @@ def measure_strain(queue: Queue, shares: Floats, party: Party, window: tuple[int
     )
 
 
-def _ceiling(queue: Queue, window: tuple[int, int]) -> Ceiling | None:
-    requests = queue.requests.only("time", "duration", "flags", "party", "bytes")
+def _ceiling(queue: RequestQueue, window: tuple[int, int]) -> Ceiling | None:
+    requests = queue.requests.only("time", "duration", "flags", "source", "bytes")
     done = (requests.end > window[0]) & (requests.end <= window[1]) & (requests.flags & IoFlag.OPEN == 0)
-    requests = requests[done & (requests.party != Party.CACHE_FLUSH)]
+    requests = requests[done & (requests.source != IoSource.CACHE_FLUSH)]
     if len(requests) < _FEWEST_REQUESTS:
         return None
     requests = requests[np.argsort(requests.end, kind="stable")]
-    whole, real = requests.end[[0, -1]], queue.requests.party[queue.heads] != Party.CACHE_FLUSH
+    whole, real = requests.end[[0, -1]], queue.requests.source[queue.heads] != IoSource.CACHE_FLUSH
     busy_s = Intervals(queue.turns.starts[real], queue.turns.ends[real]).seconds_between(whole)[0]
     if busy_s < _SATURATED * (whole[1] - whole[0]) / SECOND:
         return None

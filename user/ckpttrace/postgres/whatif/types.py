@@ -3,14 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-
-@dataclass(frozen=True, kw_only=True)
-class Prediction:
-    """One replay. The values are null when the replay could not be trusted."""
-
-    requests: int | None = None
-    bytes_per_request: float | None = None
-    sweeps: float | None = None
+from ckpttrace.kernel.whatif.replay import Prediction
 
 
 @dataclass(frozen=True, kw_only=True)

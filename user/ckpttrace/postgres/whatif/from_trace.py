@@ -5,11 +5,12 @@ from itertools import pairwise
 import numpy as np
 
 from ckpttrace.kernel.arrays import distinct, firsts
-from ckpttrace.kernel.whatif import predict as whatif
-from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Pages, Recorded, Requests, WritebackLimits
-from ckpttrace.kernel.whatif.types import WhatIf
+from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Requests, WritebackLimits
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.settings import limits_at
+from ckpttrace.postgres.whatif.inputs import CheckpointPages, RecordedCheckpoint
+from ckpttrace.postgres.whatif.predict import predict, withheld
+from ckpttrace.postgres.whatif.types import WhatIf
 from ckpttrace.trace.kinds import CallFlag, Kind, Reason, Span
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Ints
@@ -21,20 +22,20 @@ _CENTISECOND = 10_000_000
 
 def what_if(trace: Trace, events: CheckpointEvents) -> WhatIf:
     if reason := _obstacle(trace, events):
-        return whatif.withheld(reason)
-    return whatif.predict(recorded(trace, events))
+        return withheld(reason)
+    return predict(recorded(trace, events))
 
 
 def _obstacle(trace: Trace, events: CheckpointEvents) -> str | None:
     if events.lost:
         return "events were lost during this checkpoint"
-    if not events.outline.complete:
+    if not events.bounds.complete:
         return "the checkpoint was not seen from start to end"
     if events.hidden:
         return "its pages could not be followed to a disk"
     if not events.has_disks:
         return "the data is not on a block device"
-    roots = trace.snapshot_at(events.outline.end).roots
+    roots = trace.snapshot_at(events.bounds.end).roots
     for file in distinct(events.writes.file).tolist():
         root = trace.files[file].root if file in trace.files else 0
         if root < len(roots) and roots[root].filesystem in _COPY_ON_WRITE:
@@ -42,23 +43,24 @@ def _obstacle(trace: Trace, events: CheckpointEvents) -> str | None:
     return None
 
 
-def recorded(trace: Trace, events: CheckpointEvents) -> Recorded:
-    writes, requests, outline = events.writes, events.requests, events.outline
+def recorded(trace: Trace, events: CheckpointEvents) -> RecordedCheckpoint:
+    writes, requests, bounds = events.writes, events.requests, events.bounds
     spaces = sorted({file.tablespace for file in events.files if file.tablespace})
     space = np.array([spaces.index(f.tablespace) if f.tablespace else -1 for f in events.files], np.int64)
-    spans = trace.table(Kind.SPAN, start=outline.start, end=outline.end)
+    spans = trace.table(Kind.SPAN, start=bounds.start, end=bounds.end)
     pressed = (spans.reason == Reason.BACKGROUND) | (spans.reason == Reason.RECLAIM)
     passes = spans[(spans.what == Span.FLUSHER) & pressed]
     ranks = np.cumsum(
         [a.rank != b.rank for a, b in pairwise(events.files[:1] + events.files)], dtype=np.int64
     )
-    return Recorded(
-        pages=Pages(
+    return RecordedCheckpoint(
+        pages=CheckpointPages(
             time=writes.time,
             file=events.write_file,
             rank=ranks[events.write_file],
             tablespace=space[events.write_file],
             block=writes.offset // events.page_bytes,
+            batched=space[events.write_file] >= 0,
             buffer=writes.buffer,
             folio_bytes=_folio_bytes(events),
             page_bytes=events.page_bytes,
@@ -80,32 +82,32 @@ def recorded(trace: Trace, events: CheckpointEvents) -> Recorded:
 def _folio_bytes(events: CheckpointEvents) -> Ints:
     """A bio reports its first folio, which stands for the rest. A page is the least that is dirtied."""
     shift = np.zeros(len(events.writes), np.int64)
-    shift[events.claims.write] = events.pieces.folio_shift[events.claims.piece]
+    shift[events.blocks.write] = events.extents.folio_shift[events.blocks.extent]
     size: Ints = np.maximum(1 << np.clip(shift, *_FOLIO_SHIFTS), events.page_bytes)
     return size
 
 
 def _extents(events: CheckpointEvents) -> Extents:
     """Claims are for parts of a page. Join those that lie together."""
-    claims, pieces = events.claims, events.pieces
-    disk = pieces.disk[claims.piece].astype(np.int64)
-    first = np.flatnonzero(firsts(claims.write, disk, claims.address - claims.offset))
+    blocks, extents = events.blocks, events.extents
+    disk = extents.disk[blocks.extent].astype(np.int64)
+    first = np.flatnonzero(firsts(blocks.write, disk, blocks.address - blocks.offset))
     return Extents(
-        page=claims.write[first],
-        time=pieces.time[claims.piece[first]],
+        page=blocks.write[first],
+        time=extents.time[blocks.extent[first]],
         disk=disk[first],
-        address=claims.address[first],
-        bytes=np.diff(first, append=len(disk)) * claims.unit,
+        address=blocks.address[first],
+        bytes=np.diff(first, append=len(disk)) * blocks.unit,
     )
 
 
 def _limits(trace: Trace, events: CheckpointEvents) -> WritebackLimits:
-    limits = limits_at(trace, events.outline.start)
-    disks = trace.snapshot_at(events.outline.end).disks
+    limits = limits_at(trace, events.bounds.start)
+    disks = trace.snapshot_at(events.bounds.end).disks
     used = [disks[index] for index in distinct(events.requests.disk).tolist() if index < len(disks)]
     sizes = [disk.max_sectors_kb << 10 for disk in used if disk.max_sectors_kb]
     # A segment is contiguous memory, so it holds at least one folio.
-    shifts = np.clip(events.pieces.folio_shift[events.claims.piece], *_FOLIO_SHIFTS)
+    shifts = np.clip(events.extents.folio_shift[events.blocks.extent], *_FOLIO_SHIFTS)
     segment = 1 << int(np.median(shifts) if len(shifts) else _FOLIO_SHIFTS[0])
     sizes += [disk.max_segments * segment for disk in used if disk.max_segments]
     dirty, background = limits.get("dirty_threshold_bytes"), limits.get("background_threshold_bytes")

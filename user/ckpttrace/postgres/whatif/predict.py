@@ -6,16 +6,19 @@ from typing import Literal
 
 import numpy as np
 
-from ckpttrace.kernel.whatif import flusher, orders
-from ckpttrace.kernel.whatif.inputs import Recorded
-from ckpttrace.kernel.whatif.replay import Layout, Replay
-from ckpttrace.kernel.whatif.types import Alternative, Prediction, WhatIf
-from ckpttrace.kernel.whatif.windows import LARGEST_BATCH, Batches, Windows, fixed
+from ckpttrace.kernel.whatif import flusher
+from ckpttrace.kernel.whatif.replay import Layout, Prediction, Replay
+from ckpttrace.kernel.whatif.windows import Batches, Windows, fixed
+from ckpttrace.postgres.whatif import orders
+from ckpttrace.postgres.whatif.inputs import RecordedCheckpoint
+from ckpttrace.postgres.whatif.types import Alternative, WhatIf
 from ckpttrace.trace.table import Ints
 
 TOLERANCE = 0.15
 _DIRTY_WINDOWS = [megabytes << 20 for megabytes in (16, 64, 256, 1024, 4096, 16384, 65536)]
 _FLUSH_AFTER = (0, 32, 256)
+# The largest checkpoint_flush_after that PostgreSQL accepts, in pages.
+_LARGEST_FLUSH_AFTER = 256
 # The share of relations' pages that may lack a buffer id or a place on the disk.
 _MOST_UNKNOWN = 0.05
 
@@ -26,7 +29,7 @@ def withheld(reason: str) -> WhatIf:
     return WhatIf(sorted=Prediction(), unsorted=Prediction(), withheld=reason)
 
 
-def predict(recorded: Recorded) -> WhatIf:
+def predict(recorded: RecordedCheckpoint) -> WhatIf:
     """The recorded request count is used only to check the replay of the recorded order."""
     pages, batches = recorded.pages, Batches(recorded)
     if reason := _obstacle(recorded, batches):
@@ -74,7 +77,7 @@ def predict(recorded: Recorded) -> WhatIf:
     )
 
 
-def _obstacle(recorded: Recorded, batches: Batches) -> str | None:
+def _obstacle(recorded: RecordedCheckpoint, batches: Batches) -> str | None:
     pages = recorded.pages
     relation = pages.tablespace >= 0
     count = np.count_nonzero(relation)
@@ -87,7 +90,7 @@ def _obstacle(recorded: Recorded, batches: Batches) -> str | None:
         return "none of its requests was seen"
     if (unknown := np.count_nonzero(relation & (pages.buffer < 0))) > _MOST_UNKNOWN * count:
         return f"the shared buffer of {unknown:,} of its {count:,} pages is not known"
-    if len(recorded.range_syncs) and batches.recorded_sizes.max() > LARGEST_BATCH:
+    if len(recorded.range_syncs) and batches.recorded_sizes.max() > _LARGEST_FLUSH_AFTER:
         return "only some of its pages got writeback hints, as when checkpoint_flush_after changes meanwhile"
     return None
 
@@ -96,11 +99,13 @@ def _always(windows: Windows) -> _Cut:
     return lambda _order: windows
 
 
-def _swept(recorded: Recorded, by: flusher.Flusher) -> _Cut:
-    return lambda order: flusher.sweep_windows(recorded.pages, order, by)
+def _swept(recorded: RecordedCheckpoint, by: flusher.Flusher) -> _Cut:
+    return lambda order: flusher.sweep_windows(
+        recorded.pages, order, by, ascending=orders.is_in_file_order(recorded.pages, order)
+    )
 
 
-def _recorded_cut(recorded: Recorded, batches: Batches) -> _Cut:
+def _recorded_cut(recorded: RecordedCheckpoint, batches: Batches) -> _Cut:
     if recorded.direct:
         return _always(fixed(len(recorded.pages.time), 1))
     if len(recorded.range_syncs):
@@ -109,7 +114,7 @@ def _recorded_cut(recorded: Recorded, batches: Batches) -> _Cut:
 
 
 def _other_cuts(
-    recorded: Recorded, batches: Batches
+    recorded: RecordedCheckpoint, batches: Batches
 ) -> list[tuple[Literal["dirty_window", "checkpoint_flush_after"], int, _Cut]]:
     """Other batch sizes, and the three windows that lead up to one that holds the whole checkpoint."""
     if recorded.direct:

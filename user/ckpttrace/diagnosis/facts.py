@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.diagnosis.types import Cause, Confidence, Period
+from ckpttrace.diagnosis.types import Period
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.postgres.waits.stalls import runs
@@ -22,33 +22,8 @@ _UNITS = {"": 1, "B": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 <<
 _UNITS_OF_TIME = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Claim:
-    """That a cause was at work. Of several on the same wait, the one with the least `depth` is the root."""
-
-    cause: Cause
-    summary: str
-    evidence: list[str]
-    figures: dict[str, float] = field(default_factory=dict)
-    processes: list[str] = field(default_factory=list)
-    at_most: Confidence = "proven"
-    depth: int = 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class Chain:
-    """Claims on the same harm, the root first. Where `lost_s` is unknown, `weight_s` ranks it."""
-
-    claims: list[Claim]
-    confidence: Confidence
-    lost_s: float | None = None
-    weight_s: float = 0
-    checkpoints: list[int] = field(default_factory=list)
-    periods: list[Period] = field(default_factory=list)
-
-
 @dataclass(frozen=True)
-class Case:
+class Facts:
     """A report without findings, and what was observed in each of its recordings."""
 
     report: Report
@@ -79,7 +54,7 @@ class Case:
         for each in self.serving:
             span = span_of(each)
             if each.source == "trace" and span and span[0] < seen.end_s and span[1] > seen.start_s:
-                busy = seen.stalls.busy[ticks_in(seen, *span)]
+                busy = seen.stalls.busy[samples_in(seen, *span)]
                 if seen.stalls.usual is None or busy.sum() <= len(busy) / 2:
                     found.append(each)
         return found
@@ -133,7 +108,7 @@ def sync_period(checkpoint: Checkpoint) -> list[Period]:
     return [Period(start_s=checkpoint.start_s + before, seconds=sync_seconds(checkpoint))]
 
 
-def ticks_in(seen: Observed, start_s: float, end_s: float) -> Bools:
+def samples_in(seen: Observed, start_s: float, end_s: float) -> Bools:
     return (seen.epochs[1:] > start_s) & (seen.epochs[:-1] < end_s)
 
 
@@ -144,7 +119,7 @@ def periods_of(seen: Observed, chosen: Bools) -> list[Period]:
 
 def client_seconds(seen: Observed) -> float:
     """The time that clients spent in statements, summed over them. 0 without wait events."""
-    return float(np.nansum((seen.ticks.active * seen.ticks.seconds)[seen.stalls.busy])) * seen.sampled
+    return float(np.nansum((seen.samples.active * seen.samples.seconds)[seen.stalls.busy])) * seen.sampled
 
 
 def numbers(checkpoints: Sequence[Checkpoint]) -> list[int]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import among, distinct, positions
 from ckpttrace.kernel.intervals import Intervals, cut, totals_between
+from ckpttrace.kernel.request_queue import RequestQueue
 from ckpttrace.postgres.waits.context import Context
-from ckpttrace.postgres.waits.ledger import is_client
-from ckpttrace.postgres.waits.queues import WAL_ROOT, Party, Queue
-from ckpttrace.postgres.waits.strain import Strain, cost, measure_strain
+from ckpttrace.postgres.waits.disk_usage import DiskUsage, cost, measure_usage
+from ckpttrace.postgres.waits.io_per_sample import is_client
+from ckpttrace.postgres.waits.io_sources import WAL_ROOT, IoSource
 from ckpttrace.trace.kinds import FILE_OWNER_BITS, Kind, Op, Owner, Role, Span
 from ckpttrace.trace.reader import overlaps
 from ckpttrace.trace.table import Floats, Ints, Table
@@ -23,7 +24,7 @@ _LOOK_BACK = 2 * SECOND
 _DIRTIED_WITHIN = 40 * SECOND
 
 
-class Victim(Enum):
+class ClientIo(Enum):
     """The traced ways in which a client waits for storage."""
 
     COMMIT = "commit"  # anyone's write or flush of WAL, since commits queue behind its lock
@@ -32,7 +33,7 @@ class Victim(Enum):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Held:
+class BlockedTime:
     """Seconds, in each tick, during which some slow call of one kind was under way. None counts twice.
 
     `behind` has a column for each party. `unsent` is time in which the disks had nothing to do.
@@ -42,7 +43,7 @@ class Held:
     filling: Floats
     behind: Floats
     unsent: Floats
-    strains: dict[Party, Strain]
+    usage_by_source: dict[IoSource, DiskUsage]
 
     @property
     def total(self) -> Floats:
@@ -51,137 +52,149 @@ class Held:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Holdup:
+class StallDetail:
     """Some consecutive ticks. `neighbours` are names of processes, the busiest first.
 
     They are `exact` if they sent the requests themselves, and else they dirtied the files.
     """
 
-    ticks: slice
-    held: dict[Victim, Held]
+    samples: slice
+    held: dict[ClientIo, BlockedTime]
     neighbours: list[str]
     exact: bool
     events_lost: bool
 
 
-def examine(context: Context, edges: Ints, ticks: slice, disks: dict[Victim, list[int]], slow: int) -> Holdup:
+def examine(
+    context: Context, edges: Ints, samples: slice, disks: dict[ClientIo, list[int]], slow: int
+) -> StallDetail:
     """A WAL call counts if it took longer than `slow`."""
-    edges = edges[ticks.start : ticks.stop + 1]
+    edges = edges[samples.start : samples.stop + 1]
     start, end = int(edges[0]), int(edges[-1])
     calls, requests = context.calls(start, end), context.requests(start - _LOOK_BACK, end)
     kernel = context.spans(start, end)
-    naps = kernel[(kernel.what == Span.THROTTLE) & (kernel.role != Role.CHECKPOINTER)]
+    sleeps = kernel[(kernel.what == Span.THROTTLE) & (kernel.role != Role.CHECKPOINTER)]
     fills = context.fills[overlaps(context.fills, start, end)]
     flushes = context.flushes.between(start, end)
     # The checkpointer makes its segments without holding any lock that a commit needs.
     wal = calls[(calls.owner == Owner.WAL) & (positions(calls.time, distinct(fills.time)) < 0)]
     fills = fills[fills.role != Role.CHECKPOINTER]
-    reads = (requests.party == Party.READS) & (is_client(requests) | (requests.role == Role.AUXILIARY))
-    victims = {
-        Victim.COMMIT: Intervals.of(wal[wal.duration > slow], flushes[flushes.duration > slow], fills),
-        Victim.WRITE: Intervals.of(calls[is_client(calls) & (calls.owner != Owner.WAL)]),
-        Victim.READ: Intervals.of(requests[reads]),
+    reads = (requests.source == IoSource.READS) & (is_client(requests) | (requests.role == Role.AUXILIARY))
+    operations = {
+        ClientIo.COMMIT: Intervals.of(wal[wal.duration > slow], flushes[flushes.duration > slow], fills),
+        ClientIo.WRITE: Intervals.of(calls[is_client(calls) & (calls.owner != Owner.WAL)]),
+        ClientIo.READ: Intervals.of(requests[reads]),
     }
     asleep = {
-        Victim.COMMIT: _within(naps, Table.join([wal, fills])),
-        Victim.WRITE: _within(naps, calls[is_client(calls) & (calls.owner != Owner.WAL)]),
-        Victim.READ: Intervals.from_pairs([]),
+        ClientIo.COMMIT: _within(sleeps, Table.join([wal, fills])),
+        ClientIo.WRITE: _within(sleeps, calls[is_client(calls) & (calls.owner != Owner.WAL)]),
+        ClientIo.READ: Intervals.from_pairs([]),
     }
 
     @cache
-    def queue_of(*own: int) -> tuple[Queue, Floats]:
-        queue = Queue.of(requests.where(among(requests.disk, own)))
+    def queue_of(*own: int) -> tuple[RequestQueue, Floats]:
+        queue = RequestQueue.of(requests.where(among(requests.disk, own)))
         return queue, _shares(context, queue)
 
     held = {}
-    for victim, spans in victims.items():
+    for operation, spans in operations.items():
         if not len(spans.starts):
-            held[victim] = _not_held(len(edges) - 1)
+            held[operation] = _not_held(len(edges) - 1)
             continue
-        commit = victim is Victim.COMMIT
+        commit = operation is ClientIo.COMMIT
         commits = context.commits(WAL_ROOT if commit else 0, kernel)
         filling = Intervals.of(fills if commit else fills[:0])
-        held[victim] = _held(edges, *queue_of(*disks[victim]), spans, asleep[victim], filling, commits)
+        held[operation] = _held(
+            edges, *queue_of(*disks[operation]), spans, asleep[operation], filling, commits
+        )
     names, exact = _neighbours(context, requests, start, end)
     lost = len(context.trace.table(Kind.LOSS, start=start, end=end)) > 0
-    return Holdup(ticks=ticks, held=held, neighbours=names, exact=exact, events_lost=lost)
+    return StallDetail(samples=samples, held=held, neighbours=names, exact=exact, events_lost=lost)
 
 
-def _within(naps: Table, calls: Table) -> Intervals:
+def _within(sleeps: Table, calls: Table) -> Intervals:
     """The sleeps that began inside one of the calls, in the same process."""
-    inside = np.zeros(len(naps), np.bool_)
-    for tid in np.unique(naps.tid).tolist():
-        inside[naps.tid == tid] = Intervals.of(calls[calls.tid == tid]).hold(naps.time[naps.tid == tid])
-    return Intervals.of(naps[inside])
+    inside = np.zeros(len(sleeps), np.bool_)
+    for tid in np.unique(sleeps.tid).tolist():
+        inside[sleeps.tid == tid] = Intervals.of(calls[calls.tid == tid]).hold(sleeps.time[sleeps.tid == tid])
+    return Intervals.of(sleeps[inside])
 
 
-def _not_held(ticks: int) -> Held:
-    never = np.zeros(ticks)
-    return Held(
-        throttled=never, filling=never, behind=np.zeros((ticks, len(Party))), unsent=never, strains={}
+def _not_held(samples: int) -> BlockedTime:
+    never = np.zeros(samples)
+    return BlockedTime(
+        throttled=never,
+        filling=never,
+        behind=np.zeros((samples, len(IoSource))),
+        unsent=never,
+        usage_by_source={},
     )
 
 
 def _held(
     edges: Ints,
-    queue: Queue,
+    queue: RequestQueue,
     shares: Floats,
     calls: Intervals,
-    naps: Intervals,
+    sleeps: Intervals,
     fills: Intervals,
     commits: Intervals,
-) -> Held:
-    times, seconds = cut(int(edges[0]), int(edges[-1]), edges, *calls, *naps, *fills, *commits, *queue.turns)
+) -> BlockedTime:
+    times, seconds = cut(
+        int(edges[0]), int(edges[-1]), edges, *calls, *sleeps, *fills, *commits, *queue.turns
+    )
     waiting = calls.hold(times)
     times, seconds = times[waiting], seconds[waiting]
-    asleep = naps.hold(times)
+    asleep = sleeps.hold(times)
     filling = ~asleep & fills.hold(times)
     head = np.where(asleep | filling, -1, queue.head_at(times))
     idle = ~asleep & ~filling & (head < 0)
     committing = idle & commits.hold(times)
 
     served = np.flatnonzero(head >= 0)
-    tick, owed = np.searchsorted(edges, times[served], side="right") - 1, shares[head[served]]
-    behind = np.zeros((len(edges) - 1, len(Party)))
-    for party in np.flatnonzero(owed.any(axis=0)).tolist():
-        behind[:, party] = np.bincount(tick, seconds[served] * owed[:, party], len(behind))
-    behind[:, Party.JOURNAL] += totals_between(edges, times, seconds * committing)
+    sample, owed = np.searchsorted(edges, times[served], side="right") - 1, shares[head[served]]
+    behind = np.zeros((len(edges) - 1, len(IoSource)))
+    for source in np.flatnonzero(owed.any(axis=0)).tolist():
+        behind[:, source] = np.bincount(sample, seconds[served] * owed[:, source], len(behind))
+    behind[:, IoSource.JOURNAL] += totals_between(edges, times, seconds * committing)
     window = int(edges[0]), int(edges[-1])
-    return Held(
+    return BlockedTime(
         throttled=totals_between(edges, times, seconds * asleep),
         filling=totals_between(edges, times, seconds * filling),
         behind=behind,
         unsent=totals_between(edges, times, seconds * (idle & ~committing)),
-        strains={p: measure_strain(queue, shares[:, p], p, window) for p in Party if behind[:, p].any()},
+        usage_by_source={
+            p: measure_usage(queue, shares[:, p], p, window) for p in IoSource if behind[:, p].any()
+        },
     )
 
 
-def _shares(context: Context, queue: Queue) -> Floats:
+def _shares(context: Context, queue: RequestQueue) -> Floats:
     """For each request, the share of its turn that each party answers for.
 
     A cache flush belongs to those who wrote since the one before. Journal writes belong to the
     checkpoint while its fsyncs or renames force them.
     """
-    requests, scene = queue.requests, context.scene
-    party, journal = requests.party.copy(), requests.party == Party.JOURNAL
-    party[journal & scene.syncing.hold(requests.time)] = Party.FSYNC
-    party[journal & scene.cleaning.hold(requests.time)] = Party.SEGMENTS
-    shares = np.zeros((len(requests), len(Party)), np.float32)
-    shares[np.arange(len(requests)), party] = 1
+    requests, phase_times = queue.requests, context.phase_times
+    source, journal = requests.source.copy(), requests.source == IoSource.JOURNAL
+    source[journal & phase_times.syncing.hold(requests.time)] = IoSource.FSYNC
+    source[journal & phase_times.cleaning.hold(requests.time)] = IoSource.SEGMENTS
+    shares = np.zeros((len(requests), len(IoSource)), np.float32)
+    shares[np.arange(len(requests)), source] = 1
 
-    flushes, writes = np.flatnonzero(party == Party.CACHE_FLUSH), np.flatnonzero(requests.op == Op.WRITE)
+    flushes, writes = np.flatnonzero(source == IoSource.CACHE_FLUSH), np.flatnonzero(requests.op == Op.WRITE)
     # In order of issue, since a device that serves them in order is through with a write by then.
     following = np.searchsorted(flushes, writes)
-    cells = following * len(Party) + party[writes]
-    weights = np.bincount(cells, cost(1, requests.bytes[writes]), (len(flushes) + 1) * len(Party))
-    weights = weights.reshape(-1, len(Party))[:-1]
+    cells = following * len(IoSource) + source[writes]
+    weights = np.bincount(cells, cost(1, requests.bytes[writes]), (len(flushes) + 1) * len(IoSource))
+    weights = weights.reshape(-1, len(IoSource))[:-1]
     owed = weights.sum(axis=1) > 0
     shares[flushes[owed]] = weights[owed] / weights[owed].sum(axis=1, keepdims=True)
     return shares  # type: ignore[return-value]
 
 
 def _neighbours(context: Context, requests: Table, start: int, end: int) -> tuple[list[str], bool]:
-    theirs = requests[requests.party == Party.NEIGHBOUR]
+    theirs = requests[requests.source == IoSource.NEIGHBOUR]
     if not len(theirs):
         return [], False
     weights, own = cost(1, theirs.bytes), theirs.role == Role.NEIGHBOUR

@@ -24,7 +24,7 @@ _SEQUENCE_WRAPS_AT = 1 << 16
 
 
 @dataclass(kw_only=True)
-class Outline:
+class CheckpointBounds:
     """The part of one checkpoint that was seen. `entered` has the time at which each phase opened.
 
     `abandoned` means that the server gave it up, by an error or a crash. `cut` means that its later
@@ -66,11 +66,11 @@ class Outline:
         return self.entered[mark], min(later, default=self.end)
 
 
-def outlines(trace: Trace) -> list[Outline]:
+def find_checkpoints(trace: Trace) -> list[CheckpointBounds]:
     """Every checkpoint of which some part was seen. Skipped ones are left out, as the log leaves them."""
     marks = trace.table(Kind.MARK, where=lambda marks: marks.what <= Mark.END)
     losses = trace.table(Kind.LOSS, where=lambda losses: losses.kind == Lost.MARK)
-    found: list[Outline] = []
+    found: list[CheckpointBounds] = []
     current, last_sequence = _under_way(trace), 0
     for time, what, tid, a, b, sequence in zip(
         *(marks.columns[name].tolist() for name in ("time", "what", "tid", "a", "b", "sequence")), strict=True
@@ -102,7 +102,7 @@ def outlines(trace: Trace) -> list[Outline]:
             # Only a checkpoint that was preparing when the recording began opens with its write phase.
             preparing = what == Mark.WRITE and time == marks.time[0]
             preparing = preparing and not _lost_between(losses, trace.start, time)
-            current = Outline(entered={Mark.START: trace.start} if preparing else {})
+            current = CheckpointBounds(entered={Mark.START: trace.start} if preparing else {})
         if what == Mark.START:
             current.flags, current.restartpoint, current.start_seen = a, bool(b), True
         elif what not in current.marked and current.entered.get(what) == trace.start:
@@ -119,11 +119,11 @@ def outlines(trace: Trace) -> list[Outline]:
     return found
 
 
-def _under_way(trace: Trace) -> Outline | None:
+def _under_way(trace: Trace) -> CheckpointBounds | None:
     known = trace.snapshots[0].checkpoint
     if known is None:
         return None
-    return Outline(
+    return CheckpointBounds(
         entered={known.phase: trace.start}, tid=known.tid, flags=known.flags, restartpoint=known.restartpoint
     )
 
@@ -134,15 +134,15 @@ def _lost_between(losses: Table, start: int, end: int) -> list[int]:
     return began
 
 
-def _cut(outline: Outline, before: int, losses: Table, found: list[Outline]) -> None:
-    outline.cut = True
-    last_seen = outline.last_seen
-    _close(outline, max(last_seen, min(_lost_between(losses, last_seen, before), default=0)), found)
+def _cut(bounds: CheckpointBounds, before: int, losses: Table, found: list[CheckpointBounds]) -> None:
+    bounds.cut = True
+    last_seen = bounds.last_seen
+    _close(bounds, max(last_seen, min(_lost_between(losses, last_seen, before), default=0)), found)
 
 
-def _close(outline: Outline, time: int, found: list[Outline]) -> None:
-    outline.end = time
-    got_going = max(outline.entered) > Mark.START
-    still_preparing = not outline.end_seen and not outline.abandoned
-    if got_going or (still_preparing and time - outline.start > _LONGER_THAN_A_SKIP):
-        found.append(outline)
+def _close(bounds: CheckpointBounds, time: int, found: list[CheckpointBounds]) -> None:
+    bounds.end = time
+    got_going = max(bounds.entered) > Mark.START
+    still_preparing = not bounds.end_seen and not bounds.abandoned
+    if got_going or (still_preparing and time - bounds.start > _LONGER_THAN_A_SKIP):
+        found.append(bounds)

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckpttrace.kernel.whatif import orders
-from ckpttrace.kernel.whatif.predict import predict
-from ckpttrace.kernel.whatif.types import Prediction
+from ckpttrace.kernel.whatif.replay import Prediction
+from ckpttrace.postgres.whatif import orders
+from ckpttrace.postgres.whatif.predict import predict
 from tests.support.made_up_checkpoints import PAGE, flushed_every, made_up
 
 DENSE = np.arange(12800)  # 100 full requests, or 400 batches of 32

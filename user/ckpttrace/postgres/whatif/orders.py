@@ -6,14 +6,14 @@ Pages that are not relations' keep their slots, since no version sorts them.
 
 import numpy as np
 
-from ckpttrace.kernel.order import FILE_ORDER_BACKWARD_SHARE
-from ckpttrace.kernel.whatif.inputs import Pages
+from ckpttrace.kernel.sequentiality import FILE_ORDER_BACKWARD_SHARE
+from ckpttrace.postgres.whatif.inputs import CheckpointPages
 from ckpttrace.trace.table import Ints
 
 _AS_RECORDED = slice(None)
 
 
-def file_order(pages: Pages) -> Ints:
+def file_order(pages: CheckpointPages) -> Ints:
     """By file and block, with the tablespaces taking turns so that all finish together."""
     slots = np.flatnonzero(pages.tablespace >= 0)
     ordered = slots[np.argsort(_places(pages)[slots], kind="stable")]
@@ -24,13 +24,13 @@ def file_order(pages: Pages) -> Ints:
     return _fill(pages, slots, ordered[np.argsort(progress, kind="stable")])
 
 
-def buffer_order(pages: Pages) -> Ints:
+def buffer_order(pages: CheckpointPages) -> Ints:
     """By buffer id. The clock hand is not recorded; starting from 0 instead moves one seam."""
     slots = np.flatnonzero((pages.tablespace >= 0) & (pages.buffer >= 0))
     return _fill(pages, slots, slots[np.argsort(pages.buffer[slots])])
 
 
-def is_in_file_order(pages: Pages, order: Ints | slice = _AS_RECORDED) -> bool:
+def is_in_file_order(pages: CheckpointPages, order: Ints | slice = _AS_RECORDED) -> bool:
     """Whether each tablespace's pages were written by file and block, but for a few.
 
     A buffer that gets another page after the sort is written out of turn, if it is dirty again.
@@ -41,16 +41,16 @@ def is_in_file_order(pages: Pages, order: Ints | slice = _AS_RECORDED) -> bool:
     return bool(backward <= FILE_ORDER_BACKWARD_SHARE * len(places))
 
 
-def is_in_buffer_order(pages: Pages) -> bool:
+def is_in_buffer_order(pages: CheckpointPages) -> bool:
     """Whether buffer ids ascend, wrapping around at most once."""
     return bool(np.count_nonzero(np.diff(pages.buffer[pages.buffer >= 0]) < 0) <= 1)
 
 
-def _places(pages: Pages) -> Ints:
+def _places(pages: CheckpointPages) -> Ints:
     return pages.rank << 32 | pages.block
 
 
-def _fill(pages: Pages, slots: Ints, with_pages: Ints) -> Ints:
+def _fill(pages: CheckpointPages, slots: Ints, with_pages: Ints) -> Ints:
     order = np.arange(len(pages.time))
     order[slots] = with_pages
     return order

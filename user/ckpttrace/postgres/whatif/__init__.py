@@ -1,0 +1,1 @@
+"""Predict the requests that a checkpoint would have made in another order or under other settings."""
