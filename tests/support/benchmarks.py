@@ -1,9 +1,8 @@
 """Read text as `report` does, and make benchmark output whose true series is known."""
 
-import io
-
 import numpy as np
 
+from ckpttrace.decode import whole_lines
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.inputs.files import open_inputs
 from ckpttrace.throughput.formats import read as bench
@@ -11,6 +10,7 @@ from ckpttrace.throughput.formats.series import Series, blank_rows
 from ckpttrace.throughput.measure import measure_throughput
 
 EPOCH = 1_700_000_000
+BLOCK_BYTES = 300_000
 
 
 def read(*texts, **options):
@@ -19,15 +19,17 @@ def read(*texts, **options):
     for number, text in enumerate(texts):
         kind = bench.recognise(text[:65536], options)
         assert kind, f"not recognised: {text[:200]!r}"
-        parts.append(bench.read(f"file{number}", io.BytesIO(text.encode()), kind, options))
+        data = text.encode()
+        blocks = (data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES))
+        parts.append(bench.read(f"file{number}", whole_lines("text", blocks, "utf-8"), kind, options))
     return bench.merge(parts, options)
 
 
 def read_files(paths, **options):
     options = bench.Options(**options)
     with open_inputs(paths) as (inputs, _):
-        kinds = [(each, bench.recognise(each.head.decode(), options)) for each in inputs]
-        parts = [bench.read(each.name, each.stream(), kind, options) for each, kind in kinds if kind]
+        kinds = ((each, bench.recognise(each.head.decode(), options)) for each in inputs)
+        parts = [bench.read(each.name, each.chunks(), kind, options) for each, kind in kinds if kind]
     return bench.merge(parts, options)
 
 

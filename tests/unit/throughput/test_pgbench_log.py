@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from ckpttrace.errors import Problem
-from ckpttrace.throughput.formats import lines
 from ckpttrace.throughput.measure import measure_throughput
 from tests.support.benchmarks import EPOCH, measure, read, transactions
 
@@ -25,8 +24,7 @@ def test_threads_are_added_and_an_empty_second_is_a_stall():
         assert (found.stalled_s, found.notes) == (1, [])
 
 
-def test_large_blocks_and_a_damaged_one_among_them(monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 300_000)
+def test_large_blocks_and_a_damaged_one_among_them():
     counts = np.random.default_rng(1).integers(0, 2000, 40).tolist()
     rows = transactions(counts).splitlines(keepends=True)
     rows.insert(15_000, "0 17 20\n")

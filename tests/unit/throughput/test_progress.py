@@ -1,7 +1,6 @@
 """What pgbench and sysbench print."""
 
 import contextlib
-import io
 
 import pytest
 from hypothesis import given, settings
@@ -157,7 +156,7 @@ def test_other_text_is_not_benchmark_output(text):
 
 def test_an_endless_line_is_refused():
     with pytest.raises(Problem, match="limit of 1 MB"):
-        bench.read("f", io.BytesIO(b"progress: " * 600_000), "pgbench-progress", bench.Options())
+        bench.read("f", [b"progress: " * 600_000 + b"\n"], "pgbench-progress", bench.Options())
 
 
 ORIGINALS = [

@@ -4,6 +4,8 @@ import gzip
 import io
 import random
 import sys
+import tarfile
+import zipfile
 
 import pytest
 
@@ -80,6 +82,30 @@ def test_a_compressed_file_that_is_cut_short_gives_its_first_part(tmp_path):
     report = report_on(tmp_path, gzip.compress((LOG + filler).encode())[:-1000])
     assert essence(report) == THREE
     assert "only its first part" in report.quality.warnings[0]
+
+
+def test_an_archive_that_is_cut_short_gives_its_first_files(tmp_path):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name, data in {"a.log": LOG.encode(), "core": random.Random(3).randbytes(500_000)}.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    report = report_on(tmp_path, packed.getvalue()[:-100_000])
+    assert essence(report) == THREE
+    assert ["only its first part" in warning for warning in report.quality.warnings] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [(["[Content_Types].xml", "xl/workbook.xml"], "spreadsheet workbook"), ("abcd", "more than 3 files")],
+)
+def test_a_workbook_and_an_archive_of_too_many_files_are_refused(tmp_path, monkeypatch, names, message):
+    monkeypatch.setattr(unpack, "MAX_MEMBERS", 3)
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, LOG)
+    with pytest.raises(Problem, match=message):
+        report_on(tmp_path, packed.getvalue())
 
 
 def test_a_log_without_checkpoints_names_the_setting(tmp_path):

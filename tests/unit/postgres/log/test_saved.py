@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ckpttrace.decode import whole_lines
+from ckpttrace.decode import encoding_of, whole_lines
 from ckpttrace.postgres.log.scan import scan
 from ckpttrace.report.inputs.unpack import zstd
 from tests.support.logs import LOG, THREE, essence, report_on
@@ -77,6 +77,8 @@ FORMS = {
     "bzip2": bz2.compress(LOG.encode()),
     "xz": lzma.compress(LOG.encode()),
     "zstd": zstd.compress(LOG.encode()),
+    "pzstd": b"\x50\x2a\x4d\x18\4\0\0\0size" + zstd.compress(LOG.encode()),
+    "zip in gzip": gzip.compress(zipped(LOG.encode())),
     "zip": zipped(LOG.encode()),
     "gzip in tar.gz": tarred(gzip.compress(LOG.encode("utf-16"))),
     "newest first": "\n".join(reversed(LINES)),
@@ -158,7 +160,7 @@ def test_the_size_of_a_read_changes_nothing(size, form):
 
     def events(step):
         blocks = (data[at : at + step] for at in range(0, len(data), step))
-        head = b"".join(whole_lines("log", [data[:4096]], data))
-        return scan("log", head, whole_lines("log", blocks, data)).events
+        head = b"".join(whole_lines("log", [data[:4096]], encoding_of(data)))
+        return scan("log", head, whole_lines("log", blocks, encoding_of(data))).events
 
     assert events(size + 50) == events(len(data)) != []

@@ -11,15 +11,16 @@ from pathlib import Path
 from ckpttrace.errors import Problem
 from ckpttrace.postgres.log.events import LogEvents
 from ckpttrace.postgres.log.scan import Scanner, is_log, scan
-from ckpttrace.report.inputs.files import Input, as_stream, open_inputs
+from ckpttrace.report.inputs.files import open_inputs
+from ckpttrace.report.inputs.unpack import Input
 from ckpttrace.throughput.formats import read as bench
 from ckpttrace.trace.joining import joined
 from ckpttrace.trace.reader import Trace, is_trace
 
 _KINDS = "a trace, a PostgreSQL server log, or the output of pgbench or sysbench"
 _NAMES_SHOWN = 3
-# Progress reports are looked for this far into a file that begins with something else.
-_OPENING_CHUNKS = 2
+# Progress reports are looked for in this many chunks of a file that begins with something else.
+_OPENING_CHUNKS = 3
 # pgbench names its logs PREFIX.PID, and PREFIX.PID.THREAD for every thread but the first.
 _THREAD_FILE = re.compile(r"(.+?\.\d+)(?:\.\d+)?")
 
@@ -40,18 +41,21 @@ class Inputs:
 def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator[Inputs]:
     """Read everything at `paths`. A named file must be recognised; one in a folder may be passed over."""
     found = Inputs()
-    with open_inputs(paths) as (files, skipped), ExitStack() as keep:
-        given = {file.path.resolve() for file in files if file.path}
+    with open_inputs(paths) as (files, omissions), ExitStack() as keep:
+        skipped = omissions.skipped
+        on_disk: dict[str, Path] = {}
         for file in files:
+            if file.path:
+                on_disk[file.name] = file.path
             found.names.append(file.name)
             if not file.raw_head:
-                found.warnings += file.warnings or [f"{file.name} is empty."] * file.named
-            elif _read(file, found, options, keep, given):
-                found.warnings += file.warnings
-            elif file.named:
-                raise _unrecognised(file)
-            else:
+                found.warnings += [f"{file.name} is empty."] * file.named
+            elif not _read(file, found, options, keep):
+                if file.named:
+                    raise _unrecognised(file)
                 skipped.append(file.name)
+        found.warnings += omissions.damage
+        found.benchmarks = [_with_missing_threads(part, on_disk) for part in found.benchmarks]
         found.traces = joined(found.traces)
         for trace in found.traces:
             lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
@@ -64,21 +68,18 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
         yield found
 
 
-def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack, given: set[Path]) -> bool:
+def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -> bool:
+    """Add the file's content to `found`. Returns whether it was recognised."""
     if is_trace(file.raw_head):
         found.traces.append(_open_trace(file, keep.enter_context(file.as_file())))
         return True
-    if file.is_binary:
+    if file.encoding is None:
         return False
     head = file.head
     kind = bench.recognise(head.decode(), options)
     if kind and kind not in bench.PRINTED:
         try:
-            part = bench.read(file.name, file.stream(), kind, options)
-            left_out = _other_threads(file.path, given) if part.logs and file.path else 0
-            found.benchmarks.append(
-                replace(part, logs=[replace(log, left_out=left_out) for log in part.logs])
-            )
+            found.benchmarks.append(bench.read(file.name, file.chunks(), kind, options))
         except Problem as problem:
             # Any notes in a folder can hold a table, and must not stop the rest from being read.
             if file.named or kind != "per-second-table":
@@ -110,20 +111,24 @@ def _read_both(
             scanner.feed(chunk)
             yield chunk
 
-    found.benchmarks.append(bench.read(file.name, as_stream(scanned()), kind, options))
+    found.benchmarks.append(bench.read(file.name, scanned(), kind, options))
     return scanner.finish()
 
 
-def _other_threads(path: Path, given: set[Path]) -> int:
-    """How many logs of the same run were not given. The first thread's does not show that there are any."""
-    own = _THREAD_FILE.fullmatch(path.name)
-    if not own:
-        return 0
+def _with_missing_threads(part: bench.Part, on_disk: dict[str, Path]) -> bench.Part:
+    """Count the pgbench logs of the same run that lie beside this one and were not given.
+
+    The first thread's log does not show by its content that the run had other threads.
+    """
+    path = on_disk.get(part.logs[0].name) if part.logs else None
+    own = _THREAD_FILE.fullmatch(path.name) if path else None
+    if not path or not own:
+        return part
     same_run = re.compile(rf"{re.escape(own[1])}(?:\.\d+)?")
-    beside = (
-        other for other in path.parent.glob(f"{glob.escape(own[1])}*") if same_run.fullmatch(other.name)
-    )
-    return sum(other.resolve() not in given for other in beside)
+    similar = path.parent.glob(f"{glob.escape(own[1])}*")
+    beside = {other.resolve() for other in similar if same_run.fullmatch(other.name)}
+    left_out = len(beside - {given.resolve() for given in on_disk.values()})
+    return replace(part, logs=[replace(log, left_out=left_out) for log in part.logs])
 
 
 def _open_trace(file: Input, path: Path) -> Trace:
@@ -137,7 +142,7 @@ def _open_trace(file: Input, path: Path) -> Trace:
 
 
 def _unrecognised(file: Input) -> Problem:
-    if file.is_binary:
+    if file.encoding is None:
         return Problem(
             f"{file.name}: is neither a trace nor text",
             "gzip, bzip2, xz, zstd, zip and tar are unpacked; unpack or export anything else first",

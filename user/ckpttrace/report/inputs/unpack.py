@@ -1,4 +1,4 @@
-"""Undo compression and open archives, recognised by their first bytes and never by their names."""
+"""Take the plain files out of a compressed file or an archive, in one pass and within the stated limits."""
 
 import bz2
 import gzip
@@ -6,14 +6,21 @@ import io
 import lzma
 import sys
 import tarfile
+import tempfile
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, cast
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
 
+import chardet
+
+from ckpttrace.decode import encoding_of, whole_lines
 from ckpttrace.errors import Problem
 
 if sys.version_info >= (3, 14):
@@ -21,121 +28,184 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-Opener = Callable[[], AbstractContextManager[io.BufferedIOBase]]
+HEAD_BYTES = 64 << 10
+# A chunk of this size stays in the processor's cache while it is searched several times.
+CHUNK_BYTES = 1 << 20
 
-# Logs shrink 10 to 100 times. Far past that, a file is damaged or made to exhaust its reader.
+# Logs shrink 10 to 100 times. A file far past that is damaged, or made to exhaust its reader.
 FREE_BYTES = 256 << 20
 MAX_RATIO = 500
 MAX_LAYERS = 4
 MAX_MEMBERS = 10_000
 
-# What the decompressors and archive readers raise for a damaged file.
-DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile, tarfile.TarError)
-
-_CODECS: dict[tuple[bytes, ...], Callable[[Any], Any]] = {
-    (b"\x1f\x8b",): gzip.open,
-    tuple(b"BZh%d" % level for level in range(1, 10)): bz2.open,
-    (b"\xfd7zXZ\0",): lzma.open,
-    (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"): zstd.open,
+_DAMAGE = (
+    EOFError,
+    OSError,
+    zlib.error,
+    lzma.LZMAError,
+    zstd.ZstdError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
+_DECOMPRESSORS: dict[str | None, Callable[[Any], Any]] = {
+    "application/gzip": gzip.open,
+    "application/x-bzip2": bz2.open,
+    "application/x-xz": lzma.open,
+    "application/zstd": zstd.open,
 }
+_ZIP, _TAR = "application/zip", "application/x-tar"
+# pzstd begins its output with a skippable frame, which chardet does not know.
+_SKIPPABLE_FRAME = b"\x50\x2a\x4d\x18"
 
 
-@dataclass
-class Meter:
-    """Bytes read from one file on disk, and bytes unpacked from them."""
+class Input:
+    """One file, whose content can be read once.
 
-    name: str
-    packed: int = 0
-    unpacked: int = 0
+    `named` is false if it was found in a folder or an archive. `path` is None unless it is a file on disk.
+    """
 
-    def add(self, count: int) -> None:
-        self.unpacked += count
-        if self.unpacked > FREE_BYTES + MAX_RATIO * self.packed:
-            raise Problem(
-                f"{self.name}: unpacks to more than {MAX_RATIO} times its size, which is the limit",
-                "if it really is that large, unpack it yourself and pipe it in: ... | ckpttrace report -",
-            )
+    def __init__(self, name: str, parts: Iterator[bytes], *, named: bool, path: Path | None = None) -> None:
+        self.name = name
+        self.named = named
+        self.path = path
+        self._stream = io.BufferedReader(_PartReader(parts))
+        self.raw_head = self._stream.read(HEAD_BYTES)
+
+    @cached_property
+    def encoding(self) -> str | None:
+        """None if the file is not text."""
+        return encoding_of(self.raw_head)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first whole lines of `chunks`."""
+        text = b"".join(whole_lines(self.name, [self.raw_head], self.encoding or "utf-8"))
+        if len(self.raw_head) < HEAD_BYTES:
+            return text
+        return text[: text.rfind(b"\n", 0, -1) + 1] or text
+
+    def blocks(self) -> Iterator[bytes]:
+        """All the bytes, from the start."""
+        return chain([self.raw_head], iter(partial(self._stream.read, CHUNK_BYTES), b""))
+
+    def chunks(self) -> Iterator[bytes]:
+        """All the text, as UTF-8 in chunks of whole lines."""
+        return whole_lines(self.name, self.blocks(), self.encoding or "utf-8")
+
+    @contextmanager
+    def as_file(self) -> Iterator[Path]:
+        """A path that holds the bytes, for a reader that has to seek."""
+        if self.path:
+            yield self.path
+            return
+        with tempfile.NamedTemporaryFile(prefix="ckpttrace-") as copy:
+            copy.writelines(self.blocks())
+            copy.flush()
+            yield Path(copy.name)
 
 
-class MeteredFile(io.FileIO):
-    """A file that tells its meter how much was read through a BufferedReader."""
+class _PartReader(io.RawIOBase):
+    """Makes a file object of an iterator of bytes."""
 
-    def __init__(self, path: str, meter: Meter) -> None:
-        super().__init__(path)
-        self._meter = meter
+    def __init__(self, parts: Iterator[bytes]) -> None:
+        self._parts = filter(None, parts)
+        self._left = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
 
     def readinto(self, buffer: Any) -> int:
-        count = super().readinto(buffer) or 0
-        self._meter.packed += count
+        self._left = self._left or memoryview(next(self._parts, b""))
+        count = min(len(buffer), len(self._left))
+        buffer[:count], self._left = self._left[:count], self._left[count:]
         return count
 
 
-def is_packed(start: bytes) -> bool:
-    """Whether a file whose first 512 bytes are `start` is compressed or an archive."""
-    return _is_zip(start) or _is_tar(start) or any(start.startswith(magic) for magic in _CODECS)
+@dataclass
+class Unpacker:
+    """Unpacks the file called `name`, and adds a warning to `warnings` if it is damaged part of the way."""
 
+    name: str
+    warnings: list[str]
+    # The bytes read so far at each layer of packing. Layer 0 is the file itself.
+    _sizes: Counter[int] = field(default_factory=Counter)
+    _warned: bool = False
 
-def unpack(
-    name: str, opener: Opener, meter: Meter, keep: ExitStack, layers: int = 0
-) -> Iterator[tuple[str, Opener, bool]]:
-    """Each plain file inside, as (name, opener, is an archive's member). `keep` holds archives open."""
-    with opener() as stream:
-        start = stream.read(512)
-    if not is_packed(start):
-        yield name, opener, False
-        return
-    if layers == MAX_LAYERS:
-        raise Problem(f"{name}: packed in more than {MAX_LAYERS} layers", "unpack it first")
-    for magic, codec in _CODECS.items():
-        if start.startswith(magic):
-            yield from unpack(name, partial(_decompressed, opener, codec), meter, keep, layers + 1)
-            return
-    archive = keep.enter_context(opener())
-    members = _zip_members(name, archive) if _is_zip(start) else _tar_members(archive, meter)
-    for count, (member, open_member) in enumerate(members):
-        if count == MAX_MEMBERS:
-            raise Problem(f"{name}: holds more than {MAX_MEMBERS:,} files", "unpack it and name the logs")
-        for inner, open_inner, _ in unpack(f"{name}/{member}", open_member, meter, keep, layers + 1):
-            yield inner, open_inner, True
-
-
-def _is_zip(start: bytes) -> bool:
-    return start.startswith(b"PK\x03\x04")
-
-
-def _is_tar(start: bytes) -> bool:
-    return start[257:263] in (b"ustar\0", b"ustar ") and b"\0" in start[:257]
-
-
-@contextmanager
-def _decompressed(opener: Opener, codec: Callable[[Any], Any]) -> Iterator[io.BufferedIOBase]:
-    with opener() as packed, codec(packed) as plain:
-        yield plain
-
-
-def _zip_members(name: str, stream: Any) -> Iterator[tuple[str, Opener]]:
-    archive = zipfile.ZipFile(stream)
-    if "xl/workbook.xml" in archive.namelist():
-        raise Problem(f"{name}: is a spreadsheet workbook", "save the sheet as CSV")
-    for member in archive.infolist():
-        if member.is_dir() or member.filename.startswith("__MACOSX/"):
-            continue
+    def files(self, stream: Any, *, named: bool, path: Path | None = None) -> Iterator[Input]:
+        """The plain files in `stream`. Each must be read before the next is asked for."""
         try:
-            archive.open(member).close()
-        except RuntimeError as error:
-            reason = "is encrypted" if member.flag_bits & 1 else "uses an unsupported compression method"
-            raise Problem(f"{name}: {member.filename} {reason}", "unpack it first") from error
-        yield member.filename, cast(Opener, partial(archive.open, member))
+            yield from self._unpack(Input(self.name, self._read(stream, 0), named=named, path=path), 0)
+        except _DAMAGE as error:
+            self._damaged(error, nothing_read=not self._sizes[1])
+
+    def _unpack(self, file: Input, layer: int) -> Iterator[Input]:
+        is_pzstd = file.raw_head.startswith(_SKIPPABLE_FRAME)
+        kind = "application/zstd" if is_pzstd else chardet.detect(file.raw_head)["mime_type"]
+        if kind and "spreadsheet" in kind:
+            raise Problem(f"{file.name}: is a spreadsheet workbook", "save the sheet as CSV")
+        if kind not in (*_DECOMPRESSORS, _ZIP, _TAR):
+            yield file
+            return
+        if layer == MAX_LAYERS:
+            raise Problem(f"{file.name}: packed in more than {MAX_LAYERS} layers", "unpack it first")
+        packed = io.BufferedReader(_PartReader(file.blocks()))
+        if kind in _DECOMPRESSORS:
+            parts = self._read(_DECOMPRESSORS[kind](packed), layer + 1)
+            yield from self._unpack(Input(file.name, parts, named=file.named), layer + 1)
+            return
+        members = self._zip_members(file) if kind == _ZIP else _tar_members(packed)
+        for count, (name, stream) in enumerate(members):
+            if count == MAX_MEMBERS:
+                raise Problem(
+                    f"{file.name}: holds more than {MAX_MEMBERS:,} files", "unpack it and name the logs"
+                )
+            member = Input(f"{file.name}/{name}", self._read(stream, layer + 1), named=False)
+            yield from self._unpack(member, layer + 1)
+
+    def _zip_members(self, file: Input) -> Iterator[tuple[str, Any]]:
+        with file.as_file() as path, zipfile.ZipFile(path) as archive:
+            if file.path:
+                self._sizes[0] = path.stat().st_size
+            for member in archive.infolist():
+                if member.is_dir() or member.filename.startswith("__MACOSX/"):
+                    continue
+                try:
+                    stream = archive.open(member)
+                except RuntimeError as error:
+                    why = "is encrypted" if member.flag_bits & 1 else "uses an unsupported compression method"
+                    raise Problem(f"{file.name}: {member.filename} {why}", "unpack it first") from error
+                with stream:
+                    yield member.filename, stream
+
+    def _read(self, stream: Any, layer: int) -> Iterator[bytes]:
+        """The content of `stream` up to any damage, counted against the limit on unpacked size."""
+        try:
+            # On meeting damage, read() would discard what it had unpacked. read1() has returned it by then.
+            while part := stream.read1(HEAD_BYTES):
+                self._sizes[layer] += len(part)
+                if self._sizes[layer] > FREE_BYTES + MAX_RATIO * self._sizes[0]:
+                    raise Problem(
+                        f"{self.name}: unpacks to more than {MAX_RATIO} times its size, which is the limit",
+                        "if it really is that large, unpack it yourself and pipe it in: "
+                        "... | ckpttrace report -",
+                    )
+                yield part
+        except _DAMAGE as error:
+            self._damaged(error, nothing_read=not self._sizes[layer])
+
+    def _damaged(self, error: Exception, *, nothing_read: bool) -> None:
+        if nothing_read:
+            raise Problem(f"{self.name}: damaged or cut short ({error})", "copy it again") from error
+        # One cut shows in every layer around it, and is reported once.
+        if not self._warned:
+            self._warned = True
+            self.warnings.append(
+                f"{self.name} is cut short or damaged ({error}); only its first part was read."
+            )
 
 
-def _tar_members(stream: Any, meter: Meter) -> Iterator[tuple[str, Opener]]:
-    archive = tarfile.TarFile(fileobj=stream)
-    for member in archive:
-        if member.isfile():
-            yield member.name.removeprefix("./"), cast(Opener, partial(archive.extractfile, member))
-            # Reaching the next header unpacks this member, so it has to pass the meter in steps.
-            end = member.offset_data + member.size
-            for position in range(stream.tell(), end, 1 << 24):
-                step = min(1 << 24, end - position)
-                stream.seek(position + step)
-                meter.add(step)
+def _tar_members(stream: Any) -> Iterator[tuple[str, Any]]:
+    with tarfile.open(fileobj=stream, mode="r|", bufsize=HEAD_BYTES) as archive:
+        for member in archive:
+            if member.isfile():
+                yield member.name.removeprefix("./"), archive.extractfile(member)

@@ -1,13 +1,13 @@
-"""Read the lines of a pgbench log as columns of numbers, a block at a time."""
+"""Read the lines of a pgbench log as columns of numbers, a chunk at a time."""
 
+import io
 import re
-from collections.abc import Callable, Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ckpttrace.throughput.formats.lines import Unread, blocks, tidy
+from ckpttrace.throughput.formats.lines import Unread, text_lines
 from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN, Floats
 
 Mask = NDArray[np.bool_]
@@ -20,8 +20,6 @@ FAILED = -2
 _WORDS = {"skipped": SKIPPED, "failed": FAILED, "serialization": FAILED, "deadlock": FAILED}
 _SEPARATORS = str.maketrans(',;">|', "     ")
 _DATA_LIKE = re.compile(r'[\s>|"]*\d')
-# Loading Arrow takes longer than reading this much by hand.
-_SMALL_BYTES = 256 << 10
 
 
 def fields(line: str) -> list[float] | None:
@@ -53,52 +51,36 @@ def is_aggregate(columns: list[Floats]) -> Mask:
 
 
 def read_columns(
-    name: str, stream: BinaryIO, check: Check, unread: Unread, keep: int = FIELDS
+    chunks: Iterable[bytes], check: Check, unread: Unread, keep: int = FIELDS
 ) -> Iterator[list[Floats]]:
     """Up to `keep` columns of the rows that pass `check`. Other lines of numbers go to `unread`."""
     lines_before = 0
-    for block in blocks(name, stream):
-        columns = _by_arrow(block, keep) if len(block) > _SMALL_BYTES else None
-        if columns is not None and check(columns).all():
-            lines_before += len(columns[0])
-        else:
-            columns = _by_hand(block, keep, check, unread, lines_before)
-            lines_before += block.count(b"\n")
+    for chunk in chunks:
+        columns = _as_written(chunk, keep)
+        if columns is None or not check(columns).all():
+            columns = _line_by_line(chunk, keep, check, unread, lines_before)
+        lines_before += chunk.count(b"\n")
         if len(columns[0]):
             yield columns
 
 
-def _by_arrow(block: bytes, keep: int) -> list[Floats] | None:
-    """The columns of a block that is exactly as pgbench wrote it, or None."""
-    import pyarrow  # type: ignore[import-untyped]
-    from pyarrow import csv
-
-    width = block[: block.find(b"\n")].count(b" ") + 1
-    if width < FIELDS:
+def _as_written(chunk: bytes, keep: int) -> list[Floats] | None:
+    """The columns of a chunk that is exactly as pgbench wrote it, or None. This is the fast path."""
+    if not chunk[:1].isdigit():
         return None
     # Every word has an e and no number does, so a log without words is never copied.
-    if b"e" in block:
+    if b"e" in chunk:
         for word, code in _WORDS.items():
-            block = block.replace(word.encode(), b"%d" % code)
-    names = [str(index) for index in range(width)]
+            chunk = chunk.replace(word.encode(), b"%d" % code)
     try:
-        table = csv.read_csv(
-            pyarrow.BufferReader(block),
-            csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            csv.ParseOptions(delimiter=" ", quote_char=False, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pyarrow.int64()),
-                include_columns=names[:keep],
-                null_values=[],
-            ),
-        )
-    except pyarrow.ArrowInvalid:
+        table = np.loadtxt(io.BytesIO(chunk), np.int64, comments=None, delimiter=" ", ndmin=2)
+    except ValueError:
         return None
-    return [column.to_numpy().astype(np.float64) for column in table.columns]
+    return list(table.T[:keep].astype(np.float64, order="C")) if table.shape[1] >= FIELDS else None
 
 
-def _by_hand(block: bytes, keep: int, check: Check, unread: Unread, lines_before: int) -> list[Floats]:
-    lines = [tidy(line) for line in block.decode(errors="replace").split("\n")]
+def _line_by_line(chunk: bytes, keep: int, check: Check, unread: Unread, lines_before: int) -> list[Floats]:
+    lines = list(text_lines([chunk]))
     padding = [np.nan] * keep
     table = np.array([((fields(line) or []) + padding)[:keep] for line in lines])
     good = check(list(table.T))

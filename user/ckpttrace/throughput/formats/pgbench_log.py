@@ -1,7 +1,7 @@
 """Reduce one file of `pgbench --log` to totals for each second or interval, in constant memory per second."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import numpy as np
 
@@ -46,13 +46,13 @@ class Log:
         return float(self.starts[-1]) + self.interval_s
 
 
-def read_transactions(name: str, stream: BinaryIO) -> Log:
+def read_transactions(name: str, chunks: Iterable[bytes]) -> Log:
     """Count completed transactions by the second in which they completed. Empty seconds hold 0."""
     unread = Unread()
     clients = _Clients()
     totals = []
     lines = skipped = failed = 0
-    for client, number, latency, _, second, _ in read_columns(name, stream, is_transaction, unread):
+    for client, number, latency, _, second, _ in read_columns(chunks, is_transaction, unread):
         clients.see(client, number, second)
         lines += len(client)
         skipped += int(np.count_nonzero(latency == SKIPPED))
@@ -87,12 +87,12 @@ def read_transactions(name: str, stream: BinaryIO) -> Log:
     )
 
 
-def read_aggregate(name: str, stream: BinaryIO) -> list[Log]:
+def read_aggregate(name: str, chunks: Iterable[bytes]) -> list[Log]:
     """One log for each thread in the file: there are several if the files were joined with cat."""
     unread = Unread()
     pieces = [
         np.array(columns + [np.full(len(columns[0]), np.nan)] * (15 - len(columns)))
-        for columns in read_columns(name, stream, is_aggregate, unread, keep=15)
+        for columns in read_columns(chunks, is_aggregate, unread, keep=15)
     ]
     _need_rows(name, pieces, unread)
     table = np.concatenate(pieces, axis=1)

@@ -1,14 +1,13 @@
 """Benchmark output of any kind, recognised by its content and read into one `Series`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import BinaryIO
 
 import numpy as np
 
 from ckpttrace.throughput.formats import columns, layout, printed
-from ckpttrace.throughput.formats.lines import text_lines, tidy
+from ckpttrace.throughput.formats.lines import limited, text_lines, tidy
 from ckpttrace.throughput.formats.merging import Part, merge
 from ckpttrace.throughput.formats.numbers import is_number
 from ckpttrace.throughput.formats.pgbench_log import read_aggregate, read_transactions
@@ -69,15 +68,16 @@ def reports_in(text: bytes) -> BenchKind | None:
     return None
 
 
-def read(name: str, stream: BinaryIO, kind: str, options: Options) -> Part:
-    """Everything in one file of a `kind` that `recognise` gave."""
+def read(name: str, chunks: Iterable[bytes], kind: str, options: Options) -> Part:
+    """Everything in one file of a `kind` that `recognise` gave. `chunks` are from `decode.whole_lines`."""
+    chunks = limited(name, chunks)
     if kind == "pgbench-transactions":
-        return Part(logs=[read_transactions(name, stream)])
+        return Part(logs=[read_transactions(name, chunks)])
     if kind == "pgbench-aggregate":
-        return Part(logs=read_aggregate(name, stream))
+        return Part(logs=read_aggregate(name, chunks))
     if kind == "per-second-table":
-        return Part([read_table(name, text_lines(name, stream), options)])
-    return Part(read_progress(name, text_lines(name, stream), options))
+        return Part([read_table(name, text_lines(chunks), options)])
+    return Part(read_progress(name, text_lines(chunks), options))
 
 
 def read_output(name: str, lines: Sequence[tuple[float, str]]) -> Part | None:
