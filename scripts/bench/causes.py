@@ -1,4 +1,4 @@
-"""Plant each cause in a real server, and print the table in docs/accuracy.md.
+"""Plant each cause in a real server, and print the table in docs/cost-and-accuracy.md.
 
     sudo .venv/bin/python scripts/bench/causes.py FOLDER [--repeats N] [CAUSE...]
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* Status lines and errors, as docs/recorder.md describes them. */
+/* Status lines and errors, as docs/trace-format.md describes them. */
 #pragma once
 
 #include "util.h"

@@ -81,7 +81,7 @@ def test_a_folder_of_traces_packed_or_not(run, recorded, tmp_path):
 
 
 def test_the_manual_names_every_column_and_its_examples_give_rows(run, recorded):
-    manual = (TOP / "docs" / "open-data.md").read_text()
+    manual = (TOP / "docs" / "reference.md").read_text()
     shared = manual[manual.index("| Column |") : manual.index("| Table |")]
     for table, schema in SCHEMAS.items():
         own = re.search(rf"^\| `{table}` \|.*", manual, re.MULTILINE)[0]

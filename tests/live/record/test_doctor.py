@@ -14,7 +14,7 @@ from tests.support.commands import CKPTTRACE, load
 from tests.support.paths import TOP
 
 pytestmark = pytest.mark.live
-DOCS = TOP / "docs/doctor.md"
+DOCS = TOP / "docs/reference.md"
 
 
 @pytest.fixture(scope="module")

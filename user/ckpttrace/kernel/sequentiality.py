@@ -1,4 +1,4 @@
-"""How orderly a sequence of writes is. docs/definitions.md defines each measure."""
+"""How orderly a sequence of writes is. docs/reference.md defines each measure."""
 
 import numpy as np
 

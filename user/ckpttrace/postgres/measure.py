@@ -1,4 +1,4 @@
-"""Measure a trace. docs/definitions.md says what each figure means."""
+"""Measure a trace. docs/reference.md says what each figure means."""
 
 from dataclasses import dataclass, replace
 

@@ -19,7 +19,7 @@ class Attached:
 
 @dataclass(frozen=True, kw_only=True)
 class Status:
-    """The recorder's progress, as docs/recorder.md describes it."""
+    """The recorder's progress, as docs/trace-format.md describes it."""
 
     seconds: float = 0
     events: int = 0

@@ -1,1 +1,1 @@
-"""The trace format: checksummed blocks, read as typed tables. docs/architecture.md describes it."""
+"""The trace format: checksummed blocks, read as typed tables. docs/trace-format.md describes it."""

@@ -1,4 +1,4 @@
-"""The tables of `query` and `export`. docs/open-data.md says what each column means."""
+"""The tables of `query` and `export`. docs/reference.md says what each column means."""
 
 import pyarrow as pa  # type: ignore[import-untyped]
 

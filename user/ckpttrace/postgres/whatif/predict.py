@@ -1,4 +1,4 @@
-"""Replay a checkpoint's pages in file order and in buffer order. docs/what-if.md gives the method."""
+"""Replay a checkpoint's pages in file order and in buffer order. See docs/why-sorting-works.md."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Find out whether a recording would work here, by making one. docs/doctor.md lists the checks."""
+"""Find out whether a recording would work here, by making one. docs/reference.md lists the checks."""
 
 import os
 from typing import get_args

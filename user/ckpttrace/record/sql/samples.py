@@ -1,4 +1,4 @@
-"""The queries behind the `sql` note, and the arithmetic that makes one. docs/recording.md has its keys."""
+"""The queries behind the `sql` note, and the arithmetic that makes one. docs/trace-format.md has its keys."""
 
 from collections import Counter
 from collections.abc import Iterable
