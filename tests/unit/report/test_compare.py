@@ -11,12 +11,13 @@ from rich.cells import cell_len
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.types import Quality
 from ckpttrace.report.compare import repeats
-from ckpttrace.report.compare.compare import compare
-from ckpttrace.report.compare.figures import TOLERANCES, Tolerance, run_figures
+from ckpttrace.report.compare.compare import compare, run_figures
+from ckpttrace.report.compare.explain import explain
 from ckpttrace.report.compare.markdown import to_markdown
-from ckpttrace.report.compare.sheet import MEASURES
-from ckpttrace.report.compare.story import stories
+from ckpttrace.report.compare.repeats import Tolerance
+from ckpttrace.report.compare.tables import figure_rows
 from ckpttrace.report.compare.terminal import show_comparison
+from ckpttrace.report.figures import COMPARED
 from ckpttrace.throughput.types import Throughput
 from tests.support import made_up_reports as made
 from tests.support.made_up_reports import checkpoint, device, printed, report, runs, unsorted, words
@@ -25,7 +26,7 @@ VALUES = st.lists(st.floats(0.001, 1e6), min_size=1, max_size=6)
 
 
 def told(**variants):
-    story = stories(compare(runs(**variants)))[-1]
+    story = explain(compare(runs(**variants)))[-1]
     return " ".join([story.headline, *(said for _, said in story.layers)])
 
 
@@ -56,7 +57,17 @@ def test_what_was_not_measured_is_unknown():
 
 
 def test_every_figure_is_shown():
-    assert set(TOLERANCES) - set(MEASURES) == {"checkpoints", "dirty_density"}
+    assert {key for key, figure in COMPARED.items() if figure.json_only} == {"checkpoints", "dirty_density"}
+
+
+def test_a_real_change_is_styled_by_which_way_is_better():
+    def styles(before, after):
+        layers = figure_rows(compare(runs(a=report(before), b=report(after))))
+        found = {row.label: row.cells[1].style for rows in layers.values() for row in rows}
+        return [found[label] for label in ("requests", "sequential blocks", "write", "buffers")]
+
+    assert styles(unsorted(), checkpoint()) == ["good", "good", "accent", "dim"]
+    assert styles(checkpoint(), unsorted()) == ["warn", "warn", "accent", "dim"]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +101,7 @@ def test_a_modest_difference_between_single_runs_is_doubted(tps, times, doubted)
 
 def test_few_runs_must_differ_by_more_than_noise():
     def verdict(before, after):
-        return repeats.change(before, after, TOLERANCES["total_s"]).verdict
+        return repeats.change(before, after, COMPARED["total_s"].tolerance).verdict
 
     assert verdict([10], [13]) == verdict([10, 10.1], [13, 13.1]) == "unclear"
     assert verdict([10], [16]) == verdict([10, 10.1, 10.2], [13, 13.1, 13.2]) == "higher"

@@ -13,16 +13,14 @@ from ckpttrace.errors import UsageProblem
 from ckpttrace.kernel.types import DiskCounts, Submitter
 from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync, Phases, ServerFigures
 from ckpttrace.postgres.types import OpenCall, Quality
-from ckpttrace.report.json_output import comparison_schema, report_schema, to_json
+from ckpttrace.report.json_output import report_schema, to_json
 from ckpttrace.report.prose.checkpoints import choose
 from ckpttrace.report.prose.order import explain_order
 from ckpttrace.report.terminal.console import make_console
 from ckpttrace.report.terminal.page import print_report
 from tests.support import made_up_reports as made
 from tests.support.made_up_reports import checkpoint, device, printed, report, unsorted, with_io, words
-from tests.support.paths import TOP
 
-DOCS = TOP / "docs"
 LOGGED = Checkpoint(number=1, kind="restartpoint", source="log", causes=[], complete=False)
 HANGING = checkpoint(
     complete=False,
@@ -171,11 +169,6 @@ def test_the_most_telling_checkpoint():
         choose([small, large], 9)
 
 
-def test_the_published_schemas_are_current():
-    for name, schema in (("report", report_schema()), ("comparison", comparison_schema())):
-        assert json.loads((DOCS / f"{name}.schema.json").read_text()) == schema, "run scripts/write_schema.py"
-
-
 @pytest.mark.parametrize("name", ["odd name", "hanging", "bare log", "empty"])
 def test_json_follows_the_schema(name):
     text = to_json(REPORTS[name])
@@ -188,3 +181,9 @@ def test_json_has_no_nan_and_keeps_names():
     (decoded,) = json.loads(to_json(report(odd)))["checkpoints"]
     assert decoded["write_s"] is None
     assert decoded["relations"][0]["name"] == made.ODD_NAME
+
+
+def test_json_escapes_a_file_name_that_is_not_unicode():
+    text = to_json({"path": "caf\udce9"})
+    assert text.isascii()
+    assert json.loads(text) == {"path": "caf\udce9"}

@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from ckpttrace import zones
+from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.postgres.log.combine import Logs, combine
 from ckpttrace.postgres.log.summary import log_warnings, measure_logs
 from ckpttrace.report import matching, timelines
 from ckpttrace.report.anonymize.report import anonymize_report
 from ckpttrace.report.anonymize.trace import anonymize_trace
-from ckpttrace.report.findings import with_findings
 from ckpttrace.report.inputs.read import Inputs, read_inputs
 from ckpttrace.report.logs import within
 from ckpttrace.report.options import ReportOptions
@@ -86,7 +87,10 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: ReportOption
         throughput=throughput,
         quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
     )
-    report = with_findings(report, traced.observed)
+    recordings = [
+        replace(each, waits=seen.waits) for each, seen in zip(report.recordings, traced.observed, strict=True)
+    ]
+    report = judged(replace(report, recordings=recordings, findings=diagnose(report, traced.observed)))
     return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
 
 

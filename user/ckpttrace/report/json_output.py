@@ -1,4 +1,4 @@
-"""The models as JSON, and the schema that describes it."""
+"""A report or a comparison as JSON, and the JSON Schemas that describe them."""
 
 import json
 from typing import Any
@@ -7,42 +7,43 @@ import msgspec
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.figures import COMPARED, FIGURES, Figure
 
 
 def to_json(value: object) -> str:
     """`value` as indented JSON in ASCII, so that no name can act on a terminal. NaN becomes null."""
-    plain = msgspec.to_builtins(value, enc_hook=_from_numpy)
-    # The first pass is json's because it can escape what is not valid Unicode, as file names may be.
-    finite = json.loads(json.dumps(plain), parse_constant=lambda _: None)
-    return _laid_out(finite, "\n") + "\n"
-
-
-def _laid_out(value: Any, margin: str) -> str:
-    """Indented, but with each series of numbers on one line."""
-    inner = f"{margin}  "
-    if isinstance(value, dict) and value:
-        members = (f"{inner}{json.dumps(key)}: {_laid_out(member, inner)}" for key, member in value.items())
-        return f"{{{','.join(members)}{margin}}}"
-    if isinstance(value, list) and any(isinstance(item, dict | list | str) for item in value):
-        return f"[{','.join(inner + _laid_out(item, inner) for item in value)}{margin}]"
-    return json.dumps(value)
+    # msgspec's own encoder refuses a file name that is not valid Unicode, which json escapes.
+    text = json.dumps(msgspec.to_builtins(value, enc_hook=lambda from_numpy: from_numpy.tolist()))
+    return json.dumps(json.loads(text, parse_constant=lambda _: None), indent=2) + "\n"
 
 
 def report_schema() -> dict[str, Any]:
     """The JSON Schema of `report --json`."""
-    return _schema(Report)
+    schema = _schema(Report)
+    for figure in FIGURES.values():
+        *parents, name = figure.path.replace("[]", "").split(".")
+        # A field with another name than its figure, such as Latency.p99_s, holds other figures too.
+        if name == figure.key:
+            owner = schema["$defs"]["Report"]
+            for parent in parents:
+                owner = schema["$defs"][_type_name(owner["properties"][parent])]
+            owner["properties"][name] |= _described(figure)
+    return schema
 
 
 def comparison_schema() -> dict[str, Any]:
     """The JSON Schema of `compare --json` and `lab --json`, which refers to the report's."""
     schema, shared = _schema(Comparison), report_schema()["$defs"]
     schema["$defs"] = {name: each for name, each in schema["$defs"].items() if name not in shared}
-    schema["$defs"]["Run"]["properties"]["report"] = {"$ref": "report.schema.json"}
+    run = schema["$defs"]["Run"]["properties"]
+    run["report"] = {"$ref": "report.schema.json"}
+    number = run["figures"]["additionalProperties"]
+    run["figures"]["properties"] = {key: number | _described(figure) for key, figure in COMPARED.items()}
     return schema
 
 
 def _schema(model: type) -> dict[str, Any]:
-    """Every key is always present, so every key is required."""
+    """The schema of a dataclass. Every key is always printed, so every key is required."""
     schema = msgspec.json.schema(model)
     for definition in schema["$defs"].values():
         if "properties" in definition:
@@ -54,7 +55,12 @@ def _schema(model: type) -> dict[str, Any]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
-def _from_numpy(value: Any) -> object:
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise NotImplementedError(f"{type(value).__name__} has no JSON form")
+def _type_name(field: dict[str, Any]) -> str:
+    """The class that a field holds, whether alone, in a list or as an alternative to null."""
+    choices = field.get("anyOf", [field.get("items", field)])
+    return next(str(each["$ref"]).removeprefix("#/$defs/") for each in choices if "$ref" in each)
+
+
+def _described(figure: Figure) -> dict[str, str]:
+    better = f" {figure.better.capitalize()} is better." if figure.better else ""
+    return {"title": figure.label, "description": f"{figure.definition} Unit: {figure.unit.name}.{better}"}

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES
-from ckpttrace.report.compare.figures import comparable, is_whole
+from ckpttrace.report.compare.pooling import comparable, is_whole
+from ckpttrace.report.compare.repeats import run_name
 from ckpttrace.report.compare.settings import run_settings
 from ckpttrace.report.compare.types import Run, Setting, Variant
 
@@ -85,7 +86,7 @@ def _unlike(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequence
     buffers = {v.name: figure.median for v in variants if (figure := v.figures["buffers"])}
     if extremes := _far_apart(buffers, _UNLIKE_BUFFERS, "buffers"):
         found.append(f"Unlike work: a checkpoint wrote {extremes}. Go by the figures per buffer.")
-    lengths = {_label(run, runs): seconds for run in runs if (seconds := _benchmark_s(run))}
+    lengths = {run_name(run, runs): seconds for run in runs if (seconds := _benchmark_s(run))}
     if extremes := _far_apart(lengths, _UNLIKE_LENGTH, "s"):
         found.append(f"Unlike lengths: the benchmark covers {extremes}.")
     pacing = [{checkpoint.paced for checkpoint in comparable(run.report)} for run in runs]
@@ -117,14 +118,10 @@ def _far_apart(values: dict[str, float], limit: float, unit: str) -> str | None:
     return f"{values[least]:,.0f} {unit} in {least} and {values[most]:,.0f} {unit} in {most}"
 
 
-def _label(run: Run, runs: Sequence[Run]) -> str:
-    return f"{run.name} #{run.repeat}" if sum(other.name == run.name for other in runs) > 1 else run.name
-
-
 def _names(some: Sequence[Run], runs: Sequence[Run]) -> str:
     if len(some) == len(runs):
         return "every run"
-    return _some([_label(run, runs) for run in some])
+    return _some([run_name(run, runs) for run in some])
 
 
 def _some(names: Sequence[str]) -> str:

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.compare import repeats, settings
 from ckpttrace.report.compare.cautions import cautions
-from ckpttrace.report.compare.figures import TOLERANCES, comparable, run_figures
+from ckpttrace.report.compare.pooling import comparable, sample
 from ckpttrace.report.compare.types import Change, Comparison, Contrast, Run, Variant
+from ckpttrace.report.figures import COMPARED
 
 # A run is marked for these only. Among all the figures, a noisy one nearly always strays.
 _HEADLINES = ("buffers", "total_s", "requests_per_buffer", "mean_tps", "stalled_percent")
@@ -24,7 +26,7 @@ def compare(runs: Sequence[Run], experiment: str | None = None, notes: Sequence[
         Variant(
             name=name,
             runs=len(group),
-            figures={key: repeats.summarise(_values(group, key)) for key in TOLERANCES},
+            figures={key: repeats.summarise(_values(group, key)) for key in COMPARED},
             changes=_changes(groups[0], group),
         )
         for name, group in zip(names, groups, strict=True)
@@ -53,14 +55,20 @@ def compare(runs: Sequence[Run], experiment: str | None = None, notes: Sequence[
     )
 
 
+def run_figures(report: Report) -> dict[str, float | None]:
+    """One value for the whole run of each figure that is compared. None if the report does not have it."""
+    run = sample(report)
+    return {key: figure.pool(run, figure.read) for key, figure in COMPARED.items() if figure.pool}
+
+
 def _values(runs: Sequence[Run], key: str) -> list[float]:
     return [value for run in runs if (value := run.figures[key]) is not None]
 
 
 def _changes(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Change | None]:
     found = {
-        key: repeats.change(_values(before, key), _values(after, key), tolerance)
-        for key, tolerance in TOLERANCES.items()
+        key: repeats.change(_values(before, key), _values(after, key), figure.tolerance)
+        for key, figure in COMPARED.items()
     }
     # Dividing by the buffers must not turn a few milliseconds into a difference.
     total, each, buffers = found["total_s"], found["total_s_per_buffer"], found["buffers"]
@@ -72,6 +80,6 @@ def _changes(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Change | 
 def _mark_outlying(group: Sequence[Run]) -> list[Run]:
     def strays(run: Run, key: str) -> bool:
         value, others = run.figures[key], _values([other for other in group if other is not run], key)
-        return value is not None and repeats.is_outlying(value, others, TOLERANCES[key])
+        return value is not None and repeats.is_outlying(value, others, COMPARED[key].tolerance)
 
     return [replace(run, outlying=[key for key in _HEADLINES if strays(run, key)]) for run in group]

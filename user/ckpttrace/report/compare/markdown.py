@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from ckpttrace.report.compare import sheet
-from ckpttrace.report.compare.story import stories
+from ckpttrace.report.compare import tables
+from ckpttrace.report.compare.explain import explain
 from ckpttrace.report.compare.types import Comparison
 from ckpttrace.report.terminal.widgets import WholeLines
 from ckpttrace.text import printable
@@ -16,28 +16,28 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&$]|(?<!\w)_+|_+(?!\w)|~(?=\S*~)|^#")
 def to_markdown(comparison: Comparison) -> str:
     """Everything that the terminal shows but the pictures."""
     names = [variant.name for variant in comparison.variants]
-    told = stories(comparison)
+    explained = explain(comparison)
     blocks = [f"## Comparison: {_plain(comparison.experiment)}" if comparison.experiment else "## Comparison"]
-    blocks += [f"**{_plain(story.title)}.** {_plain(story.headline)}" for story in told]
-    blocks += [f"> **Warning:** {_plain(warning)}" for warning in sheet.warnings(comparison)]
-    blocks += map(_plain, sheet.remarks(comparison))
-    if settings := sheet.setting_rows(comparison):
+    blocks += [f"**{_plain(each.title)}.** {_plain(each.headline)}" for each in explained]
+    blocks += [f"> **Warning:** {_plain(warning)}" for warning in tables.warnings(comparison)]
+    blocks += map(_plain, tables.remarks(comparison))
+    if settings := tables.setting_rows(comparison):
         blocks.append(_table([list(map(_plain, row)) for row in [["Setting", *names], *settings]]))
     rows = [["", *map(_plain, names)]]
-    for title, group in {"": sheet.count_rows(comparison), **sheet.figure_rows(comparison)}.items():
+    for title, group in tables.figure_rows(comparison).items():
         rows += [[f"**{title}**", *[""] * len(names)]] if title else []
-        rows += [[label, *map(_cell, entries)] for label, entries in group]
-    blocks += [_table(rows), *map(_plain, [sheet.legend(comparison), *sheet.outliers(comparison)])]
-    legend, throughputs = sheet.throughput_rows(comparison)
+        rows += [[row.label, *map(_cell, row.cells)] for row in group]
+    blocks += [_table(rows), *map(_plain, [tables.legend(comparison), *tables.outliers(comparison)])]
+    legend, throughputs = tables.throughput_rows(comparison)
     if throughputs:
         lines = [legend, *WholeLines(throughputs).aligned()]
         # Indented, so that no name can close a fence.
         blocks += ["### Throughput", "\n".join(f"    {line}" for line in lines)]
-    for story in told:
-        if story.layers:
-            cause = f" ({story.cause})" if story.cause else ""
-            layers = "\n".join(f"- **{layer}.** {_plain(said)}" for layer, said in story.layers)
-            blocks += [f"### {_plain(story.title + cause)}", layers]
+    for each in explained:
+        if each.layers:
+            cause = f" ({each.cause})" if each.cause else ""
+            layers = "\n".join(f"- **{layer}.** {_plain(said)}" for layer, said in each.layers)
+            blocks += [f"### {_plain(each.title + cause)}", layers]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -45,7 +45,7 @@ def _plain(value: str) -> str:
     return _MARKUP.sub(lambda match: "".join(f"\\{sign}" for sign in match[0]), printable(value))
 
 
-def _cell(entry: sheet.SheetCell) -> str:
+def _cell(entry: tables.FigureCell) -> str:
     parts = (entry.value, entry.spread, f"({entry.change})" if entry.change else "")
     return _plain(" ".join(filter(None, parts)))
 

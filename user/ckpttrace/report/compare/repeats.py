@@ -1,10 +1,10 @@
 """What a few repeats can say: their middle, whether one strays, and whether two sets differ."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import median
 
-from ckpttrace.report.compare.figures import Tolerance
-from ckpttrace.report.compare.types import Change, Figure
+from ckpttrace.report.compare.types import Change, FigureRange, Run
 
 # With fewer, the spread of the runs says little about chance.
 FEWEST_RUNS = 3
@@ -15,11 +15,31 @@ _OUTLYING_RANGES = 3
 _OUTLYING_SHARE = 0.25
 
 
-def summarise(values: Sequence[float]) -> Figure | None:
+@dataclass(frozen=True)
+class Tolerance:
+    """Two values are the same unless they differ by more than both `relative` and `absolute`.
+
+    `noise` is the relative difference that chance can make, where there are too few runs to measure it.
+    """
+
+    relative: float = 0.1
+    absolute: float = 0
+    noise: float = 0
+
+    def exceeded(self, one: float, other: float) -> bool:
+        return abs(one - other) > max(self.absolute, self.relative * min(abs(one), abs(other)))
+
+
+def run_name(run: Run, runs: Sequence[Run]) -> str:
+    """The variant's name, with the number of the repeat if `runs` has several of that variant."""
+    return f"{run.name} #{run.repeat}" if sum(other.name == run.name for other in runs) > 1 else run.name
+
+
+def summarise(values: Sequence[float]) -> FigureRange | None:
     """None without values."""
     if not values:
         return None
-    return Figure(median=median(values), min=min(values), max=max(values), runs=len(values))
+    return FigureRange(median=median(values), min=min(values), max=max(values), runs=len(values))
 
 
 def change(before: Sequence[float], after: Sequence[float], tolerance: Tolerance) -> Change | None:

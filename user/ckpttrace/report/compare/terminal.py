@@ -7,12 +7,12 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.text import Text
 
-from ckpttrace.report.compare import sheet
-from ckpttrace.report.compare.sheet import SheetCell
-from ckpttrace.report.compare.story import stories
+from ckpttrace.report.compare import tables
+from ckpttrace.report.compare.explain import explain
+from ckpttrace.report.compare.tables import FigureCell, FigureRow
 from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.terminal.checkpoint_io import PICTURE_NOTE, position_plots
 from ckpttrace.report.terminal.console import make_console, show
-from ckpttrace.report.terminal.path import PICTURE_NOTE, position_plot
 from ckpttrace.report.terminal.plots import SideBySide
 from ckpttrace.report.terminal.widgets import (
     BLANK,
@@ -32,7 +32,7 @@ from ckpttrace.units import plural
 
 _GAP = 2
 _PICTURE_HEIGHT = 6
-Rows = list[tuple[str, list[SheetCell]]]
+PICTURES_NOTE = f"{PICTURE_NOTE} Each has its own time scale."
 
 
 def show_comparison(comparison: Comparison, console: Console | None = None) -> None:
@@ -42,7 +42,7 @@ def show_comparison(comparison: Comparison, console: Console | None = None) -> N
         settings(comparison),
         _figures(comparison),
         throughput(comparison),
-        pictures(comparison),
+        _pictures(comparison),
         *explanations(comparison),
     ]
     show(console or make_console(), spaced(parts))
@@ -51,15 +51,13 @@ def show_comparison(comparison: Comparison, console: Console | None = None) -> N
 def opening(comparison: Comparison) -> list[RenderableType]:
     """The verdict on each variant, and the reasons for doubt."""
     runs = f"{plural(len(comparison.variants), 'variant')}, {plural(len(comparison.runs), 'run')}"
-    verdicts = [
-        (subheading(story.title), Indented(paragraph(story.headline))) for story in stories(comparison)
-    ]
+    verdicts = [(subheading(each.title), Indented(paragraph(each.headline))) for each in explain(comparison)]
     return [
         heading("Comparison", f"{comparison.experiment}: {runs}" if comparison.experiment else runs),
         *spaced(
             [
                 [block for verdict in verdicts for block in verdict],
-                [*map(warning, sheet.warnings(comparison)), *map(note, sheet.remarks(comparison))],
+                [*map(warning, tables.warnings(comparison)), *map(note, tables.remarks(comparison))],
             ]
         ),
     ]
@@ -68,14 +66,14 @@ def opening(comparison: Comparison) -> list[RenderableType]:
 def explanations(comparison: Comparison) -> list[list[RenderableType]]:
     """A walk down the layers for each variant that differs."""
     return [
-        [heading(story.title), *([note(story.cause)] if story.cause else []), facts(story.layers)]
-        for story in stories(comparison)
-        if story.layers
+        [heading(each.title), *([note(each.cause)] if each.cause else []), facts(each.layers)]
+        for each in explain(comparison)
+        if each.layers
     ]
 
 
 def settings(comparison: Comparison) -> list[RenderableType]:
-    rows = sheet.setting_rows(comparison)
+    rows = tables.setting_rows(comparison)
     if not rows:
         return []
     lines = [["", *(variant.name for variant in comparison.variants)], *rows]
@@ -85,37 +83,34 @@ def settings(comparison: Comparison) -> list[RenderableType]:
 
 
 def _figures(comparison: Comparison) -> list[RenderableType]:
-    groups = {"": sheet.count_rows(comparison), **sheet.figure_rows(comparison)}
     return [
         heading("Figures"),
-        _Columns([printable(variant.name) for variant in comparison.variants], groups),
-        note(sheet.legend(comparison)),
-        *(paragraph(line, "warn") for line in sheet.outliers(comparison)),
+        _Columns(
+            [printable(variant.name) for variant in comparison.variants], tables.figure_rows(comparison)
+        ),
+        note(tables.legend(comparison)),
+        *(paragraph(line, "warn") for line in tables.outliers(comparison)),
     ]
 
 
 def throughput(comparison: Comparison) -> list[RenderableType]:
-    legend, rows = sheet.throughput_rows(comparison)
+    legend, rows = tables.throughput_rows(comparison)
     return [heading("Throughput"), note(legend), WholeLines(rows)] if rows else []
 
 
-def pictures(comparison: Comparison) -> list[RenderableType]:
+def _pictures(comparison: Comparison) -> list[RenderableType]:
     panels = []
-    for name, checkpoint in sheet.pictured(comparison):
+    for name, checkpoint in tables.pictured(comparison):
         panel = [subheading(name)]
-        for layer, drawn in (
-            ("write calls", checkpoint.call_positions),
-            ("requests", checkpoint.request_positions),
-        ):
-            if drawn and drawn.time_s:
-                panel += [note(layer), position_plot(checkpoint, drawn, _PICTURE_HEIGHT)]
+        for layer, plot in position_plots(checkpoint, _PICTURE_HEIGHT):
+            panel += [note(layer.lower()), plot]
         panels.append(panel)
     if not panels:
         return []
     return [
         heading("Position over time"),
         SideBySide(panels),
-        note(f"{PICTURE_NOTE} Each has its own time scale."),
+        note(PICTURES_NOTE),
     ]
 
 
@@ -124,15 +119,13 @@ class _Columns:
     """One column for each variant, of value, spread and change. Those that do not fit go on below."""
 
     names: Sequence[str]
-    groups: dict[str, Rows]
+    groups: dict[str, list[FigureRow]]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         rows = [row for rows in self.groups.values() for row in rows]
-        margin = max(cell_len(label) for label, _ in rows) + 1
+        margin = max(cell_len(row.label) for row in rows) + 1
         room = options.max_width - margin
-        widths = [
-            self._widths([entries[index] for _, entries in rows], index) for index in range(len(self.names))
-        ]
+        widths = [self._widths([row.cells[index] for row in rows], index) for index in range(len(self.names))]
         pages = _pages([sum(width) for width in widths], room)
         for page in pages:
             if page is not pages[0]:
@@ -143,16 +136,16 @@ class _Columns:
             for title, group in self.groups.items():
                 if title:
                     yield Text(title, "bold")
-                for label, entries in group:
-                    line = Text(f"{' ' if title else ''}{label}".ljust(margin))
+                for row in group:
+                    line = Text(f"{' ' if title else ''}{row.label}".ljust(margin))
                     for index in page:
-                        entry, (value, spread, change) = entries[index], widths[index]
+                        entry, (value, spread, change) = row.cells[index], widths[index]
                         line.append(_right(entry.value, value + _GAP))
                         line.append(_right(entry.spread, spread), "dim")
-                        line.append(_right(entry.change, change), "accent" if entry.distinct else "dim")
+                        line.append(_right(entry.change, change), entry.style)
                     yield line
 
-    def _widths(self, entries: Sequence[SheetCell], index: int) -> tuple[int, int, int]:
+    def _widths(self, entries: Sequence[FigureCell], index: int) -> tuple[int, int, int]:
         spread = max(len(entry.spread) + bool(entry.spread) for entry in entries)
         change = max(len(entry.change) + bool(entry.change) for entry in entries)
         value = max(cell_len(self.names[index]) - spread - change, *(len(entry.value) for entry in entries))

@@ -5,8 +5,6 @@ from typing import Literal
 
 from ckpttrace.diagnosis.report import SCHEMA, Report
 
-Verdict = Literal["higher", "lower", "same", "unclear"]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
@@ -26,7 +24,7 @@ class Run:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figure:
+class FigureRange:
     """One figure over the `runs` repeats that have it, outlying ones included."""
 
     median: float
@@ -43,7 +41,7 @@ class Change:
     """
 
     ratio: float | None
-    verdict: Verdict
+    verdict: Literal["higher", "lower", "same", "unclear"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +50,7 @@ class Variant:
 
     name: str
     runs: int
-    figures: dict[str, Figure | None]
+    figures: dict[str, FigureRange | None]
     changes: dict[str, Change | None]
 
 

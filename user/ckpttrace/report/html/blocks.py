@@ -52,13 +52,13 @@ def sections(blocks: Sequence[Block]) -> list[Section]:
 
 def fits_half(part: Sequence[Block]) -> bool:
     """Whether it can stand beside another part. Prose alone is read across the page."""
-    tables = [block for block in part if isinstance(block, widgets.Table)]
+    tables = [block for block in part if isinstance(block, widgets.TextTable)]
     if any(len(columns(table)) > _MOST_COLUMNS_IN_HALF for table in tables):
         return False
     return bool(tables) or any(isinstance(block, HtmlFigure | plots.Plot) for block in part)
 
 
-def columns(table: widgets.Table) -> list[int]:
+def columns(table: widgets.TextTable) -> list[int]:
     """Those with anything in them."""
     used = {index for index, header in enumerate(table.headers or []) if header}
     for row in table.rows:

@@ -2,13 +2,14 @@
 
 from ckpttrace import units
 from ckpttrace.kernel.types import Bucket
-from ckpttrace.report.compare import sheet, terminal
-from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.compare import tables, terminal
+from ckpttrace.report.compare.repeats import run_name
+from ckpttrace.report.compare.types import Comparison, Run
 from ckpttrace.report.html.blocks import Block, HtmlFigure
 from ckpttrace.report.html.charts import Chart, from_plot, histogram
 from ckpttrace.report.html.page import render_page
 from ckpttrace.report.html.timelines import MOST_POINTS, timelines
-from ckpttrace.report.terminal.path import PICTURE_NOTE, position_plot
+from ckpttrace.report.terminal.checkpoint_io import position_plots
 from ckpttrace.report.terminal.plots import Plot
 from ckpttrace.report.terminal.widgets import subheading
 
@@ -19,7 +20,7 @@ _MOST_IN_TITLE = 4
 
 def comparison_page(comparison: Comparison) -> str:
     """Charts show each variant's middle run."""
-    typical = [sheet.typical_run(comparison, variant) for variant in comparison.variants[:_MOST_DRAWN]]
+    typical = [tables.typical_run(comparison, variant) for variant in comparison.variants[:_MOST_DRAWN]]
     points = min(MOST_POINTS, 3 * MOST_POINTS // len(typical))
     names = [variant.name for variant in comparison.variants]
     return render_page(
@@ -27,17 +28,17 @@ def comparison_page(comparison: Comparison) -> str:
         title=units.listing(names) if len(names) <= _MOST_IN_TITLE else f"{len(names)} variants",
         opening=terminal.opening(comparison),
         pictures=_pictures(comparison),
-        picture_note=f"{PICTURE_NOTE} Each has its own time scale.",
+        picture_note=terminal.PICTURES_NOTE,
         explanations=[block for part in terminal.explanations(comparison) for block in part],
         settings=terminal.settings(comparison),
         names=names,
-        groups={"": sheet.count_rows(comparison), **sheet.figure_rows(comparison)},
-        legend=sheet.legend(comparison),
-        outliers=sheet.outliers(comparison),
+        groups=tables.figure_rows(comparison),
+        legend=tables.legend(comparison),
+        outliers=tables.outliers(comparison),
         throughput=terminal.throughput(comparison),
-        rates=_rates(comparison),
+        rates=_rates(comparison, typical),
         runs=[
-            (sheet.run_name(comparison, run), charts)
+            (run_name(run, comparison.runs), charts)
             for run in typical
             if (charts := timelines(run.report, most=points))
         ],
@@ -45,18 +46,14 @@ def comparison_page(comparison: Comparison) -> str:
 
 
 def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
-    pictured = sheet.pictured(comparison)[:_MOST_DRAWN]
+    pictured = tables.pictured(comparison)[:_MOST_DRAWN]
     sizes = [{b.up_to: b.count for b in (c.io and c.io.request_bytes) or [] if b.count} for _, c in pictured]
     bounds = sorted({bound for counts in sizes for bound in counts})
     found = []
     for (name, checkpoint), counts in zip(pictured, sizes, strict=True):
         blocks: list[Block] = []
-        for layer, drawn in (
-            ("Write calls", checkpoint.call_positions),
-            ("Requests", checkpoint.request_positions),
-        ):
-            if drawn and drawn.time_s:
-                blocks += [subheading(layer), position_plot(checkpoint, drawn)]
+        for layer, plot in position_plots(checkpoint):
+            blocks += [subheading(layer), plot]
         if counts:
             buckets = [Bucket(up_to=bound, count=counts.get(bound, 0)) for bound in bounds]
             chart = histogram(buckets, units.size, "requests", trim=False)
@@ -65,9 +62,8 @@ def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
     return found
 
 
-def _rates(comparison: Comparison) -> list[tuple[str, str, Chart]]:
-    """Throughput over time, with the same two scales for all."""
-    typical = [sheet.typical_run(comparison, variant) for variant in comparison.variants[:_MOST_DRAWN]]
+def _rates(comparison: Comparison, typical: list[Run]) -> list[tuple[str, str, Chart]]:
+    """A chart of throughput over time for each of the `typical` runs, all with the same axes."""
     drawn = [
         (run, s) for run in typical if (t := run.report.throughput) and (s := t.series) and len(s.tps) > 1
     ]
@@ -75,7 +71,7 @@ def _rates(comparison: Comparison) -> list[tuple[str, str, Chart]]:
     seconds = max((series.start_s[-1] - series.start_s[0] for _, series in drawn), default=0)
     return [
         (
-            sheet.run_name(comparison, run),
+            run_name(run, comparison.runs),
             "tps" if s.min_tps == s.tps else "lowest tps in each step",
             from_plot(
                 Plot(s.start_s, s.min_tps, (s.start_s[0], s.start_s[0] + seconds), (0, top), join=True)

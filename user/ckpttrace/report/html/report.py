@@ -60,7 +60,7 @@ def _title(report: Report) -> str:
 
 
 def _tab(report: Report, checkpoint: Checkpoint, chosen: bool) -> Tab:
-    name = f"{checkpoint.kind.capitalize()} {checkpoint.number}"
+    name = words.title(checkpoint)
     parts: list[Sequence[Block]] = [*detail.parts(report, checkpoint, _MOST_RELATIONS), *_shapes(checkpoint)]
     blocks: list[Block] = [heading(name, units.moment(checkpoint.start))]
     blocks += [block for part in parts for block in (*part, BLANK)]

@@ -38,6 +38,10 @@ class Phase:
         return ("≥" if self.cut else "") + units.duration(self.seconds)
 
 
+def title(checkpoint: Checkpoint) -> str:
+    return f"{checkpoint.kind.capitalize()} {checkpoint.number}"
+
+
 def phases(checkpoint: Checkpoint) -> dict[str, Phase]:
     """The phases in order, by name. A log gives only write and sync."""
     seen = checkpoint.phases

@@ -1,11 +1,10 @@
 """Words for what the server logs show of their checkpoints together, and for what they cannot show."""
 
-from collections.abc import Callable
-
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.log.patterns import FEWEST_FOR_OUTLIERS, FEWEST_FOR_TREND
 from ckpttrace.postgres.log.types import CauseName, LogMeasure, MeasureName, Outlier, ServerLog
+from ckpttrace.report.figures import FIGURES
 from ckpttrace.report.prose.checkpoints import SLOW_SYNC_S
 
 CAUSES: dict[CauseName, str] = {
@@ -17,21 +16,15 @@ CAUSES: dict[CauseName, str] = {
     "unknown": "not in the log",
 }
 _MOST_OUTLIERS = 3
-
-
-def _rate(value: float | None) -> str:
-    return f"{units.size(value)}/s"
-
-
-# Each as a row's label, as a sentence's subject, and how its values are written.
-MEASURES: dict[MeasureName, tuple[str, str, Callable[[float | None], str]]] = {
-    "buffers": ("buffers", "Buffers written", units.count),
-    "write_s": ("write", "Write time", units.duration),
-    "sync_s": ("sync", "Sync time", units.duration),
-    "longest_sync_s": ("longest fsync", "The longest fsync", units.duration),
-    "other_s": ("other time", "Time outside write and sync", units.duration),
-    "interval_s": ("interval", "The interval", units.duration),
-    "wal_bytes_per_s": ("WAL rate", "The WAL rate", _rate),
+# Each figure as the subject of a sentence.
+_SUBJECTS: dict[MeasureName, str] = {
+    "buffers": "Buffers written",
+    "write_s": "Write time",
+    "sync_s": "Sync time",
+    "longest_sync_s": "The longest fsync",
+    "other_s": "Time outside write and sync",
+    "interval_s": "The interval",
+    "wal_bytes_per_s": "The WAL rate",
 }
 
 
@@ -81,7 +74,8 @@ def outliers(log: ServerLog) -> list[str]:
     """For each figure, the checkpoints that stand out most."""
     slow_syncs = {outlier.checkpoint for outlier in log.outliers if outlier.measure == "sync_s"}
     said = []
-    for name, (_, subject, show) in MEASURES.items():
+    for name, subject in _SUBJECTS.items():
+        show = FIGURES[name].unit.show
         own = [outlier for outlier in log.outliers if outlier.measure == name]
         if not own or (name == "longest_sync_s" and slow_syncs.issuperset(o.checkpoint for o in own)):
             continue
@@ -130,7 +124,7 @@ def skipped(log: ServerLog) -> list[str]:
 
 def _moved(measure: LogMeasure) -> str:
     assert measure.trend
-    _, subject, show = MEASURES[measure.measure]
+    subject, show = _SUBJECTS[measure.measure], FIGURES[measure.measure].unit.show
     verb = "rose" if measure.trend.later > measure.trend.earlier else "fell"
     return f"{subject} {verb} from {show(measure.trend.earlier)} to {show(measure.trend.later)}."
 

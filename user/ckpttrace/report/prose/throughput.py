@@ -1,5 +1,6 @@
 """Sentences about what the benchmark's clients saw."""
 
+from ckpttrace.report.figures import MILLISECONDS, PERCENT
 from ckpttrace.throughput.types import Fold, Throughput
 from ckpttrace.units import count, duration, listing, number, percent
 
@@ -15,14 +16,6 @@ _SOURCES = {
 
 def rate(tps: float | None) -> str:
     return count(tps) if tps is not None and tps == round(tps) else number(tps)
-
-
-def latency(milliseconds: float | None) -> str:
-    return duration(None if milliseconds is None else milliseconds / 1000)
-
-
-def stalled(stalled_percent: float | None) -> str:
-    return percent(None if stalled_percent is None else stalled_percent / 100)
 
 
 def percentile_name(t: Throughput) -> str:
@@ -44,9 +37,8 @@ def headline(t: Throughput) -> list[str]:
         said = [f"{mean}; whether they stalled is unknown."]
     elif t.stalled_s:
         longest = f", at most {duration(t.longest_stall_s)} in a row" * (t.longest_stall_s != t.stalled_s)
-        said = [
-            f"{mean} and were {limit} for {duration(t.stalled_s)} ({stalled(t.stalled_percent)}){longest}."
-        ]
+        stalled = f"{duration(t.stalled_s)} ({PERCENT.show(t.stalled_percent)})"
+        said = [f"{mean} and were {limit} for {stalled}{longest}."]
     else:
         step = "second" if t.interval_s == 1 else "report"
         said = [f"{mean}, with no {step} {limit}."]
@@ -62,7 +54,7 @@ def headline(t: Throughput) -> list[str]:
 
 def totals(t: Throughput) -> list[str]:
     """What the row leaves out, as one paragraph or none."""
-    said = [f"Mean latency was {latency(t.latency_ms)}."] if t.latency_ms else []
+    said = [f"Mean latency was {MILLISECONDS.show(t.latency_ms)}."] if t.latency_ms else []
     lost = [f"{count(n)} {what}" for n, what in ((t.skipped, "skipped"), (t.failed, "failed")) if n]
     if lost:
         where = " in the sample" if (t.sampling_rate or 1) < 1 else ""

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.units import count, duration, listing, percent, plural
+from ckpttrace.report.figures import FIGURES
+from ckpttrace.report.prose.checkpoints import title
+from ckpttrace.units import UNKNOWN, count, listing, percent, plural
 
 _ENOUGH_ATTRIBUTED = 0.99
 _MOST_DISAGREEMENTS = 3
@@ -104,16 +106,9 @@ def _server(traced: list[Checkpoint]) -> list[TrustCheck]:
 def _disagreement(checkpoint: Checkpoint) -> str:
     gaps = []
     if server := checkpoint.server:
-        for name, ours, its in (
-            ("buffers", count(checkpoint.buffers), count(server.buffers)),
-            ("files synced", count(checkpoint.sync_files), count(server.sync_files)),
-            ("write", duration(checkpoint.write_s), duration(server.write_s)),
-            ("sync", duration(checkpoint.sync_s), duration(server.sync_s)),
-            ("total", duration(checkpoint.total_s), duration(server.total_s)),
-        ):
-            if ours != its and "?" not in (ours, its):
-                gaps.append(f"{name} {ours} against {its}")
+        for figure in (FIGURES[key] for key in ("buffers", "sync_files", "write_s", "sync_s", "total_s")):
+            ours, its = map(figure.unit.show, (figure.read(checkpoint), getattr(server, figure.key)))
+            if ours != its and UNKNOWN not in (ours, its):
+                gaps.append(f"{figure.label} {ours} against {its}")
     detail = f": {', '.join(gaps)}" if gaps else ""
-    return (
-        f"{checkpoint.kind.capitalize()} {checkpoint.number} differs from PostgreSQL's own figures{detail}."
-    )
+    return f"{title(checkpoint)} differs from PostgreSQL's own figures{detail}."

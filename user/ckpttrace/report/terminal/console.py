@@ -1,7 +1,6 @@
 """The terminal: its colours, its width, and what it can encode."""
 
 import os
-import re
 import sys
 from collections.abc import Iterable
 from typing import IO
@@ -18,14 +17,11 @@ NARROWEST = 40
 # Only the terminal's own palette, so that light and dark backgrounds both work.
 THEME = Theme({"good": "green", "warn": "yellow", "bad": "bold red", "accent": "cyan", "title": "bold cyan"})
 
-# Each stands in for as many cells as it replaces, which keeps columns aligned.
-_ASCII_PHRASES = {" ± ": "+/-", " → ": "-> "}
-_ASCII = str.maketrans(
-    dict(zip("×µ±·–—−…→←↑↓≥≤≈‘’“”•²\xa0", "xu~|---~><^v><~''\"\"*2 ", strict=True))
-    | dict(zip("─━│┤├└┘┌┐┬┴┼▁▂▃▄▅▆▇█▏▎▍▌▋▊▉░▒▓", "-=|+++++++++_.,-=+*#||||###.:%", strict=True))
-)
-_BRAILLE = re.compile("[\u2800-\u28ff]")
-_UPPER_DOTS, _LOWER_DOTS = 0x1B, 0xE4
+# The ASCII for each sign and drawing character that we print. Each is one cell wide, so columns stay aligned.
+# A braille cell becomes a mark at the height of its upper dots (0x1B), its lower dots (0xE4), or both.
+_ASCII = str.maketrans("×µ±→↑↓≥─━│└▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "xu~>^v>-=|+_.,-=+*#||||###") | {
+    0x2800 + dots: ord(" '.:"[bool(dots & 0x1B) + 2 * bool(dots & 0xE4)]) for dots in range(256)
+}
 
 
 def make_console(stderr: bool = False, *, file: IO[str] | None = None, width: int | None = None) -> Console:
@@ -63,17 +59,9 @@ def show(console: Console, blocks: Iterable[RenderableType]) -> None:
 
 def encodable(text: str, encoding: str) -> str:
     """`text` for a stream in `encoding`: drawings and signs become ASCII, and other letters escapes."""
-    text = text.replace("\xa0", " ")
     if not encoding.lower().startswith("utf"):
-        for phrase, plain in _ASCII_PHRASES.items():
-            text = text.replace(phrase, plain)
-        text = _BRAILLE.sub(_ascii_dots, text.translate(_ASCII))
+        text = text.replace(" ± ", "+/-").translate(_ASCII)
     return text.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def _ascii_dots(match: re.Match[str]) -> str:
-    dots = ord(match[0]) - 0x2800
-    return " '.:"[bool(dots & _UPPER_DOTS) + 2 * bool(dots & _LOWER_DOTS)]
 
 
 def _trimmed(line: list[Segment]) -> list[Segment]:

@@ -5,22 +5,24 @@ from rich.console import RenderableType
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.types import Latency
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
+from ckpttrace.report.figures import FIGURES, LAYERS
 from ckpttrace.report.prose import checkpoints as words
 from ckpttrace.report.prose.order import explain_order
-from ckpttrace.report.terminal import path, whatif
+from ckpttrace.report.terminal import checkpoint_io, whatif
 from ckpttrace.report.terminal.plots import Bar, group_style
 from ckpttrace.report.terminal.widgets import Cell, facts, heading, note, paragraph, spaced, table, text
 from ckpttrace.units import count, duration, moment, percent, plural, size
 
-MOST_FILES = 3
-MOST_RELATIONS = 6
-LATENCY_HEADERS = ("count", "p50", "p99", "max", "total")
+_MOST_FILES = 3
+_MOST_RELATIONS = 6
+# These operations overlap in time, so a total of their latencies would mislead.
+_OVERLAPPING = ("queue", "device", "read", "time_to_disk")
 
 
 def detail(report: Report, checkpoint: Checkpoint, reason: str) -> list[RenderableType]:
     """Everything known about `checkpoint`, which was chosen for `reason`."""
     remark = f"{reason}; --checkpoint N shows another" if reason else moment(checkpoint.start)
-    title = heading(f"{checkpoint.kind.capitalize()} {checkpoint.number}", remark)
+    title = heading(words.title(checkpoint), remark)
     return spaced([[title, *spaced(parts(report, checkpoint))], whatif.section(checkpoint)])
 
 
@@ -29,25 +31,15 @@ def parts(report: Report, checkpoint: Checkpoint, most_rows: int = 0) -> list[li
     story = [explain_order(checkpoint, report.devices), words.circumstances(checkpoint)]
     return [
         *([paragraph(" ".join(sentences))] for sentences in story if sentences),
-        path.pictures(checkpoint),
+        checkpoint_io.pictures(checkpoint),
         _phases(checkpoint),
         _logged(checkpoint),
-        path.funnel(checkpoint),
-        path.order(checkpoint),
-        _relations(checkpoint, most_rows or MOST_RELATIONS),
-        path.submitters(checkpoint),
+        checkpoint_io.funnel(checkpoint),
+        checkpoint_io.order(checkpoint),
+        _relations(checkpoint, most_rows or _MOST_RELATIONS),
+        checkpoint_io.submitters(checkpoint),
         _latency(checkpoint),
-        _slowest_syncs(checkpoint, most_rows or MOST_FILES),
-    ]
-
-
-def latency_cells(latency: Latency) -> list[str]:
-    """The cells under LATENCY_HEADERS. With nothing counted there is no duration to give."""
-    if not latency.count:
-        return ["0"]
-    return [
-        count(latency.count),
-        *map(duration, (latency.p50_s, latency.p99_s, latency.max_s, latency.total_s)),
+        _slowest_syncs(checkpoint, most_rows or _MOST_FILES),
     ]
 
 
@@ -73,8 +65,8 @@ def _phase_remark(checkpoint: Checkpoint, name: str) -> str:
         longest = f", longest {duration(checkpoint.longest_sync_s)}" if checkpoint.longest_sync_s else ""
         return plural(checkpoint.sync_files, "file") + longest
     if name == "write" and (seen := checkpoint.phases):
-        parts = {"working": seen.working_s, "blocked": seen.blocked_s, "napping": seen.napping_s}
-        said = ", ".join(f"{part} {duration(seconds)}" for part, seconds in parts.items() if seconds)
+        parts = [FIGURES[key] for key in ("working_s", "blocked_s", "napping_s")]
+        said = ", ".join(f"{p.label} {duration(seconds)}" for p in parts if (seconds := p.read(checkpoint)))
         return f"{said}; the sort took {duration(seen.sort_s)}" if said and seen.sort_s else said
     return ""
 
@@ -128,31 +120,17 @@ def _relations(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
 
 
 def _latency(checkpoint: Checkpoint) -> list[RenderableType]:
-    latency = checkpoint.latency
-    if latency is None:
-        return []
-    rows = [
-        [name, *latency_cells(value)]
-        for name, value in (
-            ("write call", latency.write),
-            ("sync_file_range", latency.sync_file_range),
-            ("fsync", latency.fsync),
-            ("device cache flush", latency.cache_flush),
-        )
-        if value
-    ]
-    # These overlap in time, so a total would mislead.
-    rows += [
-        [name, *latency_cells(value)[:4]]
-        for name, value in (
-            ("request in the queue", latency.queue),
-            ("request on the device", latency.device),
-            ("read meanwhile", latency.read),
-            ("page, write call to disk", latency.time_to_disk),
-        )
-        if value and value.count
-    ]
-    return [table(["Latency", *LATENCY_HEADERS], rows, optional=(5,), titled=True)]
+    rows = []
+    for figure in LAYERS["Latency"]:
+        latency: Latency | None = figure.read(checkpoint)
+        summed = figure.key not in _OVERLAPPING
+        if latency and latency.count:
+            times = [latency.p50_s, latency.p99_s, latency.max_s, *([latency.total_s] if summed else [])]
+            rows.append([figure.label, count(latency.count), *map(figure.unit.show, times)])
+        elif latency and summed:
+            rows.append([figure.label, "0"])
+    headers = ["Latency", "count", "p50", "p99", "max", "total"]
+    return [table(headers, rows, optional=(5,), titled=True)] if rows else []
 
 
 def _slowest_syncs(checkpoint: Checkpoint, most: int) -> list[RenderableType]:

@@ -5,6 +5,7 @@ from rich.console import Group, RenderableType
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.log.types import ServerLog
+from ckpttrace.report.figures import FIGURES
 from ckpttrace.report.prose import serverlog as words
 from ckpttrace.report.terminal.plots import sparkline
 from ckpttrace.report.terminal.widgets import (
@@ -77,9 +78,9 @@ def _causes(log: ServerLog) -> list[RenderableType]:
 def _measures(log: ServerLog) -> list[RenderableType]:
     rows: list[list[Cell]] = []
     for measure in log.measures:
-        label, _, show = words.MEASURES[measure.measure]
-        figures = map(show, (measure.min, measure.median, measure.p90, measure.max))
-        rows.append([label, *figures, text(sparkline(_peaks(measure.course), _COURSE_CELLS), "accent")])
+        figure = FIGURES[measure.measure]
+        spread = map(figure.unit.show, (measure.min, measure.median, measure.p90, measure.max))
+        rows.append([figure.label, *spread, text(sparkline(_peaks(measure.course), _COURSE_CELLS), "accent")])
     headers = ["Per checkpoint", "min", "median", "p90", "max", "peaks, first to last"]
     return [table(headers, rows, align="lrrrrl", optional=(3, 1, 5), titled=True)] if rows else []
 

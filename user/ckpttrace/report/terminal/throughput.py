@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.report.figures import MILLISECONDS, PERCENT
 from ckpttrace.report.prose import throughput as words
 from ckpttrace.report.terminal.plots import Plot
 from ckpttrace.report.terminal.throughput_row import row_legend, throughput_row
@@ -133,7 +134,7 @@ def _phases(t: Throughput) -> list[RenderableType]:
             _PHASES[phase.phase],
             units.duration(phase.seconds),
             *_rates(phase),
-            *(words.latency(values[index]) if phase.measured_s else "" for values in known.values()),
+            *(MILLISECONDS.show(values[index]) if phase.measured_s else "" for values in known.values()),
         ]
         for index, phase in enumerate(t.phases)
     ]
@@ -144,9 +145,7 @@ def _phases(t: Throughput) -> list[RenderableType]:
 
 
 def _rates(phase: PhaseThroughput) -> list[str]:
-    return (
-        [words.rate(phase.mean_tps), words.stalled(phase.stalled_percent)] if phase.measured_s else ["", ""]
-    )
+    return [words.rate(phase.mean_tps), PERCENT.show(phase.stalled_percent)] if phase.measured_s else ["", ""]
 
 
 def _fold(fold: Fold) -> list[RenderableType]:
@@ -173,7 +172,7 @@ def _latencies(t: Throughput) -> list[RenderableType]:
         "stddev": t.latency_stddev,
     }
     rows = [
-        [name, *map(words.latency, (s.min_ms, s.q1_ms, s.median_ms, s.q3_ms, s.p99_ms, s.max_ms))]
+        [name, *map(MILLISECONDS.show, (s.min_ms, s.q1_ms, s.median_ms, s.q3_ms, s.p99_ms, s.max_ms))]
         for name, s in spreads.items()
         if s
     ]

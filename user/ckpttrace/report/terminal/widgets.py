@@ -4,14 +4,14 @@ They keep their content as fields, from which render/html lays out the same sect
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.measure import Measurement
 from rich.padding import Padding
-from rich.table import Table as Grid
+from rich.table import Table
 from rich.text import Text
 
 from ckpttrace.text import printable
@@ -78,14 +78,16 @@ def table(
     flexible: int = 0,
     optional: Sequence[int] = (),
     titled: bool = False,
+    definitions: Mapping[int, str] | None = None,
 ) -> RenderableType:
     """Columns with no rules. `align` has an l or r for each; without it, all but the first go right.
 
     A table that is too wide drops its `optional` columns, in that order, and then folds the `flexible`
-    one. No cell is ever cut short. If it is `titled`, its first header is its title.
+    one. No cell is ever cut short. If it is `titled`, its first header is its title. The HTML page shows
+    the `definitions` of columns as tooltips.
     """
     cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return Table(headers, cells, align or "l", flexible, optional, titled)
+    return TextTable(headers, cells, align or "l", flexible, optional, titled, definitions or {})
 
 
 @dataclass(frozen=True)
@@ -117,7 +119,7 @@ class Hanging:
     gap: int
 
     def __rich__(self) -> RenderableType:
-        grid = Grid.grid(padding=(0, self.gap, 0, 0))
+        grid = Table.grid(padding=(0, self.gap, 0, 0))
         grid.add_column(no_wrap=True)
         grid.add_column()
         grid.add_row(self.label, self.body)
@@ -129,7 +131,7 @@ class Facts:
     pairs: Sequence[tuple[str, RenderableType]]
 
     def __rich__(self) -> RenderableType:
-        grid = Grid.grid(padding=(0, 2, 0, 0))
+        grid = Table.grid(padding=(0, 2, 0, 0))
         grid.add_column(no_wrap=True)
         grid.add_column(overflow="fold")
         for label, value in self.pairs:
@@ -194,13 +196,14 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     headers: Sequence[str] | None
     rows: Sequence[Sequence[RenderableType]]
     align: str
     flexible: int
     optional: Sequence[int]
     titled: bool
+    definitions: Mapping[int, str]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         titles = [
@@ -217,7 +220,7 @@ class Table:
         widths = {index: width for index, width in widths.items() if width}
         if not widths:
             return
-        grid = Grid.grid(padding=(0, self._fit(widths, options.max_width), 0, 0))
+        grid = Table.grid(padding=(0, self._fit(widths, options.max_width), 0, 0))
         grid.show_header = bool(titles)
         grid.header_style = ""
         for index, width in widths.items():

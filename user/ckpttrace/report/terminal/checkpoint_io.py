@@ -3,7 +3,8 @@
 from rich.console import RenderableType
 
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES
-from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo, Positions
+from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
+from ckpttrace.report.figures import FIGURES
 from ckpttrace.report.prose.checkpoints import at_least, total
 from ckpttrace.report.prose.summary import traffic_name
 from ckpttrace.report.terminal.plots import Bar, Plot, SideBySide
@@ -19,12 +20,13 @@ def funnel(checkpoint: Checkpoint) -> list[RenderableType]:
     if io is None or not io.pages:
         return []
     per_call = f"{factor(io.pages / io.write_calls)} pages each" if io.write_calls else ""
-    steps = [
-        ("pages", io.pages, size(io.written_bytes)),
-        ("write calls", io.write_calls, per_call),
-        ("bios", io.bios, f"{factor(io.pages_per_bio)} pages each" if io.pages_per_bio else ""),
-        ("requests", io.requests, _request_remark(io)),
-    ]
+    remarks = {
+        "pages": size(io.written_bytes),
+        "write_calls": per_call,
+        "bios": f"{factor(io.pages_per_bio)} pages each" if io.pages_per_bio else "",
+        "requests": _request_remark(io),
+    }
+    steps = [(FIGURES[key].label, FIGURES[key].read(checkpoint), remark) for key, remark in remarks.items()]
     widest = max(amount or 0 for _, amount, _ in steps)
     rows: list[list[Cell]] = [
         [name, at_least(checkpoint, amount), Bar((amount or 0) / widest, 16), remark]
@@ -53,50 +55,48 @@ def order(checkpoint: Checkpoint) -> list[RenderableType]:
     if not rows:
         return []
     headers = ["Order", "adjacent", "forward", "backward", "other file", "mean run", "median seek"]
-    figures = [
-        f"{name} {shown(value)}"
-        for name, value, shown in (
-            ("sequential blocks", io.sequential_share, percent),
-            ("sweeps", io.sweeps, factor),
-            ("adjacent requests on the whole device", io.device_adjacent_request_share, percent),
-        )
-        if value is not None
-    ]
-    blocks = [table(headers, rows, optional=(5, 4), titled=True)]
-    return [*blocks, paragraph(f"{'; '.join(figures).capitalize()}.")] if figures else blocks
+    return [table(headers, rows, optional=(5, 4), titled=True), *_figures(checkpoint)]
+
+
+def _figures(checkpoint: Checkpoint) -> list[RenderableType]:
+    """One sentence with each known figure that the catalogue marks `in_detail`."""
+    said = "; ".join(
+        f"{figure.label} {figure.unit.show(value)}"
+        for figure in FIGURES.values()
+        if figure.in_detail and (value := figure.read(checkpoint)) is not None
+    )
+    return [paragraph(f"{said[0].upper()}{said[1:]}.")] if said else []
 
 
 def pictures(checkpoint: Checkpoint) -> list[RenderableType]:
     """Position over time as PostgreSQL wrote and as the device was asked, on one time scale."""
     if checkpoint.io is None or checkpoint.io.pages < FEWEST_PAGES or checkpoint.lost_events:
         return []
-    layers = (("Write calls", checkpoint.call_positions), ("Requests", checkpoint.request_positions))
-    drawn = [(name, positions) for name, positions in layers if positions and positions.time_s]
-    if not drawn:
-        return []
-    panels = [[subheading(name), position_plot(checkpoint, positions)] for name, positions in drawn]
-    return [SideBySide(panels), note(PICTURE_NOTE)]
+    panels = [[subheading(layer), plot] for layer, plot in position_plots(checkpoint)]
+    return [SideBySide(panels), note(PICTURE_NOTE)] if panels else []
 
 
-def _time_span(checkpoint: Checkpoint) -> float:
-    """Seconds that a picture of the checkpoint must cover."""
-    layers = (checkpoint.call_positions, checkpoint.request_positions)
-    return max([total(checkpoint).seconds or 0, *(max(p.time_s, default=0) for p in layers if p)])
-
-
-def position_plot(checkpoint: Checkpoint, positions: Positions, height: int = 8) -> Plot:
-    """One picture, coloured as the table of relations is."""
-    seconds = _time_span(checkpoint)
-    return Plot(
-        positions.time_s,
-        positions.place,
-        x_range=(0, seconds),
-        y_range=(0, 1),
-        x_labels=("0", duration(seconds)),
-        height=height,
-        groups=positions.relation,
-        legend=[relation.name for relation in checkpoint.relations],
-    )
+def position_plots(checkpoint: Checkpoint, height: int = 8) -> list[tuple[str, Plot]]:
+    """A named plot for each layer that has positions. Relations have the colours of their table's bars."""
+    layers = {"Write calls": checkpoint.call_positions, "Requests": checkpoint.request_positions}
+    drawn = {layer: positions for layer, positions in layers.items() if positions and positions.time_s}
+    seconds = max([total(checkpoint).seconds or 0, *(max(each.time_s) for each in drawn.values())])
+    return [
+        (
+            layer,
+            Plot(
+                positions.time_s,
+                positions.place,
+                x_range=(0, seconds),
+                y_range=(0, 1),
+                x_labels=("0", duration(seconds)),
+                height=height,
+                groups=positions.relation,
+                legend=[relation.name for relation in checkpoint.relations],
+            ),
+        )
+        for layer, positions in drawn.items()
+    ]
 
 
 def submitters(checkpoint: Checkpoint) -> list[RenderableType]:

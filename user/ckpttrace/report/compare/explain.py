@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from ckpttrace.kernel.sequentiality import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP
 from ckpttrace.postgres.devices import seeks_cost_time
-from ckpttrace.report.compare.figures import comparable
-from ckpttrace.report.compare.sheet import MEASURES
+from ckpttrace.report.compare.pooling import comparable
 from ckpttrace.report.compare.types import Comparison, Contrast, Run
+from ckpttrace.report.figures import COMPARED
 from ckpttrace.units import factor, listing, percent
 
 # With more contrasts than this, as in a sweep, each gets only its headline.
@@ -20,7 +20,7 @@ _TWINS_DIFFER = {"total_s": 2, "mean_tps": 1.5}
 
 
 @dataclass(frozen=True)
-class Story:
+class Explanation:
     """`layers` pairs each layer's name with its sentences, from the write calls down."""
 
     title: str
@@ -52,7 +52,7 @@ class _Pair:
         return old.median, new.median
 
     def both(self, key: str) -> str:
-        old, new = map(MEASURES[key].show, self.values(key))
+        old, new = map(COMPARED[key].unit.show, self.values(key))
         return f"{new} against {old}"
 
     def moved(self, key: str, subject: str) -> str:
@@ -60,7 +60,7 @@ class _Pair:
         verdict = self.verdict(key)
         if verdict is None:
             return ""
-        old, new = map(MEASURES[key].show, self.values(key))
+        old, new = map(COMPARED[key].unit.show, self.values(key))
         if verdict == "same":
             return f"{subject} stayed at {new}" if old == new else f"{subject} hardly moved ({old} to {new})"
         if verdict == "unclear":
@@ -93,7 +93,7 @@ class _Pair:
         return all(checkpoint.paced for run in self.runs for checkpoint in comparable(run.report))
 
 
-def stories(comparison: Comparison) -> list[Story]:
+def explain(comparison: Comparison) -> list[Explanation]:
     """One for each variant after the first."""
     walks: list[tuple[str, Callable[[_Pair], str]]] = [
         ("Write calls", _calls),
@@ -107,9 +107,9 @@ def stories(comparison: Comparison) -> list[Story]:
     for contrast in comparison.contrasts:
         pair = _Pair(comparison, contrast)
         layers = [(name, said) for name, walk in walks if (said := walk(pair))]
-        shown = not brief and any(map(pair.differs, MEASURES))
+        shown = not brief and any(pair.differs(key) for key, each in COMPARED.items() if not each.json_only)
         found.append(
-            Story(
+            Explanation(
                 f"{contrast.name} against {contrast.against}",
                 _cause(comparison, contrast),
                 _headline(pair, brief),
