@@ -26,7 +26,7 @@ from ckpttrace.throughput.measure import measure_throughput
 
 
 def build_report(paths: Sequence[str | Path], options: ReportOptions | None = None) -> Report:
-    """Everything that the files and folders at `paths` show. "-" is standard input."""
+    """The report on the files and folders at `paths`. "-" is standard input."""
     options = options or ReportOptions()
     reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
     with read_inputs(paths, reading) as inputs:
@@ -72,7 +72,7 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: ReportOption
             stall_tps=options.stall_tps,
             since_s=own.since_s,
             until_s=own.until_s,
-            # A log without one checkpoint line may be of a server that does not log them.
+            # A log with no checkpoint line covers no time, because log_checkpoints may have been off.
             covered=recorded + (timelines.log_spans(logs, placed=True) if whole_logs.checkpoints else []),
         )
     if limited and not (report.recordings or checkpoints or logs.spans or throughput):
@@ -95,13 +95,14 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: ReportOption
 
 
 def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None:
-    """A moment of the run that a log is read with, which tells the log's year."""
+    """A time at which the traces or the benchmark ran. It gives the year to log lines that have none."""
     if recorded:
         return recorded[0][0]
     return series.first_s if series and series.wall_clock else None
 
 
 def _bench_start(value: float | str, timeline: TimeAxis | None, logs: Logs, options: ReportOptions) -> float:
+    """The value of --bench-start in seconds since 1970."""
     if timeline is None and timelines.reading_timeline(logs):
         raise UsageProblem(
             "--bench-start cannot be placed in a log whose zone is unknown", "give --log-timezone"
@@ -115,6 +116,7 @@ def _bench_start(value: float | str, timeline: TimeAxis | None, logs: Logs, opti
 
 
 def _empty_window(timeline: TimeAxis | None, series: bench.Series | None) -> Problem:
+    """The error for a --since and --until that select nothing. Its hint gives the times of the inputs."""
     if timeline:
         edges = (timeline.first_s, timeline.last_s)
         first, last = (zones.reading(at + timeline.offset_at(at)) for at in edges)

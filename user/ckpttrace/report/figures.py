@@ -42,11 +42,11 @@ TPS = Unit("tps", units.number)
 
 @dataclass(frozen=True)
 class Figure:
-    """One figure.
+    """One measure that ckpttrace reports.
 
-    `path` is its place in `report --json`, and empty if it has no field of its own. `better` is None where
+    `path` is its place in `report --json`, and is empty if it has no field of its own. `better` is None where
     neither way is better in itself. `column` is its heading in the table of checkpoints, and `in_detail`
-    puts it in the detail of one checkpoint. With a `pool`, `compare` gives it under `key`, judges it by
+    lists it below a checkpoint's table "Order". With a `pool`, `compare` gives it under `key`, judges it by
     `tolerance`, and shows a row for it unless it is `json_only`.
     """
 
@@ -93,7 +93,7 @@ _DENSITIES = Tolerance(0.1, 0.005)
 _PHASES = Tolerance(0.1, 0.02, noise=0.5)
 _SYNCS = Tolerance(0.2, 0.02, noise=1)
 
-# In the order in which a page passes through them, which is also the order of every table.
+# Every table shows its figures in this order, which follows a page from the checkpointer to the device.
 # fmt: off
 LAYERS = {
     "Each checkpoint": [
@@ -227,7 +227,7 @@ LAYERS = {
         Figure("mean_queue_depth", "queue depth", RATIO, "checkpoints[].io.mean_queue_depth",
                "The mean number of the checkpoint's requests on the device, while there was at least one."),
     ],
-    # Each of these is a count with its p50, p99, maximum and total.
+    # Each of these is a distribution: a count with its p50, p99, maximum and total.
     "Latency": [
         Figure("write", "write call", SECONDS, "checkpoints[].latency.write",
                "The checkpointer's write calls, from entry to return.", better="lower"),

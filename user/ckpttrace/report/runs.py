@@ -18,7 +18,7 @@ _EXAMPLE = "for example: ckpttrace compare before=old.data after=new.data"
 
 
 @dataclass(frozen=True)
-class _Planned:
+class _PlannedRun:
     name: str
     inputs: list[Path]
     lab: LabRun = field(default_factory=lambda: LabRun("", 0, []))
@@ -34,7 +34,10 @@ class _Argument:
 def build_comparison(
     arguments: Sequence[str], options: ReportOptions | None = None, reading: Callable[[str], object] = str
 ) -> Comparison:
-    """Each argument is an input, a lab folder or LABEL=PATH[,PATH]. `reading` hears of each run in turn."""
+    """Compare the runs that `arguments` name: each is an input, a lab folder or LABEL=PATH[,PATH].
+
+    `reading` is called with a progress message before each run is read.
+    """
     options = options or ReportOptions()
     parsed = [_parse(argument) for argument in arguments]
     if sum(path == Path("-") for argument in parsed for path in argument.paths) > 1:
@@ -62,14 +65,14 @@ def build_comparison(
 
 
 def _parse(argument: str) -> _Argument:
-    """A path that exists is taken whole, whatever signs it holds."""
+    """Split LABEL=PATH[,PATH]. A path that exists is never split, even if it contains `=` or `,`."""
     label, rest = None, argument
     if "=" in argument and not os.path.lexists(argument):
         label, rest = argument.split("=", 1)
     words = [rest] if os.path.lexists(rest) else rest.split(",")
     if label == "" or "" in words:
         raise UsageProblem(f"{argument!r} is neither a path nor LABEL=PATH[,PATH]", _EXAMPLE)
-    # A shell leaves the tilde after an equals sign or a comma alone.
+    # A shell does not expand a tilde that follows an equals sign or a comma.
     paths = [Path(word if os.path.lexists(word) else os.path.expanduser(word)) for word in words]
     labs = [path for path in paths if is_lab_folder(path)]
     if labs and len(paths) > 1:
@@ -77,7 +80,8 @@ def _parse(argument: str) -> _Argument:
     return _Argument(label, paths, read_index(labs[0]) if labs else None)
 
 
-def _plan(arguments: Sequence[_Argument], aliases: Aliases | None) -> list[_Planned]:
+def _plan(arguments: Sequence[_Argument], aliases: Aliases | None) -> list[_PlannedRun]:
+    """The runs to read. A lab's variants get a prefix if it has a label or shares a name with another."""
     unlabelled = [argument.paths[0] for argument in arguments if argument.label is None]
     short = _short_names(unlabelled)
     if aliases:
@@ -94,26 +98,29 @@ def _plan(arguments: Sequence[_Argument], aliases: Aliases | None) -> list[_Plan
         prefixed = argument.label or any(variants[each] > 1 for each in names)
         for run in argument.index.runs:
             full = run.name if not prefixed else name if len(names) == 1 else f"{name} {run.name}"
-            planned.append(_Planned(full, [first / each for each in run.inputs], run))
+            planned.append(_PlannedRun(full, [first / each for each in run.inputs], run))
     seen = Counter(tuple(path.resolve() for path in run.inputs) for run in planned)
     if twice := [inputs for inputs, times in seen.items() if times > 1]:
         raise UsageProblem(f"{twice[0][0]} is given twice", "compare it with another run")
     return planned
 
 
-def _one_run(name: str, paths: list[Path]) -> _Planned:
-    """The folder of one run in a lab is read as the lab reads it, without the logs of its set-up."""
+def _one_run(name: str, paths: list[Path]) -> _PlannedRun:
+    """One run. If it is a folder of a lab, only the inputs that the lab lists for it are read.
+
+    That leaves out the logs from the run's set-up.
+    """
     folder = paths[0].resolve()
     if len(paths) == 1 and folder.is_dir() and is_lab_folder(folder.parent):
         for run in read_index(folder.parent).runs:
             inputs = [folder.parent / each for each in run.inputs]
             if inputs and inputs[0].parent == folder:
-                return _Planned(name, inputs, run)
-    return _Planned(name, paths)
+                return _PlannedRun(name, inputs, run)
+    return _PlannedRun(name, paths)
 
 
 def _short_names(paths: Sequence[Path]) -> dict[Path, str]:
-    """The plainest part of the paths that tells them all apart."""
+    """A name for each path: its stem, its name or its folder, whichever first tells them all apart."""
     whole = {path: Path(os.path.abspath(path)) for path in paths}
     choices: tuple[Callable[[Path], str], ...] = (
         lambda path: path.name if path.is_dir() else path.stem,

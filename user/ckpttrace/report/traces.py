@@ -15,18 +15,18 @@ from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.times import Window
 from ckpttrace.trace.reader import Trace
 
-# Two recorders that ran at once would count the same I/O twice.
+# Traces that overlap by more than this are refused, because the report would count the same I/O twice.
 _OVERLAP_S = 0.5
 
 
 def span_of(trace: Trace) -> tuple[float, float]:
-    """From when to when it was recorded, in seconds since 1970."""
+    """The start and the end of a recording, in seconds since 1970."""
     return trace.epoch(trace.start), trace.epoch(trace.end)
 
 
 @dataclass(frozen=True)
 class Measured:
-    """`observed` and `measurers` have an entry for each of the report's recordings."""
+    """The report on some traces. `observed` and `measurers` have one entry for each of its recordings."""
 
     report: Report
     observed: list[Observed]
@@ -34,7 +34,7 @@ class Measured:
 
 
 def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptions) -> Measured:
-    """The traces that reach into the window, in order of time. Checkpoints are still to be numbered."""
+    """Measure the traces that overlap the window, in order of time. The caller numbers the checkpoints."""
     reports, observed = [], []
     measurers: list[Measurer] = []
     before: tuple[str, float] | None = None
@@ -56,11 +56,11 @@ def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptio
         observed.append(observer.observed())
         reports.append(measurer.report(detailed=options.detailed is None))
         measurers.append(measurer)
-    return Measured(_one(reports), observed, measurers)
+    return Measured(_joined(reports), observed, measurers)
 
 
 def with_detail(report: Report, numbers: Collection[int], measurers: Sequence[Measurer]) -> Report:
-    """With the detail of the checkpoints that have these numbers."""
+    """Add the what-if and the positions of writes, which are costly, to the checkpoints in `numbers`."""
     checkpoints = list(report.checkpoints)
     for measurer in measurers:
         checkpoints = [measurer.detail(each) if each.number in numbers else each for each in checkpoints]
@@ -68,19 +68,19 @@ def with_detail(report: Report, numbers: Collection[int], measurers: Sequence[Me
     return replace(report, checkpoints=checkpoints)
 
 
-def _one(reports: list[TraceFigures]) -> Report:
+def _joined(reports: list[TraceFigures]) -> Report:
     if not reports:
         return Report()
     return Report(
         recordings=[recording for report in reports for recording in report.recordings],
         checkpoints=[checkpoint for report in reports for checkpoint in report.checkpoints],
         devices=[device for report in reports for device in report.devices],
-        quality=_together([report.quality for report in reports]),
+        quality=_joined_quality([report.quality for report in reports]),
     )
 
 
 def in_zone(report: Report, offset_at: Callable[[float], int]) -> Report:
-    """With its times written in the zone that `offset_at` gives for a reading of the clock."""
+    """Write the start times in local time. `offset_at` gives the UTC offset at a local time."""
 
     def shown(epoch_s: float) -> str:
         return Moment(epoch_s, offset_at(epoch_s + offset_at(epoch_s))).iso()
@@ -94,8 +94,8 @@ def in_zone(report: Report, offset_at: Callable[[float], int]) -> Report:
     )
 
 
-def _together(parts: list[Quality]) -> Quality:
-    """Counts are added up, and the attributed share is that of the worst trace."""
+def _joined_quality(parts: list[Quality]) -> Quality:
+    """The quality of several traces. Counts are added up, and the attributed share is the lowest."""
     if len(parts) == 1:
         return parts[0]
 

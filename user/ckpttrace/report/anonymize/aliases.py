@@ -1,4 +1,4 @@
-"""The stand-in for each name. What is not known to be PostgreSQL's or the kernel's own gets one."""
+"""The alias of each private name. Only names known to be PostgreSQL's or the kernel's own are kept."""
 
 import re
 from collections import Counter
@@ -27,14 +27,14 @@ _KEPT = {
 
 
 class Aliases:
-    """Numbered in the order first met, so that an alias says nothing about its name, as a hash would."""
+    """Aliases are numbered in order of first use. Unlike a hash, a number cannot confirm a guessed name."""
 
     def __init__(self) -> None:
         self._given: dict[tuple[str, str], str] = {}
         self._counts: Counter[str] = Counter()
 
     def of(self, kind: str, name: str, word: str | None = None) -> str:
-        """The same alias for the same name of one `kind`. It begins with `word`, or else with the kind."""
+        """The alias of `name`, the same on every call. It begins with `word`, or else with `kind`."""
         if kind in _KEPT and _KEPT[kind].fullmatch(name):
             return name
         if (kind, name) not in self._given:
@@ -48,5 +48,5 @@ class Aliases:
         return self.of("schema", schema), alias.rpartition(".")[2]
 
     def path(self, path: str) -> str:
-        """A path under the data directory. Object numbers stay; slot and log names go."""
+        """The alias of a path under the data directory. OIDs stay; names of slots and logs are replaced."""
         return "/".join(self.of("file", part) for part in path.split("/"))

@@ -1,4 +1,4 @@
-"""The names that reach a report from outside a trace: those of its inputs, and lines quoted from them."""
+"""Replace the names that do not come from a trace: those of input files, and lines quoted from them."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _PASSED_OVER = re.compile(r"(?<=^Passed over)(.*?):.*", re.DOTALL)
 
 
 def anonymize_report(report: Report, aliases: Aliases, inputs: Sequence[str]) -> Report:
-    """`report` must be of anonymised traces. `inputs` are the names of all the files that were opened."""
+    """Anonymize a report whose traces are already anonymized. `inputs` names every file that was opened."""
     longest_first = "|".join(map(re.escape, sorted(inputs, key=len, reverse=True)))
     any_input = re.compile(rf"(?<![\w./-])(?:{longest_first})(?![\w/-])")
 

@@ -1,4 +1,4 @@
-"""A copy of a trace that is built from what is known to be harmless. Anything unknown is left out."""
+"""Make an anonymous copy of a trace. Only blocks and notes of known kinds are copied, so none can leak."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -18,13 +18,13 @@ NOTICE = "Host, database, relation and file names are aliases."
 _REMARK = "A remark was removed, since it could hold a name."
 _KERNEL_THREADS = (Role.KWORKER, Role.JOURNAL, Role.KERNEL)
 _RELATION_WORDS = {"i": "index", "S": "sequence", "m": "view"}
-# Notes are filtered before they are recorded: settings by name, and a command's output by whole lines.
+# These notes hold no names: `record` keeps only listed settings and recognised lines of benchmark output.
 _PLAIN_NOTES = {"server": ("version", "settings"), "forced": (), "output": ("line",)}
 _SAMPLE_PARTS = ("type", "waits", "counters", "slru")
 
 
 def anonymize_trace(trace: Trace, aliases: Aliases) -> Trace:
-    """Every event and figure stays as it was, and so does the trace's own `name`."""
+    """A copy with aliases for names. Its events, its numbers and its file name are unchanged."""
     try:
         return Trace(_blocks(trace, aliases), trace.name, trace.damage)
     except (Damaged, msgspec.DecodeError) as why:
@@ -69,7 +69,7 @@ def _file(file: File, aliases: Aliases) -> File:
 
 
 def _task(task: Task, aliases: Aliases) -> Task:
-    # What follows the slash in a kernel thread's name can be a volume's.
+    # A kernel thread's name can end in that of a volume, after a slash.
     kept = task.comm.partition("/")[0] if task.role in _KERNEL_THREADS else None
     return replace(task, comm=kept or aliases.of("program", task.comm))
 
@@ -110,7 +110,7 @@ def _relation(entry: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
 
 
 def _sample(note: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
-    """Numbers and PostgreSQL's own words, but an extension names its workers as it likes."""
+    """An SQL sample's numbers and wait events. Background workers get aliases, since extensions name them."""
     kept = {key: value for key, value in note.items() if key in _SAMPLE_PARTS or _is_number(value)}
     if isinstance(listed := note.get("background"), list):
         rows = (row for row in listed if isinstance(row, dict))

@@ -8,7 +8,7 @@ from ckpttrace.report.compare.repeats import run_name
 from ckpttrace.report.compare.settings import run_settings
 from ckpttrace.report.compare.types import Run, Setting, Variant
 
-# Rankings under load have been seen to reverse between a short run and a long one.
+# Under load, the variant that is faster over one or two checkpoints can be the slower one over many.
 _FEWEST_CHECKPOINTS_UNDER_LOAD = 3
 _SHORTEST_BENCHMARK_S = 60
 _UNLIKE_BUFFERS = 1.5
@@ -17,7 +17,7 @@ _MOST_NAMES = 4
 
 
 def cautions(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequence[Setting]) -> list[str]:
-    """One sentence for each reason."""
+    """One warning for each reason to doubt the comparison, naming the runs that it applies to."""
     checks: list[tuple[Callable[[Run], object], str]] = [
         (
             lambda run: run.report.quality.lost_events,
@@ -27,13 +27,13 @@ def cautions(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequenc
         (_disagrees, "The trace disagrees with PostgreSQL or /proc/diskstats in {}: see its report."),
         (_no_checkpoint, "Too short: {} had no checkpoint that wrote anything."),
         (_only_partial, "Too short: {} had only partial checkpoints, so times and amounts are unknown."),
-        (_tiny, f"Too small: checkpoints averaged under {FEWEST_PAGES} buffers in {{}}."),
+        (_few_buffers, f"Too small: checkpoints averaged under {FEWEST_PAGES} buffers in {{}}."),
         (
-            _few_cycles,
+            _few_checkpoints_under_load,
             f"Too short to rank throughput: fewer than {_FEWEST_CHECKPOINTS_UNDER_LOAD} whole checkpoints "
             "in {}. A longer run can reverse the order.",
         ),
-        (_brief, f"Too short to rank throughput: under {_SHORTEST_BENCHMARK_S} s in {{}}."),
+        (_short_benchmark, f"Too short to rank throughput: under {_SHORTEST_BENCHMARK_S} s in {{}}."),
         (
             lambda run: len(run.report.recordings) > 1,
             "Several traces are pooled as one run in {}. To make them repeats, give each the same label.",
@@ -63,16 +63,16 @@ def _only_partial(run: Run) -> bool:
     return bool(run.checkpoints) and not any(map(is_whole, comparable(run.report)))
 
 
-def _tiny(run: Run) -> bool:
+def _few_buffers(run: Run) -> bool:
     return 0 < (run.figures["buffers"] or 0) < FEWEST_PAGES
 
 
-def _few_cycles(run: Run) -> bool:
+def _few_checkpoints_under_load(run: Run) -> bool:
     seen = run.figures["checkpoints"] or 0
     return bool(run.report.throughput) and 0 < seen < _FEWEST_CHECKPOINTS_UNDER_LOAD
 
 
-def _brief(run: Run) -> bool:
+def _short_benchmark(run: Run) -> bool:
     return 0 < _benchmark_s(run) < _SHORTEST_BENCHMARK_S and not run.checkpoints
 
 
@@ -82,6 +82,7 @@ def _benchmark_s(run: Run) -> float:
 
 
 def _unlike(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequence[Setting]) -> list[str]:
+    """Warnings about runs that differ in work, length, pacing or machine, and so compare badly."""
     found = []
     buffers = {v.name: figure.median for v in variants if (figure := v.figures["buffers"])}
     if extremes := _far_apart(buffers, _UNLIKE_BUFFERS, "buffers"):
@@ -104,14 +105,14 @@ def _unlike(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequence
     for variant in variants:
         repeats = [run_settings(run) for run in runs if run.name == variant.name]
         if mixed := [s.name for s in settings if len({r[s.name] for r in repeats if s.name in r}) > 1]:
-            found.append(f"Unlike repeats: the runs of {variant.name} differ in {_some(mixed)}.")
+            found.append(f"Unlike repeats: the runs of {variant.name} differ in {_first_names(mixed)}.")
     if not any(all(variant.figures[key] for variant in variants) for key in variants[0].figures):
         found.append("No figure is known for every variant: give each the same kinds of input.")
     return found
 
 
 def _far_apart(values: dict[str, float], limit: float, unit: str) -> str | None:
-    """Words for the least and the greatest, if their ratio is over `limit`."""
+    """The least and the greatest value with their names, or None if their ratio is within `limit`."""
     if not values or max(values.values()) <= limit * min(values.values()):
         return None
     least, most = min(values, key=values.__getitem__), max(values, key=values.__getitem__)
@@ -121,9 +122,9 @@ def _far_apart(values: dict[str, float], limit: float, unit: str) -> str | None:
 def _names(some: Sequence[Run], runs: Sequence[Run]) -> str:
     if len(some) == len(runs):
         return "every run"
-    return _some([run_name(run, runs) for run in some])
+    return _first_names([run_name(run, runs) for run in some])
 
 
-def _some(names: Sequence[str]) -> str:
+def _first_names(names: Sequence[str]) -> str:
     more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + more

@@ -10,8 +10,8 @@ from ckpttrace.report.compare.pooling import comparable, sample
 from ckpttrace.report.compare.types import Change, Comparison, Contrast, Run, Variant
 from ckpttrace.report.figures import COMPARED
 
-# A run is marked for these only. Among all the figures, a noisy one nearly always strays.
-_HEADLINES = ("buffers", "total_s", "requests_per_buffer", "mean_tps", "stalled_percent")
+# Only these figures can make a run an outlier. Among all of them, some noisy one nearly always would.
+_OUTLIER_FIGURES = ("buffers", "total_s", "requests_per_buffer", "mean_tps", "stalled_percent")
 
 
 def compare(runs: Sequence[Run], experiment: str | None = None, notes: Sequence[str] = ()) -> Comparison:
@@ -70,7 +70,7 @@ def _changes(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Change | 
         key: repeats.change(_values(before, key), _values(after, key), figure.tolerance)
         for key, figure in COMPARED.items()
     }
-    # Dividing by the buffers must not turn a few milliseconds into a difference.
+    # Time per buffer has no absolute tolerance, so it must not differ where neither time nor buffers do.
     total, each, buffers = found["total_s"], found["total_s_per_buffer"], found["buffers"]
     if total and each and buffers and total.verdict == buffers.verdict == "same":
         found["total_s_per_buffer"] = replace(each, verdict="same")
@@ -78,8 +78,8 @@ def _changes(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Change | 
 
 
 def _mark_outlying(group: Sequence[Run]) -> list[Run]:
-    def strays(run: Run, key: str) -> bool:
+    def is_outlier(run: Run, key: str) -> bool:
         value, others = run.figures[key], _values([other for other in group if other is not run], key)
         return value is not None and repeats.is_outlying(value, others, COMPARED[key].tolerance)
 
-    return [replace(run, outlying=[key for key in _HEADLINES if strays(run, key)]) for run in group]
+    return [replace(run, outlying=[key for key in _OUTLIER_FIGURES if is_outlier(run, key)]) for run in group]

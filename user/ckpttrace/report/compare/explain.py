@@ -1,4 +1,7 @@
-"""What differs between two variants, layer by layer. Each claim follows a verdict of the analysis."""
+"""Explain in sentences what differs between two variants, layer by layer.
+
+A sentence claims a difference only where compare.py gave the verdict higher or lower.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,18 +13,22 @@ from ckpttrace.report.compare.types import Comparison, Contrast, Run
 from ckpttrace.report.figures import COMPARED
 from ckpttrace.units import factor, listing, percent
 
-# With more contrasts than this, as in a sweep, each gets only its headline.
-_MOST_WALKS = 3
+# With more contrasts than this, as when a setting takes many values, each gets only its headline.
+_MOST_IN_FULL = 3
 _MOST_SETTINGS = 3
 # A device this busy during a checkpoint is what the checkpoint waits for.
 _SATURATED = 0.8
 # Two runs of one variant have differed 1.7 times in checkpoint time, and 1.2 times in tps, on a busy host.
-_TWINS_DIFFER = {"total_s": 2, "mean_tps": 1.5}
+_REPEATS_DIFFER = {"total_s": 2, "mean_tps": 1.5}
 
 
 @dataclass(frozen=True)
-class Explanation:
-    """`layers` pairs each layer's name with its sentences, from the write calls down."""
+class ContrastInWords:
+    """One variant against another.
+
+    `cause` lists the settings that differ. `layers` has the name of each layer and its sentences, from the
+    write calls down.
+    """
 
     title: str
     cause: str
@@ -30,7 +37,7 @@ class Explanation:
 
 
 class _Pair:
-    """A contrast with the values behind it."""
+    """Two variants, and phrases that compare their figures."""
 
     def __init__(self, comparison: Comparison, contrast: Contrast) -> None:
         by_name = {variant.name: variant for variant in comparison.variants}
@@ -46,7 +53,7 @@ class _Pair:
         return self.verdict(key) in ("higher", "lower")
 
     def values(self, key: str) -> tuple[float, float]:
-        """Old and new, for a figure that has a verdict."""
+        """The old and the new median of a figure that both variants have."""
         old, new = self.old.figures[key], self.new.figures[key]
         assert old and new
         return old.median, new.median
@@ -56,7 +63,7 @@ class _Pair:
         return f"{new} against {old}"
 
     def moved(self, key: str, subject: str) -> str:
-        """`subject` with its two values, or an empty string if either is unknown."""
+        """A clause such as `sweeps fell from 9.0 to 1.0`, or an empty string if either value is unknown."""
         verdict = self.verdict(key)
         if verdict is None:
             return ""
@@ -81,7 +88,7 @@ class _Pair:
 
     @property
     def paced_unlike(self) -> bool:
-        """One side ran at full speed and the other spread its writes, which alone sets their times apart."""
+        """Whether only one variant paced its writes, which by itself makes its checkpoints longer."""
         sides = [
             {c.paced for run in self.runs if run.name == side.name for c in comparable(run.report)}
             for side in (self.old, self.new)
@@ -93,9 +100,9 @@ class _Pair:
         return all(checkpoint.paced for run in self.runs for checkpoint in comparable(run.report))
 
 
-def explain(comparison: Comparison) -> list[Explanation]:
-    """One for each variant after the first."""
-    walks: list[tuple[str, Callable[[_Pair], str]]] = [
+def explain(comparison: Comparison) -> list[ContrastInWords]:
+    """An explanation for each variant after the first."""
+    explainers: list[tuple[str, Callable[[_Pair], str]]] = [
         ("Write calls", _calls),
         ("Page cache", _page_cache),
         ("Block layer", _block_layer),
@@ -103,13 +110,13 @@ def explain(comparison: Comparison) -> list[Explanation]:
         ("Sync", _sync),
         ("Clients", _clients),
     ]
-    found, brief = [], len(comparison.contrasts) > _MOST_WALKS
+    found, brief = [], len(comparison.contrasts) > _MOST_IN_FULL
     for contrast in comparison.contrasts:
         pair = _Pair(comparison, contrast)
-        layers = [(name, said) for name, walk in walks if (said := walk(pair))]
+        layers = [(name, said) for name, explainer in explainers if (said := explainer(pair))]
         shown = not brief and any(pair.differs(key) for key, each in COMPARED.items() if not each.json_only)
         found.append(
-            Explanation(
+            ContrastInWords(
                 f"{contrast.name} against {contrast.against}",
                 _cause(comparison, contrast),
                 _headline(pair, brief),
@@ -131,7 +138,7 @@ def _cause(comparison: Comparison, contrast: Contrast) -> str:
 
 
 def _headline(pair: _Pair, brief: bool) -> str:
-    """A `brief` one leaves out the times that did not differ, unless nothing did."""
+    """The main differences. If `brief`, it names no unchanged figure but requests, unless none changed."""
     claims: dict[str, tuple[str, Callable[[str], str]]] = {
         "requests_per_buffer": (
             "requests per buffer",
@@ -157,7 +164,7 @@ def _headline(pair: _Pair, brief: bool) -> str:
         said.append("Only one was paced, so their checkpoint times do not compare.")
     if gains and pair.differs("buffers"):
         said.append(f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers.")
-    if _kernel_caught_up(pair):
+    if _kernel_sorted_them(pair):
         unsorted = pair.old if pair.verdict("backward_call_share") == "lower" else pair.new
         said.append(
             f"The pages of {unsorted.name} fitted in the dirty window, so the kernel sorted them itself."
@@ -167,15 +174,15 @@ def _headline(pair: _Pair, brief: bool) -> str:
 
 def _rests_on_one_run(pair: _Pair, key: str) -> bool:
     return (
-        key in _TWINS_DIFFER
+        key in _REPEATS_DIFFER
         and pair.differs(key)
         and min(pair.old.runs, pair.new.runs) == 1
-        and max(pair.values(key)) < _TWINS_DIFFER[key] * min(pair.values(key))
+        and max(pair.values(key)) < _REPEATS_DIFFER[key] * min(pair.values(key))
     )
 
 
-def _kernel_caught_up(pair: _Pair) -> bool:
-    """One side wrote out of order, and yet both reached the device in one pass and as many requests."""
+def _kernel_sorted_them(pair: _Pair) -> bool:
+    """Whether the kernel sorted for a variant that did not: both took one sweep and as many requests."""
     return (
         pair.differs("backward_call_share")
         and pair.verdict("requests_per_buffer") == "same"
@@ -251,7 +258,7 @@ def _device(pair: _Pair) -> str:
 
 
 def _bottleneck(pair: _Pair) -> str:
-    """Whether fewer requests could show in the checkpoint's time."""
+    """A sentence on whether the device limited the checkpoint, so that fewer requests would shorten it."""
     if not pair.differs("requests_per_buffer") or None in map(pair.verdict, ("total_s", "device_busy_s")):
         return ""
     if pair.paced and pair.verdict("total_s") == "same":

@@ -14,7 +14,7 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&$]|(?<!\w)_+|_+(?!\w)|~(?=\S*~)|^#")
 
 
 def to_markdown(comparison: Comparison) -> str:
-    """Everything that the terminal shows but the pictures."""
+    """The terminal's comparison without its plots."""
     names = [variant.name for variant in comparison.variants]
     explained = explain(comparison)
     blocks = [f"## Comparison: {_plain(comparison.experiment)}" if comparison.experiment else "## Comparison"]
@@ -42,6 +42,7 @@ def to_markdown(comparison: Comparison) -> str:
 
 
 def _plain(value: str) -> str:
+    """`value` with everything escaped that Markdown would take for markup."""
     return _MARKUP.sub(lambda match: "".join(f"\\{sign}" for sign in match[0]), printable(value))
 
 

@@ -1,4 +1,4 @@
-"""What a few repeats can say: their middle, whether one strays, and whether two sets differ."""
+"""Statistics over a few repeats: their median and range, outliers, and whether two variants differ."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from statistics import median
 
 from ckpttrace.report.compare.types import Change, FigureRange, Run
 
-# With fewer, the spread of the runs says little about chance.
+# With fewer runs, their spread says little about chance, so Tolerance.noise is used too.
 FEWEST_RUNS = 3
-# Of all pairs of runs, one from each side, this share must lean the same way. Up to 3 against 3, all must.
+# This share of all pairs of runs, one from each variant, must differ in the direction of the medians.
 _AGREEING_PAIRS = 0.9
-# An outlying run is this far from the median of the others: in their range, and as a share of that median.
+# An outlier is further from the others' median than this many times their range, and this share of it.
 _OUTLYING_RANGES = 3
 _OUTLYING_SHARE = 0.25
 
@@ -36,7 +36,7 @@ def run_name(run: Run, runs: Sequence[Run]) -> str:
 
 
 def summarise(values: Sequence[float]) -> FigureRange | None:
-    """None without values."""
+    """The median and the range of `values`, or None if there are none."""
     if not values:
         return None
     return FigureRange(median=median(values), min=min(values), max=max(values), runs=len(values))
@@ -59,7 +59,7 @@ def change(before: Sequence[float], after: Sequence[float], tolerance: Tolerance
 
 
 def is_outlying(value: float, others: Sequence[float], tolerance: Tolerance) -> bool:
-    """Whether `value` stands apart from the other repeats. Of two runs, neither can."""
+    """Whether `value` is far from the other repeats. Of only two runs, neither can be called the outlier."""
     if len(others) < 2:
         return False
     middle = median(others)

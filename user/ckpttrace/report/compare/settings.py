@@ -1,4 +1,4 @@
-"""What was set differently between variants."""
+"""Find the settings that differ between variants."""
 
 from collections.abc import Iterable, Sequence
 
@@ -9,7 +9,7 @@ _IGNORED = {"server_version_num", "log_timezone", "log_checkpoints"}
 
 
 def run_settings(run: Run) -> dict[str, str]:
-    """The server's settings, the machine's, and the lab's conditions. A log alone has none."""
+    """The settings of a run's server and machine, and the lab's conditions. A server log gives none."""
     found: dict[str, list[str]] = {}
     for recording in run.report.recordings:
         facts = {
@@ -18,7 +18,7 @@ def run_settings(run: Run) -> dict[str, str]:
             "host": recording.host,
             "kernel": recording.kernel,
             "filesystem": ", ".join(recording.filesystems),
-            # A lab states its dirty limit. Limits that the kernel derives from free memory always differ.
+            # A lab's conditions already include its dirty limit.
             **({} if run.conditions else _set_limits(recording.limits)),
         }
         for name, value in facts.items():
@@ -41,7 +41,7 @@ def differing(groups: Sequence[Sequence[Run]]) -> list[Setting]:
 
 
 def between(settings: Sequence[Setting], one: int, other: int) -> list[str]:
-    """The names of those known to differ between two variants."""
+    """The names of the settings known to differ between the variants at two indexes."""
     return [
         setting.name
         for setting in settings
@@ -50,13 +50,17 @@ def between(settings: Sequence[Setting], one: int, other: int) -> list[str]:
 
 
 def most_like(settings: Sequence[Setting], index: int) -> int:
-    """The earlier variant that differs in the fewest settings: the baseline if it ties, else the nearest."""
+    """The index of the earlier variant that differs from variant `index` in the fewest settings.
+
+    A tie goes to the baseline if it is among them, and otherwise to the latest.
+    """
     distances = [len(between(settings, earlier, index)) for earlier in range(index)]
     closest = [earlier for earlier, distance in enumerate(distances) if distance == min(distances)]
     return 0 if closest[0] == 0 else closest[-1]
 
 
 def _set_limits(limits: dict[str, int]) -> dict[str, str]:
+    """The kernel limits that someone set, without the thresholds that follow from free memory."""
     found = {name: str(value) for name, value in limits.items() if "threshold" not in name}
     if limit := limits.get("device_dirty_threshold_bytes"):
         # The kernel keeps it as a share of free memory, so it reads back a little different each time.

@@ -60,7 +60,7 @@ def _count_rows(comparison: Comparison) -> list[FigureRow]:
 
 
 def legend(comparison: Comparison) -> str:
-    """How to read the table of figures."""
+    """The sentences that explain the marks in the table of figures."""
     variants = comparison.variants
     repeated = any(variant.runs > 1 for variant in variants)
     said = ["Medians over all runs, ± half their range."] if repeated else []
@@ -79,7 +79,7 @@ def setting_rows(comparison: Comparison) -> list[list[str]]:
 
 
 def throughput_rows(comparison: Comparison) -> tuple[str, list[tuple[str, str]]]:
-    """The legend, and for each run with a benchmark its name and the row that pgsql-hackers posts give."""
+    """The legend of the throughput rows, then the name and the row of each run that has a benchmark."""
     measured = [(run, t) for run in comparison.runs if (t := run.report.throughput)]
     rows = [
         (run_name(run, comparison.runs) + "*" * bool(run.outlying), throughput_row(t)) for run, t in measured
@@ -88,7 +88,7 @@ def throughput_rows(comparison: Comparison) -> tuple[str, list[tuple[str, str]]]
 
 
 def outliers(comparison: Comparison) -> list[str]:
-    """A sentence for each run that strays from its repeats."""
+    """A sentence for each run that is far from the other repeats of its variant."""
     said = []
     for run in comparison.runs:
         others = [other for other in comparison.runs if other.name == run.name and other is not run]
@@ -106,28 +106,28 @@ def outliers(comparison: Comparison) -> list[str]:
 
 
 def remarks(comparison: Comparison) -> list[str]:
-    """What the lab and the recordings say about themselves."""
+    """The notes of the lab and of the recordings, each once."""
     own = [note for run in comparison.runs for recording in run.report.recordings for note in recording.notes]
     return list(dict.fromkeys([*comparison.notes, *own]))
 
 
 def warnings(comparison: Comparison) -> list[str]:
-    """Doubts about the comparison, then what went wrong in reading each run."""
-    sufferers: dict[str, list[str]] = {}
+    """The comparison's own warnings, then those of the reports, with the names of the runs affected."""
+    affected: dict[str, list[str]] = {}
     for run in comparison.runs:
         for warning in run.report.quality.warnings:
-            sufferers.setdefault(warning, []).append(run_name(run, comparison.runs))
+            affected.setdefault(warning, []).append(run_name(run, comparison.runs))
     return [
         *comparison.warnings,
         *(
             warning if len(names) == len(comparison.runs) else f"{', '.join(names)}: {warning}"
-            for warning, names in sufferers.items()
+            for warning, names in affected.items()
         ),
     ]
 
 
 def pictured(comparison: Comparison) -> list[tuple[str, Checkpoint]]:
-    """For each variant that has one to draw, the largest checkpoint of its middle run."""
+    """The checkpoint to plot for each variant: the largest of its median run that lost no events."""
     found = []
     for variant in comparison.variants:
         run = typical_run(comparison, variant)
@@ -145,7 +145,7 @@ def pictured(comparison: Comparison) -> list[tuple[str, Checkpoint]]:
 
 
 def typical_run(comparison: Comparison, variant: Variant) -> Run:
-    """The middle run, by throughput or else by checkpoint time."""
+    """The median run of a variant, by throughput or else by checkpoint time."""
     runs = _runs_of(comparison, variant)
     ranked = sorted(runs, key=lambda run: (run.figures["mean_tps"] or 0, run.figures["total_s"] or 0))
     return ranked[(len(ranked) - 1) // 2]

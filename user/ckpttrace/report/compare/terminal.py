@@ -49,7 +49,7 @@ def show_comparison(comparison: Comparison, console: Console | None = None) -> N
 
 
 def opening(comparison: Comparison) -> list[RenderableType]:
-    """The verdict on each variant, and the reasons for doubt."""
+    """The headline for each variant, then the warnings and notes."""
     runs = f"{plural(len(comparison.variants), 'variant')}, {plural(len(comparison.runs), 'run')}"
     verdicts = [(subheading(each.title), Indented(paragraph(each.headline))) for each in explain(comparison)]
     return [
@@ -64,7 +64,7 @@ def opening(comparison: Comparison) -> list[RenderableType]:
 
 
 def explanations(comparison: Comparison) -> list[list[RenderableType]]:
-    """A walk down the layers for each variant that differs."""
+    """A section for each variant that differs, with a paragraph for each layer."""
     return [
         [heading(each.title), *([note(each.cause)] if each.cause else []), facts(each.layers)]
         for each in explain(comparison)
@@ -77,15 +77,15 @@ def settings(comparison: Comparison) -> list[RenderableType]:
     if not rows:
         return []
     lines = [["", *(variant.name for variant in comparison.variants)], *rows]
-    # The longer side goes down the page.
+    # The table is turned so that it has more rows than columns.
     headers, *body = lines if len(lines) > len(lines[0]) else map(list, zip(*lines, strict=True))
-    return [heading("Settings that differ"), _Settings(headers, body)]
+    return [heading("Settings that differ"), _SettingTable(headers, body)]
 
 
 def _figures(comparison: Comparison) -> list[RenderableType]:
     return [
         heading("Figures"),
-        _Columns(
+        _FigureTable(
             [printable(variant.name) for variant in comparison.variants], tables.figure_rows(comparison)
         ),
         note(tables.legend(comparison)),
@@ -115,8 +115,8 @@ def _pictures(comparison: Comparison) -> list[RenderableType]:
 
 
 @dataclass(frozen=True)
-class _Columns:
-    """One column for each variant, of value, spread and change. Those that do not fit go on below."""
+class _FigureTable:
+    """The table of figures, with a column for each variant. Columns that do not fit continue below."""
 
     names: Sequence[str]
     groups: dict[str, list[FigureRow]]
@@ -153,8 +153,8 @@ class _Columns:
 
 
 @dataclass(frozen=True)
-class _Settings:
-    """Columns that do not fit go on below, so that no name is broken."""
+class _SettingTable:
+    """The table of settings. Columns that do not fit continue below, so that no name is broken."""
 
     headers: list[str]
     body: list[list[str]]
@@ -169,6 +169,7 @@ class _Settings:
 
 
 def _pages(widths: Sequence[int], room: int) -> list[list[int]]:
+    """Split the column indexes into groups that each fit in `room` cells."""
     pages: list[list[int]] = [[]]
     for index in range(len(widths)):
         if pages[-1] and sum(widths[i] + _GAP for i in [*pages[-1], index]) > room:

@@ -74,7 +74,7 @@ class Setting:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """The first variant is the baseline. `warnings` say why the runs may not bear comparing."""
+    """Runs side by side. The first variant is the baseline, and `warnings` are reasons for doubt."""
 
     schema: int = SCHEMA
     experiment: str | None = None

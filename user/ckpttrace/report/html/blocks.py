@@ -1,4 +1,4 @@
-"""What templates/blocks.html needs to know to lay out the terminal's widgets."""
+"""Functions with which templates/blocks.html lays out the terminal's widgets as HTML."""
 
 import io
 from collections.abc import Sequence
@@ -18,25 +18,25 @@ _MOST_COLUMNS_IN_HALF = 7
 
 
 @dataclass(frozen=True)
-class HtmlFigure:
-    """A chart among the widgets. Only a page has these."""
+class HtmlChart:
+    """A chart that only the HTML page has."""
 
     chart: Chart
 
 
-Block = RenderableType | HtmlFigure
+Block = RenderableType | HtmlChart
 
 
 @dataclass(frozen=True)
 class Section:
-    """`parts` are what blank lines divide in a terminal."""
+    """A heading and the parts under it, which a terminal separates with blank lines."""
 
     heading: widgets.Heading | None
     parts: list[list[Block]]
 
 
 def sections(blocks: Sequence[Block]) -> list[Section]:
-    """Cut at each heading."""
+    """Split `blocks` into sections at each heading, and into parts at each blank line."""
     found: list[Section] = []
     for block in blocks:
         if isinstance(block, widgets.Heading):
@@ -51,15 +51,15 @@ def sections(blocks: Sequence[Block]) -> list[Section]:
 
 
 def fits_half(part: Sequence[Block]) -> bool:
-    """Whether it can stand beside another part. Prose alone is read across the page."""
-    tables = [block for block in part if isinstance(block, widgets.TextTable)]
+    """Whether a part fits in half the width of the page. Narrow tables and charts do, and prose does not."""
+    tables = [block for block in part if isinstance(block, widgets.FittedTable)]
     if any(len(columns(table)) > _MOST_COLUMNS_IN_HALF for table in tables):
         return False
-    return bool(tables) or any(isinstance(block, HtmlFigure | plots.Plot) for block in part)
+    return bool(tables) or any(isinstance(block, HtmlChart | plots.Plot) for block in part)
 
 
-def columns(table: widgets.TextTable) -> list[int]:
-    """Those with anything in them."""
+def columns(table: widgets.FittedTable) -> list[int]:
+    """The indexes of the columns that have a header or any content."""
     used = {index for index, header in enumerate(table.headers or []) if header}
     for row in table.rows:
         used |= {index for index, cell in enumerate(row) if not isinstance(cell, Text) or cell.plain}
@@ -67,18 +67,18 @@ def columns(table: widgets.TextTable) -> list[int]:
 
 
 def classes(style: object) -> str:
-    """A terminal style as class names. A plot's colours become the page's own."""
+    """The CSS classes for a terminal style. The colours of plots become the page's series colours."""
     names = str(style or "").split()
     return " ".join(f"c{plots.PALETTE.index(name)}" if name in plots.PALETTE else name for name in names)
 
 
 def prose(value: str) -> Markup:
-    """Escaped, and with each number tied to its unit."""
+    """`value` escaped for HTML, with a no-break space between each number and its unit."""
     return escape(widgets.QUANTITY.sub("\xa0", printable(value)))
 
 
 def as_text(block: RenderableType) -> Markup:
-    """What a terminal would show, for a widget that the page does not know."""
+    """The terminal rendering of a widget that the template has no HTML for."""
     out = io.StringIO()
     show(make_console(file=out, width=100), [block])
     return escape(Text.from_ansi(out.getvalue()).plain)

@@ -1,4 +1,4 @@
-"""Data for the charts that stand alone. static/charts.js draws them."""
+"""Data for the scatter plots, line plots and histograms. static/charts.js draws them."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +12,7 @@ Chart = dict[str, Any]
 
 
 def rounded(values: Iterable[float | None]) -> list[float | None]:
-    """Four digits are more than a screen resolves, and keep the page small."""
+    """`values` to four significant digits, which is more than a screen resolves and keeps the page small."""
     found = [
         float(f"{value:.4g}") if value is not None and math.isfinite(value) else None for value in values
     ]
@@ -20,7 +20,7 @@ def rounded(values: Iterable[float | None]) -> list[float | None]:
 
 
 def from_plot(plot: Plot) -> Chart:
-    """A terminal's plot, whose x is seconds. Groups beyond the palette share its last entry."""
+    """The chart for a terminal plot whose x is seconds. Groups beyond the palette are shown as "others"."""
     origin = plot.x_range[0]
     order = sorted(range(len(plot.xs)), key=plot.xs.__getitem__)
     names = [printable(name) for name in plot.legend[: len(PALETTE)]]
@@ -41,7 +41,7 @@ def from_plot(plot: Plot) -> Chart:
 def histogram(
     buckets: Sequence[Bucket], show: Callable[[float], str], noun: str, log: bool = False, trim: bool = True
 ) -> Chart:
-    """With `log`, one slow call among a million still has a bar. `trim` drops the empty ends."""
+    """A histogram. `log` keeps rare values visible, and `trim` drops the empty buckets at both ends."""
     used = [index for index, bucket in enumerate(buckets) if bucket.count] or [0]
     shown = buckets[used[0] : used[-1] + 1] if trim else buckets
     return {

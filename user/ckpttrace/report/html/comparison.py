@@ -5,7 +5,7 @@ from ckpttrace.kernel.types import Bucket
 from ckpttrace.report.compare import tables, terminal
 from ckpttrace.report.compare.repeats import run_name
 from ckpttrace.report.compare.types import Comparison, Run
-from ckpttrace.report.html.blocks import Block, HtmlFigure
+from ckpttrace.report.html.blocks import Block, HtmlChart
 from ckpttrace.report.html.charts import Chart, from_plot, histogram
 from ckpttrace.report.html.page import render_page
 from ckpttrace.report.html.timelines import MOST_POINTS, timelines
@@ -19,7 +19,7 @@ _MOST_IN_TITLE = 4
 
 
 def comparison_page(comparison: Comparison) -> str:
-    """Charts show each variant's middle run."""
+    """The HTML page for a comparison. Its charts show each variant's median run."""
     typical = [tables.typical_run(comparison, variant) for variant in comparison.variants[:_MOST_DRAWN]]
     points = min(MOST_POINTS, 3 * MOST_POINTS // len(typical))
     names = [variant.name for variant in comparison.variants]
@@ -46,6 +46,7 @@ def comparison_page(comparison: Comparison) -> str:
 
 
 def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
+    """Each variant's position plots and request sizes. All histograms have the same buckets."""
     pictured = tables.pictured(comparison)[:_MOST_DRAWN]
     sizes = [{b.up_to: b.count for b in (c.io and c.io.request_bytes) or [] if b.count} for _, c in pictured]
     bounds = sorted({bound for counts in sizes for bound in counts})
@@ -57,7 +58,7 @@ def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
         if counts:
             buckets = [Bucket(up_to=bound, count=counts.get(bound, 0)) for bound in bounds]
             chart = histogram(buckets, units.size, "requests", trim=False)
-            blocks += [subheading("Request sizes", "up to"), HtmlFigure(chart)]
+            blocks += [subheading("Request sizes", "up to"), HtmlChart(chart)]
         found.append((name, blocks))
     return found
 

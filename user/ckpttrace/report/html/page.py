@@ -31,13 +31,13 @@ class _Charts:
         return len(self.specs) - 1
 
     def as_json(self) -> Markup:
-        """With no `<`, no name can end the element that holds it."""
+        """The data of all charts. `<` is escaped so that no name can close the script element."""
         data = json.dumps(self.specs, separators=(",", ":"), allow_nan=False)
         return Markup(data.replace("<", "\\u003c"))
 
 
 def render_page(template: str, title: str, **content: Any) -> str:
-    """The page's policy allows its own script and nothing else, so it can load and send nothing."""
+    """Fill `template`. The Content-Security-Policy allows only our script, so the page can fetch nothing."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,

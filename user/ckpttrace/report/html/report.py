@@ -7,7 +7,7 @@ from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.html import slow_calls
-from ckpttrace.report.html.blocks import Block, HtmlFigure
+from ckpttrace.report.html.blocks import Block, HtmlChart
 from ckpttrace.report.html.charts import histogram
 from ckpttrace.report.html.page import render_page
 from ckpttrace.report.html.timelines import timelines
@@ -33,7 +33,7 @@ class Tab:
 
 
 def report_page(report: Report, checkpoint: int | None = None) -> str:
-    """The page opens on `checkpoint`, or else on the most telling one."""
+    """The HTML page for a report. It opens on `checkpoint`, or else on the one that the terminal shows."""
     choice = words.choose(report.checkpoints, checkpoint)
     chosen = choice[0] if choice else None
     traced = [each for each in report.checkpoints if each.io or each is chosen]
@@ -48,7 +48,7 @@ def report_page(report: Report, checkpoint: int | None = None) -> str:
         tabs=[_tab(report, each, each is chosen) for each in words.notable(traced, _MOST_DETAILS, chosen)],
         rest=[
             *(block for section in terminal.SECTIONS for block in section(report)),
-            *_distributions(report),
+            *_latency_histograms(report),
             *(block for section in terminal.CLOSING for block in section(report)),
         ],
     )
@@ -61,20 +61,23 @@ def _title(report: Report) -> str:
 
 def _tab(report: Report, checkpoint: Checkpoint, chosen: bool) -> Tab:
     name = words.title(checkpoint)
-    parts: list[Sequence[Block]] = [*detail.parts(report, checkpoint, _MOST_RELATIONS), *_shapes(checkpoint)]
+    parts: list[Sequence[Block]] = [
+        *detail.parts(report, checkpoint, _MOST_RELATIONS),
+        *_request_histograms(checkpoint),
+    ]
     blocks: list[Block] = [heading(name, units.moment(checkpoint.start))]
     blocks += [block for part in parts for block in (*part, BLANK)]
     return Tab(f"checkpoint-{checkpoint.number}", name, chosen, [*blocks, *whatif.section(checkpoint)])
 
 
-def _shapes(checkpoint: Checkpoint) -> list[list[Block]]:
-    """How large its requests were, and how far apart."""
+def _request_histograms(checkpoint: Checkpoint) -> list[list[Block]]:
+    """Histograms of the sizes of its requests and of the distances between them."""
     io = checkpoint.io
     if io is None or checkpoint.lost_events:
         return []
     seeks = io.request_order.seek_bytes if io.request_order else None
     return [
-        [subheading(title, "up to"), HtmlFigure(histogram(buckets, units.size, noun))]
+        [subheading(title, "up to"), HtmlChart(histogram(buckets, units.size, noun))]
         for title, buckets, noun in (
             ("Request sizes", io.request_bytes, "requests"),
             ("Distance between requests", seeks, "jumps"),
@@ -83,12 +86,12 @@ def _shapes(checkpoint: Checkpoint) -> list[list[Block]]:
     ]
 
 
-def _distributions(report: Report) -> list[Block]:
+def _latency_histograms(report: Report) -> list[Block]:
     several = len(report.recordings) > 1
     parts: list[list[Block]] = [
         [
             subheading(each.name, recording.path if several else ""),
-            HtmlFigure(histogram(each.buckets, units.duration, "operations", log=True)),
+            HtmlChart(histogram(each.buckets, units.duration, "operations", log=True)),
             BLANK,
         ]
         for recording in report.recordings

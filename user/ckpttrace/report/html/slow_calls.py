@@ -1,4 +1,4 @@
-"""The slowest calls, each as a mark on the timeline and an entry that opens."""
+"""The slowest calls, each with a mark on the timeline and an entry that says what it waited for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class SlowCallRow:
 
 
 def slowest(report: Report) -> list[SlowCallRow]:
-    """The fsyncs and WAL flushes, slowest first. They overlap, so each kind has a row of marks."""
+    """The slowest fsyncs and WAL flushes. The two kinds overlap in time, so each has its own row of marks."""
     calls = [
         call for recording in report.recordings if recording.waits for call in recording.waits.slow_calls
     ]

@@ -17,7 +17,7 @@ from ckpttrace.throughput.types import ThroughputSeries
 
 MOST_POINTS = 4000
 _MOST_DEVICES = 4
-# Progress in bytes of WAL has a panel already.
+# "wal-bytes" is left out, because the panel "WAL written" shows the same.
 _PROGRESS = {
     "transactions": "writing transactions a second",
     "commits": "commits a second",
@@ -28,7 +28,7 @@ Values = Sequence[float | None]
 
 @dataclass(frozen=True)
 class Marker:
-    """Something to click on the timeline. `target` is the id of the element that tells of it."""
+    """A clickable mark on the timeline. `target` is the id of the element that describes it."""
 
     start_s: float
     seconds: float
@@ -39,7 +39,11 @@ class Marker:
 
 @dataclass
 class _Panel:
-    """Steps that begin at `starts`. Thinning keeps each series' highest value, or lowest if in `lows`."""
+    """One panel: series of values whose steps begin at `starts`.
+
+    Where steps are merged to keep the page small, a series keeps its highest value, or its lowest if it is
+    named in `lows`.
+    """
 
     title: str
     unit: str
@@ -50,7 +54,7 @@ class _Panel:
     lows: tuple[str, ...] = ()
 
     def add(self, starts: Sequence[float], end: float | None, series: dict[str, Values]) -> None:
-        """Append a stretch, closed by a gap at `end`. A series that it lacks is unknown there."""
+        """Append steps, and a gap at `end`. A series that is missing from them is unknown there."""
         for name, values in series.items():
             self.series.setdefault(name, [None] * len(self.starts)).extend(values)
         self.starts += [*starts, *([] if end is None else [end])]
@@ -77,16 +81,16 @@ class _Panel:
 
 
 def timelines(report: Report, marks: Sequence[Marker] = (), most: int = MOST_POINTS) -> list[Chart]:
-    """One on the wall clock, and another for a benchmark that only counts from its own start."""
+    """The timeline on the wall clock, and a second one for a benchmark with only relative times."""
     series = report.throughput.series if report.throughput else None
-    clients = _clients(series) if series else []
+    clients = _benchmark_panels(series) if series else []
     placed = [checkpoint for checkpoint in report.checkpoints if checkpoint.start_s is not None]
     recordings = sorted(report.recordings, key=lambda recording: recording.start_s)
     aligned = clients if series and series.wall_clock else []
-    sampled = _sampled(recordings, with_progress=not aligned)
-    wall = [*aligned, *sampled, *_traced(recordings), *_logged(placed)]
+    sampled = _sample_panels(recordings, with_progress=not aligned)
+    wall = [*aligned, *sampled, *_trace_panels(recordings), *_log_panels(placed)]
     edges = [edge for r in report.recordings for edge in (r.start_s, r.start_s + r.seconds)]
-    found = [_timeline(wall, words.notable(placed, most // 2, None), marks, edges, _offset(report), most)]
+    found = [_timeline(wall, words.notable(placed, most // 2, None), marks, edges, _utc_offset(report), most)]
     if series and not series.wall_clock:
         found.append(_timeline(clients, [], [], [], None, most))
     return [chart for chart in found if chart]
@@ -126,6 +130,7 @@ def _timeline(
 
 
 def _band(checkpoint: Checkpoint, origin: float) -> Chart:
+    """A checkpoint's start and phases, for the band above the panels."""
     phases = [
         [phase.name, round(phase.seconds, 6)] for phase in words.phases(checkpoint).values() if phase.seconds
     ]
@@ -136,7 +141,8 @@ def _band(checkpoint: Checkpoint, origin: float) -> Chart:
     }
 
 
-def _clients(series: ThroughputSeries) -> list[_Panel]:
+def _benchmark_panels(series: ThroughputSeries) -> list[_Panel]:
+    """The panels of a benchmark's throughput and latency."""
     rate = _Panel("Throughput", "tps", lows=("lowest",))
     latency = _Panel("Client latency", "seconds", log=True)
     ends = [start + seconds for start, seconds in zip(series.start_s, series.seconds, strict=True)]
@@ -157,8 +163,8 @@ def _clients(series: ThroughputSeries) -> list[_Panel]:
     return [rate, latency]
 
 
-def _sampled(recordings: Sequence[Recording], with_progress: bool) -> list[_Panel]:
-    """What the server showed of its clients. Their progress stands in for a benchmark's throughput."""
+def _sample_panels(recordings: Sequence[Recording], with_progress: bool) -> list[_Panel]:
+    """The panels from samples of the server. `with_progress` adds its throughput where no benchmark does."""
     progress, waiting = _Panel("Throughput", "number"), _Panel("Clients waiting", "number")
     for recording in recordings:
         if not recording.waits or not (series := recording.waits.series) or not series.start_s:
@@ -171,7 +177,8 @@ def _sampled(recordings: Sequence[Recording], with_progress: bool) -> list[_Pane
     return [progress, waiting]
 
 
-def _traced(recordings: Sequence[Recording]) -> list[_Panel]:
+def _trace_panels(recordings: Sequence[Recording]) -> list[_Panel]:
+    """The panels from traced events."""
     panels = [
         _Panel("Lost events", "number"),
         _Panel("WAL flush latency", "seconds", log=True),
@@ -184,7 +191,7 @@ def _traced(recordings: Sequence[Recording]) -> list[_Panel]:
     for recording in recordings:
         if (t := recording.timeline) is None:
             continue
-        rate = partial(_means, t.step_s, recording.seconds)
+        rate = partial(_per_second, t.step_s, recording.seconds)
         devices = sorted(t.devices, key=lambda device: -sum(device.write_bytes))[:_MOST_DEVICES]
         columns: list[dict[str, Values]] = [
             {"lost": t.lost_events if any(t.lost_events) else []},
@@ -204,14 +211,14 @@ def _traced(recordings: Sequence[Recording]) -> list[_Panel]:
     return panels
 
 
-def _means(step_s: float, seconds: float, totals: Sequence[float]) -> Values:
-    """Per second. The recording ends inside the last step, and a sliver of one is no measure of a rate."""
+def _per_second(step_s: float, seconds: float, totals: Sequence[float]) -> Values:
+    """Each step's total per second. The last step is unknown if under half of it was recorded."""
     last_s = seconds - (len(totals) - 1) * step_s
     return [*(total / step_s for total in totals[:-1]), totals[-1] / last_s if last_s >= step_s / 2 else None]
 
 
-def _logged(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:
-    """A log's figures, a point for each checkpoint."""
+def _log_panels(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:
+    """The panels for checkpoints from a server log, with one point for each."""
     if all(checkpoint.source == "trace" for checkpoint in checkpoints):
         return []
     starts = [checkpoint.start_s or 0 for checkpoint in checkpoints]
@@ -224,7 +231,7 @@ def _logged(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:
     return [buffers, write, sync]
 
 
-def _offset(report: Report) -> float:
+def _utc_offset(report: Report) -> float:
     """Seconds east of UTC of the zone in which the report gives its times."""
     starts = [*(r.start for r in report.recordings), *(c.start for c in report.checkpoints if c.start)]
     offset = datetime.fromisoformat(starts[0]).utcoffset() if starts else None
@@ -232,7 +239,7 @@ def _offset(report: Report) -> float:
 
 
 def _groups(order: Sequence[int], most: int, is_gap: Callable[[int], bool]) -> list[list[int]]:
-    """About `most` runs of neighbours. A gap stays a gap if there are few enough to keep."""
+    """Split `order` into about `most` groups of neighbours. Gaps are kept apart unless there are many."""
     size = math.ceil(len(order) / most)
     gaps = {at for at, index in enumerate(order) if is_gap(index)} if size > 1 else set()
     cuts = {*range(0, len(order), size), *(gaps | {at + 1 for at in gaps} if len(gaps) < most // 8 else ())}

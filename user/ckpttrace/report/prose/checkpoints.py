@@ -1,4 +1,4 @@
-"""Words for single checkpoints, and the choice of those worth showing."""
+"""Words for one checkpoint, and the choice of the checkpoints to show."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from ckpttrace import units
 from ckpttrace.errors import UsageProblem
 from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync
 
-# A shorter sync phase is not what anyone came to look at.
+# A sync phase of at least this long is highlighted, and makes its checkpoint the one shown in detail.
 SLOW_SYNC_S = 1.0
 
 _UNPACED = "unpaced: it wrote at full speed, where a timed checkpoint spreads its writes."
@@ -28,7 +28,7 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class Phase:
-    """`seconds` is None for a phase that was not seen, and a lower bound for one that was `cut`."""
+    """One phase. `seconds` is None if it was not seen, and a lower bound if the recording `cut` it."""
 
     name: str
     seconds: float | None
@@ -62,7 +62,7 @@ def phases(checkpoint: Checkpoint) -> dict[str, Phase]:
 
 
 def total(checkpoint: Checkpoint) -> Phase:
-    """The whole checkpoint, or the part of it that was seen."""
+    """The duration of the whole checkpoint, or of the part that was seen."""
     seconds = checkpoint.total_s
     if seconds is None and checkpoint.phases:
         seconds = sum(phase.seconds or 0 for phase in phases(checkpoint).values())
@@ -70,7 +70,7 @@ def total(checkpoint: Checkpoint) -> Phase:
 
 
 def counted_in_part(checkpoint: Checkpoint) -> bool:
-    """Whether its figures cover only some of it. A log's closing line has them all, start seen or not."""
+    """Whether the figures cover only a part of a checkpoint. Those from a log always cover all of it."""
     return checkpoint.source == "trace" and not checkpoint.complete
 
 
@@ -81,12 +81,12 @@ def at_least(checkpoint: Checkpoint, value: int | None) -> str:
 
 
 def sync_time(sync: FileSync) -> str:
-    """How long one fsync took, as far as is known."""
+    """The duration of one fsync, with "at least" if the recording missed its start or its end."""
     return ("" if sync.returned and not sync.began_earlier else "at least ") + units.duration(sync.seconds)
 
 
 def tags(checkpoint: Checkpoint) -> list[str]:
-    """Its cause and whatever sets it apart, a word each."""
+    """The words in the column "kind": the cause, then unpaced, restartpoint, abandoned or partial."""
     cause = next((words[0] for flag, words in _CAUSES.items() if flag in checkpoint.causes), None)
     found = [cause] if cause else checkpoint.causes[:1]
     if checkpoint.paced is False and cause not in ("shutdown", "recovery"):
@@ -99,7 +99,7 @@ def tags(checkpoint: Checkpoint) -> list[str]:
 
 
 def circumstances(checkpoint: Checkpoint) -> list[str]:
-    """Why it ran, whether it was paced, and which part of it was seen."""
+    """Sentences on why a checkpoint ran, whether it was paced, and which part of it was seen."""
     cause = next((words[1] for flag, words in _CAUSES.items() if flag in checkpoint.causes), None)
     if checkpoint.forced_by_recorder:
         cause = "requested by --force-checkpoint"
@@ -127,12 +127,12 @@ def circumstances(checkpoint: Checkpoint) -> list[str]:
 
 
 def choose(checkpoints: Sequence[Checkpoint], number: int | None) -> tuple[Checkpoint, str] | None:
-    """Checkpoint `number`, or else the most telling one, with the reason for the choice."""
+    """The checkpoint to show in detail, and the reason. It is checkpoint `number` if that is given."""
     if number is not None:
         return find(checkpoints, number), ""
     if not checkpoints:
         return None
-    chosen, reason = _most_telling(checkpoints)
+    chosen, reason = _default_choice(checkpoints)
     return chosen, reason if len(checkpoints) > 1 else ""
 
 
@@ -149,7 +149,7 @@ def find(checkpoints: Sequence[Checkpoint], number: int) -> Checkpoint:
 
 
 def notable(checkpoints: Sequence[Checkpoint], limit: int, chosen: Checkpoint | None) -> list[Checkpoint]:
-    """At most `limit`, in their order: the chosen one, then by turns the slowest, largest and latest."""
+    """At most `limit` checkpoints: `chosen`, then by turns the longest sync, the largest and the latest."""
     if len(checkpoints) <= limit:
         return list(checkpoints)
     latest = list(reversed(checkpoints))
@@ -166,7 +166,8 @@ def notable(checkpoints: Sequence[Checkpoint], limit: int, chosen: Checkpoint | 
     return [checkpoint for checkpoint in checkpoints if checkpoint.number in kept]
 
 
-def _most_telling(checkpoints: Sequence[Checkpoint]) -> tuple[Checkpoint, str]:
+def _default_choice(checkpoints: Sequence[Checkpoint]) -> tuple[Checkpoint, str]:
+    """The first checkpoint with a failed or hanging fsync, or else the longest slow sync or the largest."""
     traced = [checkpoint for checkpoint in checkpoints if checkpoint.source == "trace"]
     pool = traced or checkpoints
     among = " traced" if 0 < len(traced) < len(checkpoints) else ""

@@ -1,4 +1,4 @@
-"""Words around the findings."""
+"""Words for a finding's confidence, cost and times."""
 
 from datetime import datetime, timedelta
 
@@ -10,13 +10,13 @@ _MOST_NAMED = 4
 
 
 def title(finding: Finding) -> str:
-    """Its confidence and its cost."""
+    """A finding's confidence, and the lost progress that it explains."""
     cost = f", explains {units.duration(finding.lost_s)} of lost progress" if finding.lost_s else ""
     return f"{finding.confidence}{cost}"
 
 
 def when(report: Report, finding: Finding) -> str:
-    """The checkpoints and the seconds affected."""
+    """The checkpoints and the periods that a finding affects."""
     said = []
     if finding.checkpoints:
         noun = "checkpoint" if len(finding.checkpoints) == 1 else "checkpoints"
@@ -29,7 +29,7 @@ def when(report: Report, finding: Finding) -> str:
 
 
 def clock(report: Report, epoch_s: float) -> str:
-    """The time of day, in the zone of the report's other times."""
+    """`epoch_s` as a time of day, in the zone of the report's other times."""
     known = [(each.start_s, each.start) for each in report.recordings]
     known = known or [
         (each.start_s, each.start) for each in report.checkpoints if each.start_s and each.start

@@ -1,4 +1,4 @@
-"""How sequential a checkpoint was and why, told from its own numbers."""
+"""Sentences that say how sequential a checkpoint was, and why."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ _VERDICTS = ((0.9, "sequential"), (0.65, "mostly sequential"), (0.35, "partly se
 
 
 def explain_order(checkpoint: Checkpoint, devices: Sequence[Device]) -> list[str]:
-    """The verdict, then its causes from the write calls down. Empty for a checkpoint from a log."""
+    """How sequential it was, then the reasons from the write calls down. Empty for a logged checkpoint."""
     io = checkpoint.io
     if io is None:
         return []
@@ -112,7 +112,7 @@ def _kernel(io: CheckpointIo, share: float) -> list[str]:
 
 
 def _left_behind(io: CheckpointIo) -> str:
-    """Pages that sync_file_range did not send go out in a later pass."""
+    """A clause on the bytes that sync_file_range did not send, since those cause another sweep."""
     range_synced = sum(sender.bytes for sender in io.submitters or [] if sender.how == "sync_file_range")
     late = 1 - range_synced / io.bytes if io.bytes else 0
     if not range_synced or not _LEAST_LEFT_BEHIND <= late < 0.5:
@@ -121,7 +121,7 @@ def _left_behind(io: CheckpointIo) -> str:
 
 
 def _loss(io: CheckpointIo, offered: float, share: float) -> str:
-    """Name the layer that broke up runs which the write calls had."""
+    """Name the layer that separated pages which the write calls had kept adjacent."""
     start = f"{percent(offered)} of the write calls were adjacent, so order was lost below PostgreSQL"
     if not io.bio_order or not io.bio_order.mean_run_bytes:
         return f"{start}."
@@ -136,7 +136,7 @@ def _loss(io: CheckpointIo, offered: float, share: float) -> str:
 
 
 def _joining(io: CheckpointIo) -> list[str]:
-    """Where neighbours became one request, which the merge rate alone does not show."""
+    """Say where adjacent pages were joined: in bios or by merges. The merge rate shows only the second."""
     if io.pages_per_bio is None or io.merge_rate is None:
         return []
     pages, merged = factor(io.pages_per_bio), percent(io.merge_rate)

@@ -1,4 +1,4 @@
-"""Words for what the server logs show of their checkpoints together, and for what they cannot show."""
+"""Sentences on the checkpoints in the server logs as a whole, and on what a log cannot show."""
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
@@ -29,7 +29,7 @@ _SUBJECTS: dict[MeasureName, str] = {
 
 
 def span(log: ServerLog) -> str:
-    """From when to when the logs run."""
+    """The times of the first and the last log line."""
     if not log.start or not log.end:
         return ""
     start, end = units.moment(log.start), units.moment(log.end)
@@ -39,7 +39,7 @@ def span(log: ServerLog) -> str:
 
 
 def summary(report: Report) -> list[str]:
-    """What started most checkpoints, and the server's own complaint."""
+    """What started most checkpoints, and how often the server warned that they are too frequent."""
     log = report.log
     if log is None:
         return []
@@ -61,7 +61,7 @@ def summary(report: Report) -> list[str]:
 
 
 def trends(log: ServerLog) -> str:
-    """Each figure that clearly moved."""
+    """A sentence for each figure that clearly rose or fell over the log."""
     scheduled = sum(group.checkpoints for group in log.causes if group.cause in ("time", "wal"))
     if moved := [_moved(measure) for measure in log.measures if measure.trend]:
         return " ".join([*moved, "These are medians of the first and the last third."])
@@ -90,7 +90,7 @@ def outliers(log: ServerLog) -> list[str]:
 
 
 def open_questions(report: Report) -> list[str]:
-    """What this log leaves open and a recording answers. None if there is a recording."""
+    """Questions that only a recording can answer. Empty if the report has a recording."""
     finished = [checkpoint for checkpoint in report.checkpoints if checkpoint.complete]
     if report.recordings or report.log is None or not finished:
         return []
@@ -114,7 +114,7 @@ def open_questions(report: Report) -> list[str]:
 
 
 def skipped(log: ServerLog) -> list[str]:
-    """The lines that were left out on purpose."""
+    """A sentence on lines that look like checkpoint messages but came from a client."""
     if not log.quoted_lines:
         return []
     return [

@@ -1,4 +1,4 @@
-"""The opening lines: what was recorded, what happened, and what must not be missed."""
+"""The sentences of the summary: what was recorded, what the checkpoints did, and the warnings."""
 
 from collections import Counter
 
@@ -10,18 +10,18 @@ from ckpttrace.postgres.types import OpenCall, Recording
 from ckpttrace.report.prose.checkpoints import SLOW_SYNC_S, counted_in_part, sync_time
 from ckpttrace.units import count, duration, listing, percent, plural, size
 
-# Some call is always under way when a busy server's recording ends. One this old is news.
+# On a busy server some call is always under way when a recording ends. Only one this old gets a warning.
 STUCK_S = 1.0
 _MOST_ALERTS_OF_A_KIND = 3
 
 
 def host_name(recording: Recording) -> str | None:
-    """A kernel that was never given a name calls itself (none)."""
+    """The host name, or None if it was never set, in which case the kernel gives "(none)"."""
     return None if recording.host in ("", "(none)") else recording.host
 
 
 def system(recording: Recording) -> str:
-    """The server and the machine."""
+    """One line with the PostgreSQL version, the host, the kernel and the data directory."""
     version = (recording.server_version or "").split(" ")[0]
     server = f"PostgreSQL {version}" if version else "PostgreSQL"
     filesystems = f" ({listing(recording.filesystems)})" if recording.filesystems else ""
@@ -30,14 +30,14 @@ def system(recording: Recording) -> str:
 
 
 def device_traits(device: Device) -> list[str]:
-    """What kind of device it is, as far as the kernel says."""
+    """The device's kind, I/O scheduler and write cache, where the kernel reports them."""
     scheduler = "no scheduler" if device.scheduler == "none" else device.scheduler
     cache = {True: "write cache", False: "no write cache", None: None}[device.write_cache]
     return [trait for trait in (device_kind(device), scheduler, cache) if trait]
 
 
 def traffic_name(label: str) -> str:
-    """A label of the model's Traffic, for a sentence."""
+    """The words for a Traffic.label in a sentence."""
     return {
         "wal": "WAL",
         "data": "other data",
@@ -54,7 +54,7 @@ def overview(report: Report) -> list[str]:
 
 
 def alerts(report: Report) -> list[str]:
-    """Calls that hang, and holes in the trace."""
+    """Warnings about calls that had not returned, lost events and a truncated trace."""
     calls = [call for recording in report.recordings for call in recording.open_calls]
     stuck = [open_call(c) for c in sorted(calls, key=lambda c: -c.at_least_s) if c.at_least_s >= STUCK_S]
     said = stuck[:_MOST_ALERTS_OF_A_KIND]
@@ -71,7 +71,7 @@ def alerts(report: Report) -> list[str]:
 
 
 def open_call(call: OpenCall) -> str:
-    """A call that outlasted the recording."""
+    """A sentence on a call that had not returned when the recording ended."""
     return (
         f"The {call.role}'s {call.call} of {call.name} had not returned when the recording ended: "
         f"at least {duration(call.at_least_s)}."

@@ -23,12 +23,12 @@ def percentile_name(t: Throughput) -> str:
 
 
 def origin(t: Throughput) -> str:
-    """How much was measured, and by what."""
+    """The length of the benchmark and the kind of its output."""
     return f"{f'{duration(t.seconds)} ' if t.seconds else ''}from {_SOURCES[t.source]}"
 
 
 def headline(t: Throughput) -> list[str]:
-    """The mean, the stalls, and the saw-tooth if there is one."""
+    """Sentences on the mean tps, the stalls, and any dip after checkpoints begin."""
     if t.mean_tps is None:
         return ["The benchmark's output gives no rate."]
     mean = f"Clients averaged {rate(t.mean_tps)} tps"
@@ -53,7 +53,7 @@ def headline(t: Throughput) -> list[str]:
 
 
 def totals(t: Throughput) -> list[str]:
-    """What the row leaves out, as one paragraph or none."""
+    """Mean latency, uncounted transactions and the benchmark's own tps, as one paragraph or none."""
     said = [f"Mean latency was {MILLISECONDS.show(t.latency_ms)}."] if t.latency_ms else []
     lost = [f"{count(n)} {what}" for n, what in ((t.skipped, "skipped"), (t.failed, "failed")) if n]
     if lost:
@@ -66,7 +66,7 @@ def totals(t: Throughput) -> list[str]:
 
 
 def saw_tooth(fold: Fold) -> str:
-    """Its depth and recovery time, or that there is none."""
+    """The depth and the recovery time of the dip after a checkpoint begins, or that there is none."""
     if not fold.distinct:
         return "No dip after the start stands out from the noise and from dips at other times."
     low = (

@@ -1,4 +1,4 @@
-"""How far a trace can be trusted: what it lost, and whether two other witnesses agree with it."""
+"""How far a trace can be trusted: the events it lost, and whether diskstats and PostgreSQL agree with it."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ _MOST_DISAGREEMENTS = 3
 
 @dataclass(frozen=True)
 class TrustCheck:
-    """One sentence on trust. `passed` is None if the check could not be made."""
+    """The result of one check, as a sentence. `passed` is None if the check could not be made."""
 
     text: str
     passed: bool | None

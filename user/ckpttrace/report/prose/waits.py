@@ -34,7 +34,7 @@ UNITS: dict[Progress, str] = {
 
 
 def rate(per_s: float | None, progress: Progress) -> str:
-    """Progress in a second, without the name of what is counted."""
+    """A rate of progress as a size or a count, without the name of what is counted."""
     return units.size(per_s) if progress == "wal-bytes" else units.count(per_s)
 
 

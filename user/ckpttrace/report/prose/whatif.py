@@ -1,4 +1,4 @@
-"""The what-if in words: always called a prediction, and always with its error."""
+"""Sentences for the what-if. They always call it a prediction and give its error."""
 
 from ckpttrace.postgres.whatif.types import Alternative, WhatIf
 from ckpttrace.units import count, factor, percent, plural, size
@@ -31,12 +31,12 @@ def explain_what_if(what_if: WhatIf) -> list[str]:
 
 
 def alternative_name(alternative: Alternative) -> str:
-    """The setting that a replay assumed."""
+    """The setting that a prediction assumed, with its value."""
     if alternative.setting == "dirty_window":
         return f"dirty window {size(alternative.value)}"
     return f"flush_after {count(alternative.value)}"
 
 
 def _about(value: int) -> float:
-    """Two significant digits, which is all that a replay can claim."""
+    """`value` to two significant digits, since the replay is no more exact than that."""
     return float(f"{value:.2g}")

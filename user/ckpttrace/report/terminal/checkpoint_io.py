@@ -1,4 +1,4 @@
-"""The way of one checkpoint's pages to the device: how many, in what order, and sent by whom."""
+"""Tables and plots of one checkpoint's I/O: its counts at each layer, its order, and who submitted it."""
 
 from rich.console import RenderableType
 
@@ -15,7 +15,7 @@ PICTURE_NOTE = "Place in the files (up) over time. One rising line is one pass i
 
 
 def funnel(checkpoint: Checkpoint) -> list[RenderableType]:
-    """From pages to requests, with what each step did."""
+    """The number of pages, write calls, bios and requests, with the ratio at each step."""
     io = checkpoint.io
     if io is None or not io.pages:
         return []
@@ -36,7 +36,7 @@ def funnel(checkpoint: Checkpoint) -> list[RenderableType]:
 
 
 def order(checkpoint: Checkpoint) -> list[RenderableType]:
-    """Where each operation began, relative to the one before, at three layers."""
+    """Where each write call, bio and request began, relative to the end of the one before."""
     io = checkpoint.io
     if io is None or io.pages < FEWEST_PAGES:
         return []
@@ -69,7 +69,7 @@ def _figures(checkpoint: Checkpoint) -> list[RenderableType]:
 
 
 def pictures(checkpoint: Checkpoint) -> list[RenderableType]:
-    """Position over time as PostgreSQL wrote and as the device was asked, on one time scale."""
+    """Plots of position over time for the write calls and the requests, on one time scale."""
     if checkpoint.io is None or checkpoint.io.pages < FEWEST_PAGES or checkpoint.lost_events:
         return []
     panels = [[subheading(layer), plot] for layer, plot in position_plots(checkpoint)]

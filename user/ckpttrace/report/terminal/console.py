@@ -1,4 +1,4 @@
-"""The terminal: its colours, its width, and what it can encode."""
+"""Print to a terminal or a pipe, within its width, colours and encoding."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ PIPE_WIDTH = 80
 WIDEST = 120
 NARROWEST = 40
 
-# Only the terminal's own palette, so that light and dark backgrounds both work.
+# Only colours of the terminal's own palette are used, so that light and dark backgrounds both work.
 THEME = Theme({"good": "green", "warn": "yellow", "bad": "bold red", "accent": "cyan", "title": "bold cyan"})
 
 # The ASCII for each sign and drawing character that we print. Each is one cell wide, so columns stay aligned.
@@ -50,7 +50,7 @@ def show(console: Console, blocks: Iterable[RenderableType]) -> None:
                 Segment(encodable(part.text, console.encoding), part.style) for part in _trimmed(line)
             ]
             segments.append(Segment.line())
-    # rich would turn a closed pipe into exit code 1, so the write is ours.
+    # We write the text ourselves, because rich turns a closed pipe into exit code 1.
     with console.capture() as capture:
         console.print(Segments(segments), end="", crop=False)
     console.file.write(capture.get())

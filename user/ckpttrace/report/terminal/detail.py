@@ -1,4 +1,4 @@
-"""One checkpoint in full: its story, its time, and whose pages it wrote."""
+"""The detail of one checkpoint: its order, phases, relations and latencies."""
 
 from rich.console import RenderableType
 
@@ -27,7 +27,7 @@ def detail(report: Report, checkpoint: Checkpoint, reason: str) -> list[Renderab
 
 
 def parts(report: Report, checkpoint: Checkpoint, most_rows: int = 0) -> list[list[RenderableType]]:
-    """The detail piece by piece. A page has room for `most_rows` in each table."""
+    """The parts of the detail. `most_rows` raises the limit on relations and fsyncs for the HTML page."""
     story = [explain_order(checkpoint, report.devices), words.circumstances(checkpoint)]
     return [
         *([paragraph(" ".join(sentences))] for sentences in story if sentences),
@@ -72,7 +72,7 @@ def _phase_remark(checkpoint: Checkpoint, name: str) -> str:
 
 
 def _logged(checkpoint: Checkpoint) -> list[RenderableType]:
-    """The rest of the server's log line, for a checkpoint that has nothing finer."""
+    """The other figures in the server's log line, for a checkpoint that was not traced."""
     if checkpoint.io:
         return []
     server = checkpoint.server or ServerFigures()

@@ -9,13 +9,13 @@ from ckpttrace.report.terminal.widgets import Indented, facts, heading, paragrap
 
 
 def section(report: Report) -> list[RenderableType]:
-    parts = [_root(report, each) for each in report.findings if each.effect_of is None]
+    parts = [_root_cause(report, each) for each in report.findings if each.effect_of is None]
     body = spaced([*parts, [paragraph(sentence) for sentence in report.verdict_reasons]])
     return [heading("Findings"), *body] if body else []
 
 
-def _root(report: Report, finding: Finding) -> list[RenderableType]:
-    """Effects get a line each. Their evidence and advice are in the JSON."""
+def _root_cause(report: Report, finding: Finding) -> list[RenderableType]:
+    """A root cause with one line for each of its effects, whose evidence and advice are only in the JSON."""
     effects = [each for each in report.findings if each.effect_of == finding.cause]
     pairs = [
         ("Evidence", " ".join(finding.evidence)),

@@ -39,7 +39,7 @@ def opening(report: Report, more: list[str]) -> list[RenderableType]:
 
 
 def rows(report: Report, chosen: Checkpoint | None, most: int = MOST_ROWS) -> list[RenderableType]:
-    """The table of checkpoints, shortened to the notable ones when there are many."""
+    """The table of checkpoints. If there are more than `most`, it shows only the notable ones."""
     shown = words.notable(report.checkpoints, most, chosen)
     if not shown:
         return []

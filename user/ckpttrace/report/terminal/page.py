@@ -11,26 +11,23 @@ from ckpttrace.report.terminal import detail, findings, overview, recording, ser
 from ckpttrace.report.terminal.console import make_console, show
 from ckpttrace.report.terminal.widgets import spaced
 
-Section = Callable[[Report], list[RenderableType]]
+MakeSection = Callable[[Report], list[RenderableType]]
 
-# Sentences for the opening summary.
-SUMMARIES: list[Callable[[Report], list[str]]] = [log_summary, throughput.summary]
+# The sections between the table of checkpoints and the detail of one.
+SECTIONS: list[MakeSection] = [serverlog.section, throughput.section, waits.section]
 
-# Between the table of checkpoints and the detail of one.
-SECTIONS: list[Section] = [serverlog.section, throughput.section, waits.section]
-
-# After the detail.
-CLOSING: list[Section] = [recording.activity, recording.closing, serverlog.questions]
+# The sections after the detail.
+CLOSING: list[MakeSection] = [recording.activity, recording.closing, serverlog.questions]
 
 
 def opening(report: Report) -> list[RenderableType]:
-    """What the reader sees first."""
-    more = [sentence for summary in SUMMARIES for sentence in summary(report)]
+    """The findings and the summary, with which both the terminal report and the HTML page begin."""
+    more = [*log_summary(report), *throughput.summary(report)]
     return spaced([findings.section(report), overview.opening(report, more)])
 
 
 def print_report(report: Report, checkpoint: int | None = None, console: Console | None = None) -> None:
-    """Print `report`, with the detail of `checkpoint` or else of the most telling one."""
+    """Print `report`, with the detail of `checkpoint` or else of the one that `choose` picks."""
     chosen = choose(report.checkpoints, checkpoint)
     parts = [
         opening(report),

@@ -23,7 +23,7 @@ _DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
 
 
 def group_style(group: int) -> str:
-    """The colour of a plot's group. Those beyond the palette share one."""
+    """The colour of a group of points. Groups beyond the palette are all dim."""
     return PALETTE[group] if 0 <= group < len(PALETTE) else "dim"
 
 

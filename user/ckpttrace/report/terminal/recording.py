@@ -1,4 +1,4 @@
-"""The whole recording, checkpoint or not: devices, WAL, writeback, and how far to trust it."""
+"""The sections on the whole recording: WAL, writeback, devices, and the checks on the trace."""
 
 from rich.console import RenderableType
 
@@ -29,7 +29,7 @@ def activity(report: Report) -> list[RenderableType]:
 
 
 def closing(report: Report) -> list[RenderableType]:
-    """The checks on the trace. Those that failed stand apart."""
+    """The section "Trust". Failed checks come first, as warnings."""
     checks = trust.checks(report)
     if not checks:
         return []

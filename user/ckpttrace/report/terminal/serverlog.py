@@ -21,13 +21,13 @@ from ckpttrace.report.terminal.widgets import (
     text,
 )
 
-# With fewer, the table of checkpoints has said it all.
+# Fewer checkpoints than this get no statistics, since their table already shows every value.
 _FEWEST_SUMMARISED = 4
 _COURSE_CELLS = 20
 
 
 def section(report: Report) -> list[RenderableType]:
-    """Nothing if the logs add no checkpoint to those of the traces and every line was read."""
+    """The section "Server log". Empty if the logs add no checkpoint to the traces and every line was read."""
     log = report.log
     if log is None:
         return []
@@ -48,7 +48,7 @@ def section(report: Report) -> list[RenderableType]:
 
 
 def questions(report: Report) -> list[RenderableType]:
-    """What a log alone leaves open."""
+    """The section that lists what only a recording can answer."""
     asked = words.open_questions(report)
     if not asked:
         return []
@@ -86,6 +86,6 @@ def _measures(log: ServerLog) -> list[RenderableType]:
 
 
 def _peaks(course: list[float]) -> list[float]:
-    """A sparkline would average neighbours, and so flatten a spike."""
+    """The maximum in each cell of the sparkline, which would otherwise average a spike away."""
     cells = min(len(course), _COURSE_CELLS)
     return [max(course[at * len(course) // cells : (at + 1) * len(course) // cells]) for at in range(cells)]

@@ -1,4 +1,4 @@
-"""What the benchmark's clients saw: the row, the series, the phases and the saw-tooth."""
+"""The section on a benchmark: its one-line result, tps over time and by phase, and its latencies."""
 
 import math
 from collections.abc import Sequence
@@ -34,9 +34,9 @@ _PHASES = {
     "sync": "  sync",
     "cleanup": "  clean-up",
 }
-# More marks than this run together into one line.
+# More checkpoint marks than this would run together on the axis.
 _MOST_MARKS = 40
-# About one for each column of dots; any more would only fill the plot with noise.
+# This is about one step for each column of braille dots. More would only fill the plot with noise.
 _MOST_STEPS = 150
 
 
@@ -66,7 +66,7 @@ def _series(t: Throughput, checkpoints: Sequence[Checkpoint]) -> list[Renderable
         return []
     first, last = series.start_s[0], series.start_s[-1] + series.seconds[-1]
     group = math.ceil(len(series.tps) / _MOST_STEPS)
-    xs, ys = _outline(series, group, t.stall_tps if t.stalled_s else -1)
+    xs, ys = _plot_points(series, group, t.stall_tps if t.stalled_s else -1)
     spans = [
         (c.start_s, c.start_s + (c.total_s or 0))
         for c in checkpoints
@@ -98,10 +98,10 @@ def _series(t: Throughput, checkpoints: Sequence[Checkpoint]) -> list[Renderable
     return [TerminalOnly(subheading("tps", "; ".join(filter(None, [means, key])))), TerminalOnly(plot)]
 
 
-def _outline(
+def _plot_points(
     series: ThroughputSeries, group: int, stall_tps: float
 ) -> tuple[list[float], list[float | None]]:
-    """Steps that each average `group` points, broken at gaps, with a spike down to any stall in them."""
+    """The points of the tps plot. Each step averages `group` reports, with a spike down to any stall."""
     steps: list[list[int]] = []
     xs: list[float] = []
     ys: list[float | None] = []

@@ -5,7 +5,7 @@ from ckpttrace.units import UNKNOWN
 
 
 def row_legend(stall_tps: float) -> str:
-    """What the fields of `throughput_row` are."""
+    """The names of the fields of `throughput_row`."""
     return f"tps / mean ± stddev [min, q1, median, q3, max] time at or below {stall_tps:g} tps"
 
 

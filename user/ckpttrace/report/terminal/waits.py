@@ -1,4 +1,4 @@
-"""The clients: their waits by phase, their stalls, and the slowest calls."""
+"""The section on the clients' waits: by phase, their stalls, and the slowest calls."""
 
 from rich.console import RenderableType
 
@@ -37,7 +37,7 @@ def section(report: Report) -> list[RenderableType]:
 
 
 def call_parts(call: SlowCall) -> list[RenderableType]:
-    """Where one call's time went."""
+    """A table of what one call's time was spent on."""
     shares = [(part, part.seconds / call.seconds) for part in call.parts]
     rows = [
         (words.part_name(part), units.duration(part.seconds), units.percent(share), Bar(share))
@@ -102,7 +102,7 @@ def _stalls(report: Report, waits: Waits) -> list[RenderableType]:
 
 
 def _calls(report: Report, waits: Waits) -> list[RenderableType]:
-    """The page has them all beside its timeline."""
+    """The slowest calls, for the terminal only. The HTML page lists them under its timeline."""
     blocks: list[RenderableType] = []
     for kind in ("fsync", "wal-flush"):
         for call in [each for each in waits.slow_calls if each.call == kind][:_MOST_CALLS_OF_A_KIND]:

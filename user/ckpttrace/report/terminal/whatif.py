@@ -1,4 +1,4 @@
-"""What the same pages are predicted to do in the other order, or under other settings."""
+"""The section that predicts a checkpoint's requests in the other order and under other settings."""
 
 from rich.console import RenderableType
 

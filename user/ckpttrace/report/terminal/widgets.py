@@ -1,6 +1,6 @@
-"""The few shapes that every section is made of. Each makes the strings that it is given safe to print.
+"""Headings, paragraphs and tables, of which every section is made. Each makes its strings safe to print.
 
-They keep their content as fields, from which render/html lays out the same sections as a page.
+They keep their content as fields, from which report/html lays out the same sections as a page.
 """
 
 import re
@@ -19,7 +19,7 @@ from ckpttrace.text import printable
 Cell = RenderableType
 BLANK = Text("")
 
-# The blank between a number and its unit.
+# Matches the blank between a number and its unit, where no line may break.
 QUANTITY = re.compile(r"(?<=\d) (?=%|(?:[kMGTP]?B|[µm]?s|min|h|tps)\b)")
 # rich breaks lines at a no-break space too, so a private-use character holds the place while it wraps.
 _GLUE = "\ue000"
@@ -52,12 +52,12 @@ def paragraph(value: str, style: str = "") -> RenderableType:
 
 
 def note(value: str) -> RenderableType:
-    """A remark that the reader may skip."""
+    """A dim paragraph, for a remark that the reader may skip."""
     return paragraph(value, "dim")
 
 
 def warning(value: str) -> RenderableType:
-    """Something the reader must not miss, marked so that it stands out without colour too."""
+    """A paragraph marked with `!`, so that it stands out without colour too."""
     return hanging(text("!", "warn"), paragraph(value, "warn"), gap=1)
 
 
@@ -67,8 +67,10 @@ def hanging(label: Text, body: RenderableType, gap: int = 2) -> RenderableType:
 
 
 def facts(pairs: Iterable[tuple[str, Cell]]) -> RenderableType:
-    """Labels, each with a value that wraps beside it."""
-    return Facts([(label, paragraph(value) if isinstance(value, str) else value) for label, value in pairs])
+    """A list of labels, each with a value that wraps beside it."""
+    return FactList(
+        [(label, paragraph(value) if isinstance(value, str) else value) for label, value in pairs]
+    )
 
 
 def table(
@@ -87,7 +89,7 @@ def table(
     the `definitions` of columns as tooltips.
     """
     cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    return TextTable(headers, cells, align or "l", flexible, optional, titled, definitions or {})
+    return FittedTable(headers, cells, align or "l", flexible, optional, titled, definitions or {})
 
 
 @dataclass(frozen=True)
@@ -127,7 +129,7 @@ class Hanging:
 
 
 @dataclass(frozen=True)
-class Facts:
+class FactList:
     pairs: Sequence[tuple[str, RenderableType]]
 
     def __rich__(self) -> RenderableType:
@@ -141,7 +143,7 @@ class Facts:
 
 @dataclass(frozen=True)
 class Indented:
-    """What belongs to the line above."""
+    """A block indented by two cells under the line that it belongs to."""
 
     body: RenderableType
 
@@ -172,7 +174,7 @@ class WholeLines:
 
 @dataclass(frozen=True)
 class TerminalOnly:
-    """What a page shows in another way, or has no use for."""
+    """A block that the HTML page leaves out."""
 
     body: RenderableType
 
@@ -196,7 +198,9 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
-class TextTable:
+class FittedTable:
+    """A table that fits itself to the terminal's width. `table` explains its fields."""
+
     headers: Sequence[str] | None
     rows: Sequence[Sequence[RenderableType]]
     align: str

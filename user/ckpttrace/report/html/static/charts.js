@@ -1,4 +1,4 @@
-// The charts that stand alone, and what the timeline shares with them. Names only ever become text nodes.
+// Scatter plots, line plots, histograms, and helpers that the timeline shares. Names are never parsed as HTML.
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 const paint = (name, alpha = "") => () => colour(name) + alpha;
@@ -28,7 +28,7 @@ function plot(box, options, data) {
   return chart;
 }
 
-/** Powers of ten, as many as a low panel has room for. */
+/** The ticks of a log axis: as many powers of ten as a low panel has room for. */
 function logAxis(format, most = 4) {
   return {
     splits(_, __, min, max) {

@@ -1,4 +1,4 @@
-// Brings the page to life: tabs, sortable tables, and charts as they come into the layout.
+// Sets up the tabs and the sortable tables, and draws each chart when it first becomes visible.
 
 function openTab(tab, scroll = false) {
   const group = tab.parentElement;

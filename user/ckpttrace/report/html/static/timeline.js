@@ -2,9 +2,9 @@
 
 const PHASE_COLOURS = { prepare: 6, write: 0, sync: 1, "clean-up": 6 };
 const AXIS_WIDTH = 76;
-// With more in view, shading would only grey the panels.
+// With more checkpoints in view, shading them would only grey the panels.
 const MOST_SHADED = 60;
-// In pixels. A checkpoint of a moment must still show in a recording of hours.
+// This width in pixels keeps a very short checkpoint visible in a recording of hours.
 const NARROWEST = 2;
 const TIME_STEPS = [
   ...[0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
