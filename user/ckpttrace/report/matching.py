@@ -7,11 +7,10 @@ from dataclasses import fields, replace
 
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
 from ckpttrace.postgres.log.combine import Logged
+from ckpttrace.zones import MAX_OFFSET_S, nearest_offset
 
 # %t and syslog cut a time down to its second.
 _STAMP_S = 1.1
-_QUARTER_HOUR_S = 900
-_WIDEST_ZONE_S = 14 * 3600
 
 
 def merge(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> tuple[list[Checkpoint], list[int]]:
@@ -40,8 +39,8 @@ def _match(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> dict[int, 
     pairs = []
     for own, checkpoint in enumerate(traced):
         at = checkpoint.start_s or 0
-        first = max(bisect_left(starts, at - _WIDEST_ZONE_S - longest - _STAMP_S) - 1, 0)
-        for position in range(first, bisect_right(starts, at + _WIDEST_ZONE_S + _STAMP_S)):
+        first = max(bisect_left(starts, at - MAX_OFFSET_S - longest - _STAMP_S) - 1, 0)
+        for position in range(first, bisect_right(starts, at + MAX_OFFSET_S + _STAMP_S)):
             following = starts[position + 1] if position + 1 < len(starts) else float("inf")
             other = timed[position][1]
             if (apart := _apart(checkpoint, logged[other], following)) is not None:
@@ -97,7 +96,7 @@ def _apart(traced: Checkpoint, logged: Logged, following_s: float) -> float | No
         # In an unknown zone only the minutes within the quarter hour can agree, so the figures must too.
         if not whole or theirs.buffers not in (own, traced.buffers):
             return None
-        late_s -= round(late_s / _QUARTER_HOUR_S) * _QUARTER_HOUR_S
+        late_s -= nearest_offset(late_s)
     if "start-not-seen" in traced.partial:
         lasted_s = following_s - logged.start.s if theirs.total_s is None else theirs.total_s
         return max(-late_s, late_s - lasted_s, 0) if -_STAMP_S < late_s < lasted_s + _STAMP_S else None

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
 
-from ckpttrace import zones
-from ckpttrace.postgres.log.clock import Moment
+from ckpttrace.postgres.log.clock import shown_offsets
 from ckpttrace.postgres.log.combine import Logs
 from ckpttrace.report.times import TimeAxis
-from ckpttrace.throughput.formats.read import Series
+from ckpttrace.throughput.formats.series import Series
 
 Span = tuple[float, float]
 
@@ -52,14 +51,4 @@ def log_spans(logs: Logs, *, placed: bool) -> list[Span]:
 def offsets(logs: Logs, zone: tzinfo | None) -> Callable[[float], int]:
     """The zone in which times are shown, and meant if they name none: the log's, else `zone`, else UTC."""
     moments = [logged.start for logged in logs.checkpoints] + [edge for span in logs.spans for edge in span]
-    placed = [moment for moment in moments if moment and moment.offset is not None]
-
-    def offset_at(wall: float) -> int:
-        def distance(moment: Moment) -> float:
-            return abs(moment.s + (moment.offset or 0) - wall)
-
-        if placed:
-            return min(placed, key=distance).offset or 0
-        return zones.offsets_at(zone, wall)[0][1] if zone else 0
-
-    return offset_at
+    return shown_offsets(moments, zone)

@@ -44,17 +44,11 @@ def parse_time(value: float | str) -> Time:
         return Time("time-of-day", zones.wall_of(datetime.combine(zones.reading(0), face)))
     elif dated := _DATED.fullmatch(text):
         wall = zones.wall_of(datetime.fromisoformat(dated[1]))
-        return Time("epoch", wall - _offset(dated[2], wall)) if dated[2] else Time("reading", wall)
+        if not dated[2]:
+            return Time("reading", wall)
+        if (offset := zones.offset_named(dated[2], wall)) is not None:
+            return Time("epoch", wall - offset)
     raise ValueError(text)
-
-
-def _offset(name: str, wall: float) -> int:
-    if zone := zones.parse_zone(name) if not zones.zones_using(name, wall) else None:
-        return zones.offsets_at(zone, wall)[0][1]
-    offsets = set(zones.zones_using(name, wall).values())
-    if len(offsets) != 1:
-        raise ValueError(name)
-    return offsets.pop()
 
 
 @dataclass(frozen=True)

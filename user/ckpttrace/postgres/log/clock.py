@@ -1,20 +1,33 @@
-"""Place the times of a log's lines: supply the year and the zone, or say that they are unknown."""
+"""Turn the timestamps in a log into instants, or say which option must supply the year or the zone."""
 
 import calendar
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from datetime import tzinfo
 from itertools import pairwise
+from statistics import mode
 
 from ckpttrace import zones
 from ckpttrace.errors import UsageProblem
-from ckpttrace.postgres.log.stamps import Stamp
 from ckpttrace.zones import DAY_S, reading, wall_of
 
 
 @dataclass(frozen=True, slots=True)
+class Stamp:
+    """A timestamp as a line gives it: a wall time (see zones.py), and an offset or a zone's abbreviation."""
+
+    wall: float
+    offset: int | None = None
+    zone: str | None = None
+    has_year: bool = True
+
+
+@dataclass(frozen=True, slots=True)
 class Moment:
-    """Seconds since 1970 and the log's offset from UTC. With no offset, `s` is only the clock's reading."""
+    """An instant, in seconds since 1970, and the UTC offset to show it with.
+
+    If the log's zone is unknown, `offset` is None and `s` is only a wall time.
+    """
 
     s: float
     offset: int | None
@@ -33,7 +46,7 @@ class Moment:
 
 
 class Clock:
-    """Turns the stamps of a set of logs into moments. `notes` says what it could not know.
+    """Turns the timestamps of a set of logs into moments. `notes` are warnings about what it had to assume.
 
     `year` is that of the earliest line. Without it, the lines are taken to end shortly before `before_s`.
     """
@@ -43,7 +56,7 @@ class Clock:
         self._zone = zone
         self._possible = _zones_that_fit(stamps)
         yearless = sorted(stamp.wall for stamp in stamps if not stamp.has_year)
-        self._first_wall = _start_of_cycle(yearless) if yearless else 0.0
+        self._first_wall = _first_of_yearless(yearless) if yearless else 0.0
         self._year = year or 0
         if yearless and not year:
             self._year = self._latest_year(yearless, before_s)
@@ -52,7 +65,7 @@ class Clock:
             )
 
     def place(self, stamps: Iterable[Stamp | None]) -> list[Moment | None]:
-        """The moments of stamps that are in the order they were written in."""
+        """The moment of each timestamp. They must be in the order of writing, which settles a repeated hour."""
         moments: list[Moment | None] = []
         previous = None
         for stamp in stamps:
@@ -86,39 +99,32 @@ class Clock:
         if len(offsets) == 1:
             return offsets.pop()
         if not self._zone:
-            meaning = f"can mean {' or '.join(zones.examples(users))}" if users else "is not a known zone"
+            meaning = f"can mean {zones.examples(users)}" if users else "is not a known zone"
             self._note(
                 f"The log's {abbreviation} {meaning}, so its times are shown as written. "
                 "To place them beside other inputs, give --log-timezone."
             )
             return None
-        for _, offset in zones.offsets_at(self._zone, wall):
-            if offset in offsets and self._agrees(abbreviation, offset, wall):
+        candidates = zones.offsets_at(self._zone, wall)
+        for name, offset in candidates:
+            # In the repeated hour the zone has two offsets, and the abbreviation tells which one is meant.
+            if offset in offsets and (len(candidates) == 1 or name == abbreviation):
                 return offset
         if offsets:
             raise UsageProblem(
                 f"the log's times are in {abbreviation}, which --log-timezone {self._zone} is not "
                 f"on {reading(wall):%Y-%m-%d}",
-                f"name the server's log_timezone, such as {' or '.join(zones.examples(users))}",
+                f"name the server's log_timezone, such as {zones.examples(users)}",
             )
         return None
 
-    def _agrees(self, abbreviation: str, offset: int, wall: float) -> bool:
-        """In the repeated hour both offsets can be candidates, and the abbreviation tells which."""
-        assert self._zone
-        pairs = zones.offsets_at(self._zone, wall)
-        return len(pairs) == 1 or (abbreviation, offset) in pairs
-
     def _offset_in(self, zone: tzinfo, wall: float, previous: Moment | None) -> int:
-        offsets = [offset for _, offset in zones.offsets_at(zone, wall)]
-        if len(offsets) == 1:
-            return offsets[0]
-        self._note(
-            f"The clocks went back on {reading(wall):%Y-%m-%d} and the log names no zone, so lines in the "
-            "repeated hour were placed by their order, and may be an hour early."
-        )
-        went_back = previous is not None and wall - offsets[0] < previous.s - 1
-        return offsets[1] if went_back else offsets[0]
+        if len(zones.offsets_at(zone, wall)) > 1:
+            self._note(
+                f"The clocks went back on {reading(wall):%Y-%m-%d} and the log names no zone, so lines in "
+                "the repeated hour were placed by their order, and may be an hour early."
+            )
+        return zones.offset_in(zone, wall, previous.s - 1) if previous else zones.offset_in(zone, wall)
 
     def _dated(self, wall: float, first_year: int) -> float | None:
         moment = reading(wall)
@@ -137,15 +143,50 @@ class Clock:
         self.notes[text] = None
 
 
+def likely_epoch(stamp: Stamp) -> float:
+    """The instant by the abbreviation's commonest meaning, which is enough to order one log's timestamps."""
+    if stamp.offset is None and stamp.zone:
+        return stamp.wall - mode([*zones.zones_using(stamp.zone, stamp.wall).values()] or [0])
+    return stamp.wall - (stamp.offset or 0)
+
+
+def better_of(inner: Stamp | None, outer: Stamp | None) -> Stamp | None:
+    """The server's timestamp (`inner`), with any missing offset taken from the log collector's (`outer`)."""
+    if inner and outer and inner.offset is None:
+        return replace(inner, offset=offset_between(inner, outer, within_s=60))
+    return inner or outer
+
+
+def offset_between(local: Stamp, known: Stamp, within_s: float) -> int | None:
+    """The offset that makes `local` the same instant as `known`, or None if no zone's does."""
+    if known.offset is None:
+        return None
+    difference = local.wall - (known.wall - known.offset)
+    offset = zones.nearest_offset(difference)
+    return offset if abs(difference - offset) <= within_s and abs(offset) <= zones.MAX_OFFSET_S else None
+
+
+def shown_offsets(moments: Iterable[Moment | None], zone: tzinfo | None) -> Callable[[float], int]:
+    """A function from a wall time to its offset: that of the nearest of `moments`, else `zone`'s, else 0."""
+    known = [(each.s + each.offset, each.offset) for each in moments if each and each.offset is not None]
+
+    def offset_at(wall: float) -> int:
+        if known:
+            return min(known, key=lambda pair: abs(pair[0] - wall))[1]
+        return zones.offset_in(zone, wall) if zone else 0
+
+    return offset_at
+
+
 def _zones_that_fit(stamps: list[Stamp]) -> set[str]:
-    """The zones that use every abbreviation seen: PST beside PDT is not Manila's."""
+    """The zones that use every abbreviation in the log. PST alone may be Manila's, but not beside PDT."""
     days = {stamp.zone: stamp.wall for stamp in stamps if stamp.zone and stamp.offset is None}
     users = [set(zones.zones_using(abbreviation, wall)) for abbreviation, wall in days.items()]
     return set.intersection(*users) if users else set()
 
 
-def _start_of_cycle(walls: list[float]) -> float:
-    """The earliest of these sorted times of year. Lines close to both sides of New Year run across it."""
+def _first_of_yearless(walls: list[float]) -> float:
+    """Which of these sorted times of year came first. A log with December and January began in December."""
     around_new_year = walls[0] + 366 * DAY_S - walls[-1]
     gap, after = max(((later - earlier, later) for earlier, later in pairwise(walls)), default=(0, 0))
     return after if around_new_year < min(gap, 62 * DAY_S) else walls[0]

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from ckpttrace.postgres.log.clock import Stamp, better_of
 from ckpttrace.postgres.log.records import RAISED, Record, is_server_level, read_bare, read_record, tidy
-from ckpttrace.postgres.log.stamps import Stamp, better_of, find_stamp
+from ckpttrace.postgres.log.stamps import find_stamp
 
 # Keys are compared in lower case, without "_" and "@". Each list is in order of preference.
 _TEXT_KEYS = (

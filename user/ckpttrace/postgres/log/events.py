@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from ckpttrace.postgres.log.clock import Stamp
 from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import Complete, Garbled, Message, Starting, Synced, TooFrequent
 from ckpttrace.postgres.log.records import Record
-from ckpttrace.postgres.log.stamps import Stamp
 from ckpttrace.postgres.log.types import LogFormat
 
 SLOWEST_KEPT = 10

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from ckpttrace.postgres.log.clock import Stamp
 from ckpttrace.postgres.log.messages import ENGLISH
-from ckpttrace.postgres.log.stamps import ANY_STAMP, Stamp, find_pid, find_stamp
+from ckpttrace.postgres.log.stamps import ANY_STAMP, find_pid, find_stamp
 from ckpttrace.postgres.log.types import LogFormat
 from ckpttrace.postgres.log.wording import CLIENT_LEVELS, SERVER_LEVELS
 

@@ -11,6 +11,7 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
+from ckpttrace.postgres.log.clock import Stamp
 from ckpttrace.postgres.log.envelopes import OPENS_JSON, decode_json, decode_object, unwrap
 from ckpttrace.postgres.log.events import LogEvents
 from ckpttrace.postgres.log.failures import read_failure
@@ -25,7 +26,7 @@ from ckpttrace.postgres.log.records import (
     read_record,
     tidy,
 )
-from ckpttrace.postgres.log.stamps import ANY_STAMP, Stamp
+from ckpttrace.postgres.log.stamps import ANY_STAMP
 from ckpttrace.postgres.log.wording import ANCHORS, SERVER_LEVELS
 
 # Kept on both sides of the part being searched, so that a record may cross a chunk's edge.

@@ -1,29 +1,13 @@
 """Find the time and the process in a line's prefix, whatever log_line_prefix was."""
 
-import calendar
 import re
-from dataclasses import dataclass, replace
 from datetime import datetime
-from statistics import mode
 
-from ckpttrace.zones import zones_using
+from ckpttrace.postgres.log.clock import Stamp, better_of, likely_epoch, offset_between
+from ckpttrace.zones import wall_of
 
 # Stands in for the year that BSD syslog leaves out. It is a leap year, so every date exists in it.
 NO_YEAR = 1972
-
-
-@dataclass(frozen=True, slots=True)
-class Stamp:
-    """A time as written. `wall` is the clock's reading, as seconds since 1970 if that clock were UTC.
-
-    `offset` is seconds east of UTC, where the line says so; `zone` is its abbreviation otherwise.
-    """
-
-    wall: float
-    offset: int | None = None
-    zone: str | None = None
-    has_year: bool = True
-
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = r"(\d\d?):(\d\d):(\d\d)([.,]\d{1,9})?"
@@ -66,31 +50,6 @@ def find_stamp(prefix: str) -> Stamp | None:
     return None
 
 
-def likely_epoch(stamp: Stamp) -> float:
-    """Good enough to put the stamps of one log in order, even across a change of the clocks."""
-    if stamp.offset is None and stamp.zone:
-        return stamp.wall - mode([*zones_using(stamp.zone, stamp.wall).values()] or [0])
-    return stamp.wall - (stamp.offset or 0)
-
-
-def better_of(inner: Stamp | None, outer: Stamp | None) -> Stamp | None:
-    """The server's own time, with the zone that the collector's time around it reveals."""
-    if not inner or not outer:
-        return inner or outer
-    if inner.offset is None and (offset := offset_between(inner, outer, within_s=60)) is not None:
-        return replace(inner, offset=offset)
-    return inner
-
-
-def offset_between(local: Stamp, known: Stamp, within_s: float) -> int | None:
-    """The zone, in whole quarter hours, that makes `local` the same moment as `known`."""
-    if known.offset is None:
-        return None
-    difference = local.wall - (known.wall - known.offset)
-    offset = round(difference / 900) * 900
-    return offset if abs(difference - offset) <= within_s and abs(offset) <= 14 * 3600 else None
-
-
 def find_pid(prefix: str) -> int | None:
     """The last process id in the prefix, since an earlier one may be a collector's."""
     matches = _PID.findall(prefix)
@@ -118,4 +77,4 @@ def _wall(year: int, month: int, day: int, time: list[str]) -> float | None:
         moment = datetime(year, month, day, int(hour), int(minute), int(second))
     except ValueError:
         return None
-    return calendar.timegm(moment.timetuple()) + (float("." + fraction[1:]) if fraction else 0)
+    return wall_of(moment) + (float("." + fraction[1:]) if fraction else 0)

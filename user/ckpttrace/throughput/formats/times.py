@@ -17,7 +17,6 @@ _DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 _ABBREVIATED = re.compile(r"(.*\d) ([A-Z]{3,5})")
 _SERIAL_ZERO = datetime(1899, 12, 30)
-_DAY = 86400
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,9 @@ def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) ->
     steps = np.diff(np.unique(known))
     if known.min() > 32_000 and known.max() < 80_000 and len(steps) and np.median(steps) < 0.005:
         # Day numbers carry too few digits for anything finer than a second.
-        days = [_SERIAL_ZERO + timedelta(seconds=round(day * _DAY)) if day > 0 else None for day in values]
+        days = [
+            _SERIAL_ZERO + timedelta(seconds=round(day * zones.DAY_S)) if day > 0 else None for day in values
+        ]
         return _placed(days, zone)
     return Times(values * unit_s, False)
 
@@ -81,8 +82,8 @@ def _from_iso(cell: str) -> datetime:
     moment = datetime.fromisoformat(abbreviated[1])
     if not 1989 < moment.year < 2128:
         return moment
-    offsets = set(zones.zones_using(abbreviated[2], zones.wall_of(moment)).values())
-    return moment.replace(tzinfo=zones.fixed(offsets.pop())) if len(offsets) == 1 else moment
+    offset = zones.offset_named(abbreviated[2], zones.wall_of(moment))
+    return moment if offset is None else moment.replace(tzinfo=zones.fixed(offset))
 
 
 def _date(text: str, forms: tuple[str, ...]) -> datetime | None:
@@ -109,23 +110,18 @@ def _fit(moments: list[datetime | None]) -> tuple[int, float]:
 
 
 def _placed(moments: list[datetime | None], zone: tzinfo | None) -> Times:
+    """The rows as instants. `zone` is for those that name none; without it they count from the first row."""
     seconds = np.full(len(moments), np.nan)
     latest = -np.inf
-    zoneless = False
     for index, moment in enumerate(moments):
-        if moment is None:
-            continue
-        if moment.tzinfo is None:
-            zoneless = True
-            moment = moment.replace(tzinfo=zone or UTC)
-            # When the clocks go back, an hour's times come twice.
-            if moment.timestamp() <= latest:
-                moment = moment.replace(fold=1)
-        seconds[index] = latest = moment.timestamp()
-    times = Times(seconds, True)
-    return (
-        _relative(times, "its times have no zone (give --log-timezone)") if zoneless and not zone else times
-    )
+        if moment and moment.tzinfo:
+            seconds[index] = latest = moment.timestamp()
+        elif moment:
+            wall = zones.wall_of(moment)
+            seconds[index] = latest = wall - (zones.offset_in(zone, wall, latest + 0.001) if zone else 0)
+    if not zone and any(moment and not moment.tzinfo for moment in moments):
+        return _relative(Times(seconds, True), "its times have no zone (give --log-timezone)")
+    return Times(seconds, True)
 
 
 def _times_of_day(cells: list[str]) -> Times | None:
@@ -134,7 +130,7 @@ def _times_of_day(cells: list[str]) -> Times | None:
     known = np.isfinite(seconds)
     if 2 * known.sum() <= len(cells):
         return None
-    seconds[known] = np.unwrap(seconds[known], period=_DAY)
+    seconds[known] = np.unwrap(seconds[known], period=zones.DAY_S)
     return _relative(Times(seconds, False), "its times have no date")
 
 
