@@ -47,6 +47,16 @@ def child_running(parent, word):
     return child
 
 
+def traces_directory(recorder, path):
+    """Whether the recorder has taken up a directory, for which it sets an inotify watch."""
+    watch = f" ino:{os.stat(path).st_ino:x} "
+    for info in Path(f"/proc/{recorder}/fdinfo").iterdir():
+        with suppress(OSError):  # it has just been closed
+            if watch in info.read_text():
+                return True
+    return False
+
+
 def relations(notes):
     """Every name in the notes, later ones winning."""
     return {p: r for note in notes if note["type"] == "relations" for p, r in note["relations"].items()}

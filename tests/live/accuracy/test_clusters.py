@@ -19,7 +19,7 @@ from tests.support.accuracy import (
     report,
     shown,
 )
-from tests.support.commands import until
+from tests.support.commands import traces_directory, until
 
 pytestmark = pytest.mark.live
 PACED = QUIET | {"checkpoint_timeout": "10min", "checkpoint_flush_after": 1}
@@ -47,8 +47,7 @@ def test_wal_and_a_new_tablespace_on_disks_of_their_own(bench, tmp_path):
     other = bench.cluster(data, settings=QUIET)
     with recording(cluster, tmp_path / "trace") as running:
         cluster.sql(f"CREATE TABLESPACE extra LOCATION '{cluster.make_directory(extra.path / 'space')}'")
-        held = lambda: [os.path.realpath(fd.path) for fd in os.scandir(f"/proc/{running.recorder}/fd")]  # noqa: E731
-        until(lambda: str(extra.path / "space") in held())
+        until(lambda: traces_directory(running.recorder, extra.path / "space"))
         make_table(cluster, "far", 500, "extra")
         make_table(other, "foreign_table", 700)
         other.sql("CHECKPOINT")

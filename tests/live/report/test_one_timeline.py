@@ -7,7 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 
-from ckpttrace.errors import Problem
 from ckpttrace.report.build import build_report
 from ckpttrace.report.options import ReportOptions
 
@@ -63,5 +62,4 @@ def test_a_packed_trace_reads_the_same_and_cannot_be_counted_twice(run, tmp_path
     report = build_report([packed])
     assert report.checkpoints == build_report(run.traces[:1]).checkpoints
     assert report.recordings[0].path == str(packed)
-    with pytest.raises(Problem, match="cover the same time"):
-        build_report([run.traces[0], packed])
+    assert build_report([run.traces[0], packed]).checkpoints == report.checkpoints

@@ -17,7 +17,7 @@ from ckpttrace.record.processes import family
 from ckpttrace.trace.reader import Trace
 from tests.matrix.versions import builds
 from tests.support.accuracy import QUIET, assert_as_logged, logged, make_table, recording, relation, report
-from tests.support.commands import Recording, child_running, frozen, until
+from tests.support.commands import Recording, child_running, frozen, traces_directory, until
 from tests.support.faults import alone, blocked_call, measured
 
 pytestmark = pytest.mark.live
@@ -199,7 +199,7 @@ def contained(bench):
 
 @supports("Server in a container, recorded from the host")
 def test_a_container_that_is_replaced_during_the_recording(contained, tmp_path):
-    cluster, _, inside = contained
+    cluster, disk, inside = contained
     with ExitStack() as stack:
         with container(cluster, inside) as pid:
             running = stack.enter_context(Recording("-p", pid, "-o", tmp_path / "trace"))
@@ -209,7 +209,7 @@ def test_a_container_that_is_replaced_during_the_recording(contained, tmp_path):
         stack.enter_context(container(cluster, inside))
         recorder = child_running(running.process.pid, "ckpttrace-recorder").pid
         cluster.sql(f"CREATE TABLESPACE extra LOCATION '{inside / 'space'}'")
-        until(lambda: str(inside / "space") in held_by(recorder))
+        until(lambda: traces_directory(recorder, disk.path / "space"))
         cluster.sql("ALTER TABLE t SET TABLESPACE extra", "CHECKPOINT")
         second = checkpoint(cluster)
         assert running.finish(signal.SIGINT) == 0
@@ -219,10 +219,6 @@ def test_a_container_that_is_replaced_during_the_recording(contained, tmp_path):
     assert_true(found["checkpoints"][-1], second)
     assert relation(found["checkpoints"][-1], "t")["pages"] == PAGES
     assert found["quality"]["lost_events"] == 0
-
-
-def held_by(pid):
-    return [os.path.realpath(entry.path) for entry in os.scandir(f"/proc/{pid}/fd")]
 
 
 @supports(
