@@ -8,7 +8,7 @@ from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Requests, Write
 from ckpttrace.postgres.whatif.inputs import CheckpointPages, RecordedCheckpoint
 
 PAGE = 8192
-TICK = 1000
+WRITE_EVERY = 1000
 NONE = np.zeros(0, np.int64)
 
 
@@ -19,11 +19,11 @@ def column(values, count):
 def made_up(
     block, *, file=0, rank=None, tablespace=0, buffer=None, folio=PAGE, batch=0, requests=1, **limits
 ):
-    """One write each tick, with buffers in random order. Pages go with their batch, or at the end."""
+    """Evenly spaced writes, with buffers in random order. Pages go with their batch, or at the end."""
     count = len(block)
-    block, file, time = column(block, count), column(file, count), np.arange(count) * TICK
+    block, file, time = column(block, count), column(file, count), np.arange(count) * WRITE_EVERY
     range_syncs = np.append(time[batch - 1 : -1 : batch], time[-1]) + 1 if batch else NONE
-    sent = range_syncs[np.arange(count) // batch] if batch else column(count * TICK, count)
+    sent = range_syncs[np.arange(count) // batch] if batch else column(count * WRITE_EVERY, count)
     return RecordedCheckpoint(
         pages=CheckpointPages(
             time=time,
@@ -58,7 +58,7 @@ def made_up(
 def flushed_every(recorded, pages):
     """The same checkpoint, had the flusher sent everything after every so many writes."""
     count = len(recorded.pages.time)
-    sent = (np.arange(count) // pages + 1) * pages * TICK - TICK // 2
+    sent = (np.arange(count) // pages + 1) * pages * WRITE_EVERY - WRITE_EVERY // 2
     times = np.unique(sent)
     return replace(
         recorded,

@@ -12,8 +12,9 @@ from ckpttrace.cli.main import build_parser
 from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.kernel import cgroup_limits
 from ckpttrace.kernel.types import DiskCounts
+from ckpttrace.kernel.writeback import limits_at
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
-from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
+from ckpttrace.postgres.settings import page_bytes, settings_at
 from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.report.prose.summary import overview

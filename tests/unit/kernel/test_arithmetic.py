@@ -24,7 +24,7 @@ def ints(values):
     st.lists(st.tuples(st.integers(0, 30), st.integers(1, 2), small), max_size=15),
     st.lists(st.tuples(st.integers(0, 30), st.integers(1, 3), small, st.integers(1, 9), st.integers(0, 1))),
 )
-def test_a_block_goes_with_the_first_piece_after_its_write_on_each_disk(writes, extents):
+def test_a_block_goes_with_the_first_extent_after_its_write_on_each_disk(writes, extents):
     writes = [(time, file, page * PAGE, PAGE) for time, file, page in sorted(writes)]
     extents = [
         (time, file, half * HALF, halves * HALF, disk, 1000 * index)

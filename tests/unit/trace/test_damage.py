@@ -1,13 +1,16 @@
 """Traces that pass their checksums and are still not what a recorder writes, under a memory cap."""
 
 import re
+import struct
 import subprocess
 import sys
+import tracemalloc
+from dataclasses import replace
 
 import pytest
 
 from ckpttrace.errors import Problem
-from ckpttrace.trace.blocks import make_block
+from ckpttrace.trace.blocks import Damaged, make_block
 from ckpttrace.trace.kinds import Call, Kind, Mark, Owner, Role
 from ckpttrace.trace.reader import Trace
 from tests.support.commands import CKPTTRACE
@@ -43,6 +46,23 @@ def test_fuzzing():
 def test_a_small_file_that_unpacks_to_gigabytes_is_cut_short(block, tmp_path):
     code, said = report_under_a_cap(tmp_path / "trace", [SNAPSHOT, *[block()] * 3000])
     assert code == 0 and "unpacks to far more than any recording" in said and "truncated" in said
+
+
+@pytest.mark.parametrize(("runs", "cut"), [(8000, 0), (7, 0), (8, 1)], ids=["longer", "shorter", "cut"])
+def test_a_frame_that_is_not_of_its_stated_size_is_refused_in_bounded_memory(runs, cut):
+    size, run = 1 << 20, 128 << 10
+    honest = make_block(Kind.NOTE, bytes(size), 1, 1, 1)
+    # RFC 8878: a frame header with a window of 128 kB and the size, then run-length blocks.
+    frame = struct.pack("<IBBI", 0xFD2FB528, 0x80, 7 << 3, size)
+    frame += b"".join((run << 3 | 2 | (n == runs - 1)).to_bytes(4, "little") for n in range(runs))
+    block = replace(honest, read=lambda: honest.header() + frame[: len(frame) - cut])
+    tracemalloc.start()
+    try:
+        with pytest.raises(Damaged, match="cannot be decompressed"):
+            block.content()
+        assert tracemalloc.get_traced_memory()[1] < 4 * size
+    finally:
+        tracemalloc.stop()
 
 
 def test_running_out_of_memory_is_a_refusal(tmp_path):

@@ -1,11 +1,11 @@
-"""Share out the seconds that each stall lost among the things that its clients waited for.
+"""Divide the seconds that each stall lost among the things that its clients waited for.
 
-1. Wait events say what kind of wait grew. One that usually follows from another, as a row lock does
-   from a slow commit, counts with that other if the trace shows it. A table lock does only if its
-   holder queued behind the checkpoint or another program.
+1. Wait events say which kind of wait grew. A wait that usually follows from another, as a row lock does from
+   a slow commit, counts with that other wait if the trace shows it. A table lock does so only if its holder
+   queued behind the checkpoint or another program.
 2. The trace says what the slow calls of that kind were waiting for, instant by instant.
-3. Nothing is blamed for more seconds than it was seen to hold a call up.
-4. A party is cleared if its load was no heavier than what the disk takes in its stride. The disk was
+3. Nothing is charged more seconds than it was seen to block a call.
+4. A source of I/O is cleared if its load was no heavier than the disk handles without stalls. The disk was
    then slow for reasons that the trace cannot show, as on a shared host.
 """
 
@@ -27,7 +27,8 @@ from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.postgres.waits.stall_details import BlockedTime, ClientIo, StallDetail
 from ckpttrace.trace.table import Bools, Floats
 
-# Not I/O of any party's: the kernel's sleep, a new WAL segment, an idle disk, and what only SQL shows.
+# What clients waited for: a source's requests, dirty throttling, a new WAL segment, a call whose disk was
+# idle, or a wait event that only SQL shows.
 Wait = IoSource | Literal["throttled", "filling", "unsent", "event"]
 
 _EVENTS_OF = {
@@ -50,10 +51,11 @@ _SLOWEST_REQUEST_S, _SLOWEST_BYTES_PER_S = 0.05, 500_000
 
 @dataclass(frozen=True, kw_only=True)
 class Delay:
-    """One thing that clients waited for in one stall, during the `samples` of a recording.
+    """One thing that clients waited for in one stall, during some `samples` of a recording.
 
-    `held_s` is for how long it was seen to hold them up. A party is `heavy` unless rule 4 clears it.
-    `events` are the wait events that grew, in mean numbers of clients.
+    `lost_s` is its part of the lost progress, and `held_s` is how long it was seen to block them. A source of
+    I/O is `heavy` unless rule 4 clears it. `events` are the wait events that grew, in mean numbers of
+    clients.
     """
 
     facts: Facts
@@ -82,7 +84,7 @@ class Delay:
 
     @property
     def proven(self) -> bool:
-        """Whether traced waits cover most of what these ticks lost."""
+        """Whether traced waits cover at least half of what these samples lost, with nothing missed."""
         covered = self.held_s >= self.seen.stalls.lost[self.samples].sum() / 2
         return bool(covered) and self.seen.sampled and not self.detail.events_lost
 
@@ -92,7 +94,7 @@ class Delay:
         return units.listing([disk.name for disk in disks]) or "the disk"
 
     def behind(self, *sources: IoSource) -> DiskUsage | None:
-        """The load, if the wait was for one of `sources` and nothing clears it."""
+        """The source's use of the disk, if the wait was for one of `sources` and rule 4 does not clear it."""
         return self.usage if self.heavy and self.wait in sources else None
 
     def waited(self, what: str) -> str:
@@ -103,7 +105,7 @@ class Delay:
 
 
 def find_delays(facts: Facts, seen: Observed, detail: StallDetail) -> Iterator[Delay]:
-    """Leaves out whatever explains only a minor part of the stall."""
+    """The delays of one stall, leaving out those that explain only a minor part of it."""
     lost, span = seen.stalls.lost[detail.samples], detail.samples
     usual = seen.usual_events
     grown = [_grown(seen, sample, usual) for sample in range(span.start, span.stop)]
@@ -150,7 +152,7 @@ def parts(held: BlockedTime) -> dict[Wait, Floats]:
 
 
 def _grown(seen: Observed, sample: int, usual: dict[str, float]) -> dict[str, float]:
-    """The clients in each wait beyond those whom the little work that was done accounts for."""
+    """The clients in each wait event beyond the number that is usual for the progress made in a sample."""
     done = float(seen.samples.progress[sample]) / (seen.stalls.usual or 1)
     beyond = {name: n - usual.get(name, 0) * done for name, n in seen.samples.events[sample].items()}
     return {name: n for name, n in beyond.items() if n > 0 and (":" in name or name == wait_events.RUNNING)}
@@ -159,7 +161,7 @@ def _grown(seen: Observed, sample: int, usual: dict[str, float]) -> dict[str, fl
 def _shares(
     seen: Observed, detail: StallDetail, at: int, events: dict[str, float]
 ) -> dict[ClientIo | None, float]:
-    """How one tick's loss divides. None stands for waits that have nothing to do with storage."""
+    """How one sample's lost progress divides among kinds of client I/O. The key None is for other waits."""
     seconds = seen.samples.seconds[detail.samples][at]
     covered = {operation: float(held.total[at] / seconds) for operation, held in detail.held.items()}
     weights: dict[ClientIo | None, float] = {}
@@ -167,13 +169,14 @@ def _shares(
         clients = sum(n for name, n in events.items() if wait_events.is_in(name, prefixes))
         if (clients >= _SOMEONE or not seen.sampled) and covered[operation] >= _MINOR:
             weights[operation] = clients if seen.sampled else covered[operation]
-    # Whoever rewrites a table keeps storage busy, but it is the lock that stops the others.
+    # A session that rewrites a table keeps storage busy, but it is its lock that stops the others.
     locked_out = sum(n for name, n in events.items() if wait_events.is_in(name, wait_events.TABLE_LOCKS))
     if locked_out > sum(weights.values()) and not any(
         operation and detail.held[operation].behind[at, _OTHERS].sum() >= seconds / 2 for operation in weights
     ):
         return {None: 1.0}
-    # Whoever waits for storage may hold any lock meanwhile. Waiting for a standby follows from nothing here.
+    # A session that waits for storage may hold any lock meanwhile, so lock waits then count with storage.
+    # Waits for a standby never do.
     following = any(operation and covered[operation] >= 0.5 for operation in weights)
     weights[None] = sum(
         n
@@ -186,6 +189,7 @@ def _shares(
 
 
 def _heavy(seen: Observed, operation: ClientIo, source: IoSource, usage: DiskUsage, span: slice) -> bool:
+    """Whether a source's load was heavy enough to explain the wait. This is rule 4."""
     load, seconds, calm = seen.loads[operation], seen.samples.seconds, seen.stalls.calm
     # Writes that a cache flush pays for may be done just before the stall, and queued ones just after.
     near = slice(max(span.start - 1, 0), span.stop + 1)
@@ -200,10 +204,11 @@ def _heavy(seen: Observed, operation: ClientIo, source: IoSource, usage: DiskUsa
     if not calm.any():
         return True
     peak = max(work[near].max(), cost(usage.requests, usage.bytes) / seconds[span].sum())
-    # The mean, since whatever held a steady writer up also makes it catch up afterwards.
+    # The source is cleared if it worked about as hard in calm samples. Its mean is compared, not its peak,
+    # because a steady writer that was held up catches up in a burst.
     if np.sum(work[calm] >= 2 / 3 * work[near].mean()) >= 2 and usage.requests <= 2 * requests[near].sum():
         return False
-    # A disk that seeks does less than usual under load, but it keeps completing the party's requests.
+    # A disk that seeks does less than usual under load, but it keeps completing the source's requests.
     steady = usage.serving_s >= usage.device_s / 2 and usage.requests >= usage.serving_s / _SLOWEST_REQUEST_S
     sent = np.delete(cost(load.requests, load.bytes), IoSource.CACHE_FLUSH, axis=1).sum(axis=1) / seconds
     usual_bytes = np.median((load.bytes.sum(axis=1) / seconds)[calm])

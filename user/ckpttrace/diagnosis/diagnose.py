@@ -42,7 +42,7 @@ def _explain(delay: Delay) -> Chain | None:
 
 
 def _conditions(observed: Sequence[Observed], chain: Chain) -> Conditions:
-    """Those of the recording that is nearest in time."""
+    """The settings and limits of the recording that is nearest in time to the chain."""
     if not observed:
         return Conditions({}, {})
     at = chain.periods[0].start_s if chain.periods else observed[-1].end_s

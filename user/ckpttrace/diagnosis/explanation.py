@@ -1,8 +1,4 @@
-"""The order of causes on one wait, from the root to its last effect.
-
-What makes a burst comes before the limit that the burst runs into, since a large enough burst
-saturates any disk. A limit comes first if it was set by hand, or if the load was already spread out.
-"""
+"""What a cause says about a delay, and which cause is the root when several explain the same one."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
@@ -11,6 +7,12 @@ from ckpttrace.diagnosis.types import Cause, Confidence, Period
 
 
 class Precedence(IntEnum):
+    """The order of causes on one delay, from the root to its last effect.
+
+    What makes a burst comes before the limit that the burst runs into, since a large enough burst saturates
+    any disk. A limit comes first if someone configured it, or if the load was already spread out.
+    """
+
     QUOTA = auto()
     NEIGHBOUR = auto()
     SEGMENTS = auto()
@@ -32,7 +34,7 @@ class Precedence(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """What one cause says about a delay. Of several, the one with the lowest `precedence` is the root."""
+    """What one cause says about some harm. `at_most` caps the confidence of its finding."""
 
     cause: Cause
     summary: str
@@ -45,7 +47,7 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class Chain:
-    """Claims on the same harm, the root first. Where `lost_s` is unknown, `weight_s` ranks it."""
+    """The explanations of the same harm, the root first. If `lost_s` is unknown, `weight_s` ranks it."""
 
     explanations: list[Explanation]
     confidence: Confidence

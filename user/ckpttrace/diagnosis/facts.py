@@ -1,4 +1,4 @@
-"""What the diagnosis is given, and what a cause says about it."""
+"""What the diagnosis is given, and the questions about it that several causes ask."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from ckpttrace.postgres.waits.stalls import runs
 from ckpttrace.throughput.types import PhaseName, PhaseThroughput
 from ckpttrace.trace.table import Bools
 
-# A stall is counted in seconds, so no shorter wait is held against anything.
+# Stalls are measured in samples of a second, so no shorter wait leads to a finding.
 NOTICEABLE_S = 1.0
 
 _AMOUNT = re.compile(r"(\d{1,15}) ?([A-Za-z]*)", re.ASCII)
@@ -31,16 +31,17 @@ class Facts:
 
     @property
     def serving(self) -> list[Checkpoint]:
-        """The checkpoints that clients could meet."""
+        """The checkpoints that ran while the server accepted clients."""
         closed = {"shutdown", "end-of-recovery"}
         return [each for each in self.report.checkpoints if not closed & set(each.causes)]
 
     @property
     def logged(self) -> list[Checkpoint]:
-        """Those of them that only a log shows."""
+        """The complete ones among `serving` that only a log shows."""
         return [each for each in self.serving if each.source == "log" and each.complete]
 
     def during(self, periods: Sequence[Period]) -> list[Checkpoint]:
+        """The checkpoints that overlap any of the periods."""
         return [
             each
             for each in self.report.checkpoints
@@ -49,7 +50,7 @@ class Facts:
         ]
 
     def unattended(self, seen: Observed) -> list[Checkpoint]:
-        """A recording's checkpoints that ran with no client to show whether they do harm."""
+        """A recording's checkpoints that ran with too few clients to show whether they do harm."""
         found = []
         for each in self.serving:
             span = span_of(each)
@@ -60,6 +61,7 @@ class Facts:
         return found
 
     def benchmark_in(self, phase: PhaseName) -> PhaseThroughput | None:
+        """The benchmark's throughput during one phase of the checkpoints, if it was measured."""
         throughput = self.report.throughput
         phases = throughput.phases if throughput else []
         return next((each for each in phases if each.phase == phase and each.mean_tps is not None), None)
@@ -88,7 +90,7 @@ def amount(shown: str | None) -> float | None:
 
 
 def span_of(checkpoint: Checkpoint) -> tuple[float, float] | None:
-    """From when to when it was seen, in seconds since 1970."""
+    """The start and end of the part of a checkpoint that was seen, in seconds since 1970."""
     phases, seconds = checkpoint.phases, checkpoint.total_s
     if phases:
         seconds = phases.prepare_s + phases.write_s + phases.sync_s + phases.cleanup_s
@@ -100,7 +102,7 @@ def sync_seconds(checkpoint: Checkpoint) -> float:
 
 
 def sync_period(checkpoint: Checkpoint) -> list[Period]:
-    """Its sync phase, if that can be placed."""
+    """A list with the checkpoint's sync phase, or an empty one if its start is unknown."""
     phases = checkpoint.phases
     before = phases.prepare_s + phases.write_s if phases else checkpoint.write_s
     if checkpoint.start_s is None or before is None:
@@ -109,10 +111,12 @@ def sync_period(checkpoint: Checkpoint) -> list[Period]:
 
 
 def samples_in(seen: Observed, start_s: float, end_s: float) -> Bools:
+    """Which samples overlap an interval given in seconds since 1970."""
     return (seen.epochs[1:] > start_s) & (seen.epochs[:-1] < end_s)
 
 
 def periods_of(seen: Observed, chosen: Bools) -> list[Period]:
+    """The periods that the runs of chosen samples cover."""
     epochs = seen.epochs.tolist()
     return [Period(start_s=epochs[r.start], seconds=epochs[r.stop] - epochs[r.start]) for r in runs(chosen)]
 

@@ -1,4 +1,4 @@
-"""From chains of claims to one finding for each cause, in order."""
+"""Merge chains of explanations into one finding for each cause, and rank the findings."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ _Links = list[tuple[Chain, Explanation]]
 
 
 def rank(chains: Sequence[Chain], advise: Callable[[Chain, Explanation], str]) -> list[Finding]:
-    """Roots by the seconds that they explain, then by confidence. Each is followed by its effects."""
+    """Rank root causes by the seconds that they explain, then by confidence. Their effects follow them."""
     lost = Counter[Cause]()
     for chain in chains:
         for explanation in chain.explanations:
@@ -44,7 +44,7 @@ def _weight(chain: Chain) -> tuple[float, float]:
 
 
 def _parent(links: _Links) -> Cause:
-    """The root of the chains that weigh most. It may be the cause itself."""
+    """The root cause of most of the lost seconds in one cause's chains. It may be that cause itself."""
     weights: dict[Cause, float] = defaultdict(float)
     for chain, _ in links:
         weights[chain.explanations[0].cause] += chain.lost_s or 0
@@ -52,7 +52,7 @@ def _parent(links: _Links) -> Cause:
 
 
 def _root(cause: Cause, parents: dict[Cause, Cause]) -> Cause | None:
-    """None for a root, and for causes that each lead to the other."""
+    """The root that a cause is an effect of. None if it is a root itself, or is part of a cycle."""
     at = cause
     for _ in parents:
         at = parents[at]
@@ -60,7 +60,10 @@ def _root(cause: Cause, parents: dict[Cause, Cause]) -> Cause | None:
 
 
 def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Explanation], str]) -> Finding:
-    """The heaviest claim gives the words. One made without a stall adds its own to those."""
+    """One cause's finding, in the words of its heaviest explanation.
+
+    If that is about a stall, the evidence of one explanation that needed no stall is added.
+    """
     chain, explanation = links[0]
     measured = [each.lost_s for each, _ in links if each.lost_s is not None]
     others = [other for each, other in links if measured and each.lost_s is None][:1]

@@ -1,4 +1,4 @@
-"""One module for each cause."""
+"""The list of causes, and the three functions that each cause's module provides."""
 
 from collections.abc import Iterable
 from typing import Protocol
@@ -27,13 +27,13 @@ from ckpttrace.diagnosis.types import Cause
 
 class Module(Protocol):
     def explain(self, delay: Delay) -> Explanation | None:
-        """Its part in one wait of one stall."""
+        """Say what part this cause had in one delay of one stall, if any."""
 
     def notice(self, facts: Facts) -> Iterable[Chain]:
-        """Harm that shows in no stall: because it never lets up, no client ran, or there is only a log."""
+        """Find harm that shows in no stall, because it is constant, no client ran or there is only a log."""
 
     def advise(self, conditions: Conditions, explanation: Explanation) -> str:
-        """What to change and what that costs. Never anything that risks data."""
+        """Say what to change and what that costs. Never advise anything that risks data."""
 
 
 CAUSES: dict[Cause, Module] = {

@@ -13,7 +13,10 @@ _FASTER = 1.1
 def faster_run(
     facts: Facts, seen: Observed, names: Sequence[str], cured: Callable[[Observed], bool]
 ) -> str | None:
-    """A sentence on a recording that differs in those settings alone, is `cured`, and made more progress."""
+    """A sentence about another recording that made more progress, if there is one.
+
+    It must differ only in the settings `names`, and pass the test `cured`.
+    """
     for other in facts.observed:
         changed = [name for name, value in seen.settings.items() if other.settings.get(name, value) != value]
         alike = other.samples.measure == seen.samples.measure and changed and set(changed) <= set(names)

@@ -1,4 +1,4 @@
-"""A read, write or sync failed. That outranks any stall."""
+"""The finding for a read, write or sync that failed. It outranks every other finding."""
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
@@ -18,7 +18,7 @@ _REPAIR = (
 
 
 def findings(report: Report) -> list[Finding]:
-    """One finding or none."""
+    """A list with the one finding for all failures, or an empty one."""
     traced = [failure for recording in report.recordings for failure in recording.failures]
     logged = [failure for failure in report.log.failures if failure.error] if report.log else []
     if not (failures := sorted(traced + logged, key=lambda each: (not each.panic, each.first_s or 0))):

@@ -1,4 +1,4 @@
-"""What the figures of a sync phase say without a trace: the part that two causes share."""
+"""Judge a sync phase from its totals, which a log has too. dirty-backlog and many-files share this."""
 
 from collections.abc import Sequence
 from statistics import median
@@ -8,11 +8,11 @@ from ckpttrace.diagnosis.explanation import Chain, Explanation
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Facts, numbers, sync_period, sync_seconds
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 
-# A disk sends this much in about the time that an fsync costs anyway.
+# A disk writes this much in about the time that even an empty fsync takes.
 SMALL_FILE_BYTES = 1 << 20
 
 _MANY = 300
-# A journal commit and a cache flush on a hard disk. An fsync that takes longer has data to wait for.
+# The time of a journal commit and a cache flush on a hard disk. A longer fsync had data to wait for.
 _SMALL_FSYNC_S = 0.05
 # PostgreSQL's default, which a log gives no way to check.
 _USUAL_PAGE_BYTES = 8192
@@ -20,14 +20,14 @@ _PLAINLY_SLOW_S = 3 * NOTICEABLE_S
 
 
 def is_spread(checkpoint: Checkpoint) -> bool:
-    """Whether its sync phase went to hundreds of quick fsyncs, and not to any one of them."""
+    """Whether the sync phase was spent on hundreds of quick fsyncs, rather than on one slow one."""
     files, seconds = _files(checkpoint), sync_seconds(checkpoint)
     rest = seconds - (checkpoint.longest_sync_s or 0)
     return files >= _MANY and rest > seconds / 2 and rest / files <= _SMALL_FSYNC_S
 
 
 def bytes_per_file(checkpoint: Checkpoint) -> float:
-    """What each fsync had to send. A log gives only what was written, which is the most that it can be."""
+    """The mean bytes that an fsync had to send. A log gives only an upper bound: what was written."""
     io = checkpoint.io
     size = io.written_bytes if io else (checkpoint.buffers or 0) * _USUAL_PAGE_BYTES
     if io and io.backlog_at_sync_bytes is not None:
@@ -36,7 +36,7 @@ def bytes_per_file(checkpoint: Checkpoint) -> float:
 
 
 def is_many_small(checkpoint: Checkpoint) -> bool:
-    """Whether the number of files made it long. With much to send in each, the bytes did."""
+    """Whether the number of files made the sync phase long, rather than the bytes in them."""
     return is_spread(checkpoint) and bytes_per_file(checkpoint) <= SMALL_FILE_BYTES
 
 
@@ -64,9 +64,9 @@ def sync_figures(checkpoint: Checkpoint) -> dict[str, float]:
 
 
 def from_log(facts: Facts, slow: Sequence[tuple[Checkpoint, float]], explanation: Explanation) -> list[Chain]:
-    """A chain on logged sync phases, each with the seconds that the claim accounts for.
+    """The chain for `slow` checkpoints in a log, each given with the seconds that the cause accounts for.
 
-    A benchmark that kept its pace through them clears them. So does being both mild and rare.
+    There is none if a benchmark kept its pace through them, or if they are both mild and rare.
     """
     worst = max(seconds for _, seconds in slow)
     if worst < _PLAINLY_SLOW_S and len(slow) < len(facts.logged) / 10:

@@ -1,4 +1,4 @@
-"""Healthy, in trouble or unknown. A server is healthy only if the evidence would have shown it otherwise."""
+"""The verdict: healthy, trouble or unknown. It is healthy only if trouble would have been seen."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -9,14 +9,15 @@ from ckpttrace.diagnosis.report import Report, Verdict
 from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.types import Waits
 
-# A trace may miss this share of what it or another witness counted, and still speak for the server.
+# A trace still supports a verdict if it lost at most this share of its events, or differs by this much from
+# PostgreSQL's or the kernel's counts.
 _TOLERATED = 0.01
-# Ten turns of a slow hard disk.
+# A WAL flush this long is slow on any storage: it is ten revolutions of a slow hard disk.
 _SLOW_FLUSH_S = 0.1
 
 
 def judged(report: Report) -> Report:
-    """`report` has its findings. The reasons say what those leave over, or what their absence means."""
+    """Add the verdict to a report that has its findings. The reasons say what the findings do not."""
     verdict, reasons = _judge(report)
     return replace(report, verdict=verdict, verdict_reasons=reasons)
 
@@ -52,6 +53,7 @@ def _judge(report: Report) -> tuple[Verdict, list[str]]:
 
 
 def _unexplained(report: Report, tested: list[Waits], lost: float) -> Iterator[str]:
+    """A sentence about stalls, if the findings leave much of the lost progress unexplained."""
     explained = sum(each.lost_s or 0 for each in report.findings if each.effect_of is None)
     if lost - explained >= max(1, lost / 2):
         opening = "Another" if explained else "Besides," if report.findings else "No finding, though"
@@ -98,6 +100,7 @@ def _apart(ours: int | None, theirs: int | None, least: int) -> bool:
 
 
 def _bad_signs(report: Report) -> Iterator[str]:
+    """Reasons not to call the server healthy, even though nothing was found."""
     every = [each.waits for each in report.recordings if each.waits]
     hanging = [call.seconds for waits in every for call in waits.slow_calls if not call.returned]
     if max(hanging, default=0) >= 1:
@@ -135,7 +138,7 @@ def _doubt(waits: Waits) -> str | None:
 
 
 def _lead(tested: list[Waits]) -> str:
-    """Where to look, going by what the clients waited for."""
+    """A sentence on where to look next, going by what the clients waited for."""
     waits = [(wait, stall.lost_s) for each in tested for stall in each.stalls for wait in stall.waits]
     storage, running, idle = (
         sum(wait.backends * lost_s for wait, lost_s in waits if wait_events.is_in(wait.event, events))

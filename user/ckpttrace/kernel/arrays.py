@@ -1,4 +1,4 @@
-"""Small pieces of arithmetic on columns."""
+"""Arithmetic on numpy columns that many measures share."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -22,7 +22,7 @@ def ratio(part: float, whole: float) -> float | None:
 
 
 class Durations:
-    """Any number of nanoseconds. Those under 2 s take four bytes each."""
+    """Collects durations in nanoseconds, for exact quantiles. One under 2 s takes only four bytes."""
 
     def __init__(self, parts: Iterable[Ints] = ()) -> None:
         self._short: list[NDArray[np.int32]] = [np.zeros(0, np.int32)]
@@ -51,7 +51,7 @@ class Durations:
         return [found[rank] for rank in ranks]
 
     def latency(self) -> Latency:
-        """In seconds. A quantile is a duration that occurred: the nearest rank's."""
+        """Summarize in seconds. Quantiles use the nearest rank, so each is a duration that occurred."""
         if not self.count:
             return Latency(count=0, total_s=0.0, p50_s=None, p99_s=None, max_s=None)
         ranks = [-(-self.count * percent // 100) - 1 for percent in (50, 99, 100)]
@@ -60,12 +60,12 @@ class Durations:
 
 
 def latency(durations: Ints) -> Latency:
-    """Nanoseconds in, seconds out."""
+    """Summarize, in seconds, durations that are given in nanoseconds."""
     return Durations([durations]).latency()
 
 
 def buckets(values: Ints, least: int, factor: int) -> list[Bucket]:
-    """Counts up to `least`, up to `factor` times that, and so on to the largest value."""
+    """A histogram whose first bound is `least`, and each further bound `factor` times the one before."""
     if not len(values):
         return []
     bounds, largest = [least], int(values.max())
@@ -104,7 +104,7 @@ def among(values: Ints, few: Iterable[int]) -> Bools:
 
 
 def grouped(keys: Ints) -> Ints:
-    """The stable order of the keys. numpy sorts 16 bits in linear time, and most keys lie that close."""
+    """A stable argsort. It is linear in time if the keys span under 16 bits, as most here do."""
     if len(keys) and int(keys.max()) - int(keys.min()) < 1 << 16:
         return np.argsort((keys - keys.min()).astype(np.uint16), kind="stable")
     return np.argsort(keys, kind="stable")

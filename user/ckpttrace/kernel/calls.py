@@ -1,4 +1,4 @@
-"""Kinds of calls, and the ones that never returned."""
+"""Classify system calls, and find those that had not returned when the trace ended."""
 
 import numpy as np
 
@@ -7,12 +7,13 @@ from ckpttrace.trace.kinds import Call, Kind, Lost
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Table
 
-# Pending rows are stored once a second, so a truncated trace has one for any call that hung at its end.
+# The recorder stores a pending row once a second for each call in progress. So in a truncated trace, a call
+# that was hanging has one within this many nanoseconds of the end.
 _STILL_PENDING = 1_500_000_000
 
 
 def is_write(calls: Table) -> Bools:
-    """Those that wrote something."""
+    """Which calls wrote at least one byte."""
     return (calls.call <= Call.PWRITEV) & (calls.result > 0)
 
 
@@ -25,7 +26,7 @@ def is_sync(calls: Table) -> Bools:
 
 
 def call_name(call: int) -> str:
-    """A write is a write, whichever system call made it."""
+    """The name to show for a call. write, pwrite and pwritev are all shown as write."""
     return "write" if Call.WRITE <= call <= Call.PWRITEV else Call.word(call)
 
 
@@ -44,6 +45,6 @@ def open_calls(trace: Trace) -> Table:
     done = trace.table(Kind.CALL, ["tid"], since, where=lambda calls: np.isin(calls.tid, pending.tid))
     last = dict(zip(done.tid.tolist(), done.time.tolist(), strict=True))
     moved_on = np.array([last.get(tid, -1) for tid in pending.tid.tolist()]) >= pending.time
-    # Its return may be among the lost.
+    # If calls were lost after one was last seen pending, it may have returned, so it is left out.
     losses = trace.table(Kind.LOSS, start=since, where=lambda rows: rows.kind == Lost.CALL)
     return pending[~moved_on & (pending.end > losses.end.max(initial=0))]

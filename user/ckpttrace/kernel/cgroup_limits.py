@@ -1,4 +1,4 @@
-"""The limits that the server's control group puts on its disks."""
+"""The I/O limits of the writer's control group: io.max, or blkio.throttle in cgroup v1."""
 
 import re
 from collections import defaultdict
@@ -20,7 +20,10 @@ _MINOR_BITS = 20
 
 @dataclass(frozen=True, kw_only=True, order=True)
 class Limit:
-    """`key` is as in io.max: rbps, wbps, riops or wiops. `disks` index the trace's: a volume has several."""
+    """One limit. `key` is as in io.max: rbps, wbps, riops or wiops.
+
+    `disks` index the trace's disks. A limit on a volume covers all the disks under it.
+    """
 
     per_s: int
     key: str
@@ -30,7 +33,7 @@ class Limit:
 
 
 def limits(trace: Trace, edges: Ints) -> dict[Limit, Bools]:
-    """Every limit, the lowest first, and the ticks between `edges` throughout which it was in force."""
+    """Every limit, the lowest first, with whether it held throughout each step between `edges`."""
     found: dict[Limit, Bools] = defaultdict(lambda: np.zeros(len(trace.snapshots), np.bool_))
     for index, snapshot in enumerate(trace.snapshots):
         for limit in _in_force(snapshot):

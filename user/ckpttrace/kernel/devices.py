@@ -1,6 +1,6 @@
-"""Each disk over the whole recording, checked against /proc/diskstats."""
+"""Each disk's totals and latencies over a recording."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,14 +10,21 @@ from ckpttrace.kernel.arrays import Durations, total
 from ckpttrace.kernel.requests import TrafficByOwner, is_done, is_timed
 from ckpttrace.kernel.types import Device, DiskCounts
 from ckpttrace.trace.blocks import SETTLED
+from ckpttrace.trace.facts import Disk
 from ckpttrace.trace.kinds import IoFlag, Lost, Op, Owner
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Ints, Table
+from ckpttrace.units import listing
 
 
 @dataclass
 class _DiskSums:
-    """Of the requests that completed between two samples, `at_samples` did so while one was being read."""
+    """One disk's running totals. The first three are in the order of `diskstats.count`.
+
+    `between_samples` covers the requests that completed between the two samples that are compared with
+    diskstats, and `at_samples` those that completed while either sample was being read. `doubtful_bytes` are
+    in writes that a bio-based driver may count differently.
+    """
 
     counts: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
     between_samples: Ints = field(default_factory=lambda: np.zeros(4, np.int64))
@@ -42,7 +49,7 @@ class _DiskSums:
 
 
 class Devices:
-    """Counts the requests that completed from `start` to `end`."""
+    """Counts the requests that completed from `start` to `end`. Requests may come in any number of parts."""
 
     def __init__(self, trace: Trace, start: int, end: int) -> None:
         self._trace, self._start, self._end = trace, start, end
@@ -74,28 +81,29 @@ class Devices:
         return (ends >= self._start) & ((ends <= self._end) | (self._end == self._trace.end))
 
     def charge(self, label: str, requests: Table, sizes: Ints) -> None:
-        """Label a checkpoint's requests as its own."""
+        """Give `label` to data writes that were already added. `sizes` are the bytes to move from each."""
         for index, sums in enumerate(self._sums):
             chosen = self._inside(requests) & is_done(requests) & (requests.disk == index)
             sums.by_owner.charge(label, total(chosen), total(sizes[chosen]))
 
     def attributed_share(self) -> float | None:
-        """Of the bytes written, those whose owner is known."""
+        """The share of the bytes written whose owner is known, or None if nothing was written."""
         rows = [row for sums in self._sums for row in sums.by_owner.traffic()]
         written = sum(row.write_bytes for row in rows)
         unknown = sum(row.write_bytes for row in rows if row.label == Owner.word(Owner.UNKNOWN))
         return 1 - unknown / written if written else None
 
     def measured(self, lost: Collection[str], holds: Callable[[Trace, int], list[str]]) -> list[Device]:
-        """`lost` are the kinds of which events were lost."""
+        """`lost` names the kinds of event that were lost. `holds` says what is stored on a disk."""
         trace = self._trace
         whole = (self._start, self._end) == (trace.start, trace.end)
         found = []
         for index, (disk, sums) in enumerate(zip(self._snapshot.disks, self._sums, strict=True)):
             rows = sums.counts.tolist()
-            # A skipped program counts nothing in the kernel either, while the recorder recovers some rows.
+            # When rows were lost, use the BPF programs' own totals. Skipped runs of a program are the
+            # exception: the totals miss those too, while the recorder recovers some of the rows.
             totals = self._kernel_totals(index) if set(lost) - {Lost.word(Lost.SKIPPED)} else None
-            # Over a whole recording both are lower bounds.
+            # Over a whole recording the rows and the totals are both lower bounds, so take the larger.
             counts = diskstats.as_counts(list(map(max, rows, totals)) if totals and whole else totals or rows)
             compared = self._between_samples(sums, index, bool(totals))
             theirs, agreement = diskstats.check(
@@ -128,6 +136,7 @@ class Devices:
         return found
 
     def _between_samples(self, sums: _DiskSums, index: int, lossy: bool) -> DiskCounts | None:
+        """Our count between the two samples whose diskstats are compared, in a partial recording."""
         if not (self._sampled and self._edges) or index >= min(len(edge.totals) for edge in self._edges):
             return None
         first, last = self._edges[0].totals[index], self._edges[-1].totals[index]
@@ -135,7 +144,10 @@ class Devices:
         return diskstats.as_counts(totals if lossy else sums.between_samples.tolist())
 
     def _kernel_totals(self, index: int) -> list[int] | None:
-        """The programs count whether or not the ring has room. Sampled, so good to a second at a cut."""
+        """The BPF programs' own totals, which they keep even when no row can be stored.
+
+        They are sampled once a second, so in a part of a recording they can be off by a second's I/O.
+        """
         samples = [sample for sample in self._trace.samples if index < len(sample.totals)]
         if not samples:
             return None
@@ -148,9 +160,26 @@ class Devices:
 
 
 def device_kind(device: Device) -> str | None:
-    """RAID, virtual, rotating or flash. Virtual disks and arrays often claim to rotate."""
+    """RAID, virtual, rotating or flash. RAID and virtual disks often report themselves as rotating."""
     if device.raid:
         return "RAID"
     if device.virtual:
         return "virtual"
     return None if device.rotational is None else "rotating" if device.rotational else "flash"
+
+
+def queueless_notes(disks: Sequence[Disk]) -> list[str]:
+    """Sentences for the reader about disks on which bios are measured in place of requests."""
+    notes = []
+    copying = [disk.name for disk in disks if disk.copies]
+    queueless = [disk.name for disk in disks if disk.bio_based and not disk.copies]
+    for names, why in (
+        (copying, "pages are copied on their way down"),
+        (queueless, "there is no request queue"),
+    ):
+        if names:
+            notes.append(
+                f"I/O is measured at {listing(names)}, where {why}. Each bio counts as a request there, "
+                "and merges below are not seen."
+            )
+    return notes

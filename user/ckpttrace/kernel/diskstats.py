@@ -15,7 +15,7 @@ from ckpttrace.trace.table import Bools, Ints, Table
 _MERGES = ["back_merges", "front_merges", "request_merges"]
 # Fields of a disk's stat file, from 0.
 _WRITES, _WRITE_MERGES, _WRITE_SECTORS, _IN_FLIGHT, _FLUSHES = 4, 5, 6, 8, 15
-# The samples before and after the start of a recording, and before and after its stop.
+# The counters are sampled just before and just after the start of a recording, and likewise at its stop.
 EDGE_SAMPLES = 4
 
 Agreement = Literal["exact", "within-edges", "bytes-only", "differs"]
@@ -27,7 +27,7 @@ def counts_as_write(requests: Table) -> Bools:
 
 
 def count(requests: Table) -> tuple[int, int, int, int]:
-    """As diskstats does: a merge when it happens, and the rest at completion."""
+    """Write requests, bytes, merges and flushes. Merges count at once, and the rest on completion."""
     write, done = counts_as_write(requests), is_done(requests)
     merges = sum(total(requests.columns[name] * write) for name in _MERGES)
     flushes = total(done & (requests.op == Op.FLUSH))
@@ -42,20 +42,25 @@ def as_counts(values: list[int]) -> DiskCounts:
 def check(
     ours: DiskCounts, disk: Disk, index: int, edges: list[Sample], at_samples: Ints, doubtful_bytes: int
 ) -> tuple[DiskCounts | None, Agreement | None]:
-    """The counters were read on both sides of each end, so ours must lie between the two differences."""
+    """The kernel's counts for disk number `index`, and how well ours agree. Both are None if it has none.
+
+    The counters were read on both sides of the start and of the stop. Ours must lie between the inner and the
+    outer difference, give or take the requests that were in flight or completing `at_samples`.
+    """
     rows = [edge.diskstats[index] for edge in edges if index < len(edge.diskstats)]
     if len(rows) < EDGE_SAMPLES or min(map(len, rows)) <= _FLUSHES:
         return None, None
     read = [(row[_WRITES], row[_WRITE_SECTORS] * SECTOR, row[_WRITE_MERGES], row[_FLUSHES]) for row in rows]
     inner, outer = ([b - a for a, b in zip(read[i], read[-1 - i], strict=True)] for i in (1, 0))
-    # In old kernels a device without requests keeps its counters whatever the switch says.
+    # With iostats off the counters stand still, except on bio-based devices in old kernels.
     if disk.iostats == 0 and not (disk.bio_based and any(outer)):
         return None, None
-    # A request that is in flight at an edge is counted by the two at different moments.
+    # The kernel and the trace may count a request that is in flight at an edge on different sides of it.
     flying = max(row[_IN_FLIGHT] for row in rows[:2]) + max(row[_IN_FLIGHT] for row in rows[2:])
     largest = (disk.max_sectors_kb or 1280) << 10
     if disk.bio_based:
-        # Its driver counts each part of a bio that it splits, and may count a write with a flush twice.
+        # Only bytes can be compared: the driver counts each part of a bio that it splits, and may count a
+        # write with a flush twice.
         allowed = flying * largest + doubtful_bytes + int(at_samples[1])
         close = inner[1] - allowed <= ours.write_bytes <= outer[1] + allowed
         return as_counts(inner), "bytes-only" if close else "differs"

@@ -12,7 +12,8 @@ from ckpttrace.trace.kinds import Call, IoFlag, Op, Owner
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Ints, Table
 
-# The server tries again after these, or does without the call. From 512 on, the kernel restarts it.
+# A program retries after these errors, or does without the call. From 512 on, the kernel restarts the call
+# itself.
 _HARMLESS = [errno.EINTR, errno.EAGAIN, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL, errno.EBADF]
 _RESTARTED = 512
 # A device may refuse a discard or a write of zeros, and the kernel then does without.
@@ -25,7 +26,7 @@ class Failure:
     """All failures of one `operation` with one `error`. `name` is the first one's file or device.
 
     Times are seconds since 1970, and `first` is ISO 8601 as a log gives it. `panic` says that the log shows
-    the server crashing on them. `error` is null for a PANIC that is not about storage.
+    the writer crashing on them. `error` is null for a crash that is not about storage.
     """
 
     operation: str
@@ -39,13 +40,14 @@ class Failure:
 
 
 def failed(calls: Table) -> Bools:
+    """Which calls returned an error that matters."""
     found: Bools = (calls.result < 0) & (calls.result > -_RESTARTED)
     found[found] = ~np.isin(-calls.result[found], _HARMLESS)
     return found
 
 
 class Failures:
-    """Takes calls and requests a part at a time."""
+    """Collects the failures from `start` to `end`. Calls and requests may come in any number of parts."""
 
     def __init__(self, trace: Trace, start: int, end: int, file_name: Callable[[int], str]) -> None:
         self._trace, self._start, self._end, self._file_name = trace, start, end, file_name
@@ -73,7 +75,7 @@ class Failures:
                     self._add(f"{word} request", f"{disk.name} returned an error", disk.name, ends)
 
     def found(self) -> list[Failure]:
-        """The earliest first."""
+        """The failures, grouped by operation and error, the earliest first."""
         return sorted(self._found.values(), key=lambda failure: failure.first_s or 0)
 
     def _add(self, operation: str, error: str, name: str, times: Ints) -> None:

@@ -18,7 +18,7 @@ class Intervals(NamedTuple):
 
     @classmethod
     def of(cls, *tables: Table) -> "Intervals":
-        """The rows' lifetimes. A request's begins when it is queued."""
+        """The intervals of some tables' rows. A request's interval begins when it is queued."""
         starts = [rows.time - rows.queued if "queued" in rows.columns else rows.time for rows in tables]
         return cls(np.concatenate(starts), np.concatenate([rows.end for rows in tables]))
 
@@ -28,7 +28,7 @@ class Intervals(NamedTuple):
         return cls(both[:, 0], both[:, 1])
 
     def hold(self, times: Ints) -> Bools:
-        """Which times are inside any of them."""
+        """Which of `times` lie inside at least one interval."""
         if not len(times):
             return np.zeros(0, np.bool_)
         first, last = times.min(), times.max()
@@ -39,7 +39,7 @@ class Intervals(NamedTuple):
         return np.greater(begun, ended)
 
     def seconds_between(self, edges: Ints) -> Floats:
-        """Their summed time between each of the ascending `edges` and the next."""
+        """The intervals' summed seconds in each step between the ascending `edges`."""
         return self.nanoseconds_between(edges) / SECOND
 
     def nanoseconds_between(self, edges: Ints) -> Floats:
@@ -47,9 +47,9 @@ class Intervals(NamedTuple):
 
 
 def reached(edges: Ints, *times: Ints) -> tuple[slice, Ints]:
-    """The steps between `edges` that the times reach over, and the edges of those steps.
+    """The steps between `edges` that the times span, and the edges of those steps.
 
-    Summing a part of a trace into these alone costs the same however long the trace is.
+    Summing a chunk of rows into only these steps keeps its cost independent of the trace's length.
     """
     known = [bound for each in times if len(each) for bound in (each.min(), each.max())] or [edges[0]]
     low, high = np.searchsorted(edges, [min(known), max(known)], side="right").tolist()
@@ -58,7 +58,7 @@ def reached(edges: Ints, *times: Ints) -> tuple[slice, Ints]:
 
 
 def cut(start: int, end: int, *borders: Ints) -> tuple[Ints, Floats]:
-    """The pieces into which `borders` cut an interval: the start of each, and its seconds."""
+    """Split `start` to `end` at all the `borders`. Returns each part's start and its seconds."""
     edges = distinct(np.clip(np.concatenate([[start, end], *borders]), start, end))
     return edges[:-1], np.diff(edges) / SECOND
 

@@ -16,9 +16,9 @@ from ckpttrace.trace.table import Ints, Table
 
 @dataclass(frozen=True)
 class RequestQueue:
-    """The requests of one filesystem's disks in order of issue, with a `source` column.
+    """The requests of one filesystem's disks, in order of issue.
 
-    The row `heads[i]` was the oldest in flight during `turns[i]`. Turns are in order and do not overlap.
+    Row `heads[i]` was the oldest request in flight during `turns[i]`. Turns are in order and do not overlap.
     """
 
     requests: Table
@@ -27,7 +27,7 @@ class RequestQueue:
 
     @classmethod
     def of(cls, requests: Table) -> "RequestQueue":
-        """Waits for a flush are left out where the flush itself shows: no device sees them."""
+        """Empty flushes are left out if real ones were seen, since they only wait for those."""
         seen_by_device = (requests.op != Op.EMPTY_FLUSH) | ~np.any(requests.op == Op.FLUSH)
         unseen = requests.flags & IoFlag.ISSUE_UNSEEN != 0
         issued = np.where(unseen, requests.time - requests.queued, requests.time)
@@ -51,7 +51,7 @@ class RequestQueue:
 
 
 def disks_of(trace: Trace, roots: list[int]) -> list[int]:
-    """The lowest traced disks under some of the cluster's directories, which is where requests queue."""
+    """The lowest traced disks under some of the traced directories. That is where requests queue."""
     snapshot = trace.snapshots[-1]
     under = {disk for root in roots for disk in trace.disks_under(root)}
     known = sorted(disk for disk in under if disk < len(snapshot.disks))

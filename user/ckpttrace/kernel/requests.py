@@ -1,20 +1,26 @@
-"""Everything that the disks did, whoever asked for it."""
+"""Classify block requests, and sum up what the disks did for everyone during an interval."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import Durations, distinct, ratio, sums, total
+from ckpttrace.kernel.arrays import Durations, distinct, positions, ratio, sums, total
 from ckpttrace.kernel.types import Latency, Traffic
-from ckpttrace.trace.kinds import IoFlag, Op, Owner, Reason
+from ckpttrace.trace.columns import SKEW
+from ckpttrace.trace.kinds import IoFlag, Kind, Op, Owner, Reason
+from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Bools, Ints, Table
 
+_COLUMNS = [
+    *("time", "duration", "queued", "serial", "disk", "flags", "sector", "bytes"),
+    *("back_merges", "front_merges", "request_merges", "splits", "requeues"),
+]
 _OWNERS = [*(owner.name.lower() for owner in list(Owner)[1:]), "unknown"]
 
 
 class TrafficByOwner:
-    """Requests and bytes by label."""
+    """Counts requests and bytes, written and read, by the owner of their blocks."""
 
     def __init__(self) -> None:
         self._counts: dict[str, Ints] = defaultdict(lambda: np.zeros(4, np.int64))
@@ -30,7 +36,7 @@ class TrafficByOwner:
                 self._counts[Owner.word(owner)][at : at + 2] += (counts[owner], sizes[owner])
 
     def charge(self, label: str, requests: int, size: int) -> None:
-        """Move writes from `data` to `checkpoint`."""
+        """Move some writes from `data` to a label of their own, which is then listed first."""
         self._counts["data"][:2] -= (requests, size)
         self._counts[label][:2] += (requests, size)
         if label not in self._labels:
@@ -46,28 +52,29 @@ class TrafficByOwner:
 
 
 def is_done(requests: Table) -> Bools:
+    """Which requests completed before the trace ended."""
     return ~(requests.flags & IoFlag.OPEN).astype(np.bool_)
 
 
 def is_flushed(requests: Table) -> Bools:
-    """The writes that a pass of the flusher sent. The kernel's own count of its pages can be far too high."""
+    """Which writes the flusher sent. The kernel's own count of the flusher's pages can be far too high."""
     sent = (requests.reason != Reason.NONE) & (requests.op == Op.WRITE)
     return np.asarray(sent & (requests.owner != Owner.COPY))
 
 
 def is_issued(requests: Table) -> Bools:
-    """Those whose time of issue is known."""
+    """Which requests have a known time of issue."""
     return ~(requests.flags & IoFlag.ISSUE_UNSEEN).astype(np.bool_)
 
 
 def is_timed(requests: Table) -> Bools:
-    """Those whose duration is known. For one that is still open, it is a lower bound."""
+    """Which requests have a known duration. For one that is still open, it is a lower bound."""
     return ~(requests.flags & (IoFlag.ISSUE_UNSEEN | IoFlag.END_UNSEEN)).astype(np.bool_)
 
 
 @dataclass(frozen=True)
 class DiskActivity:
-    """The disks during one checkpoint."""
+    """What the disks did while one writer was followed. `others` is the traffic that was not its own."""
 
     others: list[Traffic]
     adjacent_share: float | None
@@ -77,7 +84,7 @@ class DiskActivity:
 
 @dataclass
 class _Head:
-    """A disk's steps from one request to the next, and how many began where the one before had ended."""
+    """Counts a disk's steps from one request to the next, and those that needed no seek."""
 
     steps: int = 0
     adjacent: int = 0
@@ -91,7 +98,7 @@ class _Head:
 
 
 class DiskActivitySums:
-    """Takes every request that was issued during a checkpoint, one stretch of time after another."""
+    """Sums every request issued in an interval. Call `end_stretch` after each of `Trace.stretches`."""
 
     def __init__(self) -> None:
         self._by_owner, self._flushes, self._reads = TrafficByOwner(), Durations(), Durations()
@@ -113,7 +120,7 @@ class DiskActivitySums:
                 self._heads[disk].move(issued.where(issued.disk == disk))
 
     def apart_from(self, requests: int, size: int, disks: Ints) -> DiskActivity:
-        """Once. The checkpoint's own were so many requests and bytes, on `disks`."""
+        """The activity, less the writer's own `requests` of `size` bytes on `disks`. Call it once."""
         self._by_owner.charge("own", requests, size)
         heads = [self._heads[disk] for disk in distinct(disks).tolist()]
         return DiskActivity(
@@ -122,3 +129,18 @@ class DiskActivitySums:
             cache_flush=self._flushes.latency(),
             read=self._reads.latency(),
         )
+
+
+def read_requests(trace: Trace, start: int, end: int, serials: Ints) -> tuple[Table, DiskActivitySums]:
+    """The requests with these ascending `serials`, and the sums of all requests from `start` to `end`."""
+    own, others = [Table.empty(_COLUMNS)], DiskActivitySums()
+    for first, last in trace.stretches(Kind.REQUEST, start, end):
+        for part in trace.chunks(Kind.REQUEST, [*_COLUMNS, "op", "owner"], first - SKEW, last):
+            not_before, not_after = part.time >= first, part.time <= last
+            issued = part.only("time", "duration", "disk", "op", "flags", "sector", "bytes", "owner")
+            others.add(issued.where(not_before & not_after))
+            # A request issued just outside the interval goes with the stretch at that end.
+            here = (not_before | (first == start)) & (not_after | (last == end)) & overlaps(part, start, end)
+            own.append(part.only(*_COLUMNS)[here & (positions(part.serial, serials) >= 0)])
+        others.end_stretch()
+    return Table.join(own).in_time_order(), others

@@ -1,26 +1,33 @@
-"""How orderly a sequence of writes is. docs/reference.md defines each measure."""
+"""Sequentiality: how closely a series of writes follows the order of its files or of the disk.
+
+`sequential_share` is the headline figure. `order_in_files` and `order_on_disks` classify each step from one
+operation to the next. `sweeps` and `window_density` show how much order the page cache restored.
+"""
 
 import numpy as np
 
 from ckpttrace.kernel.arrays import buckets, firsts, grouped, ratio, sums, total
+from ckpttrace.kernel.followed_writes import FollowedWrites
 from ckpttrace.kernel.types import Order
 from ckpttrace.trace.table import Bools, Ints, Table
 
-# In file order no step goes backwards, and in a random order half do. The slack is for SLRU pages.
+# Writes count as being in file order if at most this share of steps go backwards. In a random order half do.
+# The allowance is for the few pages that a sorting writer does not sort.
 FILE_ORDER_BACKWARD_SHARE = 0.02
-# A smaller checkpoint is mostly one page each of many files.
+# Order means little for fewer pages than this, which are mostly one page each of many files.
 FEWEST_PAGES = 64
-# Up to here the files were in effect written in one pass.
+# With at most this many sweeps, the files were in effect written in one pass.
 ONE_SWEEP = 1.5
 
 
 def order_on_disks(disk: Ints, start: Ints, length: Ints) -> Order | None:
-    """Operations in time order. Each disk has a head of its own, so none steps to another."""
+    """The order of operations, given in time order, by disk address. Each disk is followed separately."""
     rows = grouped(disk)
     return _order(disk[rows], start[rows], length[rows], crossing_is_a_step=False)
 
 
 def order_in_files(file: Ints, start: Ints, length: Ints) -> Order | None:
+    """The order of write calls, given in time order, by file offset. A change of file counts as a step."""
     return _order(file, start, length, crossing_is_a_step=True)
 
 
@@ -48,13 +55,30 @@ def _order(where: Ints, start: Ints, length: Ints, *, crossing_is_a_step: bool) 
 
 
 def sequential_share(disk: Ints, address: Ints, opens_page: Bools, unit: int) -> float | None:
-    """Units, grouped by disk and in the order issued. The first page on a disk has nothing to follow."""
+    """The share, 0 to 1, of pages that lie on the disk directly after the block issued before them.
+
+    Each row is a block of `unit` bytes. Rows are grouped by disk, in the order issued, and `opens_page` marks
+    a page's first block. The first block on each disk has nothing to follow and is left out. The share is
+    None if no page is left.
+    """
     has_one_before = opens_page & ~firsts(disk)
     return ratio(total(has_one_before & (address == np.roll(address, 1) + unit)), total(has_one_before))
 
 
+def sequential_share_of(followed: FollowedWrites) -> float | None:
+    """`sequential_share` of a writer's blocks, leaving out those whose time of issue is unknown."""
+    blocks, disks = followed.blocks, followed.requests.disk
+    rows = np.flatnonzero(followed.issued_blocks())
+    request = followed.block_request[rows]
+    rows = rows[np.lexsort((blocks.address[rows], request, disks[request]))]
+    opens_page = (blocks.offset % followed.page_bytes == 0)[rows]
+    return sequential_share(
+        disks[followed.block_request[rows]], blocks.address[rows], opens_page, blocks.unit
+    )
+
+
 def spans(file: Ints, offset: Ints, length: Ints | int) -> tuple[Ints, Ints]:
-    """For files numbered from 0: the first byte written, and the distance from it to past the last."""
+    """For each file, numbered from 0: the first byte written, and the length from there to the last."""
     count = int(file.max(initial=-1)) + 1
     low, high = np.full(count, np.iinfo(np.int64).max), np.zeros(count, np.int64)
     np.minimum.at(low, file, offset)
@@ -63,10 +87,13 @@ def spans(file: Ints, offset: Ints, length: Ints | int) -> tuple[Ints, Ints]:
 
 
 def sweeps(file: Ints, sender: Ints, offset: Ints, unit: int) -> float | None:
-    """Units, grouped by file and in the order sent.
+    """How many passes over the files the writes amount to: the distance travelled over the span written.
 
-    When two kinds of sender work on one file at once, each turn from one to the other would pass for
-    a sweep. So the file is also measured for each alone, and the shorter way counts.
+    Writing in order gives 1. Each row is a block of `unit` bytes. Rows are grouped by file, in the order
+    sent.
+
+    When two kinds of sender work on one file at once, each switch between them would look like a new pass. So
+    each file is also measured sender by sender, and the smaller distance counts.
     """
     span = spans(file, offset, unit)[1]
 
@@ -82,10 +109,11 @@ def sweeps(file: Ints, sender: Ints, offset: Ints, unit: int) -> float | None:
 
 
 def window_density(pages: Table, page_bytes: int) -> float | None:
-    """`pages` has file, sender, offset, written and sent, grouped by file and in the order sent.
+    """The share, 0 to 1, of a file's pages that were dirty together and so could be sent in one pass.
 
-    Two of one sender's were in one window if the second lies ahead and was already dirty when the
-    first was sent. The density is the inverse of the mean step between such pages.
+    Two pages that one sender sent in a row were in the same window if the second lies further on in the file
+    and was already dirty when the first was sent. The density is the inverse of the mean step between such
+    pages. `pages` comes from `page_times`.
     """
     pages = pages[grouped(pages.sender)]
     step = pages.offset - np.roll(pages.offset, 1)
@@ -93,10 +121,29 @@ def window_density(pages: Table, page_bytes: int) -> float | None:
     return ratio(total(same_window) * page_bytes, total(step[same_window]))
 
 
+def in_order_sent(followed: FollowedWrites) -> Table:
+    """The input of `sweeps`: a writer's blocks, grouped by file and in the order in which bios took them."""
+    blocks, extents = followed.blocks, followed.extents
+    file = followed.write_file[blocks.write]
+    rows = np.lexsort((blocks.offset, extents.time[blocks.extent], file))
+    rows = rows[blocks.counted[rows]]
+    sender = extents.role[blocks.extent[rows]]
+    return Table({"block": rows, "file": file[rows], "sender": sender, "offset": blocks.offset[rows]})
+
+
+def page_times(followed: FollowedWrites, sent: Table) -> Table:
+    """The input of `window_density`: the rows of `in_order_sent` that start a page, with their times."""
+    pages, blocks = sent[sent.offset % followed.page_bytes == 0], followed.blocks
+    rows = pages.columns.pop("block")
+    pages.columns["written"] = followed.writes.time[blocks.write[rows]]
+    pages.columns["sent"] = followed.extents.time[blocks.extent[rows]]
+    return pages
+
+
 def backward_share(calls: Order | None) -> float | None:
     """Of the steps that stay in one file, the share that go backwards. None if no step stays.
 
-    Steps to another file are left out because a sorted checkpoint alternates between tablespaces.
+    Steps to another file are left out, because a sorting writer may alternate between directories.
     """
     if calls is None:
         return None

@@ -33,10 +33,14 @@ def explain_fsync(
     sleeps: Intervals,
     sources: Sequence[str],
 ) -> list[CallPart]:
-    """Share out the call on `file` from `start` to `end`. `requests` are those of the file's disks.
+    """Divide the call on `file` from `start` to `end` into its parts, the longest first.
 
-    Only what was over when the call returned can have held it up. A call first waits for its data,
-    and then for a journal commit or a cache flush.
+    `requests` are those of the file's disks. Their `source` column indexes `sources`, the names of whoever
+    they were sent for, which must include cache-flush and journal. `commits` are the filesystem's journal
+    commits, and `sleeps` are the caller's in balance_dirty_pages.
+
+    Only what had finished when the call returned can have held it up. A call first waits for its data, and
+    then for a journal commit or a cache flush.
     """
     by_flush, by_journal = sources.index("cache-flush"), sources.index("journal")
     over = requests[requests.end <= end]

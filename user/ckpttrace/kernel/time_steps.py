@@ -39,7 +39,8 @@ class Steps:
     def longest(self, starts: Ints, durations: Ints) -> Floats:
         """The whole duration of the longest operation under way at any time in each step, or NaN."""
         first, last = self._slots(starts), self._slots(starts + np.maximum(durations - 1, 0))
-        # Two blocks of 2**level slots cover any span, and each block hands its value down to its halves.
+        # This is a sparse table in reverse. Two overlapping blocks of 2**level slots cover any operation.
+        # Each block then passes its maximum down to its two halves.
         levels = np.frexp(last - first + 1)[1] - 1
         blocks = np.full((int(levels.max(initial=0)) + 1, self.count + 2), -1, np.int64)
         rows = levels.astype(np.int64) * (self.count + 2)
@@ -62,7 +63,7 @@ class Steps:
         return np.asarray(peaks[1:-1], np.float64)
 
     def _slots(self, times: Ints) -> Ints:
-        """Steps count from 1, with a slot for before and one for after."""
+        """The slot of each time: 0 before the steps, 1 to `count` in them, and one more after them."""
         return np.clip((times - self.start) // self.length + 1, 0, self.count + 1)
 
     def _sums(self, slots: Ints, amounts: Ints | None) -> Floats:
@@ -76,7 +77,7 @@ class Steps:
 
 
 def doubling_buckets(durations: Ints) -> list[Bucket]:
-    """From the shortest to the longest, with bounds in seconds that double from 1 µs."""
+    """A histogram of durations, from shortest to longest. Its bounds, in seconds, double from 1 µs."""
     if not len(durations):
         return []
     counts = np.bincount(np.frexp(np.maximum(durations - 1, 0) // 1000)[1])

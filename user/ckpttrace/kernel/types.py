@@ -1,4 +1,4 @@
-"""What one checkpoint's pages did on their way to the device."""
+"""The figures about calls, requests, disks and writeback that a report holds."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -54,10 +54,10 @@ class Submitter:
 
 @dataclass(frozen=True, kw_only=True)
 class Traffic:
-    """Requests of one label.
+    """The requests of one label, which names the owner of their blocks.
 
-    The labels are checkpoint, data, wal, journal, metadata, neighbour, recorder, copy, temporary and unknown.
-    `data` is the cluster's files other than WAL and temporary files, where no checkpoint is charged for them.
+    The owners are those of the `requests` table, such as data, journal, neighbour and unknown. A writer whose
+    pages were followed to the disk has a label of its own, and its requests are then not counted in `data`.
     """
 
     label: str
@@ -110,9 +110,9 @@ class Device:
 
 @dataclass(frozen=True, kw_only=True)
 class FlusherPasses:
-    """Passes of the kernel's flusher over the cluster's filesystems, for one reason.
+    """The passes that the kernel's flusher made over the traced filesystems for one reason.
 
-    `bytes` are those of the write requests that they sent, and null with no block device.
+    `bytes` is the size of the write requests that they sent. It is null if there is no block device.
     """
 
     reason: str
@@ -137,7 +137,10 @@ Part = Literal["throttled", "own-data", "cache-flush", "journal-commit", "queued
 
 @dataclass(frozen=True, kw_only=True)
 class CallPart:
-    """`behind` says whose requests a `queued` part waited for."""
+    """Time that a slow call spent waiting for one thing.
+
+    `behind` says whose requests a `queued` part was behind.
+    """
 
     part: Part
     seconds: float

@@ -1,7 +1,7 @@
-"""Which bio first carried each block that the checkpointer wrote.
+"""Match each block that a process wrote to the bio that first carried it.
 
-Blocks are compared in units no larger than a memory page, since a filesystem can send the halves
-of a database page apart.
+An extent is the part of one file that one bio carried. Blocks are at most a memory page in size, since a
+filesystem can send the halves of a larger write in different bios.
 """
 
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ from ckpttrace.trace.table import Bools, Ints, Table
 
 @dataclass(frozen=True)
 class WrittenBlocks:
-    """One row for each unit of a write on each disk that it reached, by row of `writes` and of `extents`.
+    """One row for each written block of `unit` bytes on each disk that it reached.
 
-    `offset` is in the file and `address` on the disk, both in bytes. `counted` is false for the
-    further copies that a mirror makes.
+    `write` and `extent` are rows of those tables. `offset` is in the file and `address` on the disk, both in
+    bytes. `counted` is false for the further copies that a mirror makes.
     """
 
     unit: int
@@ -29,7 +29,7 @@ class WrittenBlocks:
 
 
 def match_blocks(writes: Table, extents: Table) -> WrittenBlocks:
-    """Both tables are in time order. A unit goes with the first piece that covers it after its write."""
+    """Match each block to the first extent that covers it after its write. Both tables are in time order."""
     files = distinct(writes.file)
     extent_file = positions(extents.file, files)
     candidates = np.flatnonzero(extent_file >= 0)
@@ -37,15 +37,15 @@ def match_blocks(writes: Table, extents: Table) -> WrittenBlocks:
     bits = np.bitwise_or.reduce([np.bitwise_or.reduce(edge) for edge in edges]) | 4096
     unit = max(int(bits & -bits), SECTOR)
 
-    # Lay the written span of each file end to end, so that one number says which unit of which file.
-    # Times `scale`, it has room for the row of a piece, so that one search finds the place and the time.
+    # Lay the files end to end, so that one number identifies a block of any file. A key is that number times
+    # `scale`, plus the row of an extent. One binary search then finds both the place and the time.
     write_file = positions(writes.file, files)
     lengths = np.zeros(len(files), np.int64)
     np.maximum.at(lengths, write_file, (writes.offset + writes.bytes) // unit)
     bases, scale = np.cumsum(lengths) - lengths, len(extents) + 1
 
     def keys(file: Ints, first: Ints, counts: Ints, extent: Ints) -> Ints:
-        """For so many units of each file from `first` on."""
+        """The keys of `counts` blocks of each file, from block `first` on."""
         found = np.repeat((bases[file] + first - (np.cumsum(counts) - counts)) * scale + extent, counts)
         found += np.arange(len(found)) * scale
         return found
@@ -76,7 +76,7 @@ def match_blocks(writes: Table, extents: Table) -> WrittenBlocks:
 
 
 def _match(wanted: Ints, offered: Ints, scale: int) -> tuple[Ints, Ints]:
-    """The rows of `wanted` whose place was offered at their time or later, and the piece that did so."""
+    """The rows of `wanted` that an extent covered at or after their write, and the row of that extent."""
     at = np.searchsorted(offered, wanted)
     hit = np.flatnonzero((at < len(offered)) & (np.append(offered // scale, 0)[at] == wanted // scale))
     at = at[hit]
@@ -88,13 +88,13 @@ def _match(wanted: Ints, offered: Ints, scale: int) -> tuple[Ints, Ints]:
 
 
 def unmatched_bytes(extents: Table, blocks: WrittenBlocks, group: Ints) -> Ints:
-    """For each piece, the bytes that no write has claimed, with each counted once in its group.
+    """For each extent, the bytes that match none of the writes.
 
-    The pieces of a group are of one file, and those of group -1 are left out. A mirror sends everything
-    once for each leg, and its legs can be on one disk.
+    The extents of a group are of one file, and those of group -1 are left out. A byte counts once in its
+    group, because a mirror sends it once for each leg, and two legs can be on one disk.
     """
     rows, held = np.flatnonzero(group >= 0), np.flatnonzero((group >= 0)[blocks.extent])
-    # Lay the groups end to end. Then take the unions of what was sent and of what was claimed.
+    # Lay the groups end to end. Then subtract the matched blocks from the union of the extents.
     lengths = np.zeros(int(group.max(initial=0)) + 1, np.int64)
     np.maximum.at(lengths, group[rows], extents.offset[rows] + extents.bytes[rows])
     bases = np.cumsum(lengths) - lengths

@@ -1,4 +1,4 @@
-"""What kind of device a disk is, and so whether seeks cost time."""
+"""What the disks are to the cluster: which of its directories they hold, and whether its writes seek."""
 
 from collections.abc import Sequence
 

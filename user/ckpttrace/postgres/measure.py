@@ -1,10 +1,11 @@
-"""Measure a trace. docs/reference.md says what each figure means."""
+"""Measure a trace: its checkpoints, its disks and the recording as a whole."""
 
 from dataclasses import dataclass, replace
 
 from ckpttrace.kernel.devices import Devices
 from ckpttrace.kernel.failures import Failures
 from ckpttrace.kernel.types import Device
+from ckpttrace.kernel.writeback import WritebackSums
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents, gather
 from ckpttrace.postgres.checkpoint.measure import measure_checkpoint, with_detail
@@ -20,7 +21,8 @@ from ckpttrace.postgres.wal import WalCalls
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Table
 
-# The note that CHECKPOINT is being sent reaches the recorder through two pipes, and may lose the race.
+# The note that `record` is sending CHECKPOINT passes through two pipes, so it can be stamped up to this many
+# nanoseconds after the checkpoint starts.
 _NOTE_DELAY = 500_000_000
 
 
@@ -43,11 +45,12 @@ def measure(trace: Trace, since_s: float | None = None, until_s: float | None = 
 
 
 class Measurer:
-    """Reads a scan. A checkpoint that reaches into its times is measured whole."""
+    """The ScanConsumer that makes a trace's figures. Checkpoints at its edges are measured whole."""
 
     def __init__(self, scan: Scan, *, timeline: bool = True) -> None:
         self._scan, self._page_bytes = scan, page_bytes(scan.trace)
         self._sums, self._devices = Sums(scan), Devices(scan.trace, scan.start, scan.end)
+        self._writeback = WritebackSums(scan.trace, scan.start, scan.end)
         self._failures = Failures(scan.trace, scan.start, scan.end, lambda file: scan.names[file].name)
         self._timeline = TimelineSums(scan.trace, scan.start, scan.end) if timeline else None
         self._latest: CheckpointEvents | None = None
@@ -62,14 +65,14 @@ class Measurer:
             self._timeline.add_wal(wal)
 
     def add_requests(self, requests: Table) -> None:
-        self._sums.add_requests(requests)
+        self._writeback.add_requests(requests)
         self._devices.add(requests)
         self._failures.add_requests(requests)
         if self._timeline:
             self._timeline.add_requests(requests)
 
     def report(self, *, detailed: bool = True) -> TraceFigures:
-        """Once, after the scan has run. Unless `detailed`, checkpoints lack what `detail` adds."""
+        """Call this once, after the scan. Unless `detailed`, checkpoints lack what `detail` adds."""
         scan, devices = self._scan, self._devices
         trace, forced = scan.trace, _forced(scan.trace, scan.checkpoints)
         checkpoints, hidden, padded = [], 0, 0
@@ -86,7 +89,7 @@ class Measurer:
                 del events
         quality = measure_quality(trace, scan.start, scan.end, devices.attributed_share(), hidden, padded)
         timeline = self._timeline.measured(scan.flushes, scan.unreturned) if self._timeline else None
-        recording = measure_recording(scan, self._sums)
+        recording = measure_recording(scan, self._sums, self._writeback.measured())
         return TraceFigures(
             recordings=[replace(recording, timeline=timeline, failures=self._failures.found())],
             checkpoints=checkpoints,
@@ -95,7 +98,7 @@ class Measurer:
         )
 
     def detail(self, checkpoint: Checkpoint) -> Checkpoint:
-        """With its what-if and the positions of its writes, if it is one of this trace's."""
+        """Add the what-if and the positions of its writes to a checkpoint, if it is from this trace."""
         trace = self._scan.trace
         for bounds in self._scan.checkpoints:
             if checkpoint.source == "trace" and trace.epoch(bounds.start) == checkpoint.start_s:
@@ -107,7 +110,7 @@ class Measurer:
         self._latest = None
 
     def _events(self, bounds: CheckpointBounds) -> CheckpointEvents:
-        """One checkpoint's are held at a time."""
+        """A checkpoint's rows. Only the latest checkpoint's are kept, to bound memory."""
         if self._latest is None or self._latest.bounds is not bounds:
             scan, self._latest = self._scan, None
             self._latest = gather(scan.trace, bounds, scan.names, self._page_bytes, scan.unreturned)
@@ -115,6 +118,7 @@ class Measurer:
 
 
 def _forced(trace: Trace, every: list[CheckpointBounds]) -> set[int | None]:
+    """The indexes of the checkpoints that `record` itself asked for."""
     asked = [(i, bounds) for i, bounds in enumerate(every) if {"immediate", "wait"} <= set(bounds.causes)]
     return {
         next((i for i, bounds in asked if bounds.start >= note["time"] - _NOTE_DELAY), None)

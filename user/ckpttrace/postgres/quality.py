@@ -1,4 +1,4 @@
-"""What a trace lost or lacks."""
+"""How far a trace can be trusted: the events that it lost, and warnings about what it lacks."""
 
 from ckpttrace.kernel.arrays import total
 from ckpttrace.kernel.probes import applies

@@ -19,9 +19,11 @@ _DEFAULT_TABLESPACE, _GLOBAL_TABLESPACE = 1663, 1664
 
 @dataclass(frozen=True, slots=True)
 class FileName:
-    """`name` is shared by a relation's forks and segments; for what is no relation, it is a path.
+    """What a file is called.
 
-    `tablespace` is None unless it is a relation's file. `rank` orders files as a sorted checkpoint does.
+    A relation's forks and segments share its `name`, and other files use their path.
+
+    `tablespace` is None unless the file is a relation's. `rank` orders files as a sorted checkpoint does.
     """
 
     path: str

@@ -1,4 +1,4 @@
-"""One pass over a trace's calls and requests, for all that is summed over the whole recording."""
+"""One pass over a trace's calls and requests, which feeds everything that sums over the recording."""
 
 from typing import Protocol
 
@@ -18,13 +18,13 @@ _REQUESTS = [
 
 
 class ScanConsumer(Protocol):
-    """Gets every call before any request, a part at a time and roughly in order of completion."""
+    """Receives all calls and then all requests, in chunks and roughly in order of completion."""
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
-        """All of them overlap the scan's times. `wal` is what they did to WAL."""
+        """Take calls that overlap the scan's times. `wal` has the WAL writes and flushes among them."""
 
     def add_requests(self, requests: Table) -> None:
-        """Some may lie just outside the scan's times."""
+        """Take requests. Some may lie just outside the scan's times."""
 
 
 class Scan:

@@ -1,11 +1,11 @@
-"""The server's settings and the kernel's limits, as they stood at a time."""
+"""The server's settings, as they stood at a time."""
 
 from ckpttrace.trace.reader import Trace
 
 _MEMORY = [("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10)]
 _TIME = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
 _BLOCK = 8192
-# The unit in which the server keeps each variable, None for blocks, and those in which SHOW gives it.
+# For each setting: the unit of the server's variable (None for blocks), and the units that SHOW uses.
 _UNITS: dict[str, tuple[int | None, list[tuple[str, int]]]] = {
     "checkpoint_timeout": (1, _TIME),
     "checkpoint_flush_after": (None, _MEMORY),
@@ -18,7 +18,7 @@ _SWITCHES = {"fsync", "full_page_writes", "checkpoint_sort"}
 
 
 def settings_at(trace: Trace, time: int) -> dict[str, str]:
-    """As SHOW gives them. Without SQL there are only the few that the recorder read from memory."""
+    """Settings as SHOW gives them. Without SQL there are only the few that the recorder read from memory."""
     variables = trace.snapshot_at(time).server.variables or trace.snapshots[0].server.variables
     notes = [note for note in trace.notes("server") if isinstance(note.get("settings"), dict)]
     note = next((note for note in reversed(notes) if note["time"] <= time), notes[0] if notes else None)
@@ -33,24 +33,6 @@ def page_bytes(trace: Trace) -> int:
 
 def _block(size: str) -> int:
     return int(size) if size in {str(1024 << shift) for shift in range(6)} else _BLOCK
-
-
-def limits_at(trace: Trace, time: int) -> dict[str, int]:
-    """The kernel's dirty limits, with the thresholds in bytes that they came to."""
-    snapshot = trace.snapshot_at(time)
-    limits = dict(snapshot.limits)
-    if sample := trace.sample_near(time):
-        limits["dirty_threshold_bytes"] = sample.dirty_threshold_bytes
-        limits["background_threshold_bytes"] = sample.background_threshold_bytes
-    if (share := limits.pop("cgroup_dirty_ppm", None)) is not None:
-        for name in ("dirty_threshold_bytes", "background_threshold_bytes"):
-            if whole := limits.get(name):
-                limits[f"cgroup_{name}"] = whole * share // 1_000_000
-    data = snapshot.roots[0]
-    if data.max_ratio is not None and data.max_ratio < 100:
-        limits["device_dirty_threshold_bytes"] = data.max_bytes
-        limits["device_strict_limit"] = data.strict_limit
-    return {name: value for name, value in limits.items() if value is not None}
 
 
 def _shown(name: str, value: float, block: int) -> str:

@@ -1,4 +1,4 @@
-"""What a whole recording shows, checkpoints or not."""
+"""The figures of a whole recording, as a report holds them."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""Writes of WAL records and their flushes. Filling a new segment with zeros is neither."""
+"""Find the writes of WAL records and their flushes. Filling a new segment with zeros is neither."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from ckpttrace.trace.reader import overlaps
 from ckpttrace.trace.table import Bools, Ints, Table
 
 _COLUMNS = ["time", "duration", "tid", "role", "call", "file", "offset", "result", "flags"]
-# A process can write WAL and sync it much later. Longer than a time slice, the two are separate acts.
+# A write and the next sync are one flush if they are less than a time slice apart. A process can also write
+# WAL and sync it much later.
 _TOGETHER = 10_000_000
 
 
@@ -30,7 +31,10 @@ class WalCalls:
 
 
 class WalReader:
-    """Takes calls a part at a time. Each process's last may be the write whose sync opens the next part."""
+    """Finds WAL writes and flushes in chunks of calls.
+
+    Each process's last write is carried over, since its sync may be in the next chunk.
+    """
 
     def __init__(self) -> None:
         self._carried = Table.empty(_COLUMNS)
@@ -52,7 +56,10 @@ class WalReader:
         return WalCalls(writes.only("time", "result", "advance"), _flushes(calls, records, fresh))
 
     def _advance(self, writes: Table) -> Ints:
-        """One process writes WAL at a time, so the writes in order of time follow the LSN."""
+        """How far each write moved the end of the WAL.
+
+        One process writes at a time, so time order is LSN order.
+        """
         files = np.append(self._file, writes.file)
         ends = np.append(self._reached, writes.offset + writes.result)
         self._file, self._reached = int(files[-1]), int(ends[-1])
@@ -73,7 +80,7 @@ def _flushes(calls: Table, records: Bools, fresh: Bools) -> Table:
 
 
 class WalFlushes:
-    """A recording's flushes. They stay in the parts in which they came, so that they are never held twice."""
+    """A recording's WAL flushes. They stay in their chunks, since joining those would copy them."""
 
     def __init__(self) -> None:
         self._parts: list[Table] = []
@@ -87,7 +94,7 @@ class WalFlushes:
         return iter(self._parts)
 
     def durations(self, began: Callable[[Ints], Bools] | None = None) -> Durations:
-        """Of those whose start passes the test, or of all."""
+        """The durations of all flushes, or of those whose start time passes the test `began`."""
         return Durations(part.duration[began(part.time)] if began else part.duration for part in self._parts)
 
     def between(self, start: int, end: int) -> Table:
@@ -95,7 +102,7 @@ class WalFlushes:
         return _in_time_order([part[overlaps(part, start, end)] for part in near])
 
     def slowest(self, count: int) -> Table:
-        """The slowest first, and of equals the earliest."""
+        """The `count` slowest flushes, slowest first. Ties go to the earliest."""
 
         def contenders(part: Table) -> Table:
             rank = max(len(part) - count, 0)

@@ -1,8 +1,8 @@
-"""The stream of checksummed, compressed blocks that a trace is."""
+"""A trace is a stream of checksummed, compressed blocks. This module reads and makes them."""
 
 import os
 import struct
-import threading
+import sys
 import weakref
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -11,32 +11,28 @@ from functools import partial
 from typing import IO, Any
 
 import msgspec
-import zstandard
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 MAGIC = b"CKTB"
 VERSION = 1
-# The recorder closes its tables every second, so this many nanoseconds after a moment its rows have come.
+# The recorder writes out its rows once a second. This many nanoseconds after an event, its row has arrived.
 SETTLED = 1_100_000_000
 _HEADER = struct.Struct("<4sHHIIIIQQ")
 _CRC = slice(20, 24)
-# Several times what the recorder writes. They bound what one damaged block can make a reader allocate.
+# These limits are several times what the recorder writes. They bound what one damaged block can make a reader
+# allocate.
 _MAX_BYTES = 16 << 20
 _MAX_ROWS = 1 << 16
 _MAX_TIME = 1 << 62
-# A recording unpacks to 10 or 20 times its size. These bound what a small file can make a reader hold.
+# A real recording unpacks to 10 or 20 times its size. A file that unpacks to far more is cut short, so that a
+# small file cannot exhaust a reader's memory.
 _ROW_BYTES = 100
 _MAX_GROWTH = 200
-_GROWTH_FREE_OF_CHARGE = 32 << 20
-
-
-class _Unpacker(threading.local):
-    """Making a context costs as much as unpacking a small block, and threads cannot share one."""
-
-    def __init__(self) -> None:
-        self.context = zstandard.ZstdDecompressor()
-
-
-_UNPACKER = _Unpacker()
+_ALWAYS_ALLOWED_BYTES = 32 << 20
 
 
 class Damaged(Exception):
@@ -49,7 +45,10 @@ class TooNew(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """`count` rows or lines that cover the times `first` to `last`. `read` gives all `size` bytes."""
+    """A block of `count` rows or lines that cover the times `first` to `last`.
+
+    `read` returns the block as it is stored, header included, which is `size` bytes.
+    """
 
     kind: int
     count: int
@@ -65,11 +64,16 @@ class Block:
         whole = self.read()
         try:
             promised, stored = _HEADER.unpack_from(whole)[4], whole[_HEADER.size :]
-            if zstandard.frame_content_size(stored) != promised:
+            if zstd.get_frame_info(stored).decompressed_size != promised:
                 raise Damaged("a block's size is not the one in its header")
-            return _UNPACKER.context.decompress(stored)
-        except (struct.error, zstandard.ZstdError):
+            # A frame can hold more than it says. The extra byte lets an honest one reach its end.
+            decompressor = zstd.ZstdDecompressor()
+            content = decompressor.decompress(stored, max_length=promised + 1)
+        except (struct.error, zstd.ZstdError):
             raise Damaged("a block cannot be decompressed") from None
+        if not decompressor.eof:
+            raise Damaged("a block cannot be decompressed")
+        return content
 
 
 class _OpenFile:
@@ -108,11 +112,11 @@ def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
 
 
 def index_blocks(file: IO[bytes]) -> Iterator[Block]:
-    """As `read_blocks`, but the bytes stay in the file."""
+    """Like `read_blocks`, but each block reads its bytes from the file again when they are needed."""
     read, offset, unpacked = _OpenFile(file).read, 0, 0
     for block in read_blocks(file):
         unpacked += _HEADER.unpack_from(block.read())[4] + _ROW_BYTES * block.count
-        if unpacked > _GROWTH_FREE_OF_CHARGE + _MAX_GROWTH * (offset + block.size):
+        if unpacked > _ALWAYS_ALLOWED_BYTES + _MAX_GROWTH * (offset + block.size):
             raise Damaged("it unpacks to far more than any recording of its size")
         yield Block(
             block.kind, block.count, block.first, block.last, block.size, partial(read, block.size, offset)
@@ -121,7 +125,7 @@ def index_blocks(file: IO[bytes]) -> Iterator[Block]:
 
 
 def make_block(kind: int, content: bytes, count: int, first: int, last: int) -> Block:
-    stored = zstandard.compress(content)
+    stored = zstd.compress(content)
     whole = bytearray(_HEADER.pack(MAGIC, VERSION, kind, count, len(content), len(stored), 0, first, last))
     whole += stored
     whole[_CRC] = _checksum(whole).to_bytes(4, "little")

@@ -1,4 +1,4 @@
-"""The relations' names in a stream that has no end."""
+"""Keep the names of relations in bounded memory, for a recording that never ends."""
 
 from collections.abc import Mapping
 from itertools import islice
@@ -8,7 +8,7 @@ MAX_RELATIONS = 200_000
 
 
 class Catalog:
-    """Entries of `relations` notes, by path. Past the limit, those not heard of for longest go."""
+    """The entries of `relations` notes, by path. Past the limit, the least recently mentioned are dropped."""
 
     def __init__(self, limit: int = MAX_RELATIONS) -> None:
         self.relations: dict[str, Any] = {}

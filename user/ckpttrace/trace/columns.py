@@ -13,9 +13,7 @@ from ckpttrace.trace.blocks import Block, Damaged
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.table import SMALL, Ints, Table
 
-# 0 means unknown in these, so a block may leave them out.
-_OPTIONAL = frozenset({"folio_shift", "sequence"})
-# What the recorder's own fields can hold, where that is less than the format can.
+# The range of each column whose field in the recorder is narrower than the format allows.
 _RANGES = dict.fromkeys(SMALL, (0, 255)) | {
     "bytes": (0, 2**32 - 1),
     "tid": (0, 2**32 - 1),
@@ -27,18 +25,18 @@ _RANGES = dict.fromkeys(SMALL, (0, 255)) | {
         ["bios", "back_merges", "front_merges", "request_merges", "splits", "requeues"], (0, 65535)
     ),
 }
-# The kernel's clock can differ a little between two CPUs, and a duration then be below 0.
+# The kernel's clock can differ a little between two CPUs, so a duration can be this far below 0.
 SKEW = 1_000_000
 _COLUMN_HEADER = struct.Struct("<16sBBB5xqq")
 _NAME_BYTES = 16
 
-# Width, shift, whether it holds differences, base, first value, a block's content, and where in that it is.
+# One column of one block: its width, shift, whether it holds differences, base and first value, then the
+# block's content and the column's offset in it.
 _Stored = tuple[int, int, int, int, int, memoryview, int]
-_ZEROS: _Stored = (0, 0, 0, 0, 0, memoryview(b""), 0)
 
 
 def decode(blocks: Sequence[Block], names: Collection[str]) -> Table:
-    """The named columns of some blocks of one kind. Those that a later release adds are passed over."""
+    """Decode the named columns of some blocks of one kind. Other columns are skipped, known or not."""
     padded = {name.encode().ljust(_NAME_BYTES, b"\0"): name for name in names}
     stored = [found for block in blocks if (found := _find(block, padded)) and block.count]
     blocks = [block for block in blocks if block.count]
@@ -53,6 +51,7 @@ def decode(blocks: Sequence[Block], names: Collection[str]) -> Table:
 
 
 def _find(block: Block, padded: Mapping[bytes, str]) -> dict[str, _Stored]:
+    """Locate the wanted columns in a block. `padded` maps their names as stored to their plain names."""
     content, rows = memoryview(block.content()), block.count
     at, size, header, unpack = 0, len(content), _COLUMN_HEADER.size, _COLUMN_HEADER.unpack_from
     found = {}
@@ -65,15 +64,13 @@ def _find(block: Block, padded: Mapping[bytes, str]) -> dict[str, _Stored]:
         if name in padded:
             found[padded[name]] = (width, shift, delta, base, first, content, start)
     if len(found) < len(padded):
-        absent = set(padded.values()) - set(found)
-        if missing := absent - _OPTIONAL:
-            raise Damaged(f"a block of {Kind.word(block.kind)} rows lacks the column {min(missing)}")
-        found |= dict.fromkeys(absent, _ZEROS)
+        missing = min(set(padded.values()) - set(found))
+        raise Damaged(f"a block of {Kind.word(block.kind)} rows lacks the column {missing}")
     return found
 
 
 def _values(stored: list[_Stored], counts: list[int], small: bool) -> Any:
-    """As int16 if the column is `small` and no value could exceed that, and else as int64."""
+    """One column of many blocks: as int16 if it is `small` and every value must fit, and else as int64."""
     widths, shifts, deltas, bases, firsts, _, _ = zip(*stored, strict=True)
     widest = max(widths)
     narrow = small and not any(deltas) and min(bases) >= 0
@@ -101,7 +98,11 @@ def _values(stored: list[_Stored], counts: list[int], small: bool) -> Any:
 
 
 def _plane(stored: list[_Stored], counts: list[int], index: int) -> Any:
-    """One byte of every row. A block's first row has no difference, and gets whichever byte comes before."""
+    """Byte number `index` of every row's value.
+
+    In a column of differences a block's first row is not stored. It gets a junk byte, which `_values`
+    overwrites.
+    """
     parts: list[bytes | memoryview] = []
     for (width, _, delta, _, _, content, start), count in zip(stored, counts, strict=True):
         if index < width:
@@ -117,6 +118,7 @@ def _each_row(values: Sequence[int], counts: list[int], kind: np.dtype[Any]) -> 
 
 
 def _check(blocks: Sequence[Block], columns: Mapping[str, Ints]) -> None:
+    """Raise Damaged for any value that the recorder cannot have written."""
     counts, first, last = np.array([(block.count, block.first, block.last) for block in blocks]).T
     starts, word = np.cumsum(counts) - counts, Kind.word(blocks[0].kind)
     times = {

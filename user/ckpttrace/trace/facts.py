@@ -22,7 +22,7 @@ class Server(Struct, kw_only=True):
 
 
 class OpenCheckpoint(Struct, kw_only=True):
-    """`phase` is the mark that opened the phase it is in."""
+    """A checkpoint that was running at the snapshot. `phase` is the Mark that opened its phase."""
 
     phase: Annotated[int, Meta(ge=1, le=4)]
     restartpoint: bool
@@ -32,9 +32,9 @@ class OpenCheckpoint(Struct, kw_only=True):
 
 
 class Root(Struct, kw_only=True):
-    """A directory of the cluster. `path` is under the data directory, and `disks` index the snapshot's.
+    """A traced directory. `path` is relative to the data directory, and `disks` index the snapshot's disks.
 
-    `volumes` are the numbers of the devices between it and those disks, such as LVM's.
+    `volumes` are the device numbers of what lies between the directory and those disks, such as LVM volumes.
     """
 
     path: str
@@ -74,6 +74,8 @@ class Quota(Struct, kw_only=True):
 
 
 class Snapshot(Struct, kw_only=True):
+    """The server, the host and its storage at one time. `began` is when the recording started."""
+
     time: int = 0
     began: _Number
     wall_ns: _Number
@@ -94,9 +96,10 @@ class Snapshot(Struct, kw_only=True):
 
 
 class Sample(Struct, kw_only=True):
-    """Counters, once a second. `diskstats` and `totals` have a row for each disk known by then.
+    """Counters that are read once a second. Reading them `took` this many nanoseconds.
 
-    Reading them `took` so many nanoseconds.
+    `diskstats` is the kernel's count and `totals` is the BPF programs'. Both have a row for each disk known
+    by then. `edge` is set on the samples just before and after the recording's start and stop.
     """
 
     time: int = 0
@@ -112,7 +115,10 @@ class Sample(Struct, kw_only=True):
 
 
 class File(Struct, kw_only=True):
-    """`path` is under the root with that index."""
+    """The name of the file with the id `file`.
+
+    `path` is relative to the snapshot's root with the index `root`.
+    """
 
     time: int = 0
     file: _Number

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 
 class TimeIndex:
-    """Of things that are roughly in order of time, so that a search looks at few of them."""
+    """An index of intervals. A search is quick if they are roughly in order of time."""
 
     def __init__(self, firsts: Sequence[int], lasts: Sequence[int]) -> None:
         self._firsts, self._lasts = firsts, lasts
@@ -14,7 +14,7 @@ class TimeIndex:
         self._earliest_to_come = list(accumulate(reversed(firsts), min))[::-1]
 
     def touching(self, start: int | None, end: int | None) -> list[int]:
-        """Their positions, ascending. None is no limit."""
+        """The ascending positions of the intervals that touch `start` to `end`. None means no limit."""
         low = 0 if start is None else bisect_left(self._latest_so_far, start)
         high = len(self._firsts) if end is None else bisect_right(self._earliest_to_come, end)
         return [

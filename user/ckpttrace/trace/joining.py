@@ -7,7 +7,7 @@ from ckpttrace.trace.reader import Trace
 
 
 def joined(traces: Sequence[Trace]) -> list[Trace]:
-    """Each run of overlapping traces as one. The others stay as they are, and in their order."""
+    """Merge each run of overlapping traces into one. The other traces keep their order."""
     runs: list[list[Trace]] = []
     for trace in sorted(traces, key=lambda trace: (_recording(trace), trace.start, -trace.end)):
         run = runs[-1] if runs else []
@@ -25,7 +25,7 @@ def _recording(trace: Trace) -> tuple[str, int, str]:
 
 
 def _one(run: list[Trace]) -> Trace:
-    """The blocks that they share are the same bytes, which a block's header and checksum stand for."""
+    """Merge traces. A block that several hold is kept once: equal headers, checksum included, identify it."""
     last = max(run, key=lambda trace: trace.end)
     blocks = {
         block.header(): block

@@ -25,7 +25,7 @@ class Kind(_Words):
     CALL = 16
     PENDING = 17
     REQUEST = 18
-    PIECE = 19
+    PIECE = 19  # an extent: the part of one file that one bio carried
     SPAN = 20
     LOSS = 21
     STATS = 22
@@ -53,6 +53,8 @@ class Lost(_Words):
 
 
 class Mark(_Words):
+    """A step in a checkpoint. START to CLEANUP each open a phase. A nap is a sleep that paces writes."""
+
     START = 1
     WRITE = 2
     SYNC = 3
@@ -87,6 +89,8 @@ class CallFlag(_Words):
 
 
 class Role(_Words):
+    """What kind of task made a call or sent a request. A NEIGHBOUR is any program but the server."""
+
     UNKNOWN = 0
     CHECKPOINTER = 1
     BGWRITER = 2
@@ -103,6 +107,8 @@ class Role(_Words):
 
 
 class Owner(_Words):
+    """Whose blocks a call or request touched. A COPY is written by a layer that encrypts or compresses."""
+
     UNKNOWN = 0
     DATA = 1
     WAL = 2
@@ -111,10 +117,12 @@ class Owner(_Words):
     NEIGHBOUR = 5
     RECORDER = 6
     COPY = 7
-    TEMPORARY = 8  # stored as DATA, and told by its path
+    TEMPORARY = 8  # stored as DATA; the reader recognises it by its path
 
 
 class Reason(_Words):
+    """Why the kernel's flusher was running when it sent a request. NONE means that it did not send it."""
+
     NONE = 0
     BACKGROUND = 1
     PERIODIC = 2
@@ -146,6 +154,8 @@ class IoFlag(_Words):
 
 
 class Span(_Words):
+    """A kernel event: a flusher pass, a sleep in balance_dirty_pages, a journal commit and so on."""
+
     FLUSHER = 1
     THROTTLE = 2
     COMMIT = 3

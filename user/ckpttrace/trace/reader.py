@@ -1,4 +1,4 @@
-"""Open a trace: its facts, and its tables by kind and time. docs/trace-format.md has the format."""
+"""Open a trace, and read its JSON records and its tables by kind and time."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -19,17 +19,18 @@ from ckpttrace.trace.index import TimeIndex
 from ckpttrace.trace.kinds import Kind, Owner
 from ckpttrace.trace.table import COLUMNS, Bools, Ints, Table
 
-__all__ = ["Table", "Trace", "is_trace", "overlaps"]
+__all__ = ["Trace", "is_trace", "overlaps"]
 
 _Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, End)
 _CHUNK_ROWS, _STRETCH_ROWS = 1 << 16, 1 << 20
-# An idle server has a block for every few rows, and all that are decoded together are held unpacked.
+# The most blocks to decode together. All of them are held unpacked, and an idle server's trace has a great
+# many.
 _AT_ONCE = 256
 _RECORD_AGAIN = "if it was copied, copy it again as a binary file; otherwise record again"
 
 
 class Trace:
-    """Any run of blocks from a snapshot on. Times are nanoseconds on the host's monotonic clock.
+    """A run of blocks that starts with a snapshot. Times are nanoseconds on the host's monotonic clock.
 
     `damage` says why reading stopped early, if it did.
     """
@@ -81,11 +82,11 @@ class Trace:
         return round(epoch_s * 1e9) - self.snapshots[0].wall_ns + self.start
 
     def snapshot_at(self, time: int) -> Snapshot:
-        """The last one taken by then, or else the first."""
+        """The last snapshot taken by `time`, or the first if none was."""
         return self.snapshots[max(bisect_right(self._snapshot_times, time) - 1, 0)]
 
     def sample_near(self, time: int) -> Sample | None:
-        """The one taken nearest to then, and the earlier of two."""
+        """The sample taken nearest to `time`. Of two that are equally near, it is the earlier."""
         return self.samples[int(np.abs(self._sample_times - time).argmin())] if self.samples else None
 
     @cached_property
@@ -94,16 +95,16 @@ class Trace:
 
     @cached_property
     def files(self) -> dict[int, File]:
-        """By id, each under its latest name."""
+        """Files by id, each under its latest name."""
         return {file.file: file for file in self._facts(Kind.FILE, File)}
 
     @cached_property
     def tasks(self) -> dict[int, Task]:
-        """By thread id, each under its latest name."""
+        """Tasks by thread id, each under its latest name."""
         return {task.tid: task for task in self._facts(Kind.TASK, Task)}
 
     def disks_under(self, root: int) -> set[int]:
-        """Those that held one of the cluster's directories at any time. It may move across a restart."""
+        """The disks that held a traced directory at any time. A directory can move across a restart."""
         return {disk for each in self.snapshots for one in each.roots[root : root + 1] for disk in one.disks}
 
     def notes(self, kind: str) -> list[dict[str, Any]]:
@@ -131,7 +132,7 @@ class Trace:
             yield rows.only(*names)
 
     def stretches(self, kind: Kind, start: int, end: int) -> list[tuple[int, int]]:
-        """`start` to `end` cut into times, both ends included, whose rows are few enough to hold and sort."""
+        """Split `start` to `end` into intervals, ends included, whose rows are few enough to sort."""
         cuts = {blocks[-1].last for blocks in list(self._groups(kind, start, end, _STRETCH_ROWS))[:-1]}
         lasts = [*sorted(cut for cut in cuts if start <= cut < end), end]
         return list(zip([start, *(last + 1 for last in lasts[:-1])], lasts, strict=True))
@@ -163,7 +164,7 @@ class Trace:
         return whole
 
     def _groups(self, kind: Kind, start: int | None, end: int | None, rows: int) -> Iterator[list[Block]]:
-        """The blocks that touch the times, with so many rows or a little more in each group but the last."""
+        """The blocks that touch `start` to `end`, in groups that each just reach `rows` rows."""
         blocks = self._by_kind[kind]
         if kind not in self._indexes:
             self._indexes[kind] = TimeIndex([b.first for b in blocks], [b.last for b in blocks])
@@ -191,7 +192,7 @@ class Trace:
 
     @cached_property
     def _snapshot_times(self) -> list[int]:
-        """For each, the earliest time of it and those after it, which ascends whatever the file holds."""
+        """The snapshots' times, lowered where needed so that they ascend even in a damaged file."""
         return list(accumulate((snapshot.time for snapshot in reversed(self.snapshots)), min))[::-1]
 
     @cached_property
@@ -202,7 +203,8 @@ class Trace:
     def _notes(self) -> dict[str, list[dict[str, Any]]]:
         notes = defaultdict(list)
         for time, text in self._lines(Kind.NOTE):
-            # The recorder stores a note unread, so a bad one is its sender's fault and no damage.
+            # The recorder stores notes without parsing them, so a malformed one does not mean that the trace
+            # is damaged.
             try:
                 note = msgspec.json.decode(text)
             except (msgspec.DecodeError, RecursionError):

@@ -1,4 +1,4 @@
-"""Columns of whole numbers."""
+"""The table that holds a trace's rows, as columns of integers, and the columns of each kind of row."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -65,7 +65,7 @@ class Table:
         return self if ordered else self[np.argsort(self.time, kind="stable")]
 
     def where(self, chosen: Bools) -> "Table":
-        """As indexing with the mask, but no copy is made if it picks every row."""
+        """Like indexing with the mask, but without a copy if the mask picks every row."""
         return self if chosen.all() else self[chosen]
 
     def only(self, *names: str) -> "Table":

@@ -11,7 +11,7 @@ from ckpttrace.kernel.sequentiality import sweeps
 from ckpttrace.kernel.whatif.flusher import Flusher, from_passes, sweep_windows
 from ckpttrace.kernel.whatif.replay import Layout, Replay
 from ckpttrace.kernel.whatif.windows import Batches, fixed
-from tests.support.made_up_checkpoints import PAGE, TICK, flushed_every, made_up
+from tests.support.made_up_checkpoints import PAGE, WRITE_EVERY, flushed_every, made_up
 
 places = st.lists(st.tuples(st.integers(0, 2), st.integers(0, 24)), min_size=1, max_size=60, unique=True)
 
@@ -90,7 +90,7 @@ def test_pages_written_in_file_order_make_one_sweep(overlap):
 
 
 def test_pages_below_the_limit_leave_when_they_expire():
-    flusher = Flusher(start_bytes=1 << 40, expiry_ns=300 * TICK - 1)
+    flusher = Flusher(start_bytes=1 << 40, expiry_ns=300 * WRITE_EVERY - 1)
     windows = sweep_windows(made_up(np.arange(1000)).pages, shuffled(1000), flusher)
     assert window_sizes(windows).tolist() == [300, 300, 300, 100]
     assert windows.of_slot[-1] == windows.by_flusher

@@ -88,7 +88,7 @@ RANGE_SYNCED = made_up(DENSE, batch=32, requests=400)
         (made_up(DENSE, requests=0), "none of its requests"),
         (
             replace(RANGE_SYNCED, range_syncs=RANGE_SYNCED.range_syncs[:100]),
-            "only some of its pages got writeback hints",
+            "sync_file_range covered only some of its pages",
         ),
     ],
 )

@@ -85,7 +85,10 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
 
 
 def _client_share(seen: Observed, samples: Bools) -> float:
-    """Of evictions alone. Clients always extend tables themselves, and no setting takes that off them."""
+    """The share of the server's data writes that were evictions by clients.
+
+    Extending a table does not count: clients always do that themselves, whatever the settings.
+    """
     calls = seen.calls
     whole = float((calls.client_bytes + calls.checkpointer_bytes + calls.background_bytes)[samples].sum())
     return float(calls.evicted_bytes[samples].sum()) / whole if whole else 0.0

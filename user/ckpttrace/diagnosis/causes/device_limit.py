@@ -16,9 +16,11 @@ from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.trace.table import Bools, Floats
 
-# The quota is also charged for cache flushes and metadata, which are not counted here.
+# This share of a quota counts as reaching it, since it is also charged for cache flushes and metadata that
+# are not counted here.
 _AT_QUOTA = 0.6
-# Far more passes only if it is charged to another group, or if one large request had waited for its turn.
+# A rate this far above a quota was charged to another group, or is one large request that had waited for its
+# turn.
 _BEYOND_QUOTA = 1.5
 _LASTING_S = 3 * NOTICEABLE_S
 
@@ -107,7 +109,7 @@ def _quota(seen: Observed, limit: Limit, load: DiskLoad, samples: Bools) -> Expl
     used = float(np.average(_rates(seen, limit, load)[samples], weights=seconds))
     evidence = f"{limit.file} allows {limit.key}={limit.per_s} on {limit.disk_name}"
     figures: dict[str, float] = {"quota_per_s": limit.per_s} | ({"reading": 1} if reading else {})
-    # Otherwise what the disks did is no measure of what the quota was charged.
+    # Far above the quota, the disks' rate says nothing about what the quota was charged.
     if used <= _BEYOND_QUOTA * limit.per_s:
         figures["used_per_s"] = used
         evidence += (
@@ -124,7 +126,7 @@ def _quota(seen: Observed, limit: Limit, load: DiskLoad, samples: Bools) -> Expl
 
 
 def _behind_schedule(facts: Facts) -> Iterator[Chain]:
-    """In a log: a timed checkpoint whose write phase alone outlasted checkpoint_timeout."""
+    """Find, in a log, timed checkpoints whose write phase alone outlasted checkpoint_timeout."""
     timed = [each for each in facts.logged if each.causes == ["time"] and each.kind == "checkpoint"]
     gaps = [
         b.start_s - a.start_s

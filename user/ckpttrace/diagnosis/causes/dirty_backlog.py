@@ -12,7 +12,7 @@ from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
 
 _SUMMARY = "Written pages piled up in the page cache and then went to the disk all at once."
-# Less than this is what checkpoint_flush_after leaves behind when it works.
+# A smaller burst is what checkpoint_flush_after leaves behind even when it works.
 _LEAST_BACKLOG, _FEWEST_REQUESTS = 2 << 20, 48
 
 
@@ -88,7 +88,7 @@ def _slow_files_s(checkpoint: Checkpoint) -> float:
 
 
 def _unattended(seen: Observed, checkpoint: Checkpoint) -> Iterator[Chain]:
-    """Its fsyncs spent a noticeable time on their own pages, and on the flush that made those durable."""
+    """A chain for a checkpoint without clients, if its fsyncs waited long for their own pages and flushes."""
     periods = sync_period(checkpoint)
     calls = [
         call

@@ -26,7 +26,7 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> Iterator[Chain]:
-    """With no client running, only the checkpointer sleeps. A client that wrote might have, too."""
+    """Find a throttled checkpointer when no client ran. A client that wrote might have been throttled too."""
     for seen in facts.observed:
         for each in facts.unattended(seen):
             samples = samples_in(seen, *(span_of(each) or (0, 0)))

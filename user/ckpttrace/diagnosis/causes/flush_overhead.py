@@ -15,7 +15,7 @@ _SETTINGS = ("checkpoint_flush_after", "bgwriter_flush_after", "backend_flush_af
 
 
 def explain(delay: Delay) -> Explanation | None:
-    """Pages that lie side by side went out in small requests, because each batch is sent at once."""
+    """Explain a wait behind adjacent pages that went out in small requests, because the batches are small."""
     usage = delay.behind(IoSource.CHECKPOINT, IoSource.BACKENDS)
     names = _SETTINGS[:1] if delay.wait is IoSource.CHECKPOINT else _SETTINGS[1:]
     small = [name for name in names if 0 < (amount(delay.seen.settings.get(name)) or 0) <= SMALL_BYTES]
@@ -32,7 +32,7 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> Iterator[Chain]:
-    """Clients spend a good part of their time starting writeback."""
+    """Find recordings in which clients spent a tenth of their time in sync_file_range."""
     for seen in facts.observed:
         busy, calls = seen.stalls.busy, seen.calls
         range_sync_s, whole = float(calls.client_range_sync_s[busy].sum()), client_seconds(seen)

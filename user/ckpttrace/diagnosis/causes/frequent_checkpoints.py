@@ -21,7 +21,7 @@ _FEWEST_GAPS = {"wal": 2, "requested": 4}
 
 @dataclass(frozen=True)
 class _EarlyCheckpoints:
-    """Checkpoints that one thing started too soon after the one before, and by how many seconds after."""
+    """Checkpoints that one trigger started too soon. `gaps` are the seconds since each one's predecessor."""
 
     started_by: str
     checkpoints: list[Checkpoint]
@@ -33,7 +33,7 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def explanation_for(facts: Facts, checkpoints: list[Checkpoint]) -> Explanation | None:
-    """The claim, if one of `checkpoints` came too soon."""
+    """This cause's explanation, if one of `checkpoints` came too soon."""
     hit = set(numbers(checkpoints))
     return next(
         (_explanation(facts, each) for each in _series(facts) if hit & set(numbers(each.checkpoints))), None
@@ -48,7 +48,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
             confidence="likely",
             checkpoints=numbers(each.checkpoints),
         )
-    # Beside the checkpoints themselves, one warning is a bulk load's.
+    # If the log has the checkpoints too, a single warning is put down to a bulk load.
     if log and log.too_frequent > bool(facts.serving) and not found:
         often = log.too_frequent >= max(_FEWEST_GAPS["wal"], len(facts.serving) / 10)
         forced = [each for each in facts.serving if _started_by(each) == "wal"]
@@ -89,7 +89,7 @@ def _started_by(checkpoint: Checkpoint) -> str | None:
 
 
 def _one_server(facts: Facts, first_s: float, second_s: float) -> bool:
-    """Two traces may be of two servers, so only a log vouches for a gap between them."""
+    """Whether two times are known to be of one server. Two traces may be of different servers."""
     recordings = facts.report.recordings
     return (
         bool(facts.report.log)
@@ -112,7 +112,8 @@ def _series(facts: Facts) -> list[_EarlyCheckpoints]:
     found = []
     for started_by, fewest in _FEWEST_GAPS.items():
         usual = counts[started_by] > len(facts.serving) / 2
-        # Most of them well ahead of the timer, or else enough of them at what the server calls too frequent.
+        # If this trigger starts most checkpoints, half the timeout is too soon. Otherwise the gap must also
+        # be under checkpoint_warning.
         limit = max(timeout / 2, 0) if usual else min(_WARNING_S, timeout / 2)
         soon = [
             (c, gap) for c, gap in pairs if _started_by(c) == started_by and gap < limit and c.buffers != 0

@@ -29,7 +29,7 @@ _REPEATS = 3
 
 @dataclass(frozen=True)
 class _Surges:
-    """Ticks with twice the WAL per transaction, from a checkpoint's start on. `rest` are the others."""
+    """The samples from a checkpoint's start on that have twice the WAL per transaction, and the `rest`."""
 
     each: list[tuple[Checkpoint, slice]]
     samples: Bools
@@ -50,7 +50,10 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> Iterator[Chain]:
-    """A saw-tooth need not fall below half, and a long one lowers the median that it is judged by."""
+    """Find dips after checkpoint starts that are not stalls.
+
+    Such a dip need not fall below half of the usual rate, and a long one lowers that rate itself.
+    """
     for seen in facts.observed:
         surges = _surges(facts, seen)
         if not surges:
@@ -62,7 +65,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
         steady = np.quantile(progress[surges.rest], 0.2) > _DIP * level
         repeated = len(dipped) >= max(_REPEATS, 0.75 * len(surges.each))
         once = dipped and dip.sum() >= _FEWEST_SAMPLES and np.median(progress[dip]) < 0.6 * level
-        # What stalled is explained elsewhere, whatever its cause.
+        # Stalled samples are left to `explain`, whatever their cause.
         shallow = dip & ~seen.stalls.stalled
         if steady and (repeated or once) and shallow.any() and _wal_bound(seen, surges, dip):
             said = (
@@ -104,7 +107,7 @@ def _surges(facts: Facts, seen: Observed) -> _Surges | None:
     high = busy & (samples.wal_bytes > _SURGE * low * samples.transactions)
     each, chosen = [], np.zeros(len(samples), np.bool_)
     for run in runs(high):
-        # The surge may not show until the tick after the one in which the checkpoint started.
+        # The surge may not show until the sample after the one in which the checkpoint started.
         began, ended = seen.epochs[max(run.start - 1, 0)], seen.epochs[run.start + 1]
         starts = [
             c
@@ -130,7 +133,7 @@ def _surges(facts: Facts, seen: Observed) -> _Surges | None:
 
 
 def _wal_bound(seen: Observed, surges: _Surges, samples: Bools) -> bool:
-    """Flushes took longer, and the disk wrote more WAL than before and not mostly other things."""
+    """Whether WAL was the bottleneck: flushes took longer, WAL grew faster, and the disk wrote mostly WAL."""
     calls, load = seen.calls, seen.loads[ClientIo.COMMIT]
 
     def wal_rate(chosen: Bools) -> float:
@@ -169,7 +172,7 @@ def _explanation(seen: Observed, surges: _Surges, said: str) -> Explanation:
 
 
 def _from_benchmark(facts: Facts) -> Iterator[Chain]:
-    """With a log and a benchmark: a dip that is deepest soon after each start, and fades while it writes."""
+    """Find, with a log and a benchmark, a dip that is deepest soon after each start and then fades."""
     fold = facts.report.throughput.fold if facts.report.throughput else None
     if not (fold and fold.distinct and fold.depth_percent >= 100 * (1 - _DIP) and len(fold.checkpoints) > 1):
         return

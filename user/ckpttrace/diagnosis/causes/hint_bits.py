@@ -22,7 +22,7 @@ _PROMPT = {"wal_writer_delay": "10ms", "wal_writer_flush_after": "1MB"}
 
 
 def explain(delay: Delay) -> None:
-    """It slows every second alike, and stalls none."""
+    """This cause explains no stall, because it slows every second alike."""
 
 
 def notice(facts: Facts) -> Iterator[Chain]:

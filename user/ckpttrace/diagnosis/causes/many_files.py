@@ -59,7 +59,7 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
 
 
 def _kept_waiting(checkpoint: Checkpoint) -> bool:
-    """Whoever asked for it spent most of the wait on its files, even if no other client noticed."""
+    """Whether a session asked for the checkpoint, and spent most of its wait on thousands of fsyncs."""
     span = span_of(checkpoint)
     whole = span[1] - span[0] if span else checkpoint.total_s or 0
     thousands = (checkpoint.sync_files or 0) >= _THOUSANDS

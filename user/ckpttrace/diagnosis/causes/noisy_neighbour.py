@@ -21,7 +21,8 @@ def explain(delay: Delay) -> Explanation | None:
     load, held = delay.seen.loads[delay.operation], delay.detail.held[delay.operation]
     work = cost(load.requests, load.bytes)[delay.samples].sum(axis=0)
     theirs = held.usage_by_source.get(IoSource.NEIGHBOUR)
-    # It is at the root of a throttled write or of a busy journal if it wrote more than the server did.
+    # The other program is the root cause of throttling or of a busy journal if it wrote more than the server
+    # did.
     if (
         theirs
         and work[IoSource.NEIGHBOUR]
@@ -37,7 +38,7 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> Iterator[Chain]:
-    """One that never lets up causes no stall, but commits or reads are behind it most of the time."""
+    """Find a program that never stops. It causes no stall, but commits or reads mostly queue behind it."""
     for seen in facts.observed:
         for operation in (ClientIo.COMMIT, ClientIo.READ):
             samples, details = np.zeros(len(seen.samples), np.bool_), []

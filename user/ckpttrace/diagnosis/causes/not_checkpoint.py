@@ -1,6 +1,6 @@
 """The stall is real, and something other than a checkpoint caused it.
 
-It takes a wait that says what. A stall without one, as when the host is short of CPU, gets no finding.
+Some wait must show what that was. A stall without one, as when the host is short of CPU, gets no finding.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from ckpttrace.postgres.waits.stalls import HALT, clients_in, mean_events
 from ckpttrace.postgres.waits.summary import mean
 
 _LONG_HALT_S = 2 * NOTICEABLE_S
-# Times the usual rate of WAL.
+# A burst is this many times the usual rate of WAL.
 _BURST = 4
 
 
@@ -54,7 +54,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
 
 
 def _from_benchmark(facts: Facts) -> Iterator[Chain]:
-    """With a log and a benchmark: the stalled seconds lie between the checkpoints."""
+    """Find, with a log and a benchmark, stalls that lie between the checkpoints."""
     throughput, outside = facts.report.throughput, facts.benchmark_in("outside")
     if facts.observed or not (throughput and outside and facts.logged and throughput.stalled_s):
         return
@@ -88,7 +88,10 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
 
 
 def _checkpoints_cleared(delay: Delay) -> bool:
-    """A paced checkpoint runs most of the time. It is cleared if it was a small part of the disk's work."""
+    """Whether any checkpoint that overlaps the delay was only a small part of the disk's work.
+
+    Overlap alone means little, because a paced checkpoint runs most of the time.
+    """
     if not delay.checkpoints:
         return True
     if not delay.operation or not delay.seen.disks[delay.operation] or delay.detail.events_lost:
@@ -110,7 +113,7 @@ def _coincidence(delay: Delay) -> str:
 
 
 def _blocked_throughout(facts: Facts, seen: Observed) -> Iterator[Chain]:
-    """A recording that is started during a stall may have no usual rate to compare with."""
+    """Find clients that were blocked for most of a recording, which then has no usual rate to fall from."""
     samples = seen.samples
     if seen.stalls.lost.any() or not len(samples):
         return
@@ -140,7 +143,7 @@ def _blocked_throughout(facts: Facts, seen: Observed) -> Iterator[Chain]:
 
 
 def _wal_burst(delay: Delay) -> Explanation | None:
-    """Commits queued behind far more WAL than usual, too little of which can have been page images."""
+    """Explain commits that queued behind far more WAL than usual, if too little of it can be page images."""
     seen, samples, usage = delay.seen, delay.seen.samples, delay.behind(IoSource.WAL)
     usual = mean(samples.wal_bytes, samples.seconds * seen.stalls.calm)
     if not usage or delay.operation is not ClientIo.COMMIT or usual is None:
@@ -164,7 +167,10 @@ def _wal_burst(delay: Delay) -> Explanation | None:
 
 
 def _event(delay: Delay, halted: bool) -> Explanation | None:
-    """A wait that is always there grows whenever its holder gets no CPU, so it must be new or total."""
+    """Explain a wait for a lock or a standby, if the wait is new or progress halted.
+
+    A wait that is always present proves nothing, because it grows whenever its holder gets no CPU.
+    """
     seen = delay.seen
     usual = seen.usual_events
     event = next(name for name in delay.events if wait_events.is_in(name, wait_events.OTHER_SESSIONS))
@@ -173,7 +179,8 @@ def _event(delay: Delay, halted: bool) -> Explanation | None:
     if not halted and usual.get(event, 0) > backends / 10:
         return None
     idle = during.get(wait_events.IDLE_IN_TRANSACTION, 0)
-    # If nobody joined the wait, it is a bystander's, unless it is for a row whose holder went idle.
+    # If no more clients waited than usual, the wait is unrelated, unless it is for a row whose holder went
+    # idle.
     if backends < usual.get(event, 0) + 0.5 and not (
         wait_events.is_in(event, wait_events.ROW_LOCKS) and idle >= 0.5
     ):

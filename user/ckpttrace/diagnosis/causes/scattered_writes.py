@@ -50,7 +50,7 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> Iterator[Chain]:
-    """With no client running: a checkpoint that the disk held back for seconds, a page or two at a time."""
+    """Find a checkpoint without clients that saturated the disk for seconds, a page or two at a time."""
     for seen in facts.observed:
         for each in facts.unattended(seen):
             io, span, unsorted = each.io, span_of(each), _backward([each])

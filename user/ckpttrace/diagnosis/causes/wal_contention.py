@@ -35,7 +35,7 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> list[Chain]:
-    """Sharing a disk is no fault while nobody stalls."""
+    """Without a stall there is nothing to find: sharing a disk is no fault in itself."""
     return []
 
 

@@ -41,7 +41,8 @@ def explain(delay: Delay) -> Explanation | None:
 
 
 def notice(facts: Facts) -> Iterator[Chain]:
-    # WAL that is growing to its working size needs new segments once. It is a fault if they are thrown away.
+    # WAL that is growing to its working size needs new segments once. Creating them is a fault only if old
+    # ones are being thrown away.
     removed = any(each.server and each.server.wal_removed for each in facts.serving if each.source == "trace")
     for seen in facts.observed:
         busy, filling = seen.stalls.busy, seen.calls.client_filling_s

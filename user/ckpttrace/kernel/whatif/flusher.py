@@ -1,8 +1,8 @@
-"""The windows that the kernel's flusher makes of pages that no call sends.
+"""A model of the kernel's flusher, which decides the windows of pages that no system call sends.
 
-Once enough is dirty, the flusher moves on through the files from where it last stopped, and wraps around at
-the end. Each such sweep is a window. A page that is written ahead of it still joins that sweep, so a window
-can hold twice what is ever dirty at once.
+Once enough is dirty, the flusher goes on through the files from where it last stopped, and wraps around at
+the end. Each such sweep is a window. A page that is written ahead of the flusher still joins that sweep, so a
+window can hold twice what is ever dirty at once.
 """
 
 from dataclasses import dataclass, replace
@@ -13,19 +13,20 @@ from ckpttrace.kernel.whatif.inputs import Pages, Recorded
 from ckpttrace.kernel.whatif.windows import Windows
 from ckpttrace.trace.table import Ints
 
-# A pass writes half a second's worth, and the kernel assumes 100 MB/s until it has measured the device.
+# A pass writes half a second's worth of pages, and the kernel assumes 100 MB/s until it has measured the
+# device.
 _UNMEASURED_PASS_BYTES = 50 << 20
-# The flusher's place is followed in this many zones, and in fewer where that would take too many steps.
-# With so many sweeps, hardly any two neighbours share one.
+# The model tracks the flusher's position in _ZONES zones, or in fewer if that would take over _STEPS steps.
+# Precision matters little then: with so many sweeps, neighbouring pages seldom share one.
 _ZONES, _STEPS = 64, 4096
 _NEVER = 1 << 62
 
 
 @dataclass(frozen=True, kw_only=True)
 class Flusher:
-    """A pass starts at `start_bytes` dirty and cleans `pass_bytes`, both counted in whole folios.
+    """A pass starts when `start_bytes` are dirty and cleans `pass_bytes`, both counted in whole folios.
 
-    For each page that it sends, the checkpointer writes `overlap` more.
+    For each page that the flusher sends, the writer dirties `overlap` more. A page expires after `expiry_ns`.
     """
 
     start_bytes: int
@@ -35,12 +36,13 @@ class Flusher:
 
 
 def from_limits(recorded: Recorded) -> Flusher:
+    """The flusher that the kernel's settings imply."""
     limits = recorded.limits
     return Flusher(start_bytes=limits.background_bytes or _NEVER, expiry_ns=limits.expiry_ns)
 
 
 def from_passes(recorded: Recorded) -> Flusher:
-    """As it was seen to act, which takes in a cgroup's limits, other writers' pages and a slow disk."""
+    """The flusher as it was seen to act. That reflects cgroup limits, other writers and a slow disk."""
     pages, limits = recorded.pages, recorded.limits
     sent = np.full(len(pages.time), _NEVER)
     sent[recorded.extents.page] = recorded.extents.time
@@ -67,7 +69,10 @@ def from_passes(recorded: Recorded) -> Flusher:
 
 
 def sweep_windows(pages: Pages, order: Ints, flusher: Flusher, *, ascending: bool = False) -> Windows:
-    """The last window is what is left for fsync."""
+    """The windows that the flusher makes of pages written in `order`. The last is what is left for fsync.
+
+    `ascending` says that the order goes forwards through each file.
+    """
     cache = _Cache(pages, order, flusher)
     while True:
         due = cache.expiry_slot()
@@ -81,7 +86,7 @@ def sweep_windows(pages: Pages, order: Ints, flusher: Flusher, *, ascending: boo
 
 
 def _without_overtaking(pages: Pages, order: Ints, windows: Windows) -> Windows:
-    """A flusher that follows ascending writes leaves no page behind, though one that moves by zones would."""
+    """Correct an artefact of zones: the real flusher sends ascending writes in the order written."""
     file = pages.file[order]
     last_first = np.argsort(file, kind="stable")[::-1]
     apart = file[last_first] * len(windows.waiting)
@@ -102,7 +107,7 @@ def _earlier_in_folio(pages: Pages, order: Ints) -> Ints:
 
 
 class _Cache:
-    """The page cache, in zones that each get an equal share of the checkpoint's pages."""
+    """The page cache, divided into zones that each hold an equal share of the written pages."""
 
     def __init__(self, pages: Pages, order: Ints, flusher: Flusher) -> None:
         self._time, self._expiry_ns = pages.time, flusher.expiry_ns
@@ -129,7 +134,7 @@ class _Cache:
         return int(np.searchsorted(self._time, self._time[oldest] + self._expiry_ns, "right"))
 
     def write(self, end: int, until_bytes: int = _NEVER) -> None:
-        """Write the slots before `end`, but stop once so much is dirty."""
+        """Write the slots before `end`, but stop once `until_bytes` are dirty."""
         end = min(end, len(self._time))
         while self.written < end and (room := until_bytes - self.dirty_bytes()) > 0:
             slots = slice(self.written, min(end, self.written + room // self._page_bytes + 1))
@@ -141,7 +146,7 @@ class _Cache:
             self.written += count
 
     def flush(self, amount: int, overlap: float) -> None:
-        """One pass: until `amount` is cleaned, or it has been everywhere."""
+        """Make one pass, which ends when `amount` bytes are cleaned or every zone was visited."""
         owed = 0.0
         for _ in self._bytes:
             zone = len(self._visits) % len(self._bytes)

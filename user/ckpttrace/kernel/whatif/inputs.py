@@ -1,4 +1,8 @@
-"""What the what-if needs to know about one checkpoint. Times are nanoseconds on the trace's clock."""
+"""What the replay needs to know about a series of writes. Times are nanoseconds on the trace's clock.
+
+The n-th write call is slot n. An order is an array that says which page is written in each slot, so another
+order keeps the calls' times and changes their pages.
+"""
 
 from dataclasses import dataclass
 
@@ -7,12 +11,11 @@ from ckpttrace.trace.table import Bools, Ints
 
 @dataclass(frozen=True, kw_only=True)
 class Pages:
-    """The checkpointer's page writes, in the order of its calls.
+    """The pages written, in the order of the calls.
 
-    Files and tablespaces are numbered from 0, and `tablespace` is -1 for a page that is no relation's.
-    `rank` is the file's place in PostgreSQL's sort, which ignores the database: files can share one.
-    `block` counts pages from the start of the file, and `buffer` is -1 where it is not known.
-    `folio_bytes` is how much the kernel counts as dirty once the page is.
+    Files are numbered from 0, and `block` counts pages from the start of the file. `batched` is true for a
+    page that the writer would include in a batch of sync_file_range calls. `folio_bytes` is how much the
+    kernel counts as dirty once the page is.
     """
 
     time: Ints
@@ -23,7 +26,7 @@ class Pages:
     page_bytes: int
 
     def folios(self, pages: Ints) -> Ints:
-        """A number that these pages share if they share a folio."""
+        """An id for the folio of each of these pages."""
         return self.file[pages] << 32 | self.block[pages] & -(self.folio_bytes[pages] // self.page_bytes)
 
 
@@ -69,9 +72,9 @@ class WritebackLimits:
 
 @dataclass(frozen=True, kw_only=True)
 class Recorded:
-    """`range_syncs` are the times of the checkpointer's sync_file_range calls, ascending.
+    """What really happened. `range_syncs` are the ascending times of the writer's sync_file_range calls.
 
-    `passes` are those that the flusher made for being over a limit. `direct` I/O skips the page cache.
+    `passes` are those that the flusher made because a limit was reached. `direct` I/O skips the page cache.
     """
 
     pages: Pages

@@ -36,14 +36,18 @@ class Layout:
 
 
 def _full_request_bytes(recorded: Recorded) -> int:
-    """How much fits depends on how scattered memory is, so go by the requests that were full."""
+    """The size of a full request. It depends on how scattered memory is, so it is taken from real ones."""
     sizes, least = recorded.requests.bytes, recorded.limits.request_bytes
     full = sizes[sizes >= least]
     return int(full.mean()) if len(full) else least
 
 
 def _ends_sent_early(folio_starts: Ints, window: Ints, joined: Bools, by_range_sync: int) -> Ints:
-    """A hint sends whole folios, so a run breaks after a folio that an earlier run of its batch took."""
+    """The extents after which a request ends because an earlier call had already sent their folio.
+
+    sync_file_range sends whole folios. If two runs of pages in a batch share one, the call for the first run
+    takes it, and the second run goes out without its beginning.
+    """
     ends = np.append(folio_starts[1:], len(window)) - 1
     in_batch = window == np.repeat(window[ends], ends - folio_starts + 1)
     closes_a_run = in_batch & np.append(~joined, False)
@@ -70,7 +74,10 @@ class Replay:
         )
 
     def requests(self, windows: Windows) -> int:
-        """Neighbours on the disk join if they leave together, or if the first still waits for the second."""
+        """The number of requests. Neighbours on the disk merge if they leave the page cache together.
+
+        They also merge if the first is still waiting in the block layer when the second is sent.
+        """
         layout, window = self._layout, windows.of_slot[self._slot]
         together = window[1:] == window[:-1]
         joined = layout.touches & together & (layout.same_file | (window[1:] < windows.by_flusher))
@@ -88,7 +95,7 @@ class Replay:
         return int(np.sum(-(-run_bytes // layout.full_request_bytes)))
 
     def _sweeps(self, windows: Windows) -> float:
-        """As the measured figure: within a window each file is written in ascending order."""
+        """The figure of `sequentiality.sweeps`, given that a window sends each file in ascending order."""
         blocks, count = int(self._block.max()) + 1, len(windows.waiting)
         places = (self._file * count + windows.of_slot) * blocks + self._block
         # A merge sort is far quicker on what is nearly in order, and slower on what is not.

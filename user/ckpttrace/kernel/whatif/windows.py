@@ -1,4 +1,4 @@
-"""A window is a set of pages that leave the page cache together. These are the ones that calls make."""
+"""A window is a set of pages that leave the page cache together. Here, sync_file_range makes them."""
 
 from dataclasses import dataclass
 
@@ -10,11 +10,11 @@ from ckpttrace.trace.table import Bools, Ints
 
 @dataclass(frozen=True, kw_only=True)
 class Windows:
-    """For each slot, the number of its window. They are sent in ascending order.
+    """`of_slot` has the number of each slot's window. Windows are sent in ascending order.
 
-    `waiting` has, for each window, how many earlier requests still wait in the block layer when it is
-    sent. The first `by_flusher` windows are the flusher's, which can join the pages of different files,
-    or the first `by_range_sync` are batches of writeback hints. What is left goes with fsync.
+    `waiting` has, for each window, how many earlier requests still wait in the block layer when it is sent.
+    Either the first `by_flusher` windows are the flusher's, which can merge pages of different files, or the
+    first `by_range_sync` are batches of sync_file_range calls. fsync sends the rest.
     """
 
     of_slot: Ints
@@ -24,7 +24,7 @@ class Windows:
 
 
 class Batches:
-    """Writeback hints cover relations' pages only. The others stay dirty until the sync phase."""
+    """Batches of sync_file_range calls. Pages that are not `batched` stay dirty until the fsync."""
 
     def __init__(self, recorded: Recorded) -> None:
         self._pages, requests = recorded.pages, recorded.requests
@@ -40,10 +40,11 @@ class Batches:
         )
 
     def sizes_of(self, pages: int) -> Ints:
+        """The sizes that the batches would have if one were sent after every so many `pages`."""
         return np.diff(np.arange(0, len(self._slots), pages), append=len(self._slots))
 
     def windows(self, sizes: Ints, order: Ints) -> Windows:
-        """Each batch meets the block layer as the recording found it at that time."""
+        """A window for each batch. Each finds the block layer as busy as it really was at that time."""
         batch = np.repeat(np.arange(len(sizes)), sizes)
         sent = self._time[np.cumsum(sizes) - 1]
         queued = np.searchsorted(self._queued, sent)
@@ -56,7 +57,7 @@ class Batches:
         )
 
     def _skipped(self, batch: Ints, page: Ints, busy: Bools) -> Ints:
-        """A hint passes over a large folio that the batch before it is still writing."""
+        """The pages that sync_file_range skips because the last batch is still writing their folio."""
         large = np.flatnonzero(self._pages.folio_bytes[page] > self._pages.page_bytes)
         folio = self._pages.folios(page[large])
         by_folio = np.argsort(folio, kind="stable")
@@ -69,6 +70,6 @@ class Batches:
 
 
 def fixed(slots: int, pages: int) -> Windows:
-    """The flusher sends everything whenever so many pages have been written. fsync sends the rest."""
+    """The windows if the flusher sent everything after every so many `pages`. fsync sends the rest."""
     count = slots // pages + 1
     return Windows(of_slot=np.arange(slots) // pages, waiting=np.zeros(count, np.int64), by_flusher=count - 1)

@@ -1,4 +1,4 @@
-"""Cut a trace's marks into checkpoints and their phases."""
+"""Find where each checkpoint and each of its phases begins and ends, from the trace's marks."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,8 @@ from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Table
 
 PHASES = (Mark.START, Mark.WRITE, Mark.SYNC, Mark.CLEANUP)
-# In the order of the server's log line. 0x40 is set on every requested checkpoint, and is not logged.
+# The CHECKPOINT_* flags, in the order of the server's log line. 0x40 is set on every requested checkpoint,
+# and is not logged.
 _CAUSES = {
     "shutdown": 0x1,
     "end-of-recovery": 0x2,
@@ -18,17 +19,19 @@ _CAUSES = {
     "time": 0x100,
     "flush-all": 0x10,
 }
-# Deciding to skip a checkpoint takes microseconds.
+# An idle server skips a checkpoint within microseconds. One that has prepared for this many nanoseconds is
+# real.
 _LONGER_THAN_A_SKIP = 50_000_000
 _SEQUENCE_WRAPS_AT = 1 << 16
 
 
 @dataclass(kw_only=True)
 class CheckpointBounds:
-    """The part of one checkpoint that was seen. `entered` has the time at which each phase opened.
+    """The part of one checkpoint that the trace saw.
 
-    `abandoned` means that the server gave it up, by an error or a crash. `cut` means that its later
-    marks were lost, so that `end` is only the last moment at which it is known to have run.
+    `entered` has the time at which each phase opened, and `marked` has the phases whose own mark was seen.
+    `abandoned` means that the server gave up, after an error or a crash. `cut` means that later marks were
+    lost, so that `end` is only the last moment at which the checkpoint is known to have run.
     """
 
     entered: dict[int, int]
@@ -59,7 +62,7 @@ class CheckpointBounds:
         return [cause for cause, bit in _CAUSES.items() if (self.flags or 0) & bit]
 
     def phase(self, mark: Mark) -> tuple[int, int] | None:
-        """From when to when the phase that this mark opens was seen, if at all."""
+        """The start and end of the part seen of the phase that `mark` opens, or None if none was."""
         if mark not in self.entered:
             return None
         later = [time for other, time in self.entered.items() if other > mark]
@@ -77,8 +80,9 @@ def find_checkpoints(trace: Trace) -> list[CheckpointBounds]:
     ):
         if current and current.tid not in (None, tid) and what == Mark.END:
             continue
-        # Across a gap, this mark may be of any later checkpoint. Older traces have no sequence.
-        if current and sequence and current.marked and current.tid == tid:
+        # After lost marks, this one may belong to any later checkpoint. A gap in the task's sequence shows
+        # the loss exactly. Before its first mark, only the times of the losses can tell.
+        if current and current.marked and current.tid == tid:
             if (sequence - last_sequence) % _SEQUENCE_WRAPS_AT > 1:
                 _cut(current, time, losses, found)
                 current = None
@@ -87,7 +91,7 @@ def find_checkpoints(trace: Trace) -> list[CheckpointBounds]:
             current = None
         last_sequence = sequence
         if current and (what == Mark.START or current.tid not in (None, tid)):
-            # With no mark at all, it was the memory of one that failed before the recording.
+            # If it has no mark, it came from stale memory of a checkpoint that failed before the recording.
             if current.marked:
                 current.abandoned = True
                 _close(current, time, found)
@@ -120,6 +124,7 @@ def find_checkpoints(trace: Trace) -> list[CheckpointBounds]:
 
 
 def _under_way(trace: Trace) -> CheckpointBounds | None:
+    """The checkpoint that the server's memory showed to be running when the recording began."""
     known = trace.snapshots[0].checkpoint
     if known is None:
         return None
@@ -129,18 +134,20 @@ def _under_way(trace: Trace) -> CheckpointBounds | None:
 
 
 def _lost_between(losses: Table, start: int, end: int) -> list[int]:
-    """When each stretch began in which marks were lost, of those that touch `start` to `end`."""
+    """The start times of the losses of marks that touch `start` to `end`."""
     began: list[int] = losses.time[(losses.end >= start) & (losses.time <= end)].tolist()
     return began
 
 
 def _cut(bounds: CheckpointBounds, before: int, losses: Table, found: list[CheckpointBounds]) -> None:
+    """End a checkpoint whose later marks were lost, at the last time when it is known to have run."""
     bounds.cut = True
     last_seen = bounds.last_seen
     _close(bounds, max(last_seen, min(_lost_between(losses, last_seen, before), default=0)), found)
 
 
 def _close(bounds: CheckpointBounds, time: int, found: list[CheckpointBounds]) -> None:
+    """End a checkpoint at `time`, and add it to `found` unless the server skipped it."""
     bounds.end = time
     got_going = max(bounds.entered) > Mark.START
     still_preparing = not bounds.end_seen and not bounds.abandoned

@@ -6,7 +6,6 @@ from collections import defaultdict
 import numpy as np
 
 from ckpttrace.kernel.arrays import sums, total
-from ckpttrace.kernel.requests import is_issued
 from ckpttrace.kernel.sequentiality import spans
 from ckpttrace.kernel.written_blocks import unmatched_bytes
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
@@ -22,10 +21,10 @@ _POINTS = 1500
 
 
 def inherited_bytes(events: CheckpointEvents) -> Ints | None:
-    """For each piece, the bytes of others' that went out during the checkpoint's fsync of the file.
+    """For each extent, the bytes that other processes had dirtied and the checkpoint's fsync had to send.
 
-    Unknown if some of the checkpoint's own writes were not seen, since those would pass for others'.
-    So would the clean pages of a folio that is written whole.
+    None if some of the checkpoint's own writes were not seen, or if whole folios were written. Those writes,
+    or the folios' clean pages, would be mistaken for other processes'.
     """
     if events.lost or events.padded or not events.has_disks or Mark.WRITE not in events.bounds.marked:
         return None
@@ -39,7 +38,7 @@ def inherited_bytes(events: CheckpointEvents) -> Ints | None:
 
 
 def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) -> list[Relation]:
-    """The largest first."""
+    """The relations that the checkpoint wrote or synced, the largest first."""
     blocks, count = events.blocks, len(events.files)
     written = sums(events.write_file, events.writes.bytes, count)
     sent = np.bincount(events.write_file[blocks.write[blocks.counted]], minlength=count) * blocks.unit
@@ -68,7 +67,7 @@ def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) ->
 
 
 def slowest_syncs(trace: Trace, events: CheckpointEvents, names: Names) -> list[FileSync]:
-    """One that had not returned comes first, however short so far."""
+    """The slowest fsyncs. One that had not returned comes first however short, and then any that failed."""
     syncs = events.syncs
     began = np.maximum(syncs.time, trace.start)
     seconds = (syncs.end - began) / SECOND
@@ -89,7 +88,7 @@ def slowest_syncs(trace: Trace, events: CheckpointEvents, names: Names) -> list[
 
 
 def positions(events: CheckpointEvents, ranked: list[Relation]) -> tuple[Positions | None, Positions | None]:
-    """Where the write calls went, and where the same pages' requests did."""
+    """Samples for plotting: where in the files the write calls went, and where the requests did."""
     writes, blocks = events.writes, events.blocks
     if not len(writes):
         return None, None
@@ -107,10 +106,8 @@ def positions(events: CheckpointEvents, ranked: list[Relation]) -> tuple[Positio
             relation=relation[file].tolist(),
         )
 
-    issued = np.append(is_issued(events.requests), False)[events.block_request]
-    pages = np.flatnonzero(issued & blocks.counted & (blocks.offset % events.page_bytes == 0))
+    pages = np.flatnonzero(events.issued_blocks() & blocks.counted & (blocks.offset % events.page_bytes == 0))
     pages = pages[np.argsort(events.block_request[pages], kind="stable")]
     by_request = sample(blocks.write[pages], events.requests.time[events.block_request[pages]])
-    return sample(np.arange(len(writes)), writes.time), by_request if len(
-        pages
-    ) and events.has_disks else None
+    by_call = sample(np.arange(len(writes)), writes.time)
+    return by_call, by_request if len(pages) and events.has_disks else None

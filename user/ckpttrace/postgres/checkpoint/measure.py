@@ -60,7 +60,7 @@ def measure_checkpoint(
 
 
 def with_detail(checkpoint: Checkpoint, trace: Trace, events: CheckpointEvents) -> Checkpoint:
-    """Add what is costly, and bears on no finding and on no other checkpoint."""
+    """Add the what-if and the positions of the writes. They are costly, and no finding depends on them."""
     by_call, by_request = files.positions(events, checkpoint.relations)
     return replace(
         checkpoint, call_positions=by_call, request_positions=by_request, what_if=what_if(trace, events)
@@ -68,7 +68,7 @@ def with_detail(checkpoint: Checkpoint, trace: Trace, events: CheckpointEvents) 
 
 
 def _buffers(trace: Trace, events: CheckpointEvents) -> int | None:
-    """As the log counts them: from 14 to 17 that takes in the pages of pg_xact and the other SLRUs."""
+    """The buffers written, as the log counts them. From version 14 to 17 that includes SLRU pages."""
     if Mark.WRITE not in events.bounds.entered:
         return None
     with_slrus = 14 <= trace.snapshot_at(events.bounds.end).server.major <= 17

@@ -41,19 +41,22 @@ def measure_phases(trace: Trace, events: CheckpointEvents) -> Phases:
 
 
 def _napping(trace: Trace, events: CheckpointEvents) -> float | None:
-    """A stock server shows only where a nap begins. It is over at the next sign of life, or when due."""
+    """The seconds that the checkpointer slept in CheckpointWriteDelay, or None if that is unknown.
+
+    A stock server shows only where a nap begins. It ends at the next mark or call, or after 100 ms.
+    """
     span, marks = events.bounds.phase(Mark.WRITE), events.marks
     if span is None or events.lost or "naps" in trace.snapshot_at(span[1]).missing:
         return None
     starts = marks.time[(marks.what == Mark.NAP) & events.during(Mark.WRITE, marks)]
-    # 13 naps in pg_usleep, which link-time optimisation inlines.
+    # Version 13 sleeps in pg_usleep, which link-time optimisation inlines, so its naps may be invisible.
     if not len(starts) and trace.snapshot_at(span[1]).server.major == 13 and _may_nap(events, span):
         return None
     life = ascending(np.concatenate([marks.time, events.call_times, [span[1]]]))
     ends = life[np.minimum(np.searchsorted(life, starts, side="right"), len(life) - 1)]
     naps = np.minimum(ends - starts, _NAP)
     if Mark.WRITE not in events.bounds.marked and "immediate" not in events.bounds.causes:
-        # The recording may have begun inside one.
+        # The recording may have begun during a nap.
         naps = np.append(naps, min(life[0] - span[0], _NAP) if len(starts) else 0)
     return total(naps) / SECOND
 
@@ -63,7 +66,7 @@ def _may_nap(events: CheckpointEvents, span: tuple[int, int]) -> bool:
 
 
 def _working(trace: Trace, events: CheckpointEvents) -> float | None:
-    """CPU time, from the marks at the phase's borders or else from the samples at the recording's."""
+    """The CPU seconds of the write phase, from the marks at its ends or else from the recording's samples."""
     if Mark.WRITE not in events.bounds.entered:
         return None
     marks = events.marks

@@ -10,7 +10,7 @@ _READ_JUST_BEFORE = 100_000_000
 
 
 def server_figures(trace: Trace, bounds: CheckpointBounds) -> ServerFigures | None:
-    """From CheckpointStats, which the kernel reads as it marks the end."""
+    """The figures in the server's CheckpointStats, which a BPF program reads when the checkpoint ends."""
     if not bounds.end_seen or bounds.abandoned:
         return None
     since = max(bounds.end - _READ_JUST_BEFORE, *bounds.entered.values())
@@ -40,7 +40,10 @@ def server_figures(trace: Trace, bounds: CheckpointBounds) -> ServerFigures | No
 
 
 def agrees(trace: Trace, bounds: CheckpointBounds, ours: Checkpoint) -> bool | None:
-    """None unless both saw all of it. The server's times may be out by any step of the wall clock."""
+    """Whether our counts and times match the server's, or None unless both saw the whole checkpoint.
+
+    The server times it by the wall clock, so any step of that clock is allowed for.
+    """
     theirs = ours.server
     if theirs is None or not ours.complete:
         return None

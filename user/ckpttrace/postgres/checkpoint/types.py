@@ -69,7 +69,9 @@ class ServerFigures:
 
 @dataclass(frozen=True, kw_only=True)
 class CheckpointIo:
-    """The funnel from pages to requests. Block-level values are null with no block device.
+    """Counts and order at each layer, from pages to requests.
+
+    Block-level values are null with no block device.
 
     Order measures are null when the checkpoint lost events, and counts are then lower bounds.
     """

@@ -15,11 +15,11 @@ from ckpttrace.units import SECOND
 
 # Samples further apart than this had a lost connection between them.
 LONGEST_STEP_S = 5
-# Fewer in a second cannot be told from chance.
+# With fewer transactions a second than this, a drop cannot be told from chance.
 _FEWEST_PER_S = 5
 # The server's count of commits includes the sampler's own, some ten a second.
 _FEWEST_COMMITS_PER_S = 100
-# The sampler sends a note at once when it connects, which may be just after its last.
+# Notes closer together than this are skipped. The sampler sends one whenever it reconnects.
 _SHORTEST = SECOND // 2
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
@@ -60,7 +60,7 @@ class _Note(msgspec.Struct):
         return None if counts is None else counts.get("hit", 0) + counts.get("read", 0)
 
     def events(self) -> dict[str, float]:
-        """Clients that are in a statement by wait event, and those that idle in a transaction."""
+        """The mean number of clients in each wait event, or in each state for those not in a statement."""
         found: dict[str, float] = {}
         for wait in self.waits or []:
             if wait.requested_checkpoint:
@@ -72,10 +72,10 @@ class _Note(msgspec.Struct):
 
 @dataclass(frozen=True, kw_only=True)
 class ClientSamples:
-    """A tick runs from one of `edges` to the next, and lasts about a second. NaN is unknown.
+    """A sample covers the time from one of `edges` to the next, about a second. NaN means unknown.
 
-    `active` and `waiting` are mean numbers of clients, and `events` divides them. The other arrays are
-    rates per second, and `progress` is the one that `measure` names.
+    `active` and `waiting` are mean numbers of clients, and `events` divides them by wait event. The other
+    arrays are rates per second. `progress` is the best measure of work done, and `measure` names it.
     """
 
     edges: Ints
@@ -99,7 +99,7 @@ class ClientSamples:
 
 
 def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | None:
-    """From `sql` notes in order of time, or None with fewer than two that can be read."""
+    """Read `sql` notes that are in time order. Returns None if fewer than two can be read."""
     kept: list[_Note] = []
     for raw in notes:
         try:
@@ -146,7 +146,7 @@ def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | N
 
 
 def whole_seconds(start: int, end: int) -> ClientSamples:
-    """Ticks of which nothing is known, for a recording without SQL."""
+    """Samples of one second in which nothing is known, for a recording without SQL."""
     edges = np.arange(start, end + 1, SECOND, dtype=np.int64)
     unknown = np.full(len(edges) - 1, np.nan)
     return ClientSamples(
@@ -165,7 +165,7 @@ def whole_seconds(start: int, end: int) -> ClientSamples:
 
 
 def _rate(edges: Ints, readings: Floats) -> Floats:
-    """A counter's rise is spread over the ticks since it was last read. A fall is a reset."""
+    """A counter's rate per second in each sample, averaged between its readings. A fall is a reset."""
     known = np.flatnonzero(~np.isnan(readings))
     rates = np.full(len(edges) - 1, np.nan)
     if len(known) > 1:
@@ -175,5 +175,5 @@ def _rate(edges: Ints, readings: Floats) -> Floats:
 
 
 def _high(rates: Floats) -> float:
-    """A rate that was reached in three ticks, so that one burst does not choose the measure."""
+    """The third highest rate, so that a single burst does not choose the measure of progress."""
     return float(np.sort(np.nan_to_num(rates))[-3:][0])

@@ -1,4 +1,4 @@
-"""The parts of one trace that every close look at an interval needs."""
+"""Read the calls, requests and kernel events of a short interval, such as a stall or a slow call."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,10 @@ from ckpttrace.trace.table import Table
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
-    """`flushes` are the WAL flushes, `fills` the calls that make segments, `unreturned` the open calls."""
+    """A trace and what was already worked out from it.
+
+    `fills` are the calls that create or rename WAL segments, and `unreturned` are those open at the end.
+    """
 
     trace: Trace
     phase_times: PhaseTimes
@@ -30,7 +33,7 @@ class Context:
         return Table.join([done, pending[overlaps(pending, start, end)]])
 
     def requests(self, start: int, end: int) -> Table:
-        """With a `source` column."""
+        """The requests that overlap the interval, with the IoSource of each in a `source` column."""
         requests = self.trace.table(Kind.REQUEST, REQUEST_COLUMNS, start, end)
         requests.columns["source"] = self.phase_times.sources(requests, Intervals.of(self.fills))
         return requests

@@ -1,4 +1,4 @@
-"""How a device bore one party's requests: their size and order, and whether it ran at a ceiling."""
+"""How much of a disk's time one source's requests took, and whether the disk was at a rate limit."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,10 +13,11 @@ from ckpttrace.trace.kinds import IoFlag
 from ckpttrace.trace.table import Floats
 from ckpttrace.units import SECOND
 
-# Up to this size a device's time goes by the request rather than by the byte.
+# Up to this size, a request's time on the device hardly depends on its size.
 SMALL_BYTES = 64 << 10
 
-# A ceiling is a rate that holds closely over most stretches of a long enough saturation.
+# A disk is at a ceiling if it is saturated for long enough, and completes work at nearly the same rate in
+# most of _STRETCHES equal parts of that time.
 _STRETCHES = 6
 _FLAT, _EXACT = 0.08, 0.025
 _SATURATED = 0.5
@@ -31,7 +32,7 @@ def cost(requests: Any, size: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Ceiling:
-    """A limit that software enforces is `exact`. The rate of a mechanism wanders."""
+    """A rate that the disk did not exceed. It is `exact` if it is as steady as a limit set in software."""
 
     unit: Literal["requests", "bytes"]
     per_s: float
@@ -40,10 +41,10 @@ class Ceiling:
 
 @dataclass(frozen=True, kw_only=True)
 class DiskUsage:
-    """The party's requests that were in flight during an interval.
+    """One source's requests that were in flight during an interval.
 
-    `serving_s` is the time for which one of them was the oldest, and `device_s` adds the cache flushes
-    and journal writes that they answer for. `ceiling` is of all the device's requests.
+    `serving_s` is the time for which one of them was the oldest in flight. `device_s` adds the cache flushes
+    and journal writes that they caused. `ceiling` is measured over all the device's requests.
     """
 
     requests: int
@@ -61,7 +62,7 @@ class DiskUsage:
 def measure_usage(
     queue: RequestQueue, shares: Floats, source: IoSource, window: tuple[int, int]
 ) -> DiskUsage:
-    """`shares` says for each request how much of its turn the party answers for."""
+    """`shares` says, for each request, how much of its time on the device is charged to `source`."""
     requests, (start, end) = queue.requests, window
     own = (requests.source == source) & (requests.end >= start) & (requests.time <= end)
     mine = requests.only("sector", "bytes")[own]

@@ -1,4 +1,4 @@
-"""What the server's processes and its disks did in each tick, from one pass over the trace."""
+"""Sum up what the server's processes and its disks did during each client sample."""
 
 import math
 from collections import defaultdict
@@ -18,22 +18,23 @@ from ckpttrace.units import SECOND
 
 CALL_COLUMNS = ["time", "duration", "tid", "role", "call", "owner", "file", "result", "buffer"]
 MOST_SLOW_CALLS = 10
-# Between the flush that an eviction forces and its write there is only a checksum.
+# A WAL flush was forced by an eviction if the page's write follows within this many nanoseconds. Only a
+# checksum is computed between the two.
 _STRAIGHT_AFTER = 50_000
-_WAYS = Op.WRITE + 2
-_SERVED = [
+_DIRECTIONS = Op.WRITE + 2
+_SERVER_SOURCES = [
     source for source in IoSource if IoSource.WAL <= source <= IoSource.READS or source == IoSource.SEGMENTS
 ]
 
 
 def is_client(rows: Table) -> Bools:
-    """Recovery counts as a standby's client."""
+    """Which rows are a client backend's. On a standby, the startup process counts as a client."""
     client: Bools = (rows.role == Role.BACKEND) | (rows.role == Role.STARTUP)
     return client
 
 
 def _is_fill(calls: Table, flushes: Table) -> Bools:
-    """The calls that make or rename a WAL segment: what is neither a write of records nor their flush."""
+    """Which calls create or rename a WAL segment: those on WAL that neither write records nor flush them."""
     fills: Bools = (calls.call == Call.WRITE) | (calls.call == Call.PWRITEV)
     syncs = np.flatnonzero((calls.call == Call.FSYNC) & (calls.owner == Owner.WAL))
     if len(syncs):
@@ -45,10 +46,10 @@ def _is_fill(calls: Table, flushes: Table) -> Bools:
 
 @dataclass(frozen=True, kw_only=True)
 class CallActivity:
-    """Per tick. Times are in seconds summed over processes, and the rest are counts or bytes.
+    """A value for each sample. Times are seconds summed over processes, and the rest are counts or bytes.
 
     An eviction is a client's write of a shared buffer, and `evicting_s` includes the WAL flush that it
-    forced. `fills` and `slowest_syncs` are rows of calls.
+    forced. `fills` and `slowest_syncs` are tables of calls.
     """
 
     flushes: Floats
@@ -73,9 +74,10 @@ class CallActivity:
 
 @dataclass(frozen=True)
 class DiskLoad:
-    """Requests that one set of disks completed: a row for each tick and a column for each party.
+    """The requests that one set of disks completed, with a row for each sample.
 
-    `written` has the writes alone, and `read` the reads: requests in its first column, then bytes.
+    `requests` and `bytes` have a column for each IoSource. `written` and `read` cover only the server's own
+    files, and have two columns: requests and bytes.
     """
 
     requests: Floats
@@ -85,7 +87,7 @@ class DiskLoad:
 
 
 class CallSums:
-    """Takes calls a part at a time. `unreturned` are those that were open at the end."""
+    """Builds a CallActivity from chunks of calls. `unreturned` are the calls that were open at the end."""
 
     def __init__(self, edges: Ints, unreturned: Table) -> None:
         self._edges = edges
@@ -96,11 +98,11 @@ class CallSums:
         self.add(unreturned, Table.empty(["time", "duration"]))
 
     def add(self, calls: Table, flushes: Table) -> None:
-        """`flushes` are the WAL flushes that the calls completed."""
+        """Add a chunk of calls, and the WAL flushes that they completed."""
         calls = calls.only(*CALL_COLUMNS)
         samples, edges = reached(self._edges, calls.time, calls.end, flushes.time)
         filling = _is_fill(calls, flushes)
-        for name, values in _tally(calls, filling, edges).items():
+        for name, values in _sum_calls(calls, filling, edges).items():
             self._sums[name][samples] += values
         self._sums["flushes"][samples] += totals_between(edges, flushes.end)
         self._flushing_ns[samples] += Intervals.of(flushes).nanoseconds_between(edges)
@@ -123,7 +125,7 @@ class CallSums:
 
 
 class RequestSums:
-    """Takes requests a part at a time. `loads` has one for each set of disks."""
+    """Builds `loads`, a DiskLoad for each set of disks, from chunks of requests."""
 
     def __init__(
         self, edges: Ints, phase_times: PhaseTimes, fills: Intervals, sets: Iterable[tuple[int, ...]]
@@ -136,10 +138,12 @@ class RequestSums:
         ends = requests.end
         samples, edges = reached(self._edges, ends)
         counted = (ends >= edges[0]) & (ends < edges[-1]) & (requests.op != Op.EMPTY_FLUSH)
-        # A cell for each tick, party and way: a read, a write or neither.
-        shape = (len(edges) - 1, len(IoSource), _WAYS)
-        cells = (np.searchsorted(edges, ends, side="right") - 1) * (len(IoSource) * _WAYS)
-        cells += self._phase_times.sources(requests, self._fills) * _WAYS + np.minimum(requests.op, _WAYS - 1)
+        # There is a cell for each sample, source and direction: read, write or neither.
+        shape = (len(edges) - 1, len(IoSource), _DIRECTIONS)
+        cells = (np.searchsorted(edges, ends, side="right") - 1) * (len(IoSource) * _DIRECTIONS)
+        cells += self._phase_times.sources(requests, self._fills) * _DIRECTIONS + np.minimum(
+            requests.op, _DIRECTIONS - 1
+        )
         for disks, load in self.loads.items():
             rows = np.flatnonzero(counted & among(requests.disk, disks))
             counts = np.bincount(cells[rows], minlength=math.prod(shape)).reshape(shape)
@@ -147,11 +151,11 @@ class RequestSums:
             load.requests[samples] += counts.sum(axis=2)
             load.bytes[samples] += sizes.sum(axis=2)
             for table, op in ((load.written, Op.WRITE), (load.read, Op.READ)):
-                table[samples, 0] += counts[:, _SERVED, op].sum(axis=1)
-                table[samples, 1] += sizes[:, _SERVED, op].sum(axis=1)
+                table[samples, 0] += counts[:, _SERVER_SOURCES, op].sum(axis=1)
+                table[samples, 1] += sizes[:, _SERVER_SOURCES, op].sum(axis=1)
 
 
-def _tally(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
+def _sum_calls(calls: Table, filling: Bools, edges: Ints) -> dict[str, Floats]:
     def seconds(chosen: Bools) -> Floats:
         return Intervals.of(calls.only("time", "duration")[chosen]).seconds_between(edges)
 

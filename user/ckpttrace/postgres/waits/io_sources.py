@@ -1,8 +1,4 @@
-"""Whose request a device was working on at each instant.
-
-A trace does not show the order inside a device, so the oldest request in flight stands for it: any
-later one has at least that request ahead of it.
-"""
+"""Classify each block request by the activity that caused it: WAL, the checkpoint, another program..."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -27,12 +23,12 @@ class IoSource(IntEnum):
 
     UNKNOWN = 0
     WAL = 1
-    CHECKPOINT = 2  # its pages, sent while it writes
-    FSYNC = 3  # pages that its sync phase sent
+    CHECKPOINT = 2  # the checkpoint's pages, sent during its write phase
+    FSYNC = 3  # pages that the checkpoint's fsyncs sent
     FLUSHER = 4  # the cluster's pages, sent by the kernel
     BACKENDS = 5  # pages that other server processes sent
     READS = 6
-    JOURNAL = 7  # and other metadata
+    JOURNAL = 7  # the filesystem's journal and other metadata
     NEIGHBOUR = 8
     SEGMENTS = 9  # making and recycling WAL segments
     DISCARD = 10
@@ -45,7 +41,7 @@ SOURCE_NAMES = [source.name.lower().replace("_", "-") for source in IoSource]
 
 @dataclass(frozen=True)
 class PhaseTimes:
-    """What the server was doing, which says whom a request without a clear sender served."""
+    """When checkpoints were in each phase. This identifies requests that a kernel worker sent for them."""
 
     writing: Intervals
     syncing: Intervals
@@ -59,7 +55,7 @@ class PhaseTimes:
         )
 
     def sources(self, requests: Table, fills: Intervals) -> Ints:
-        """`fills` are the calls that make or rename a WAL segment."""
+        """The IoSource of each request. `fills` are the calls that create or rename a WAL segment."""
         r = requests
         data, wal = (r.owner == Owner.DATA) | (r.owner == Owner.TEMPORARY), r.owner == Owner.WAL
         own = data & (r.role == Role.CHECKPOINTER)

@@ -1,4 +1,4 @@
-"""What a trace shows of the clients: their stalls, and what held them up. It names no cause."""
+"""Measure the clients' stalls in a trace, and what blocked them. Naming causes is left to diagnosis/."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,8 +8,9 @@ import numpy as np
 from ckpttrace.kernel import cgroup_limits
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.kernel.request_queue import disks_of
+from ckpttrace.kernel.writeback import limits_at
 from ckpttrace.postgres.scan import Scan
-from ckpttrace.postgres.settings import limits_at, page_bytes, settings_at
+from ckpttrace.postgres.settings import page_bytes, settings_at
 from ckpttrace.postgres.waits.client_samples import (
     LONGEST_STEP_S,
     ClientSamples,
@@ -31,20 +32,21 @@ from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Bools, Floats, Table
 from ckpttrace.units import SECOND
 
-# A close look holds an interval's rows in memory, so a long stall is taken in parts.
+# Examining a stall holds its rows in memory, so a long one is taken this many samples at a time.
 _LONGEST_DETAIL = 20
 _MOST_DETAILS = 200
 _MOST_CROWDED_SAMPLES = 20
-# A WAL call is slow if it takes this many times the median of the calm ticks.
+# A WAL call is slow if it takes this many times as long as the median flush of the calm samples.
 _SLOW = 2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
-    """One recording. The arrays in it have a row for each tick, and `epochs` are the ticks' edges.
+    """What one recording shows of its clients. Arrays have a row for each sample.
 
-    `details` cover the stalls, the worst first. `crowded` are some ticks with no stall, in which a
-    neighbour did most of a disk's work. `sampled` is false if waits are known from traced calls alone.
+    `epochs` are the samples' edges in seconds since 1970. `details` cover the stalls, the worst first.
+    `crowded` covers samples with no stall in which another program did most of a disk's work. `sampled` is
+    false if there was no SQL, so that waits are known from traced calls alone.
     """
 
     waits: Waits
@@ -66,12 +68,12 @@ class Observed:
 
     @cached_property
     def usual_events(self) -> dict[str, float]:
-        """The mean number of clients in each wait event during the calm ticks."""
+        """The mean number of clients in each wait event during the calm samples."""
         return mean_events(self.samples, self.stalls.calm) if self.stalls.calm.any() else {}
 
 
 def observe(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> Observed:
-    """A trace, or a part of it given in seconds since 1970."""
+    """Observe a trace, or the part of it between two times in seconds since 1970."""
     scan = Scan(trace, since_s, until_s)
     observer = Observer(scan)
     scan.run(observer)
@@ -79,7 +81,7 @@ def observe(trace: Trace, since_s: float | None = None, until_s: float | None = 
 
 
 class Observer:
-    """Reads a scan."""
+    """The ScanConsumer that makes an Observed."""
 
     def __init__(self, scan: Scan) -> None:
         self._scan, trace, start, end = scan, scan.trace, scan.start, scan.end
@@ -108,7 +110,7 @@ class Observer:
         self._requests.add(requests)
 
     def observed(self) -> Observed:
-        """After the scan has run."""
+        """Call this after the scan has run."""
         scan, calls, disks, by_set = self._scan, self._calls, self._disks, self._requests.loads
         trace, start, end = scan.trace, scan.start, scan.end
         sampled = not np.isnan(self._samples.waiting).all()
@@ -159,13 +161,13 @@ class Observer:
 
     @cached_property
     def _requests(self) -> RequestSums:
-        """Made once the calls are in, since those tell whose some requests are."""
+        """Made after the last call has been added, since the calls show which requests fill WAL segments."""
         sets = [*map(tuple, self._disks.values()), *(limit.disks for limit in self._limits)]
         return RequestSums(self._samples.edges, self._phase_times, Intervals.of(self._calls.fills), sets)
 
 
 def _with_calls(samples: ClientSamples, calls: CallActivity) -> ClientSamples:
-    """A few looks a second can miss waits, and there are at least as many as were traced."""
+    """Raise the sampled numbers of clients to those seen in traced calls. Sampling can miss short waits."""
     traced = calls.clients_s / samples.seconds
     return replace(
         samples, waiting=np.maximum(samples.waiting, traced), active=np.maximum(samples.active, traced)
@@ -187,6 +189,7 @@ def _slow_flush(samples: ClientSamples, stalls: Stalls, flushes: WalFlushes) -> 
 
 
 def _short_runs(chosen: Bools) -> list[slice]:
+    """The runs of chosen samples, split so that each is short enough to examine."""
     return [
         slice(first, min(first + _LONGEST_DETAIL, run.stop))
         for run in runs(chosen)
@@ -195,7 +198,10 @@ def _short_runs(chosen: Bools) -> list[slice]:
 
 
 def _crowded(samples: ClientSamples, stalls: Stalls, loads: dict[ClientIo, DiskLoad]) -> Bools:
-    """A neighbour that never stops leaves no calm to compare with, and so no stall."""
+    """The samples in which clients waited and another program did most of a disk's work.
+
+    A program that never stops leaves no good samples to compare with, so it causes no stall.
+    """
     crowded = np.zeros(len(samples), np.bool_)
     for load in loads.values():
         work = cost(load.requests, load.bytes)

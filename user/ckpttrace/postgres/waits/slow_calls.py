@@ -1,4 +1,4 @@
-"""What a slow fsync or WAL flush waited for. docs/causes.md gives the order of the parts."""
+"""Pick the slowest fsyncs and WAL flushes, and have kernel/slow_fsync.py say what each waited for."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def slow_calls(context: Context, syncs: Table) -> list[SlowCall]:
 
 
 def _explain(context: Context, call: Table) -> SlowCall:
-    """`call` is one row. A WAL flush is one without a file."""
+    """Explain the one row in `call`. A row with no `file` column is a WAL flush."""
     trace = context.trace
     start, end, tid = int(call.time[0]), int(call.end[0]), int(call.tid[0])
     flush = "file" not in call.columns

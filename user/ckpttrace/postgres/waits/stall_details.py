@@ -1,4 +1,4 @@
-"""Look closely at a few ticks: which calls held the clients up, and what those calls waited for."""
+"""Examine a stall instant by instant: which calls blocked the clients, and what those calls waited for."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -19,7 +19,8 @@ from ckpttrace.trace.reader import overlaps
 from ckpttrace.trace.table import Floats, Ints, Table
 from ckpttrace.units import SECOND
 
-# The writes that a cache flush has to make durable, and the process that dirtied a file, come earlier.
+# How far before a stall to look for the writes that a cache flush had to make durable, and for the process
+# that dirtied a file.
 _LOOK_BACK = 2 * SECOND
 _DIRTIED_WITHIN = 40 * SECOND
 
@@ -34,9 +35,10 @@ class ClientIo(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class BlockedTime:
-    """Seconds, in each tick, during which some slow call of one kind was under way. None counts twice.
+    """For each sample, the seconds during which at least one slow call of one kind was under way.
 
-    `behind` has a column for each party. `unsent` is time in which the disks had nothing to do.
+    Each instant counts once: as `throttled` in balance_dirty_pages, as `filling` a new WAL segment, as
+    `behind` the requests of an IoSource (one column each), or as `unsent` if the disks were idle.
     """
 
     throttled: Floats
@@ -53,9 +55,10 @@ class BlockedTime:
 
 @dataclass(frozen=True, kw_only=True)
 class StallDetail:
-    """Some consecutive ticks. `neighbours` are names of processes, the busiest first.
+    """What blocked the clients during some consecutive samples.
 
-    They are `exact` if they sent the requests themselves, and else they dirtied the files.
+    `neighbours` are the names of other programs that used the disks, the busiest first. They are `exact` if
+    they sent the requests themselves. Otherwise they only dirtied the files that the kernel wrote.
     """
 
     samples: slice
@@ -68,7 +71,7 @@ class StallDetail:
 def examine(
     context: Context, edges: Ints, samples: slice, disks: dict[ClientIo, list[int]], slow: int
 ) -> StallDetail:
-    """A WAL call counts if it took longer than `slow`."""
+    """Examine some `samples` of those between `edges`. A WAL call counts if it took over `slow` ns."""
     edges = edges[samples.start : samples.stop + 1]
     start, end = int(edges[0]), int(edges[-1])
     calls, requests = context.calls(start, end), context.requests(start - _LOOK_BACK, end)
@@ -170,9 +173,9 @@ def _held(
 
 
 def _shares(context: Context, queue: RequestQueue) -> Floats:
-    """For each request, the share of its turn that each party answers for.
+    """For each request, how its time at the head of the queue is divided among the sources.
 
-    A cache flush belongs to those who wrote since the one before. Journal writes belong to the
+    A cache flush is charged to those who wrote since the previous one. Journal writes are charged to the
     checkpoint while its fsyncs or renames force them.
     """
     requests, phase_times = queue.requests, context.phase_times
@@ -183,7 +186,8 @@ def _shares(context: Context, queue: RequestQueue) -> Floats:
     shares[np.arange(len(requests)), source] = 1
 
     flushes, writes = np.flatnonzero(source == IoSource.CACHE_FLUSH), np.flatnonzero(requests.op == Op.WRITE)
-    # In order of issue, since a device that serves them in order is through with a write by then.
+    # Each write goes with the next flush issued. A device that serves requests in order has finished it by
+    # then.
     following = np.searchsorted(flushes, writes)
     cells = following * len(IoSource) + source[writes]
     weights = np.bincount(cells, cost(1, requests.bytes[writes]), (len(flushes) + 1) * len(IoSource))
@@ -194,6 +198,7 @@ def _shares(context: Context, queue: RequestQueue) -> Floats:
 
 
 def _neighbours(context: Context, requests: Table, start: int, end: int) -> tuple[list[str], bool]:
+    """The names of the other programs that did most of the I/O, and whether they sent it themselves."""
     theirs = requests[requests.source == IoSource.NEIGHBOUR]
     if not len(theirs):
         return [], False

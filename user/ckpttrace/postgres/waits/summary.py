@@ -54,14 +54,14 @@ def by_phase(
     checkpoints: list[CheckpointBounds],
     window: tuple[int, int],
 ) -> list[PhaseWaits]:
-    """The phases that were seen, after the time outside them. Only busy ticks count for the means."""
+    """Waits outside checkpoints, and then in each phase that was seen. The means are of busy samples only."""
 
     def row(name: PhaseName, seconds: float, began: Callable[[Ints], Bools], weights: Floats) -> PhaseWaits:
         return PhaseWaits(
             phase=name,
             seconds=seconds,
             wal_flush=flushes.durations(began).latency(),
-            # A phase that fills no good part of any tick has no sample of its own.
+            # A sample counts for a phase only if over a quarter of it lies in that phase.
             waiting=mean(samples.waiting, weights * (busy & (weights > samples.seconds / 4))),
             progress_per_s=mean(samples.progress, weights * (busy & (weights > samples.seconds / 4))),
         )
@@ -84,6 +84,7 @@ def mean(values: Floats, weights: Floats) -> float | None:
 
 
 def per_transaction(samples: ClientSamples, rates: Floats, chosen: Bools) -> float | None:
+    """The amount per transaction of something given as `rates` per second, over the chosen samples."""
     weights = samples.seconds * (chosen & ~np.isnan(rates) & ~np.isnan(samples.transactions))
     amount, transactions = mean(rates, weights), mean(samples.transactions, weights)
     return amount / transactions if amount is not None and transactions else None

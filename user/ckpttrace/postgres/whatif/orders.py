@@ -1,7 +1,7 @@
-"""The two orders in which a checkpoint can write its pages.
+"""The two orders in which PostgreSQL can write a checkpoint's pages: sorted, or by buffer id.
 
-An order lists page numbers by slot: the n-th write call keeps its time, and writes another page.
-Pages that are not relations' keep their slots, since no version sorts them.
+An order says which page each write call writes. Pages that belong to no relation keep their places, since no
+version sorts them.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ _AS_RECORDED = slice(None)
 
 
 def file_order(pages: CheckpointPages) -> Ints:
-    """By file and block, with the tablespaces taking turns so that all finish together."""
+    """The sorted order: by file and block, with the tablespaces taking turns so that all finish together."""
     slots = np.flatnonzero(pages.tablespace >= 0)
     ordered = slots[np.argsort(_places(pages)[slots], kind="stable")]
     space = pages.tablespace[ordered]
@@ -25,7 +25,7 @@ def file_order(pages: CheckpointPages) -> Ints:
 
 
 def buffer_order(pages: CheckpointPages) -> Ints:
-    """By buffer id. The clock hand is not recorded; starting from 0 instead moves one seam."""
+    """The unsorted order: by buffer id. It starts from 0, since the clock hand's position is not recorded."""
     slots = np.flatnonzero((pages.tablespace >= 0) & (pages.buffer >= 0))
     return _fill(pages, slots, slots[np.argsort(pages.buffer[slots])])
 

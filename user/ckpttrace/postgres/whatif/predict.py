@@ -1,4 +1,7 @@
-"""Replay a checkpoint's pages in file order and in buffer order. See docs/why-sorting-works.md."""
+"""Replay a checkpoint's pages in file order and in buffer order, and under other settings.
+
+docs/why-sorting-works.md gives the method.
+"""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,7 +33,7 @@ def withheld(reason: str) -> WhatIf:
 
 
 def predict(recorded: RecordedCheckpoint) -> WhatIf:
-    """The recorded request count is used only to check the replay of the recorded order."""
+    """Predict both orders, unless replaying the real order misses the real request count by TOLERANCE."""
     pages, batches = recorded.pages, Batches(recorded)
     if reason := _obstacle(recorded, batches):
         return withheld(reason)
@@ -91,7 +94,7 @@ def _obstacle(recorded: RecordedCheckpoint, batches: Batches) -> str | None:
     if (unknown := np.count_nonzero(relation & (pages.buffer < 0))) > _MOST_UNKNOWN * count:
         return f"the shared buffer of {unknown:,} of its {count:,} pages is not known"
     if len(recorded.range_syncs) and batches.recorded_sizes.max() > _LARGEST_FLUSH_AFTER:
-        return "only some of its pages got writeback hints, as when checkpoint_flush_after changes meanwhile"
+        return "sync_file_range covered only some of its pages, as when checkpoint_flush_after changes"
     return None
 
 
@@ -106,6 +109,7 @@ def _swept(recorded: RecordedCheckpoint, by: flusher.Flusher) -> _Cut:
 
 
 def _recorded_cut(recorded: RecordedCheckpoint, batches: Batches) -> _Cut:
+    """The function that divides an order into windows in the way that the recorded checkpoint's were."""
     if recorded.direct:
         return _always(fixed(len(recorded.pages.time), 1))
     if len(recorded.range_syncs):
@@ -116,7 +120,10 @@ def _recorded_cut(recorded: RecordedCheckpoint, batches: Batches) -> _Cut:
 def _other_cuts(
     recorded: RecordedCheckpoint, batches: Batches
 ) -> list[tuple[Literal["dirty_window", "checkpoint_flush_after"], int, _Cut]]:
-    """Other batch sizes, and the three windows that lead up to one that holds the whole checkpoint."""
+    """Likewise for other values of checkpoint_flush_after, and for three sizes of the dirty window.
+
+    The largest of the three is the first that holds the whole checkpoint.
+    """
     if recorded.direct:
         return []
     pages, slots = recorded.pages, len(recorded.pages.time)
