@@ -91,6 +91,13 @@ def test_rows_and_lines_must_be_those_that_the_header_promises():
         Trace([SNAPSHOT, make_block(Kind.NOTE, b"1 {}\n1 {}\n", 1, 1, 1)]).notes("sql")
 
 
+def test_a_block_without_one_of_its_columns_is_refused():
+    block = rows_block(Kind.MARK, [{"time": at(1)}])
+    content = block.content().replace(b"sequence", b"whatever")
+    with pytest.raises(Problem, match="lacks the column sequence"):
+        Trace([SNAPSHOT, make_block(Kind.MARK, content, 1, block.first, block.last)]).table(Kind.MARK)
+
+
 def test_output_that_is_no_text_is_passed_over():
     notes = [{"type": "output"}, {"type": "output", "line": 5}, {"type": "output", "line": "tps = 1"}]
     assert [note["line"] for note in made_up(notes=notes).notes("output")] == ["tps = 1"]
