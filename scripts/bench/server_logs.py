@@ -25,7 +25,7 @@ from pathlib import Path
 
 MB = 1_000_000
 SLICE_MB = 8
-TARGET_FACTOR = 200
+TARGET_FACTOR = 100
 # What a log ten times as long may add, for its ten times as many checkpoints.
 GROWTH_MB = 20
 REFUSAL_S = 5

@@ -5,8 +5,9 @@ import numpy as np
 from ckpttrace.decode import whole_lines
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.inputs.files import open_inputs
-from ckpttrace.throughput.formats import read as bench
-from ckpttrace.throughput.formats.series import Series, blank_rows
+from ckpttrace.throughput.formats.merging import merge
+from ckpttrace.throughput.formats.read import read_benchmark, recognise
+from ckpttrace.throughput.formats.series import Options, Series, blank_rows
 from ckpttrace.throughput.measure import measure_throughput
 
 EPOCH = 1_700_000_000
@@ -14,23 +15,23 @@ BLOCK_BYTES = 300_000
 
 
 def read(*texts, **options):
-    options = bench.Options(**options)
+    options = Options(**options)
     parts = []
     for number, text in enumerate(texts):
-        kind = bench.recognise(text[:65536], options)
+        kind = recognise(text[:65536], options)
         assert kind, f"not recognised: {text[:200]!r}"
         data = text.encode()
         blocks = (data[at : at + BLOCK_BYTES] for at in range(0, len(data), BLOCK_BYTES))
-        parts.append(bench.read(f"file{number}", whole_lines("text", blocks, "utf-8"), kind, options))
-    return bench.merge(parts, options)
+        parts.append(read_benchmark(f"file{number}", whole_lines("text", blocks, "utf-8"), kind, options))
+    return merge(parts, options)
 
 
 def read_files(paths, **options):
-    options = bench.Options(**options)
+    options = Options(**options)
     with open_inputs(paths) as (inputs, _):
-        kinds = ((each, bench.recognise(each.head.decode(), options)) for each in inputs)
-        parts = [bench.read(each.name, each.chunks(), kind, options) for each, kind in kinds if kind]
-    return bench.merge(parts, options)
+        kinds = ((each, recognise(each.head.decode(), options)) for each in inputs)
+        parts = [read_benchmark(each.name, each.chunks(), kind, options) for each, kind in kinds if kind]
+    return merge(parts, options)
 
 
 def measure(*texts, **options):

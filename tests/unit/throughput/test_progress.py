@@ -7,7 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckpttrace.errors import Problem
-from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.formats.merging import merge
+from ckpttrace.throughput.formats.read import read_benchmark, read_output, recognise
+from ckpttrace.throughput.formats.series import Options
 from ckpttrace.throughput.measure import measure_throughput
 from tests.support.benchmarks import EPOCH, measure, progress, read, transactions
 
@@ -109,10 +111,10 @@ def test_the_same_output_given_twice_counts_once():
 def test_output_in_a_trace_is_placed_by_its_promptest_line():
     delays = [0.4, 0.01, 0.3, 0.02, 0.5]
     arrivals = [(EPOCH + n + 1 + delays[n], line) for n, line in enumerate(progress(RATES).splitlines())]
-    found = bench.merge([bench.read_output("trace", arrivals)], bench.Options())
+    found = merge([read_output("trace", arrivals)], Options())
     assert found.wall_clock
     assert found.first_s == pytest.approx(EPOCH + 0.01, abs=1e-4)
-    assert bench.read_output("trace", []) is None
+    assert read_output("trace", []) is None
 
 
 def test_a_recorded_run_that_ended_before_its_first_report_keeps_its_summary():
@@ -121,14 +123,14 @@ def test_a_recorded_run_that_ended_before_its_first_report_keeps_its_summary():
         "number of transactions actually processed: 200/200",
         "tps = 454.252846 (without initial connection time)",
     ]
-    (series,) = bench.read_output("trace", [(1.0, line) for line in lines]).series
+    (series,) = read_output("trace", [(1.0, line) for line in lines]).series
     assert (len(series.rows), series.summary.tps) == (0, 454.252846)
 
 
 def test_two_benchmarks_in_a_trace_give_no_figure_and_no_refusal():
     pairs = zip(progress([9] * 12).splitlines(), progress([50] * 12).splitlines(), strict=True)
     arrivals = [(EPOCH + n, line) for n, pair in enumerate(pairs) for line in pair]
-    found = measure_throughput(bench.merge([bench.read_output("trace", arrivals)], bench.Options()), [])
+    found = measure_throughput(merge([read_output("trace", arrivals)], Options()), [])
     assert found.mean_tps is None
     assert ["ran at once" in note for note in found.notes] == [True]
 
@@ -151,12 +153,12 @@ def test_sysbench_in_text_and_csv():
     ],
 )
 def test_other_text_is_not_benchmark_output(text):
-    assert bench.recognise(text) is None
+    assert recognise(text) is None
 
 
 def test_an_endless_line_is_refused():
     with pytest.raises(Problem, match="limit of 1 MB"):
-        bench.read("f", [b"progress: " * 600_000 + b"\n"], "pgbench-progress", bench.Options())
+        read_benchmark("f", [b"progress: " * 600_000 + b"\n"], "pgbench-progress", Options())
 
 
 ORIGINALS = [
@@ -178,7 +180,7 @@ def test_damaged_output_gives_a_sound_series_or_a_message(text, edits):
         at %= len(text) + 1
         text = text[:at] + new + text[at + length :]
     with contextlib.suppress(Problem):
-        if bench.recognise(text):
+        if recognise(text):
             series = read(text)
             rows = series.rows
             assert (rows["tps"] >= 0).all()

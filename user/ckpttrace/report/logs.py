@@ -3,12 +3,15 @@
 from dataclasses import replace
 
 from ckpttrace.postgres.log.clock import Moment
-from ckpttrace.postgres.log.combine import Logged, Logs
+from ckpttrace.postgres.log.combine import LoggedCheckpoint, Logs
 from ckpttrace.report.times import Window
 
 
 def within(logs: Logs, wall: Window, reading: Window) -> Logs:
-    """What ran, if only partly, inside the window of its clock. What has no time cannot be shown to."""
+    """The logs with only what falls at least partly inside the window. Lines without a time are left out.
+
+    `wall` is the window for logs whose zone is known, and `reading` for the others.
+    """
 
     def window(moment: Moment) -> Window:
         return reading if moment.offset is None else wall
@@ -16,7 +19,7 @@ def within(logs: Logs, wall: Window, reading: Window) -> Logs:
     def inside(start: Moment | None, end: Moment | None) -> bool:
         return bool(start and window(start).clip(start.s, max(start.s, (end or start).s)))
 
-    def end(logged: Logged) -> Moment | None:
+    def end(logged: LoggedCheckpoint) -> Moment | None:
         if logged.end or logged is not logs.checkpoints[-1]:
             return logged.end
         return max((last for _, last in logs.spans), key=lambda moment: moment.s, default=None)
@@ -27,7 +30,7 @@ def within(logs: Logs, wall: Window, reading: Window) -> Logs:
         logs,
         checkpoints=[logged for logged in logs.checkpoints if inside(logged.start, end(logged))],
         too_frequent=[warned for warned in logs.too_frequent if inside(warned.moment, None)],
-        failures=[said for said in logs.failures if inside(said.moment, None)],
+        failures=[line for line in logs.failures if inside(line.moment, None)],
         spans=[
             (replace(first, s=span[0]), replace(last, s=span[1]))
             for first, last in logs.spans

@@ -1,4 +1,4 @@
-"""Make one checkpoint of each that is both in a trace and in a log."""
+"""Match the checkpoints of a trace with those of a log, so that each is listed once."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from dataclasses import fields, replace
 
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
-from ckpttrace.postgres.log.combine import Logged
+from ckpttrace.postgres.log.combine import LoggedCheckpoint
 from ckpttrace.zones import MAX_OFFSET_S, nearest_offset
 
-# %t and syslog cut a time down to its second.
+# %t and syslog cut a timestamp down to its second, so two times of one event can be this far apart.
 _STAMP_S = 1.1
 
 
-def merge(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> tuple[list[Checkpoint], list[int]]:
+def merge(
+    traced: Sequence[Checkpoint], logged: Sequence[LoggedCheckpoint]
+) -> tuple[list[Checkpoint], list[int]]:
     """Each checkpoint once, numbered from 1 in order of time, and the number that each of `logged` got.
 
     Those that are not on the wall clock come last.
@@ -31,8 +33,8 @@ def merge(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> tuple[list[
     return checkpoints, [numbers[index] for index in range(len(logged))]
 
 
-def _match(traced: Sequence[Checkpoint], logged: Sequence[Logged]) -> dict[int, int]:
-    """For each traced checkpoint that the logs have too, its index there. The closest pairs go first."""
+def _match(traced: Sequence[Checkpoint], logged: Sequence[LoggedCheckpoint]) -> dict[int, int]:
+    """A map from indexes of `traced` to indexes of `logged`. The pairs closest in time are matched first."""
     timed = sorted((each.start.s, index) for index, each in enumerate(logged) if each.start)
     starts = [start for start, _ in timed]
     longest = max((each.checkpoint.total_s or 0 for each in logged), default=0)
@@ -79,7 +81,7 @@ def _same_counts(traced: Checkpoint, server: ServerFigures) -> bool | None:
     return all(known) if known else None
 
 
-def _apart(traced: Checkpoint, logged: Logged, following_s: float) -> float | None:
+def _apart(traced: Checkpoint, logged: LoggedCheckpoint, following_s: float) -> float | None:
     """How far apart they are in seconds, or None if they cannot be the same checkpoint."""
     theirs = logged.checkpoint
     if traced.start_s is None or logged.start is None or traced.kind != theirs.kind:
@@ -93,7 +95,8 @@ def _apart(traced: Checkpoint, logged: Logged, following_s: float) -> float | No
         return None
     late_s = traced.start_s - logged.start.s
     if logged.start.offset is None:
-        # In an unknown zone only the minutes within the quarter hour can agree, so the figures must too.
+        # If the log's zone is unknown, times can be compared only modulo a quarter hour, so the figures must
+        # agree as well.
         if not whole or theirs.buffers not in (own, traced.buffers):
             return None
         late_s -= nearest_offset(late_s)

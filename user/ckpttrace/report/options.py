@@ -1,4 +1,4 @@
-"""What the user can say about the inputs."""
+"""The options that say how to read the inputs of a report."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
@@ -6,16 +6,17 @@ from datetime import tzinfo
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.anonymize.aliases import Aliases
-from ckpttrace.throughput.formats import read as benchmarks
+from ckpttrace.throughput.formats.series import Options
 from ckpttrace.throughput.types import STALL_TPS
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReportOptions:
-    """A time is seconds since 1970, or text as `times.parse_time` reads it. `aliases` anonymise.
+    """The options of one report.
 
-    The last two spare the work on what will not be shown. `detailed` picks from the report, by number,
-    the only checkpoints that get a what-if and positions.
+    A time is seconds since 1970, or text that `times.parse_time` reads. `aliases` is set for --anonymize.
+    `timeline` and `detailed` save work on what will not be shown: `detailed` picks, by number, the only
+    checkpoints that get a what-if and the positions of their writes.
     """
 
     since: float | str | None = None
@@ -25,6 +26,6 @@ class ReportOptions:
     log_year: int | None = None
     stall_tps: float = STALL_TPS
     aliases: Aliases | None = None
-    bench: benchmarks.Options = field(default_factory=benchmarks.Options)
+    bench: Options = field(default_factory=Options)
     timeline: bool = True
     detailed: Callable[[Report], Collection[int]] | None = None

@@ -1,4 +1,4 @@
-"""The clocks that a set of inputs is on."""
+"""The time axes of a set of inputs, against which --since, --until and --bench-start are read."""
 
 from collections.abc import Callable, Sequence
 from datetime import tzinfo
@@ -14,7 +14,7 @@ Span = tuple[float, float]
 def wall_timeline(
     traced: Sequence[Span], logs: Logs, series: Series | None, zone: tzinfo | None
 ) -> TimeAxis | None:
-    """Everything that is on the wall clock.
+    """The axis of the inputs whose times are instants, or None if there are none.
 
     A log usually reaches far beyond the run that it is read with, so the start and the end are those of the
     traces and the benchmark, if there are any.
@@ -30,7 +30,7 @@ def wall_timeline(
 
 
 def reading_timeline(logs: Logs) -> TimeAxis | None:
-    """The logs whose zone is unknown."""
+    """The axis of the logs whose zone is unknown, or None if there are none."""
     spans = log_spans(logs, placed=False)
     if not spans:
         return None
@@ -39,7 +39,7 @@ def reading_timeline(logs: Logs) -> TimeAxis | None:
 
 
 def elapsed_timeline(series: Series) -> TimeAxis:
-    """A benchmark that counts from its own start."""
+    """The axis of a benchmark that counts seconds from its own start."""
     return TimeAxis("elapsed", series.first_s or 0, series.last_s or 0, 0)
 
 

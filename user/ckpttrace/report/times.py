@@ -22,7 +22,11 @@ _DATED = re.compile(r"((?:19|2\d)\d\d-\d\d-\d\d(?:[T ][\d:.,]+)?) ?(\S*)", re.A)
 
 @dataclass(frozen=True)
 class Time:
-    """`seconds` since 1970, on a clock's face (with or without a date), or from one end of the input."""
+    """A TIME from the command line.
+
+    `counted` says what `seconds` counts from: 1970 in UTC (`epoch`), 1970 on a local clock (`reading`), local
+    midnight (`time-of-day`), or the `start` or `end` of the inputs.
+    """
 
     counted: Literal["epoch", "reading", "time-of-day", "start", "end"]
     seconds: float
@@ -53,11 +57,11 @@ def parse_time(value: float | str) -> Time:
 
 @dataclass(frozen=True)
 class TimeAxis:
-    """The stretch of one clock that the inputs cover.
+    """The span of time that the inputs cover.
 
-    A `wall` clock counts from 1970, and `offset_at` gives the UTC offset with which the report shows a
-    reading. A `reading` clock is a log's in an unknown zone. An `elapsed` one is a benchmark's own.
-    `origin_s` is where "from the start" counts from.
+    A `wall` axis holds instants, in seconds since 1970, and `offset_at` gives the UTC offset for a local
+    time. A `reading` axis holds the local times of a log whose zone is unknown. An `elapsed` axis holds
+    seconds since a benchmark began. A time such as `90s` counts from `origin_s`.
     """
 
     kind: Literal["wall", "reading", "elapsed"]
@@ -67,7 +71,7 @@ class TimeAxis:
     offset_at: Callable[[float], int] = lambda _: 0
 
     def place(self, value: float | str, option: str) -> float:
-        """`value` on this clock."""
+        """`value` in seconds on this axis. `option` names it in any error."""
         try:
             when = parse_time(value)
         except ValueError:
@@ -91,7 +95,7 @@ class TimeAxis:
         return self._time_of_day(when.seconds, option)
 
     def _time_of_day(self, seconds: float, option: str) -> float:
-        """The one occurrence inside the inputs, or else the nearest."""
+        """When that time of day occurs inside the inputs, or else its occurrence nearest to them."""
         first_day = math.floor(self.first_s / DAY_S)
         walls = [day * DAY_S + seconds for day in range(first_day - 2, first_day + 5)]
         moments = [wall - self.offset_at(wall) for wall in walls]

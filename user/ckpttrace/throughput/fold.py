@@ -1,4 +1,4 @@
-"""Lay the checkpoint cycles over each other, which averages noise away and leaves the saw-tooth."""
+"""Average throughput over the checkpoint cycles, by time since each began, to show the dip after a start."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.throughput.formats.series import Floats, Rows
 from ckpttrace.throughput.phases import Span, cover_end
 from ckpttrace.throughput.types import Fold
-from ckpttrace.throughput.weighted import Running
+from ckpttrace.throughput.weighted import RunningTotal
 
 _MAX_STEPS = 60
 _MIN_STEPS = 4
@@ -64,20 +64,20 @@ def fold(
     if grid.shape[1] < _MIN_STEPS or not before.mean() > 0:
         return None
     found = _saw_tooth(numbers.tolist(), step, before, grid)
-    if found.distinct and len(grid) < _FEW_CYCLES and _has_rivals(found, rows, float(edge[usable][0])):
+    if found.distinct and len(grid) < _FEW_CYCLES and _has_other_dips(found, rows, float(edge[usable][0])):
         return replace(found, distinct=False, recovery_s=None)
     return found
 
 
-def _has_rivals(found: Fold, rows: Rows, first_start: float) -> bool:
-    """Whether dips half as deep also come before the first start, or again and again after it.
+def _has_other_dips(found: Fold, rows: Rows, first_start: float) -> bool:
+    """Whether dips half as deep also come before the first checkpoint, or repeatedly after it.
 
-    With so few cycles, a dip of autovacuum's or a neighbour's is not averaged away.
+    With one or two cycles, a dip that autovacuum or another program caused is not averaged away.
     """
     half_way = (found.before_tps + found.trough_tps) / 2
     edges = first_start - found.step_s * np.arange(len(found.tps), -1, -1)
     earlier = _rates(rows, edges[:-1], edges[1:])
-    # The climb at the beginning is a warm-up, or the last checkpoint's tooth.
+    # Low rates at the very beginning are a warm-up or an earlier checkpoint's dip, so they do not count.
     warm = np.logical_or.accumulate(earlier > half_way)
     dips = np.diff(np.array(found.tps) < half_way, prepend=False).sum() / 2
     return bool((earlier[warm] < half_way).any() or dips > _OWN_DIPS)
@@ -85,8 +85,8 @@ def _has_rivals(found: Fold, rows: Rows, first_start: float) -> bool:
 
 def _rates(rows: Rows, starts: Floats, ends: Floats, least_s: float | None = None) -> Floats:
     """Mean tps in each span; NaN where less than `least_s` of it, by default half, was measured."""
-    seconds = Running(rows["start"], rows["end"]).between(starts, ends)
-    transactions = Running(rows["start"], rows["end"], rows["tps"]).between(starts, ends)
+    seconds = RunningTotal(rows["start"], rows["end"]).between(starts, ends)
+    transactions = RunningTotal(rows["start"], rows["end"], rows["tps"]).between(starts, ends)
     enough = seconds >= ((ends - starts) / 2 if least_s is None else least_s)
     rates: Floats = transactions / np.where(enough, seconds, np.nan)
     return rates
@@ -97,13 +97,15 @@ def _saw_tooth(numbers: list[int], step: float, before: Floats, grid: Floats) ->
     level = float(before.mean())
     lowest = int(curve.argmin())
     drop = max(level - float(curve[lowest]), 0.0)
-    # Second differences ignore the slope of the tooth, and their median ignores its edge.
+    # Estimate the noise from second differences, which ignore a steady recovery. Their median ignores the
+    # sudden drop, and the constants scale it to a standard deviation.
     noise = 1.4826 * float(np.median(np.abs(np.diff(curve, 2)))) / math.sqrt(6)
     own_drops = (before - grid[:, lowest])[np.isfinite(grid[:, lowest])]
     with_dip = int((own_drops > drop / 4).sum()) if drop else 0
     # A slow drift is smooth within a cycle, but unlike a saw-tooth it differs between cycles.
     scatter = float(own_drops.std(ddof=1)) / math.sqrt(len(own_drops)) if len(own_drops) > 1 else 0.0
-    # The scatter of a few cycles is itself uncertain, as with Student's t, and the lowest step was picked.
+    # The margin is wider for few cycles, whose scatter is itself uncertain (as in Student's t), and allows
+    # for having picked the lowest step.
     margin = 3 + 12 / len(own_drops) if len(own_drops) >= _FEW_CYCLES else 3
     clear = drop > max(_MIN_DEPTH * level, _NOISE_FACTOR * math.sqrt(2) * noise, margin * scatter)
     distinct = clear and 3 * with_dip >= 2 * len(own_drops)

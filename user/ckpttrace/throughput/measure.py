@@ -14,13 +14,13 @@ from ckpttrace.throughput.formats.series import Floats, Rows, Series, Summary
 from ckpttrace.throughput.phases import Span, by_phase
 from ckpttrace.throughput.types import STALL_TPS, PhaseThroughput, Throughput, ThroughputSeries
 
-# Enough for an hour of seconds, and for any screen.
+# The most points in a report's series: enough for an hour of seconds, and for any screen.
 MAX_POINTS = 4000
-# A summary further than this from the series' mean, in a run long enough for its edges not to matter,
-# counts other transactions.
+# If the summary's rate and the series' mean differ by more than this factor, in a run of at least
+# _LONG_RUN_S, they do not count the same transactions.
 _SAME_RUN = 1.25
 _LONG_RUN_S = 30
-# A phase shorter than this can be moved off its reports by a time that was cut to whole seconds.
+# A log timestamp in whole seconds can shift a phase shorter than this off its progress reports.
 _SHORT_PHASE_S = 5
 
 
@@ -56,7 +56,7 @@ def measure_throughput(
         return None
     rows["tps"] /= series.sampling_rate
     resolved = sampling.resolves_stalls(series, rows, stall_tps)
-    throughput = _alone(base, series, rows, resolved)
+    throughput = _series_figures(base, series, rows, resolved)
     seconds = throughput.seconds or 0.0
     if seconds == weighted.lengths(whole).sum():
         throughput = replace(throughput, skipped=series.skipped, failed=series.failed)
@@ -106,7 +106,7 @@ def _window(rows: Rows, since_s: float | None, until_s: float | None) -> Rows:
     return rows[weighted.lengths(rows) > 0]
 
 
-def _alone(base: Throughput, series: Series, rows: Rows, resolved: bool) -> Throughput:
+def _series_figures(base: Throughput, series: Series, rows: Rows, resolved: bool) -> Throughput:
     weights = weighted.lengths(rows)
     seconds = float(weights.sum())
     mean = weighted.mean_tps(rows)

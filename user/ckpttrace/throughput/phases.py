@@ -17,16 +17,17 @@ _TIE_S = 1e-5
 def by_phase(
     rows: Rows, checkpoints: Sequence[Checkpoint], covered: Sequence[Span], stall_tps: float | None
 ) -> list[PhaseThroughput]:
-    """Each interval goes to the phase that holds most of it. Sharing it out would blur them all.
+    """The throughput in each phase. A report interval counts for the phase that holds most of it.
 
-    `checkpoints` have a start and are in order. `stall_tps` is None if stalls cannot be told.
+    Splitting an interval between phases would blur their differences. `checkpoints` have a start and are in
+    order. `stall_tps` is None if the series cannot show stalls.
     """
     spans = _spans(checkpoints, covered)
     inside = {name: _overlap(rows, found) for name, found in spans.items()}
     busy = _overlap(rows, spans["checkpoint"] + _unfinished(checkpoints, covered))
     known = _overlap(rows, [*covered, *spans["checkpoint"]])
     inside["outside"] = np.maximum(known - busy, 0)
-    # A report that is halved goes to the checkpoint, or else its stall would be in no row.
+    # An interval that is exactly half inside counts for the checkpoint; otherwise it would count nowhere.
     half = weighted.lengths(rows) / 2
     held = {
         name: seconds > half + (-_TIE_S if name == "checkpoint" else _TIE_S)
@@ -40,7 +41,7 @@ def by_phase(
 
 
 def cover_end(start: float, covered: Sequence[Span]) -> float:
-    """Until when checkpoints are known without a break, from `start` on."""
+    """The end of the unbroken span, from `start` on, in which a trace or a log shows every checkpoint."""
     return next((end for _, end in union(covered) if end >= start), start)
 
 
@@ -76,7 +77,8 @@ def _durations(checkpoint: Checkpoint) -> tuple[float, ...]:
     write, sync, total = checkpoint.write_s, checkpoint.sync_s, checkpoint.total_s
     if write is None or sync is None or total is None:
         return ()
-    # The log does not divide the rest between before and after. Recycling WAL is usually most of it.
+    # The log does not say how much of the other time came before the writes. Recycling WAL is usually most of
+    # it, so all counts as clean-up.
     return 0.0, write, sync, max(total - write - sync, 0)
 
 
@@ -93,7 +95,7 @@ def _unfinished(checkpoints: Sequence[Checkpoint], covered: Sequence[Span]) -> l
 def _overlap(rows: Rows, spans: Sequence[Span]) -> Floats:
     first, last = float(rows["start"][0]), float(rows["end"][-1])
     edges = np.array(union([(max(start, first), min(end, last)) for start, end in spans])).reshape(-1, 2)
-    return weighted.Running(edges[:, 0], edges[:, 1]).between(rows["start"], rows["end"])
+    return weighted.RunningTotal(edges[:, 0], edges[:, 1]).between(rows["start"], rows["end"])
 
 
 def _figures(name: PhaseName, seconds: float, rows: Rows, stall_tps: float | None) -> PhaseThroughput:

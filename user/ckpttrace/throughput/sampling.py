@@ -10,7 +10,7 @@ from ckpttrace.throughput.types import Throughput
 # A second at the threshold must log this many lines, or an empty second could be one above it.
 _RESOLVING_LINES = 5
 # The usual rate must be this many of the sampling's standard deviations from the threshold.
-# Chance then takes about one usual second in 1,000 across it.
+# Sampling noise then pushes about one ordinary second in 1,000 below the threshold.
 _SIGMAS = 3
 
 
@@ -31,21 +31,21 @@ def resolves_stalls(series: Series, rows: Rows, stall_tps: float) -> bool:
 def notes(series: Series, rows: Rows, throughput: Throughput) -> list[str]:
     """Sentences on what the sampling and the report interval hide."""
     rate = series.sampling_rate
-    said = []
+    sentences = []
     if rate < 1:
-        said.append(
+        sentences.append(
             f"The log is a sample of {100 * rate:.2g} % of the transactions, and rates are scaled up. "
             f"Sampling alone gives a stddev of {_noise(throughput.mean_tps or 0, rate):,.0f} tps, "
             "widens the quartiles and misses slow transactions."
         )
         if throughput.stalled_percent is None and not series.incomplete:
-            said.append(
+            sentences.append(
                 f"Stalls are unknown: so thin a sample cannot tell {throughput.stall_tps:g} tps from chance. "
                 + _remedy(float(np.median(rows["tps"])), rate)
             )
     if (series.interval_s or 1) > 1:
-        said.append(f"Each report averages {series.interval_s:g} s, so a shorter stall does not show.")
-    return said
+        sentences.append(f"Each report averages {series.interval_s:g} s, so a shorter stall does not show.")
+    return sentences
 
 
 def _noise(tps: float, rate: float) -> float:

@@ -55,7 +55,7 @@ def longest_stall(rows: Rows, stall_tps: float) -> float:
     return float(np.add.reduceat(lengths(stalled), np.concatenate([[0], breaks])).max())
 
 
-class Running:
+class RunningTotal:
     """The running total of a rate that is constant within each of some ordered, separate spans."""
 
     def __init__(self, starts: Floats, ends: Floats, rates: Floats | float = 1.0) -> None:

@@ -8,7 +8,7 @@ import pytest
 from ckpttrace.errors import Problem
 from ckpttrace.report.build import build_report
 from ckpttrace.report.options import ReportOptions
-from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.formats.series import Options
 from tests.support.paths import SAMPLES
 
 if not SAMPLES.is_dir():
@@ -89,5 +89,5 @@ def test_the_details_of_those_reports():
 def test_six_summaries_are_six_runs():
     with pytest.raises(Problem, match="holds 6 benchmark runs"):
         reported_case(15)
-    rates = [reported_case(15, bench=bench.Options(run=run)).throughput.mean_tps for run in range(1, 7)]
+    rates = [reported_case(15, bench=Options(run=run)).throughput.mean_tps for run in range(1, 7)]
     assert rates == pytest.approx([6120.4, 5874.9, 6093.6, 7011.3, 7048.7, 6987.1], abs=0.06)

@@ -13,7 +13,7 @@ from ckpttrace.zones import DAY_S, reading, wall_of
 
 
 @dataclass(frozen=True, slots=True)
-class Stamp:
+class Timestamp:
     """A timestamp as a line gives it: a wall time (see zones.py), and an offset or a zone's abbreviation."""
 
     wall: float
@@ -45,13 +45,15 @@ class Moment:
         return shown.replace(tzinfo=zone).isoformat(timespec="milliseconds")
 
 
-class Clock:
+class LogClock:
     """Turns the timestamps of a set of logs into moments. `notes` are warnings about what it had to assume.
 
     `year` is that of the earliest line. Without it, the lines are taken to end shortly before `before_s`.
     """
 
-    def __init__(self, stamps: list[Stamp], zone: tzinfo | None, year: int | None, before_s: float) -> None:
+    def __init__(
+        self, stamps: list[Timestamp], zone: tzinfo | None, year: int | None, before_s: float
+    ) -> None:
         self.notes: dict[str, None] = {}
         self._zone = zone
         self._possible = _zones_that_fit(stamps)
@@ -64,8 +66,8 @@ class Clock:
                 f"The log gives no year, so {self._year} was assumed. If that is wrong, give --log-year."
             )
 
-    def place(self, stamps: Iterable[Stamp | None]) -> list[Moment | None]:
-        """The moment of each timestamp. They must be in the order of writing, which settles a repeated hour."""
+    def place(self, stamps: Iterable[Timestamp | None]) -> list[Moment | None]:
+        """The moment of each timestamp. Their order must be the log's, since it settles a repeated hour."""
         moments: list[Moment | None] = []
         previous = None
         for stamp in stamps:
@@ -74,7 +76,7 @@ class Clock:
             previous = moment or previous
         return moments
 
-    def _place(self, stamp: Stamp, previous: Moment | None) -> Moment:
+    def _place(self, stamp: Timestamp, previous: Moment | None) -> Moment:
         wall = stamp.wall if stamp.has_year else self._dated(stamp.wall, self._year)
         if wall is None:
             raise UsageProblem(
@@ -143,21 +145,21 @@ class Clock:
         self.notes[text] = None
 
 
-def likely_epoch(stamp: Stamp) -> float:
+def likely_epoch(stamp: Timestamp) -> float:
     """The instant by the abbreviation's commonest meaning, which is enough to order one log's timestamps."""
     if stamp.offset is None and stamp.zone:
         return stamp.wall - mode([*zones.zones_using(stamp.zone, stamp.wall).values()] or [0])
     return stamp.wall - (stamp.offset or 0)
 
 
-def better_of(inner: Stamp | None, outer: Stamp | None) -> Stamp | None:
+def merged_stamp(inner: Timestamp | None, outer: Timestamp | None) -> Timestamp | None:
     """The server's timestamp (`inner`), with any missing offset taken from the log collector's (`outer`)."""
     if inner and outer and inner.offset is None:
         return replace(inner, offset=offset_between(inner, outer, within_s=60))
     return inner or outer
 
 
-def offset_between(local: Stamp, known: Stamp, within_s: float) -> int | None:
+def offset_between(local: Timestamp, known: Timestamp, within_s: float) -> int | None:
     """The offset that makes `local` the same instant as `known`, or None if no zone's does."""
     if known.offset is None:
         return None
@@ -178,7 +180,7 @@ def shown_offsets(moments: Iterable[Moment | None], zone: tzinfo | None) -> Call
     return offset_at
 
 
-def _zones_that_fit(stamps: list[Stamp]) -> set[str]:
+def _zones_that_fit(stamps: list[Timestamp]) -> set[str]:
     """The zones that use every abbreviation in the log. PST alone may be Manila's, but not beside PDT."""
     days = {stamp.zone: stamp.wall for stamp in stamps if stamp.zone and stamp.offset is None}
     users = [set(zones.zones_using(abbreviation, wall)) for abbreviation, wall in days.items()]

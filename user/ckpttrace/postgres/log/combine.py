@@ -5,37 +5,41 @@ from datetime import tzinfo
 from itertools import pairwise
 
 from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync
-from ckpttrace.postgres.log.clock import Clock, Moment
-from ckpttrace.postgres.log.events import Event, LogEvents, Syncs
+from ckpttrace.postgres.log.clock import LogClock, Moment
+from ckpttrace.postgres.log.events import LogEvent, LogEvents, SyncSummary
 from ckpttrace.postgres.log.failures import LoggedError
-from ckpttrace.postgres.log.messages import Starting, TooFrequent
-from ckpttrace.postgres.log.pairing import SLACK_S, LogLine, PairedLines, Pairing
+from ckpttrace.postgres.log.messages import StartingMessage, TooFrequent
+from ckpttrace.postgres.log.pairing import SLACK_S, CheckpointPairer, LogLine, PairedLines
 
 _HALF_YEAR_S = 182 * 86400
 _AT_FULL_SPEED = {"immediate", "fast", "shutdown"}
 
 
 @dataclass(frozen=True, slots=True)
-class Logged:
-    """A checkpoint, still to be numbered, with what the report's own record of it has no place for.
+class LoggedCheckpoint:
+    """A checkpoint from a log, not yet numbered, with the details that `Checkpoint` has no field for.
 
-    Two checkpoints that share one of their `passes` were seen in one unbroken stretch of a file.
+    Two checkpoints that share one of their `stretches` were read from one unbroken part of a file, so no
+    other checkpoint can be missing between them.
     """
 
     checkpoint: Checkpoint
     start: Moment | None
     end: Moment | None
     pid: int | None
-    passes: set[int]
-    syncs: Syncs
+    stretches: set[int]
+    syncs: SyncSummary
 
 
 @dataclass(frozen=True, kw_only=True)
 class Logs:
-    """`spans` run from each file's first line to its last. `notes` are warnings about the clock."""
+    """All the log files together.
+
+    `spans` run from each file's first line to its last. `notes` are warnings about their timestamps.
+    """
 
     files: list[LogEvents]
-    checkpoints: list[Logged]
+    checkpoints: list[LoggedCheckpoint]
     too_frequent: list[LogLine[TooFrequent]]
     failures: list[LogLine[LoggedError]]
     spans: list[tuple[Moment, Moment]]
@@ -50,14 +54,15 @@ def combine(
     before_s: float,
     near_s: float | None = None,
 ) -> Logs:
-    """`zone` and `year` serve lines that do not say.
+    """Put the files on one timeline, and list each checkpoint once.
 
-    Without a year, the logs are taken to be from around `near_s`, or else to end before `before_s`.
+    `zone` and `year` are for timestamps that lack them. Without `year`, the logs are taken to be from around
+    `near_s`, or else to end before `before_s`.
     """
     before_s = before_s if near_s is None else near_s + _HALF_YEAR_S
     stamps = [event.stamp for log in files for event in log.events if event.stamp]
-    clock = Clock(stamps + [edge for log in files for edge in log.edges], zone, year, before_s)
-    pairing = Pairing()
+    clock = LogClock(stamps + [edge for log in files for edge in log.edges], zone, year, before_s)
+    pairing = CheckpointPairer()
     spans = []
     notes = []
     for log in files:
@@ -81,7 +86,9 @@ def combine(
     return Logs(
         files=files,
         checkpoints=[
-            Logged(_checkpoint(entry), entry.start, entry.ended, entry.pid, entry.passes, entry.syncs)
+            LoggedCheckpoint(
+                _checkpoint(entry), entry.start, entry.ended, entry.pid, entry.stretches, entry.syncs
+            )
             for entry in entries
         ],
         too_frequent=pairing.warnings(),
@@ -91,16 +98,16 @@ def combine(
     )
 
 
-def _newest_first(events: list[Event]) -> bool:
+def _newest_first(events: list[LogEvent]) -> bool:
     stamps = [event.stamp for event in events if event.stamp]
     times = [stamp.wall - (stamp.offset or 0) for stamp in stamps]
     steps = [later - earlier for earlier, later in pairwise(times)]
-    return sum(step < 0 for step in steps) > sum(step > 0 for step in steps) and not _pairs_forwards(events)
+    return sum(step < 0 for step in steps) > sum(step > 0 for step in steps) and not _is_ordered_pair(events)
 
 
-def _pairs_forwards(events: list[Event]) -> bool:
-    """A lone pair in which the start comes first is in order, whatever its clock did in between."""
-    return len(events) == 2 and isinstance(events[0].message, Starting)
+def _is_ordered_pair(events: list[LogEvent]) -> bool:
+    """Whether the file is just one `starting` line and its end, which are in order whatever the clock did."""
+    return len(events) == 2 and isinstance(events[0].message, StartingMessage)
 
 
 def _disagrees_with_total(entry: PairedLines) -> bool:
@@ -110,7 +117,7 @@ def _disagrees_with_total(entry: PairedLines) -> bool:
 
 
 def _checkpoint(entry: PairedLines) -> Checkpoint:
-    """The `complete` line measures the whole checkpoint, so it is complete even if its start is cut off."""
+    """The `complete` line has all the figures, so a checkpoint is complete without its `starting` line."""
     message = entry.complete or entry.starting
     assert message and message.kind
     flags = entry.starting.flags if entry.starting else message.flags

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ckpttrace.postgres.log.clock import Stamp, better_of
-from ckpttrace.postgres.log.records import RAISED, Record, is_server_level, read_bare, read_record, tidy
+from ckpttrace.postgres.log.clock import Timestamp, merged_stamp
+from ckpttrace.postgres.log.records import RAISED, LogRecord, is_server_level, read_bare, read_record, tidy
 from ckpttrace.postgres.log.stamps import find_stamp
 
 # Keys are compared in lower case, without "_" and "@". Each list is in order of preference.
@@ -18,7 +18,7 @@ _TEXT_KEYS = (
 _TIME_KEYS = ("logtime", "timestamp", "time", "timegenerated", "ts", "realtimetimestamp", "date")
 _LEVEL_KEYS = ("errorseverity", "errorlevel")
 _PID_KEYS = ("pid", "processid")
-# Up to 14 the startup process runs the checkpoint that ends recovery.
+# The backend types that log checkpoints. Up to PostgreSQL 14, the startup process ends recovery with one.
 _CHECKPOINTERS = ("checkpointer", "startup", "standalone backend", "")
 _MAX_DEPTH = 12
 
@@ -48,8 +48,8 @@ def decode_object(text: str, start: int = 0) -> tuple[Any, int]:
         return None, start
 
 
-def unwrap(value: Any, outer: Stamp | None = None, depth: int = 0) -> Iterator[Record]:
-    """Every record in `value`. One with no time of its own takes that of the nearest envelope."""
+def unwrap(value: Any, outer: Timestamp | None = None, depth: int = 0) -> Iterator[LogRecord]:
+    """Every log record in a JSON value. One without a timestamp takes that of the object around it."""
     if depth > _MAX_DEPTH:
         return
     if isinstance(value, list):
@@ -61,7 +61,7 @@ def unwrap(value: Any, outer: Stamp | None = None, depth: int = 0) -> Iterator[R
     if not isinstance(value, dict):
         return
     fields = {key.lower().replace("_", "").lstrip("@"): item for key, item in value.items()}
-    stamp = better_of(next(filter(None, (_stamp(fields.get(key)) for key in _TIME_KEYS)), None), outer)
+    stamp = merged_stamp(next(filter(None, (_stamp(fields.get(key)) for key in _TIME_KEYS)), None), outer)
     nested = [item for item in value.values() if isinstance(item, dict | list)]
     text = next((fields[key] for key in _TEXT_KEYS if isinstance(fields.get(key), str)), None)
     if text is not None:
@@ -69,16 +69,16 @@ def unwrap(value: Any, outer: Stamp | None = None, depth: int = 0) -> Iterator[R
     yield from unwrap(nested, stamp, depth + 1)
 
 
-def _from_text(text: str, fields: dict[str, Any], stamp: Stamp | None, depth: int) -> Iterator[Record]:
+def _from_text(text: str, fields: dict[str, Any], stamp: Timestamp | None, depth: int) -> Iterator[LogRecord]:
     pid = next((str(fields[key]) for key in _PID_KEYS if key in fields), "")
     process = int(pid) if pid.isascii() and pid.isdigit() and len(pid) < 11 else None
     level = next((str(fields[key]) for key in _LEVEL_KEYS if key in fields), None)
     if level is not None and ("backendtype" in fields or not _OPENS_WITH_TIME.match(text)):
-        # The server has parted the fields itself, so all of `text` is the message.
+        # In jsonlog the level is a field of its own, so `text` is the message without any prefix.
         ours = is_server_level(level) and str(fields.get("backendtype", "")).lower() in _CHECKPOINTERS
         level = "" if RAISED in str(fields.get("context")) else level
         message = tidy(text.replace("\n", " "))
-        yield Record("json", "server" if ours else "client", message, stamp, process, level)
+        yield LogRecord("json", "server" if ours else "client", message, stamp, process, level)
         return
     if OPENS_JSON.match(text):
         yield from unwrap(decode_json(text, 0), stamp, depth + 1)
@@ -92,12 +92,12 @@ def _from_text(text: str, fields: dict[str, Any], stamp: Stamp | None, depth: in
             format="json",
             author="client" if continued else record.author,
             level="" if continued else record.level,
-            stamp=better_of(record.stamp, stamp),
+            stamp=merged_stamp(record.stamp, stamp),
             pid=record.pid or process,
         )
 
 
-def _stamp(value: Any) -> Stamp | None:
+def _stamp(value: Any) -> Timestamp | None:
     """A date and time, or a count of seconds, milliseconds, microseconds or nanoseconds since 1970."""
     if not isinstance(value, str | int | float):
         return None
@@ -107,5 +107,5 @@ def _stamp(value: Any) -> Stamp | None:
         return find_stamp(str(value)[:100])
     for unit in (1, 1e3, 1e6, 1e9):
         if 9e8 < number / unit < 4e9:
-            return Stamp(number / unit, offset=0)
+            return Timestamp(number / unit, offset=0)
     return None

@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from ckpttrace.postgres.log.clock import Stamp
+from ckpttrace.postgres.log.clock import Timestamp
 from ckpttrace.postgres.log.failures import LoggedError
-from ckpttrace.postgres.log.messages import Complete, Garbled, Message, Starting, Synced, TooFrequent
-from ckpttrace.postgres.log.records import Record
+from ckpttrace.postgres.log.messages import (
+    CompleteMessage,
+    Message,
+    StartingMessage,
+    SyncMessage,
+    TooFrequent,
+    UnreadableMessage,
+)
+from ckpttrace.postgres.log.records import LogRecord
 from ckpttrace.postgres.log.types import LogFormat
 
 SLOWEST_KEPT = 10
@@ -14,58 +21,59 @@ UNREADABLE_CHARS = 400
 
 
 @dataclass(slots=True)
-class Syncs:
-    """Per-file sync lines that follow one another. There can be millions, so only the slowest stay."""
+class SyncSummary:
+    """Consecutive `checkpoint sync:` lines. There can be millions, so only the slowest are kept."""
 
     count: int = 0
     total_s: float = 0.0
-    slowest: list[Synced] = field(default_factory=list)
+    slowest: list[SyncMessage] = field(default_factory=list)
 
-    def add(self, other: "Syncs") -> None:
+    def add(self, other: "SyncSummary") -> None:
         self.count += other.count
         self.total_s += other.total_s
         self.slowest = sorted(self.slowest + other.slowest, key=lambda sync: -sync.seconds)[:SLOWEST_KEPT]
 
 
 @dataclass(frozen=True, slots=True)
-class Event:
-    """`replies` counts the marks with which a mail quotes its line."""
+class LogEvent:
+    """One message of the log. `quote_depth` is the number of `>` marks before it in a mail."""
 
-    message: Starting | Complete | Syncs | TooFrequent | LoggedError
-    stamp: Stamp | None
+    message: StartingMessage | CompleteMessage | SyncSummary | TooFrequent | LoggedError
+    stamp: Timestamp | None
     pid: int | None
-    replies: int = 0
+    quote_depth: int = 0
 
 
 @dataclass
 class LogEvents:
-    """`edges` are the times of the file's first and last lines, whatever those say.
+    """The messages of one file.
 
-    `quoted` counts the lines that read like a checkpoint's, but are part of a client's statement.
+    `edges` are the timestamps of its first and last lines, on any subject. `quoted` counts the lines that
+    look like a checkpoint's but are part of a client's statement.
     """
 
     name: str
-    events: list[Event] = field(default_factory=list)
-    edges: list[Stamp] = field(default_factory=list)
+    events: list[LogEvent] = field(default_factory=list)
+    edges: list[Timestamp] = field(default_factory=list)
     formats: set[LogFormat] = field(default_factory=set)
     quoted: int = 0
     unreadable_count: int = 0
     unreadable: list[str] = field(default_factory=list)
 
-    def add(self, record: Record, message: Message, line: str, replies: int = 0) -> None:
-        if isinstance(message, Garbled):
+    def add(self, record: LogRecord, message: Message, line: str, quote_depth: int = 0) -> None:
+        if isinstance(message, UnreadableMessage):
             self.add_unreadable(line)
             return
         self.formats.add(record.format)
-        if not isinstance(message, Synced):
-            self.events.append(Event(message, record.stamp, record.pid, replies))
+        if not isinstance(message, SyncMessage):
+            self.events.append(LogEvent(message, record.stamp, record.pid, quote_depth))
             return
-        syncs = Syncs(1, message.seconds, [message])
+        syncs = SyncSummary(1, message.seconds, [message])
         last = self.events[-1] if self.events else None
-        if last and isinstance(last.message, Syncs) and last.pid == record.pid:
+        if last and isinstance(last.message, SyncSummary) and last.pid == record.pid:
             last.message.add(syncs)
         else:
-            self.events.append(Event(syncs, record.stamp, record.pid))
+            self.events.append(LogEvent(syncs, record.stamp, record.pid))
 
     def add_unreadable(self, line: str) -> None:
         self.unreadable_count += 1

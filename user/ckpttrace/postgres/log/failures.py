@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from ckpttrace.kernel.failures import SHORT_WRITE
 
-# As glibc and musl word them. The last is the server's own, for a write that came up short.
+# The storage errors, as strerror() of glibc and musl words them. The last is PostgreSQL's own wording for a
+# short write.
 ERRORS = (
     *("No space left on device", "Disk quota exceeded", "Quota exceeded", "Read-only file system"),
     *("Input/output error", "I/O error", "Structure needs cleaning", "Stale file handle", "wrote only "),
@@ -16,13 +17,13 @@ _COULD_NOT = re.compile(
     r": (?P<error>[A-Za-z][A-Za-z/ -]*)"
 )
 _FILE = re.compile(r'"([^"]*)"|(?:file|segment) ([0-9A-F]{24})')
-# These fail with the same words, but not on the cluster's storage.
+# Errors on these objects have the same wording, but are not failures of the cluster's storage.
 _ELSEWHERE = re.compile(r'shared memory|semaphore|COPY|socket|"/')
 
 
 @dataclass(frozen=True, slots=True)
 class LoggedError:
-    """`error` is None for a PANIC that is about something else."""
+    """A failed file operation. `error` is None for a PANIC that is not about storage."""
 
     operation: str
     error: str | None
@@ -31,7 +32,7 @@ class LoggedError:
 
 
 def read_failure(level: str, text: str) -> LoggedError | None:
-    """What a record of this level says. Only English is understood."""
+    """The failure that a log record reports, or None. Only English messages are understood."""
     panic, found = level == "PANIC", _COULD_NOT.match(text) if level else None
     if found and (panic or (found["error"].startswith(ERRORS) and not _ELSEWHERE.search(found["what"]))):
         file, error = _FILE.search(found["what"]), found["error"].strip()

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from ckpttrace.postgres.log.combine import Logged, Logs
+from ckpttrace.postgres.log.combine import LoggedCheckpoint, Logs
 
-# Stamps in whole seconds can be off by one, which over less than this is more than a tenth.
+# A timestamp in whole seconds can be off by one, which is over 10 % of an interval shorter than this.
 _LEAST_COARSE_S = 10
 _OVERLAP_S = 2
 
@@ -20,8 +20,11 @@ def intervals(logs: Logs) -> list[float | None]:
     return [None, *(_between(before, logged) for before, logged in pairwise(logs.checkpoints))]
 
 
-def wal_rate(logged: Logged, interval_s: float | None) -> float | None:
-    """Bytes of WAL a second before this checkpoint. A restartpoint's distance is between the primary's."""
+def wal_rate(logged: LoggedCheckpoint, interval_s: float | None) -> float | None:
+    """Bytes of WAL a second in the interval before this checkpoint.
+
+    It is unknown for a restartpoint, whose `distance` lies between two checkpoints of the primary.
+    """
     server = logged.checkpoint.server
     if not (interval_s and logged.start and server) or server.distance_bytes is None:
         return None
@@ -30,8 +33,8 @@ def wal_rate(logged: Logged, interval_s: float | None) -> float | None:
     return server.distance_bytes / interval_s
 
 
-def overlapping(checkpoints: Sequence[Logged]) -> int:
-    """How many began while the one before was running, which one server's never do."""
+def overlapping(checkpoints: Sequence[LoggedCheckpoint]) -> int:
+    """How many checkpoints began while the one before was running, which cannot happen in one server."""
     return sum(
         before.end.offset is not None
         and logged.start.offset is not None
@@ -41,13 +44,13 @@ def overlapping(checkpoints: Sequence[Logged]) -> int:
     )
 
 
-def _between(before: Logged, logged: Logged) -> float | None:
+def _between(before: LoggedCheckpoint, logged: LoggedCheckpoint) -> float | None:
     if not (before.start and logged.start) or (before.start.offset is None) != (logged.start.offset is None):
         return None
     if "shutdown" in before.checkpoint.causes or "end-of-recovery" in logged.checkpoint.causes:
         return None
     if not before.checkpoint.complete or (before.pid and logged.pid and before.pid != logged.pid):
         return None
-    if not before.passes & logged.passes:
+    if not before.stretches & logged.stretches:
         return None
     return round(logged.start.s - before.start.s, 3)

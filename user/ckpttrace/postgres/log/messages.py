@@ -12,15 +12,15 @@ Kind = Literal["checkpoint", "restartpoint"]
 
 
 @dataclass(frozen=True, slots=True)
-class Starting:
-    """`kind` is None for an unknown wording, which counts only if a Complete follows it."""
+class StartingMessage:
+    """`checkpoint starting:`. In an unknown language `kind` is None, and it counts only with its end."""
 
     kind: Kind | None
     flags: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Complete:
+class CompleteMessage:
     kind: Kind
     flags: tuple[str, ...]
     figures: ServerFigures
@@ -28,7 +28,7 @@ class Complete:
 
 
 @dataclass(frozen=True, slots=True)
-class Synced:
+class SyncMessage:
     path: str
     seconds: float
 
@@ -39,11 +39,11 @@ class TooFrequent:
 
 
 @dataclass(frozen=True, slots=True)
-class Garbled:
-    """Begins as a checkpoint message does, and cannot be read."""
+class UnreadableMessage:
+    """A message that begins like a checkpoint's, but whose figures cannot be read."""
 
 
-Message = Starting | Complete | Synced | TooFrequent | LoggedError | Garbled
+Message = StartingMessage | CompleteMessage | SyncMessage | TooFrequent | LoggedError | UnreadableMessage
 
 ENGLISH = re.compile(r"(checkpoint|restartpoint)\s*(starting|complete|sync)\b", re.I)
 
@@ -77,7 +77,8 @@ _NAMED = {
         "write": rf"write={_SECONDS}",
         "sync": rf"sync={_SECONDS}",
         "total": rf"total={_SECONDS}",
-        # In a line as the server wrote it, a number that ends the text may have been cut.
+        # A number at the very end of a line may have been cut, so it counts only in a line that someone
+        # shortened on purpose, which has no "added".
         "files": rf"^(?!.*added).*files={_INT}|files={_INT}\s*[,;]",
         "longest": rf"longest={_SECONDS}",
         "distance": rf"distance={_INT}\s*kB",
@@ -105,32 +106,33 @@ def read_message(text: str, more: list[str]) -> Message | None:
 
     `more` are the lines after it that open no record: its rest, if a mailer or a terminal wrapped it.
     """
-    # No two numbers are parted by blanks alone, so joining without one also mends a split number.
+    # The message never has two numbers with only blanks between them, so joining the lines without a blank is
+    # safe, and it mends a number that was wrapped.
     whole = text + "".join(more)
     if synced := _SYNCED.match(whole):
-        return Synced(synced[1], round(float(synced[2].replace(",", ".")) / 1000, 6))
+        return SyncMessage(synced[1], round(float(synced[2].replace(",", ".")) / 1000, 6))
     english = ENGLISH.match(" ".join([text, *more[:1]])) or ENGLISH.match(whole)
     if not english and (frequent := _FREQUENT.match(" ".join([text, *more]))):
         return TooFrequent(int(frequent[1]) if frequent[1] else None)
     opening = _OPENING.match(whole)
     if not opening:
-        return Garbled() if english else None
+        return UnreadableMessage() if english else None
     kind = _kind(opening[1])
     rest = whole[opening.end() :]
     if english and kind and english[2].lower() == "complete":
-        return _complete_by_name(kind, rest, " ".join([text, *more])) or Garbled()
+        return _complete_by_name(kind, rest, " ".join([text, *more])) or UnreadableMessage()
     if english and english[2].lower() == "sync":
-        return Garbled()
+        return UnreadableMessage()
     if (flags := _flags(text, more, any_word=bool(english))) is not None:
-        return Starting(kind, flags)
+        return StartingMessage(kind, flags)
     if english:
-        return Garbled()
+        return UnreadableMessage()
     before_numbers = re.split(r"\d", rest, maxsplit=1)[0]
     if _kind(before_numbers):
         return None  # "statement: -- checkpoint complete: ..."
     if complete := _complete_by_shape(kind or "checkpoint", rest):
         return complete
-    return Garbled() if kind and re.match(rf"\D{{0,80}}\d+\D{{0,40}}{_PERCENT}", rest) else None
+    return UnreadableMessage() if kind and re.match(rf"\D{{0,80}}\d+\D{{0,40}}{_PERCENT}", rest) else None
 
 
 def _kind(words: str) -> Kind | None:
@@ -140,7 +142,11 @@ def _kind(words: str) -> Kind | None:
 
 
 def _flags(text: str, more: list[str], *, any_word: bool) -> tuple[str, ...] | None:
-    """The words after the colon: over the most lines that leave only known flags, else on the first."""
+    """The flags after `starting:`, or None if the words there are not flags.
+
+    Wrapped lines are joined for as long as that gives only known flags. With `any_word`, unknown words on the
+    first line count too, since a later version may add flags.
+    """
 
     def after_colon(line: str) -> list[str] | None:
         opening = _OPENING.match(line)
@@ -161,7 +167,7 @@ def _flags(text: str, more: list[str], *, any_word: bool) -> tuple[str, ...] | N
     return None if cut_short else tuple(words)
 
 
-def _complete_by_name(kind: Kind, rest: str, spaced: str) -> Complete | None:
+def _complete_by_name(kind: Kind, rest: str, spaced: str) -> CompleteMessage | None:
     found = {
         name: match[match.lastindex or 1] if (match := each.search(rest)) else None
         for name, each in _NAMED.items()
@@ -175,7 +181,7 @@ def _complete_by_name(kind: Kind, rest: str, spaced: str) -> Complete | None:
     return _complete(kind, tuple(flags[1].lower().split()) if flags else (), found, rest)
 
 
-def _complete_by_shape(kind: Kind, rest: str) -> Complete | None:
+def _complete_by_shape(kind: Kind, rest: str) -> CompleteMessage | None:
     match = _SHAPE.match(rest)
     if not match:
         return None
@@ -188,7 +194,7 @@ def _complete_by_shape(kind: Kind, rest: str) -> Complete | None:
     return complete
 
 
-def _complete(kind: Kind, flags: tuple[str, ...], found: dict[str, str | None], rest: str) -> Complete:
+def _complete(kind: Kind, flags: tuple[str, ...], found: dict[str, str | None], rest: str) -> CompleteMessage:
     def count(name: str, unit: int = 1) -> int | None:
         value = found[name]
         return int(value) * unit if value else None
@@ -212,4 +218,4 @@ def _complete(kind: Kind, flags: tuple[str, ...], found: dict[str, str | None], 
         estimate_bytes=count("estimate", 1024),
     )
     lsn = _LSN.search(rest)
-    return Complete(kind, flags, figures, lsn[1].upper() if lsn else None)
+    return CompleteMessage(kind, flags, figures, lsn[1].upper() if lsn else None)

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ckpttrace.postgres.log.clock import Moment
-from ckpttrace.postgres.log.events import Event, Syncs
+from ckpttrace.postgres.log.events import LogEvent, SyncSummary
 from ckpttrace.postgres.log.failures import LoggedError
-from ckpttrace.postgres.log.messages import Complete, Starting, TooFrequent
+from ckpttrace.postgres.log.messages import CompleteMessage, StartingMessage, TooFrequent
 
-# Two destinations stamp one message apart by at most a rounding to seconds.
+# Two log destinations give one message timestamps that differ by at most a rounding to seconds.
 SAME_LINE_S = 1.0
-# The least checkpoint_timeout. A start that far before `total=` says belongs to an earlier checkpoint.
+# The smallest checkpoint_timeout. A `starting` line this much earlier than `total=` implies belongs to an
+# earlier checkpoint.
 SLACK_S = 30.0
 
 _Message = TypeVar("_Message", TooFrequent, LoggedError)
@@ -21,15 +22,19 @@ _Message = TypeVar("_Message", TooFrequent, LoggedError)
 
 @dataclass(slots=True)
 class PairedLines:
-    """One checkpoint. `passes` are the stretches of input, each in time order, that it was seen in."""
+    """The lines of one checkpoint.
+
+    `stretches` numbers the parts of the input in which it was seen. A new stretch begins with each file, and
+    wherever time jumps back or a mail's quoting changes. Only another stretch can repeat a checkpoint.
+    """
 
     pid: int | None
-    passes: set[int]
-    starting: Starting | None = None
+    stretches: set[int]
+    starting: StartingMessage | None = None
     started: Moment | None = None
-    complete: Complete | None = None
+    complete: CompleteMessage | None = None
     ended: Moment | None = None
-    syncs: Syncs = field(default_factory=Syncs)
+    syncs: SyncSummary = field(default_factory=SyncSummary)
     failed: bool = False
 
     @property
@@ -45,51 +50,51 @@ class LogLine(Generic[_Message]):
 
     message: _Message
     moment: Moment | None
-    pass_number: int
+    stretch: int
 
 
-class Pairing:
+class CheckpointPairer:
     def __init__(self) -> None:
         self._entries: list[PairedLines] = []
         self._warnings: list[LogLine[TooFrequent]] = []
         self._failures: list[LogLine[LoggedError]] = []
-        self._pass = 0
+        self._stretch = 0
 
-    def add_file(self, events: list[Event], moments: list[Moment | None]) -> None:
+    def add_file(self, events: list[LogEvent], moments: list[Moment | None]) -> None:
         """Take one file's events, oldest first."""
         running: dict[int | None, PairedLines] = {}
-        self._pass += 1
-        previous: Event | None = None
+        self._stretch += 1
+        previous: LogEvent | None = None
         latest: Moment | None = None
         for event, moment in zip(events, moments, strict=True):
             if (
                 event == previous
                 and event.stamp
-                and not isinstance(event.message, Syncs | TooFrequent | LoggedError)
+                and not isinstance(event.message, SyncSummary | TooFrequent | LoggedError)
             ):
-                continue  # Sent twice by a collector: a start and an end always alternate.
+                continue  # Starts and ends alternate, so a log collector sent this line twice.
             if (moment and latest and moment.s < latest.s) or (
-                previous and event.replies != previous.replies
+                previous and event.quote_depth != previous.quote_depth
             ):
-                self._pass += 1
+                self._stretch += 1
             previous, latest = event, moment or latest
             message, entry = event.message, running.get(event.pid)
             if isinstance(message, TooFrequent):
-                self._warnings.append(LogLine(message, moment, self._pass))
+                self._warnings.append(LogLine(message, moment, self._stretch))
             elif isinstance(message, LoggedError):
-                self._failures.append(LogLine(message, moment, self._pass))
+                self._failures.append(LogLine(message, moment, self._stretch))
                 # Without pids, only a PANIC is known to end the checkpoint.
                 for pid in [pid for pid in running if message.panic or (pid and pid == event.pid)]:
                     running[pid].failed = True
-            elif isinstance(message, Starting):
+            elif isinstance(message, StartingMessage):
                 if message.kind or not (entry and entry.starting and entry.starting.kind):
                     running[event.pid] = self._new(event.pid, message, moment)
-            elif isinstance(message, Syncs):
+            elif isinstance(message, SyncSummary):
                 running[event.pid] = entry = entry or self._new(event.pid)
                 entry.syncs.add(message)
             else:
                 running.pop(event.pid, None)
-                if not entry or not _belongs(entry, message, moment):
+                if not entry or not _is_same_checkpoint(entry, message, moment):
                     entry = self._new(event.pid)
                 entry.complete, entry.ended = message, moment
 
@@ -97,34 +102,34 @@ class Pairing:
         """Every checkpoint once, by start. Those with no time come last, in the order read."""
         finished = _without_repeats([entry for entry in self._entries if entry.complete])
         unfinished = [entry for entry in self._entries if entry.starting and not entry.complete]
-        kept = {id(entry) for entry in finished + _unclaimed(unfinished, finished)}
+        kept = {id(entry) for entry in finished + _unmatched_starts(unfinished, finished)}
         return sorted(
             (entry for entry in self._entries if id(entry) in kept),
             key=lambda entry: entry.start.s if entry.start else float("inf"),
         )
 
     def warnings(self) -> list[LogLine[TooFrequent]]:
-        return _once(self._warnings)
+        return _deduplicated(self._warnings)
 
     def failures(self) -> list[LogLine[LoggedError]]:
-        return _once(self._failures)
+        return _deduplicated(self._failures)
 
     def _new(
-        self, pid: int | None, starting: Starting | None = None, at: Moment | None = None
+        self, pid: int | None, starting: StartingMessage | None = None, at: Moment | None = None
     ) -> PairedLines:
-        self._entries.append(PairedLines(pid, {self._pass}, starting, at))
+        self._entries.append(PairedLines(pid, {self._stretch}, starting, at))
         return self._entries[-1]
 
 
-def _once(lines: list[LogLine[_Message]]) -> list[LogLine[_Message]]:
-    """Each as often as the pass that has it most often."""
+def _deduplicated(lines: list[LogLine[_Message]]) -> list[LogLine[_Message]]:
+    """Drop the copies of overlapping files: keep each message as often as any one stretch has it."""
     seen: dict[object, dict[int, list[LogLine[_Message]]]] = defaultdict(lambda: defaultdict(list))
-    for said in lines:
-        seen[int(said.moment.s) if said.moment else None, said.message][said.pass_number].append(said)
-    return [said for passes in seen.values() for said in max(passes.values(), key=len)]
+    for line in lines:
+        seen[int(line.moment.s) if line.moment else None, line.message][line.stretch].append(line)
+    return [line for stretches in seen.values() for line in max(stretches.values(), key=len)]
 
 
-def _belongs(entry: PairedLines, complete: Complete, ended: Moment | None) -> bool:
+def _is_same_checkpoint(entry: PairedLines, complete: CompleteMessage, ended: Moment | None) -> bool:
     if entry.starting and entry.starting.kind not in (None, complete.kind):
         return False
     if not entry.started or not ended:
@@ -136,27 +141,35 @@ def _belongs(entry: PairedLines, complete: Complete, ended: Moment | None) -> bo
 
 
 def _without_repeats(entries: list[PairedLines]) -> list[PairedLines]:
-    """An idle server logs the same figures twice in a second, so a repeat must be from another pass."""
+    """Merge the copies of each checkpoint.
+
+    An idle server can log the same figures twice in one second, so a copy must come from another stretch.
+    """
     kept: list[PairedLines] = []
     index: dict[object, list[PairedLines]] = defaultdict(list)
     for entry in sorted(entries, key=lambda entry: -_precision(entry.ended)):
-        twin = next((other for other in _twins(entry, index) if not other.passes & entry.passes), None)
-        if twin is None:
+        duplicate = next(
+            (other for other in _duplicates(entry, index) if not other.stretches & entry.stretches), None
+        )
+        if duplicate is None:
             kept.append(entry)
             index[entry.complete, int(entry.ended.s) if entry.ended else None].append(entry)
             index[entry.complete, _clock(entry.ended)].append(entry)
             continue
-        twin.passes |= entry.passes
-        if not twin.starting:
-            twin.starting = entry.starting
-            twin.started = entry.started if _clock(entry.started) == _clock(twin.ended) else None
-        if entry.syncs.count > twin.syncs.count:
-            twin.syncs = entry.syncs
+        duplicate.stretches |= entry.stretches
+        if not duplicate.starting:
+            duplicate.starting = entry.starting
+            duplicate.started = entry.started if _clock(entry.started) == _clock(duplicate.ended) else None
+        if entry.syncs.count > duplicate.syncs.count:
+            duplicate.syncs = entry.syncs
     return kept
 
 
-def _twins(entry: PairedLines, index: dict[object, list[PairedLines]]) -> Iterator[PairedLines]:
-    """Entries with the same figures at the same time or, if the clocks differ, with figures past chance."""
+def _duplicates(entry: PairedLines, index: dict[object, list[PairedLines]]) -> Iterator[PairedLines]:
+    """The entries that have the same figures at the same time.
+
+    If the times cannot be compared, equal figures suffice, provided that they include an LSN or buffers.
+    """
     assert entry.complete
     if entry.ended:
         for second in range(int(entry.ended.s) - 1, int(entry.ended.s) + 2):
@@ -172,8 +185,8 @@ def _twins(entry: PairedLines, index: dict[object, list[PairedLines]]) -> Iterat
                 yield from index.get((entry.complete, clock), ())
 
 
-def _unclaimed(unfinished: list[PairedLines], finished: list[PairedLines]) -> list[PairedLines]:
-    """Give each start to the checkpoint that another file finishes. Returns the starts left over."""
+def _unmatched_starts(unfinished: list[PairedLines], finished: list[PairedLines]) -> list[PairedLines]:
+    """Join each `starting` line to the checkpoint that another file completes. Returns those left over."""
     timed = sorted(((entry.start.s, entry) for entry in finished if entry.start), key=lambda pair: pair[0])
     times = [time for time, _ in timed]
     left: list[PairedLines] = []
@@ -184,7 +197,7 @@ def _unclaimed(unfinished: list[PairedLines], finished: list[PairedLines]) -> li
             near = timed[bisect_left(times, at.s - SLACK_S) : bisect_right(times, at.s + SLACK_S)]
             others = [other for _, other in sorted(near, key=lambda pair: abs(pair[0] - at.s))]
             others += [other for second in (-1, 0, 1) for other in left_at[int(at.s) + second]]
-            if any(_claims(other, entry) for other in others):
+            if any(_takes_start(other, entry) for other in others):
                 continue
             left_at[int(at.s)].append(entry)
         if entry.starting.kind:
@@ -192,21 +205,21 @@ def _unclaimed(unfinished: list[PairedLines], finished: list[PairedLines]) -> li
     return left
 
 
-def _claims(other: PairedLines, lone: PairedLines) -> bool:
-    """Whether the lone start is the one that `other` lacks, which then takes it, or has already."""
+def _takes_start(other: PairedLines, lone: PairedLines) -> bool:
+    """Whether `lone`, a start without an end, is the start of `other`. If `other` lacks it, it is added."""
     assert lone.started
     if not _same_process(other, lone):
         return False
     if other.starting:
-        if other.starting != lone.starting or other.passes & lone.passes:
+        if other.starting != lone.starting or other.stretches & lone.stretches:
             return False
         return not other.started or abs(other.started.s - lone.started.s) <= _same_within(
             other.started, lone.started
         )
-    if not other.complete or not _belongs(lone, other.complete, other.ended):
+    if not other.complete or not _is_same_checkpoint(lone, other.complete, other.ended):
         return False
     other.starting, other.started = lone.starting, lone.started
-    other.passes |= lone.passes
+    other.stretches |= lone.stretches
     if other.syncs.count != other.complete.figures.sync_files:
         other.syncs.add(lone.syncs)
     return True
@@ -217,7 +230,7 @@ def _same_process(one: PairedLines, other: PairedLines) -> bool:
 
 
 def _same_within(one: Moment, other: Moment) -> float:
-    """A collector's own stamp trails the server's a little, even when both have a fraction."""
+    """How far two timestamps of one line can differ. A log collector's is a little after the server's."""
     return 0.05 if one.s % 1 and other.s % 1 else SAME_LINE_S
 
 
@@ -226,5 +239,5 @@ def _clock(moment: Moment | None) -> str:
 
 
 def _precision(moment: Moment | None) -> int:
-    """Of several copies, the one with the best time is kept."""
+    """A rank for choosing among copies: a known zone counts most, then a fraction of a second."""
     return 0 if moment is None else 1 + 2 * (moment.offset is not None) + bool(moment.s % 1)

@@ -9,7 +9,7 @@ from ckpttrace.postgres.log.types import Trend
 
 Floats = NDArray[np.float64]
 
-# With six in each third, only thirds that do not overlap at all reach the z below (p = 0.002).
+# With fewer than six values in each third, not even thirds without any overlap reach _TREND_Z (p = 0.002).
 FEWEST_FOR_TREND = 18
 FEWEST_FOR_OUTLIERS = 8
 _TREND_Z = 2.85
@@ -18,9 +18,10 @@ _OUTLIER_FACTOR = 3
 
 
 def trend(values: Floats, least_change: float) -> Trend | None:
-    """The first third against the last, if they differ by half again, by `least_change` and past chance.
+    """The medians of the first and the last third, if they differ clearly.
 
-    Chance is judged by the Mann-Whitney test.
+    One must be 1.5 times the other, they must be `least_change` apart, and a Mann-Whitney test must rule out
+    chance.
     """
     if len(values) < FEWEST_FOR_TREND:
         return None
@@ -36,7 +37,7 @@ def trend(values: Floats, least_change: float) -> Trend | None:
 
 
 def outliers(values: Floats, least_excess: float) -> list[int]:
-    """The positions of those past Tukey's far fence, three times the median and `least_excess` above it."""
+    """The positions of values above Tukey's far fence, 3 times the median, and median + `least_excess`."""
     if len(values) < FEWEST_FOR_OUTLIERS:
         return []
     q1, median, q3 = np.quantile(values, [0.25, 0.5, 0.75])

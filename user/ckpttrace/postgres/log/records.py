@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ckpttrace.postgres.log.clock import Stamp
+from ckpttrace.postgres.log.clock import Timestamp
 from ckpttrace.postgres.log.messages import ENGLISH
 from ckpttrace.postgres.log.stamps import ANY_STAMP, find_pid, find_stamp
 from ckpttrace.postgres.log.types import LogFormat
@@ -14,26 +14,28 @@ Author = Literal["server", "client", "unknown"]
 
 # No checkpoint message is near this long with its prefix, so the rest of a line is never looked at.
 LINE_CHARS = 4096
-# In the context of a message that PL/pgSQL made up.
+# The CONTEXT of a message from PL/pgSQL's RAISE holds this.
 RAISED = " at RAISE"
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
-    """`author` is `client` for text that a session can choose, and `unknown` for an unknown level.
+class LogRecord:
+    """One line of a log, split into its parts.
 
+    `author` is `client` for text that a session can choose, and `unknown` if the level is not recognised.
     `level` is empty for what may be a later line of a statement.
     """
 
     format: LogFormat
     author: Author
     text: str
-    stamp: Stamp | None
+    stamp: Timestamp | None
     pid: int | None
     level: str = ""
 
 
-# The first label of a line is the line's own; any later one is part of its message.
+# A label is a level with its colon, as in `LOG:  `. Only a line's first counts; a later one is part of its
+# message.
 LABEL = re.compile(
     rf"(?:(?P<server>{SERVER_LEVELS})[1-5]? ?:(?:\s+|$)(?:00000: )?"
     rf"|(?P<client>{CLIENT_LEVELS}) ?:  |(?P<squeezed>STATEMENT|CONTEXT|DETAIL|QUERY): "
@@ -63,7 +65,7 @@ def tidy(line: str) -> str:
     return _QUOTE_MARKS.sub("", line, count=1).rstrip().rstrip("`").removesuffix(" ...")
 
 
-def read_record(line: str) -> Record | None:
+def read_record(line: str) -> LogRecord | None:
     """The record that a tidied `line` opens, or None if it has no level."""
     label = LABEL.search(line)
     if level := _csv_level(line[: label.start()] if label else line):
@@ -80,17 +82,17 @@ def read_record(line: str) -> Record | None:
         text = text.partition('"')[0]
     form: LogFormat = "syslog" if _SYSLOG_TAG.search(prefix) else "stderr"
     word = "" if continued else label["server"] or label["client"] or ""
-    return Record(form, author, text, find_stamp(prefix), find_pid(prefix), word)
+    return LogRecord(form, author, text, find_stamp(prefix), find_pid(prefix), word)
 
 
-def read_bare(line: str) -> Record:
-    """A line with no level: a message copied alone, or with its time only."""
+def read_bare(line: str) -> LogRecord:
+    """Read a line that has no level: a message that was copied alone, or with only its timestamp."""
     opening = ENGLISH.search(line)
     prefix = line[: opening.start()] if opening else ""
     quoted = "'" in prefix or "--" in prefix or _CONTINUED.search(prefix)
     text, _, later_cells = line[len(prefix) :].partition('"')
     stamp = find_stamp(prefix) or (find_stamp(later_cells) if later_cells[:1] in (",", ";", "\t") else None)
-    return Record("bare", "client" if quoted else "server", text, stamp, find_pid(prefix))
+    return LogRecord("bare", "client" if quoted else "server", text, stamp, find_pid(prefix))
 
 
 def opens_record(line: str) -> bool:
@@ -103,7 +105,7 @@ def is_server_level(level: str) -> bool:
 
 
 def _csv_level(line: str) -> re.Match[str] | None:
-    """The level is the twelfth column. Before it, a database and a pid of five digits look the same."""
+    """Find csvlog's level and SQLSTATE, in columns 12 and 13. A database and a five-digit pid look alike."""
     start = 0
     while level := _CSV_LEVEL.search(line, start):
         if line.count(level["sep"], 0, level.start()) >= 10:
@@ -112,7 +114,7 @@ def _csv_level(line: str) -> re.Match[str] | None:
     return level
 
 
-def _csv_record(line: str, level: re.Match[str]) -> Record:
+def _csv_record(line: str, level: re.Match[str]) -> LogRecord:
     separator, rest = level["sep"], line[level.end() :]
     quoted = _CSV_TEXT.match(rest)
     text = quoted[1].replace('""', '"') if quoted else re.split(f"[{separator}] *[{separator}]", rest)[0]
@@ -124,4 +126,4 @@ def _csv_record(line: str, level: re.Match[str]) -> Record:
     stamp = find_stamp(_SESSION_ID.split(prefix)[0])
     author = "client" if by_client else author
     word = "" if RAISED in rest else level["level"]
-    return Record("csvlog", author, text.strip(), stamp, find_pid(prefix), word)
+    return LogRecord("csvlog", author, text.strip(), stamp, find_pid(prefix), word)

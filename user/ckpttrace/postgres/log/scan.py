@@ -11,16 +11,16 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
-from ckpttrace.postgres.log.clock import Stamp
+from ckpttrace.postgres.log.clock import Timestamp
 from ckpttrace.postgres.log.envelopes import OPENS_JSON, decode_json, decode_object, unwrap
 from ckpttrace.postgres.log.events import LogEvents
 from ckpttrace.postgres.log.failures import read_failure
-from ckpttrace.postgres.log.messages import ENGLISH, Garbled, Message, read_message
+from ckpttrace.postgres.log.messages import ENGLISH, Message, UnreadableMessage, read_message
 from ckpttrace.postgres.log.records import (
     LABEL,
     LINE_CHARS,
     RAISED,
-    Record,
+    LogRecord,
     opens_record,
     read_bare,
     read_record,
@@ -29,7 +29,7 @@ from ckpttrace.postgres.log.records import (
 from ckpttrace.postgres.log.stamps import ANY_STAMP
 from ckpttrace.postgres.log.wording import ANCHORS, SERVER_LEVELS
 
-# Kept on both sides of the part being searched, so that a record may cross a chunk's edge.
+# This much text is kept on both sides of the part being searched, so that a record may cross a chunk's edge.
 _MARGIN = 16 << 10
 # A long line is searched in steps, which bounds the list of hits.
 _STEP = 1 << 19
@@ -53,14 +53,14 @@ def is_log(head: bytes) -> bool:
 
 def scan(name: str, head: bytes, chunks: Iterable[bytes]) -> LogEvents:
     """The events of a log whose first lines are `head`, and whose whole text is `chunks`."""
-    scanner = Scanner(name, head)
+    scanner = LogScanner(name, head)
     for chunk in chunks:
         scanner.feed(chunk)
     return scanner.finish()
 
 
-class Scanner:
-    """Is fed the chunks of one file, and gives its events at the finish."""
+class LogScanner:
+    """Scans one file: call `feed` with each chunk, then `finish` for its events."""
 
     def __init__(self, name: str, head: bytes) -> None:
         self.log = LogEvents(name)
@@ -119,16 +119,16 @@ class Scanner:
             record = self._with_lines_before(line, record, start, more) or record
         record = record or read_bare(line)
         message = read_message(record.text, more)
-        if message and not continued and record.author == "server" and self._run_together(raw):
+        if message and not continued and record.author == "server" and self._read_run_together(raw):
             self.taken = end
             return
         if message and (continued or self._statement_follows(record, end)):
             record = replace(record, author="client")
         if self._keep(record, message, line, raw[: raw.find(line[:1])].count(">")):
-            self.taken = following[-1][1] if following and not isinstance(message, Garbled) else end
+            self.taken = following[-1][1] if following and not isinstance(message, UnreadableMessage) else end
 
-    def _run_together(self, raw: str) -> bool:
-        """Read a checkpoint's line that lost its end in a paste, so that further records follow on it."""
+    def _read_run_together(self, raw: str) -> bool:
+        """Read several records that a paste ran together on one line. Returns whether this is such a line."""
         if len(ENGLISH.findall(raw)) < 2:
             return False
         lines = [tidy(piece) for piece in _BEFORE_DATE.split(raw)]
@@ -140,24 +140,28 @@ class Scanner:
                 self._keep(record, read_message(record.text, []), line)
         return True
 
-    def _keep_failure(self, record: Record, following: str = "") -> bool:
-        """Any process may report one, and a statement may be named after it."""
+    def _keep_failure(self, record: LogRecord, following: str = "") -> bool:
+        """Store any failure in the record, unless the `following` line shows that RAISE made it up."""
         failure = None if RAISED in following else read_failure(record.level, record.text)
         if failure:
             self.log.add(record, failure, record.text)
         return failure is not None
 
-    def _keep(self, record: Record, message: Message | None, line: str, replies: int = 0) -> bool:
+    def _keep(self, record: LogRecord, message: Message | None, line: str, quote_depth: int = 0) -> bool:
         """Store the message if it is the checkpointer's, and count it if it only looks so."""
         if message is None:
             return False
-        # A server that translates its levels in an unknown way translates its messages too.
+        # An English message under an unknown level is not the server's, which would have translated both.
         if record.author == "client" or (record.author == "unknown" and ENGLISH.match(record.text)):
-            self.log.quoted += not isinstance(message, Garbled)
+            self.log.quoted += not isinstance(message, UnreadableMessage)
             return False
-        if isinstance(message, Garbled) and record.format == "bare" and not _has_fields(record.text):
+        if (
+            isinstance(message, UnreadableMessage)
+            and record.format == "bare"
+            and not _has_fields(record.text)
+        ):
             return False  # Prose around a paste: "the checkpoint complete lines are below".
-        self.log.add(record, message, line, replies)
+        self.log.add(record, message, line, quote_depth)
         return True
 
     def _lines_after(self, end: int) -> Iterator[tuple[str, int]]:
@@ -172,7 +176,9 @@ class Scanner:
         end = self.window.find(b"\n", start) + 1
         return tidy(self.window[start : min(end, start + LINE_CHARS)].decode(errors="ignore")), end
 
-    def _with_lines_before(self, line: str, own: Record | None, start: int, more: list[str]) -> Record | None:
+    def _with_lines_before(
+        self, line: str, own: LogRecord | None, start: int, more: list[str]
+    ) -> LogRecord | None:
         """The record of which `line` is a later part, if there is one."""
         best = None
         parts = [line]
@@ -192,8 +198,8 @@ class Scanner:
                 break
         return None if own else best
 
-    def _statement_follows(self, record: Record, end: int) -> bool:
-        """RAISE LOG can say anything, but the server then names the statement on the next line."""
+    def _statement_follows(self, record: LogRecord, end: int) -> bool:
+        """Whether the next line is this process's CONTEXT or STATEMENT, as it is after RAISE LOG."""
         line = self._line_at(end)[0]
         if record.pid is None or not _NAMES_STATEMENT.search(line):
             return False
@@ -217,9 +223,9 @@ class Scanner:
         if not records and ENGLISH.search(raw):
             self.log.add_unreadable(tidy(raw))  # An envelope with an unknown key for the message.
 
-    def _enclosing_object(self, start: int, end: int) -> tuple[list[Record] | None, int]:
+    def _enclosing_object(self, start: int, end: int) -> tuple[list[LogRecord] | None, int]:
         """The records of the innermost indented object around this line that has a time, and its end."""
-        best: tuple[list[Record] | None, int] = (None, end)
+        best: tuple[list[LogRecord] | None, int] = (None, end)
         openings = list(_JSON_OPENS.finditer(self.window, max(start - _MARGIN, self.taken), start))
         for opening in reversed(openings[-12:]):
             brace = self.window.rindex(b"{", opening.start(), opening.end())
@@ -237,7 +243,11 @@ class Scanner:
 
 @cache
 def _searchers() -> list[BytesAhoCorasick]:
-    """The vectorised search takes 64 patterns at most, and one under four bytes slows it sevenfold."""
+    """Two searchers for the anchors.
+
+    The vectorised search takes at most 64 patterns, and a pattern under four bytes slows it sevenfold, so the
+    short ones are searched for apart.
+    """
     return [
         BytesAhoCorasick(
             [anchor.encode() for anchor in ANCHORS if (len(anchor.encode()) < 4) == short],
@@ -261,7 +271,7 @@ def _is_json(line: str) -> bool:
     )
 
 
-def _records_of(raw: str) -> list[Record]:
+def _records_of(raw: str) -> list[LogRecord]:
     line = tidy(raw)
     if _is_json(line):
         return list(unwrap(decode_json(raw, 0)))
@@ -269,7 +279,7 @@ def _records_of(raw: str) -> list[Record]:
     return [record] if record else []
 
 
-def _stamps(lines: list[str]) -> list[Stamp]:
+def _stamps(lines: list[str]) -> list[Timestamp]:
     return [record.stamp for line in lines for record in _records_of(line) if record.stamp]
 
 

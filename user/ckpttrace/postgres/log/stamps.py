@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 
-from ckpttrace.postgres.log.clock import Stamp, better_of, likely_epoch, offset_between
+from ckpttrace.postgres.log.clock import Timestamp, likely_epoch, merged_stamp, offset_between
 from ckpttrace.zones import wall_of
 
 # Stands in for the year that BSD syslog leaves out. It is a leap year, so every date exists in it.
@@ -22,10 +22,10 @@ ANY_STAMP = re.compile(
 _PID = re.compile(r"\[ *(\d{1,10}) *\]|\bpid[=: ](\d{1,10})\b|\b[0-9a-f]{8}\.([0-9a-f]{1,8})\b", re.A)
 
 
-def find_stamp(prefix: str) -> Stamp | None:
+def find_stamp(prefix: str) -> Timestamp | None:
     """When the server wrote the line. A prefix may also hold syslog's time and the session's start."""
-    own: dict[Stamp, bool] = {}
-    outer: list[Stamp] = []
+    own: dict[Timestamp, bool] = {}
+    outer: list[Timestamp] = []
     for match in _ISO.finditer(prefix):
         if stamp := _from_iso(match):
             by_server = match[4] == " " and (stamp.zone or stamp.offset is not None)
@@ -38,15 +38,15 @@ def find_stamp(prefix: str) -> Stamp | None:
     if len(own) > 1:
         inner = max(own, key=lambda stamp: (own[stamp], likely_epoch(stamp)))
     if epoch := _EPOCH.search(prefix):
-        exact = Stamp(float(epoch[1]), offset=0)
+        exact = Timestamp(float(epoch[1]), offset=0)
         offset = offset_between(inner, exact, within_s=2) if inner else None
-        return exact if offset is None else Stamp(exact.wall + offset, offset)
+        return exact if offset is None else Timestamp(exact.wall + offset, offset)
     if inner or outer:
-        return better_of(inner, outer[0] if outer else None)
+        return merged_stamp(inner, outer[0] if outer else None)
     if match_syslog := _SYSLOG.search(prefix):
         month, day, *time = match_syslog.groups()
         wall = _wall(NO_YEAR, _MONTHS.index(month.lower()) + 1, int(day), time)
-        return None if wall is None else Stamp(wall, has_year=False)
+        return None if wall is None else Timestamp(wall, has_year=False)
     return None
 
 
@@ -59,16 +59,16 @@ def find_pid(prefix: str) -> int | None:
     return int(session, 16) if session else int(bracketed or named)
 
 
-def _from_iso(match: re.Match[str]) -> Stamp | None:
+def _from_iso(match: re.Match[str]) -> Timestamp | None:
     year, month, day, _, *time, sign, hours, minutes, zone = match.groups()
     wall = _wall(int(year), int(month), int(day), time)
     if wall is None:
         return None
     if sign and int(hours) <= 14 and int(minutes or 0) < 60:
-        return Stamp(wall, int(sign + "1") * (int(hours) * 3600 + int(minutes or 0) * 60))
+        return Timestamp(wall, int(sign + "1") * (int(hours) * 3600 + int(minutes or 0) * 60))
     if zone in ("Z", "UTC", "utc", "GMT"):
-        return Stamp(wall, 0)
-    return Stamp(wall, zone=zone)
+        return Timestamp(wall, 0)
+    return Timestamp(wall, zone=zone)
 
 
 def _wall(year: int, month: int, day: int, time: list[str]) -> float | None:

@@ -10,13 +10,13 @@ import numpy as np
 
 from ckpttrace.kernel.failures import Failure
 from ckpttrace.postgres.log import patterns
-from ckpttrace.postgres.log.combine import Logged, Logs
+from ckpttrace.postgres.log.combine import LoggedCheckpoint, Logs
 from ckpttrace.postgres.log.events import UNREADABLE_KEPT
 from ckpttrace.postgres.log.intervals import intervals, overlapping, wal_rate
 from ckpttrace.postgres.log.types import CauseGroup, CauseName, LogMeasure, MeasureName, Outlier, ServerLog
 
 _COURSE_POINTS = 60
-# A smaller difference is nothing to act on, however many times the usual value it is.
+# A trend or an outlier smaller than this is not worth acting on, however many times the usual value it is.
 _LEAST_CHANGE: dict[MeasureName, float] = {
     "buffers": 1000,
     "write_s": 5,
@@ -26,7 +26,7 @@ _LEAST_CHANGE: dict[MeasureName, float] = {
     "interval_s": 5,
     "wal_bytes_per_s": 100 << 10,
 }
-# Pacing sets the write time, and a long interval is a quiet one.
+# A long write time or interval is no outlier: pacing sets the first, and an idle server the second.
 _WITH_OUTLIERS: tuple[MeasureName, ...] = ("sync_s", "longest_sync_s", "other_s", "buffers")
 # The first of these flags that a checkpoint has gives its cause. Any other flag is a request's.
 _CAUSES: dict[str, CauseName] = {
@@ -39,7 +39,7 @@ _CAUSES: dict[str, CauseName] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Row:
+class _CheckpointFigures:
     number: int
     cause: CauseName
     total_s: float | None
@@ -47,10 +47,10 @@ class _Row:
 
 
 def measure_logs(logs: Logs, numbers: Sequence[int]) -> ServerLog:
-    """`numbers` are those that the report gives to `logs.checkpoints`."""
+    """Summarise the logs. `numbers` are the numbers that the report gives to `logs.checkpoints`."""
     rows = [_row(*each) for each in zip(logs.checkpoints, numbers, intervals(logs), strict=True)]
     edges = sorted((edge for span in logs.spans for edge in span), key=lambda moment: moment.s)
-    apart = [gap for said in logs.too_frequent if (gap := said.message.seconds_apart) is not None]
+    apart = [gap for line in logs.too_frequent if (gap := line.message.seconds_apart) is not None]
     return ServerLog(
         inputs=[file.name for file in logs.files],
         formats=sorted({form for file in logs.files for form in file.formats}),
@@ -72,8 +72,8 @@ def measure_logs(logs: Logs, numbers: Sequence[int]) -> ServerLog:
 
 def _failures(logs: Logs) -> list[Failure]:
     groups = defaultdict(list)
-    for said in sorted(logs.failures, key=lambda said: said.moment.s if said.moment else 0):
-        groups[said.message.operation, said.message.error, said.message.panic].append(said)
+    for line in sorted(logs.failures, key=lambda line: line.moment.s if line.moment else 0):
+        groups[line.message.operation, line.message.error, line.message.panic].append(line)
     return [
         Failure(
             operation=operation,
@@ -91,28 +91,28 @@ def _failures(logs: Logs) -> list[Failure]:
 
 def log_warnings(logs: Logs) -> list[str]:
     """What a reader must know before trusting the figures of the logs."""
-    said = list(logs.notes)
+    warnings = list(logs.notes)
     if unreadable := sum(file.unreadable_count for file in logs.files):
-        said.append(
+        warnings.append(
             f"Checkpoint lines that could not be read, and whose figures are missing: {unreadable:,}. "
             "Give them whole and as plain text, as the server wrote them."
         )
     elif any(file.quoted for file in logs.files) and not any(file.events for file in logs.files):
-        said.append(
+        warnings.append(
             "The only lines like a checkpoint's are inside statements, or begin with a tab as a statement's "
             "later lines do. If they are a paste, remove the tabs. If not, set log_checkpoints = on."
         )
     elif logs.files and not (logs.checkpoints or logs.too_frequent):
-        said.append(
+        warnings.append(
             "The log has no checkpoint lines. The server writes them with log_checkpoints = on, "
             "which is the default only from PostgreSQL 15, and skips checkpoints while it is idle."
         )
     if count := overlapping(logs.checkpoints):
-        said.append(
+        warnings.append(
             f"{count:,} of the logged checkpoints began while another was running, so the logs are of more "
             "than one server. Report on each alone, or put them side by side with `ckpttrace compare`."
         )
-    return said
+    return warnings
 
 
 def cause_of(flags: Sequence[str]) -> CauseName:
@@ -121,7 +121,7 @@ def cause_of(flags: Sequence[str]) -> CauseName:
     return next((cause for flag, cause in _CAUSES.items() if flag in flags), otherwise)
 
 
-def _row(logged: Logged, number: int, interval_s: float | None) -> _Row:
+def _row(logged: LoggedCheckpoint, number: int, interval_s: float | None) -> _CheckpointFigures:
     checkpoint = logged.checkpoint
     write, sync, total = checkpoint.write_s, checkpoint.sync_s, checkpoint.total_s
     other = None if write is None or sync is None or total is None else max(round(total - write - sync, 3), 0)
@@ -134,10 +134,10 @@ def _row(logged: Logged, number: int, interval_s: float | None) -> _Row:
         "interval_s": interval_s,
         "wal_bytes_per_s": wal_rate(logged, interval_s),
     }
-    return _Row(number, cause_of(checkpoint.causes), total, values)
+    return _CheckpointFigures(number, cause_of(checkpoint.causes), total, values)
 
 
-def _groups(rows: list[_Row]) -> list[CauseGroup]:
+def _groups(rows: list[_CheckpointFigures]) -> list[CauseGroup]:
     groups = [
         CauseGroup(
             cause=cause,
@@ -157,11 +157,11 @@ def _median(values: Iterable[float | None]) -> float | None:
     return round(median(known), 4) if known else None
 
 
-def _column(rows: Iterable[_Row], name: MeasureName) -> patterns.Floats:
+def _column(rows: Iterable[_CheckpointFigures], name: MeasureName) -> patterns.Floats:
     return np.array([value for row in rows if (value := row.values[name]) is not None], np.float64)
 
 
-def _measure(rows: list[_Row], name: MeasureName) -> LogMeasure | None:
+def _measure(rows: list[_CheckpointFigures], name: MeasureName) -> LogMeasure | None:
     values = _column(rows, name)
     if not len(values):
         return None
@@ -180,7 +180,7 @@ def _measure(rows: list[_Row], name: MeasureName) -> LogMeasure | None:
     )
 
 
-def _outliers(rows: list[_Row], name: MeasureName) -> list[Outlier]:
+def _outliers(rows: list[_CheckpointFigures], name: MeasureName) -> list[Outlier]:
     known = [row for row in rows if row.values[name] is not None]
     values = _column(known, name)
     found = sorted(patterns.outliers(values, _LEAST_CHANGE[name]), key=lambda at: -values[at])

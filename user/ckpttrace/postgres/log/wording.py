@@ -1,7 +1,7 @@
-"""The few words that cannot be told by shape, as PostgreSQL's message catalogues have them.
+"""The words that the log reader needs from PostgreSQL's message catalogues.
 
-Numbers are found by their position in any language. Words only tell a checkpoint from a
-restartpoint, and the server's own message from one that a client's statement put in the log.
+Numbers are found by their position in any language. Words only tell a checkpoint from a restartpoint, and the
+server's own message from one that a client's statement put in the log.
 """
 
 import re
@@ -14,7 +14,7 @@ _LEGACY = ("cp1251", "koi8-r", "koi8-u", "cp866", "iso8859-5", "euc-jp", "cp932"
 
 
 def spellings(words: Iterable[str]) -> list[str]:
-    """Each word as written, and as it arrives from a log in a legacy encoding."""
+    """Each word as written, and as `as_utf8` renders it from each legacy code page, longest first."""
     found = set()
     for word in words:
         found.add(word)
@@ -38,7 +38,8 @@ SERVER_LEVELS = _any_of(
     ]
 )
 
-# Labels of lines that can repeat what a client sent. Those in other scripts are told by shape.
+# The levels of lines that can repeat what a client sent. Those in other scripts are recognised by the colon
+# and two blanks after a non-ASCII letter.
 CLIENT_LEVELS = _any_of(
     [
         *("STATEMENT", "ANWEISUNG", "SENTENCIA", "INSTRUCTION", "ISTRUZIONE", "SATS"),
@@ -78,7 +79,8 @@ TOO_FREQUENT = spellings(
     ]
 )
 
-# Never translated. `xlog` became `wal` in 12; `fast` and `flush-unlogged` follow 18.
+# The flags after `starting:`, which are never translated. `xlog` became `wal` in PostgreSQL 12, and `fast`
+# and `flush-unlogged` come after 18.
 FLAGS = frozenset(
     [
         *("shutdown", "end-of-recovery", "immediate", "fast", "force", "wait"),

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from ckpttrace.errors import Problem
 from ckpttrace.postgres.log.events import LogEvents
-from ckpttrace.postgres.log.scan import Scanner, is_log, scan
+from ckpttrace.postgres.log.scan import LogScanner, is_log, scan
 from ckpttrace.report.inputs.files import open_inputs
 from ckpttrace.report.inputs.unpack import Input
-from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.formats.merging import Part
+from ckpttrace.throughput.formats.read import PRINTED, read_benchmark, read_output, recognise, reports_in
+from ckpttrace.throughput.formats.series import Options
 from ckpttrace.trace.joining import joined
 from ckpttrace.trace.reader import Trace, is_trace
 
@@ -32,13 +34,13 @@ class Inputs:
     traces: list[Trace] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     logs: list[LogEvents] = field(default_factory=list)
-    benchmarks: list[bench.Part] = field(default_factory=list)
+    benchmarks: list[Part] = field(default_factory=list)
     modified_s: float | None = None
     warnings: list[str] = field(default_factory=list)
 
 
 @contextmanager
-def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator[Inputs]:
+def read_inputs(paths: Sequence[str | Path], options: Options) -> Iterator[Inputs]:
     """Read everything at `paths`. A named file must be recognised; one in a folder may be passed over."""
     found = Inputs()
     with open_inputs(paths) as (files, omissions), ExitStack() as keep:
@@ -59,7 +61,7 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
         found.traces = joined(found.traces)
         for trace in found.traces:
             lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
-            if part := bench.read_output(trace.name, lines):
+            if part := read_output(trace.name, lines):
                 found.benchmarks.append(part)
         if not (found.traces or found.logs or found.benchmarks):
             raise _nothing(paths, found.warnings, skipped)
@@ -68,7 +70,7 @@ def read_inputs(paths: Sequence[str | Path], options: bench.Options) -> Iterator
         yield found
 
 
-def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -> bool:
+def _read(file: Input, found: Inputs, options: Options, keep: ExitStack) -> bool:
     """Add the file's content to `found`. Returns whether it was recognised."""
     if is_trace(file.raw_head):
         found.traces.append(_open_trace(file, keep.enter_context(file.as_file())))
@@ -76,19 +78,19 @@ def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -
     if file.encoding is None:
         return False
     head = file.head
-    kind = bench.recognise(head.decode(), options)
-    if kind and kind not in bench.PRINTED:
+    kind = recognise(head.decode(), options)
+    if kind and kind not in PRINTED:
         try:
-            found.benchmarks.append(bench.read(file.name, file.chunks(), kind, options))
+            found.benchmarks.append(read_benchmark(file.name, file.chunks(), kind, options))
         except Problem as problem:
-            # Any notes in a folder can hold a table, and must not stop the rest from being read.
+            # A stray file of notes can look like a table, and must not stop its folder from being read.
             if file.named or kind != "per-second-table":
                 raise
             found.warnings.append(f"Passed over {problem.message}. If it is needed, name it.")
         return True
     rest = file.chunks()
     opening = list(islice(rest, _OPENING_CHUNKS))
-    kind = kind or next(filter(None, map(bench.reports_in, opening)), None)
+    kind = kind or next(filter(None, map(reports_in, opening)), None)
     chunks = chain(opening, rest)
     # A log can open with anything, such as the rest of a long statement, so all of it is searched.
     log = _read_both(file, kind, chunks, found, options) if kind else scan(file.name, head, chunks)
@@ -100,22 +102,20 @@ def _read(file: Input, found: Inputs, options: bench.Options, keep: ExitStack) -
     return True
 
 
-def _read_both(
-    file: Input, kind: str, chunks: Iterator[bytes], found: Inputs, options: bench.Options
-) -> LogEvents:
-    """A mail, or the output of `docker compose logs`, holds a benchmark's lines and the server's."""
-    scanner = Scanner(file.name, file.head)
+def _read_both(file: Input, kind: str, chunks: Iterator[bytes], found: Inputs, options: Options) -> LogEvents:
+    """Read a file as benchmark output and as a log at once. A mail or `docker compose logs` holds both."""
+    scanner = LogScanner(file.name, file.head)
 
     def scanned() -> Iterator[bytes]:
         for chunk in chunks:
             scanner.feed(chunk)
             yield chunk
 
-    found.benchmarks.append(bench.read(file.name, scanned(), kind, options))
+    found.benchmarks.append(read_benchmark(file.name, scanned(), kind, options))
     return scanner.finish()
 
 
-def _with_missing_threads(part: bench.Part, on_disk: dict[str, Path]) -> bench.Part:
+def _with_missing_threads(part: Part, on_disk: dict[str, Path]) -> Part:
     """Count the pgbench logs of the same run that lie beside this one and were not given.
 
     The first thread's log does not show by its content that the run had other threads.
@@ -132,7 +132,7 @@ def _with_missing_threads(part: bench.Part, on_disk: dict[str, Path]) -> bench.P
 
 
 def _open_trace(file: Input, path: Path) -> Trace:
-    """Under the name that the user knows, since `path` may be an unpacked copy."""
+    """Open a trace under the name that the user knows, since `path` may be an unpacked copy."""
     try:
         trace = Trace.open(path)
     except Problem as problem:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ckpttrace.throughput.formats.lines import Unread, text_lines
+from ckpttrace.throughput.formats.lines import UnreadLines, text_lines
 from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN, Floats
 
 Mask = NDArray[np.bool_]
@@ -51,7 +51,7 @@ def is_aggregate(columns: list[Floats]) -> Mask:
 
 
 def read_columns(
-    chunks: Iterable[bytes], check: Check, unread: Unread, keep: int = FIELDS
+    chunks: Iterable[bytes], check: Check, unread: UnreadLines, keep: int = FIELDS
 ) -> Iterator[list[Floats]]:
     """Up to `keep` columns of the rows that pass `check`. Other lines of numbers go to `unread`."""
     lines_before = 0
@@ -79,7 +79,9 @@ def _as_written(chunk: bytes, keep: int) -> list[Floats] | None:
     return list(table.T[:keep].astype(np.float64, order="C")) if table.shape[1] >= FIELDS else None
 
 
-def _line_by_line(chunk: bytes, keep: int, check: Check, unread: Unread, lines_before: int) -> list[Floats]:
+def _line_by_line(
+    chunk: bytes, keep: int, check: Check, unread: UnreadLines, lines_before: int
+) -> list[Floats]:
     lines = list(text_lines([chunk]))
     padding = [np.nan] * keep
     table = np.array([((fields(line) or []) + padding)[:keep] for line in lines])

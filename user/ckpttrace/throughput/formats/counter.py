@@ -4,7 +4,7 @@ import numpy as np
 
 from ckpttrace.throughput.formats.series import Floats, Rows
 
-# Counts for each step rise this often in a row once in 8! tables.
+# Eight counts in random order rise seven times in a row only once in 8! = 40,320 tables.
 _FEWEST_RISES = 7
 _RISES_PER_RESET = 20
 

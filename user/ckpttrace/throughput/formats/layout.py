@@ -83,12 +83,12 @@ def find_table(lines: Sequence[str]) -> TextTable | None:
     table = TextTable(separator, [], rows[first:])
     above = [cells for _, cells in rows[:first]]
     if separator == " ":
-        above = [_regrouped(cells, lines[number - 1], table.width) for number, cells in rows[:first]]
+        above = [_header_cells(cells, lines[number - 1], table.width) for number, cells in rows[:first]]
     return TextTable(separator, _header(above, table), table.rows)
 
 
-def _regrouped(cells: list[str], line: str, width: int) -> list[str]:
-    """Where blanks part the columns, a name may hold one too: `elapsed time`, `latency (ms)`."""
+def _header_cells(cells: list[str], line: str, width: int) -> list[str]:
+    """Split a header at blanks into `width` names, though a name such as `latency (ms)` may hold a blank."""
     line = line.lstrip("> #").rstrip()
     readings = (
         cells,
@@ -129,14 +129,14 @@ def _score(rows: list[tuple[int, list[str]]], separator: str) -> float:
     if not widths:
         return 0.01 * any(len(cells) > 1 and any(map(names_rate, cells)) for _, cells in rows)
     width, count = widths.most_common(1)[0]
-    # A header that splits differently shows that the commas are decimal ones.
+    # If the header does not split at this comma or blank, it is part of the numbers and not a separator.
     header = [cells for _, cells in rows[:3] if any(map(names_rate, cells)) and not _is_data(cells)]
     lone = separator in ", " and header and len(header[-1]) == 1 < width
     return 0 if lone else count / len(rows) * (1 if width > 1 else 0.5)
 
 
 def _starts_data(rows: list[tuple[int, list[str]]], index: int) -> bool:
-    """Whether this row has values where the rows after it do, which a title or a date of export has not."""
+    """Whether the data begins at this row: it has values where the next rows do, unlike a title or a date."""
     cells = rows[index][1]
     later = [row for _, row in rows[index + 1 : index + 12] if _is_data(row)]
     if not any(map(is_value, cells)) or any(names_rate(cell) for cell in cells if not is_number(cell)):
@@ -154,7 +154,10 @@ def _starts_data(rows: list[tuple[int, list[str]]], index: int) -> bool:
 
 
 def _header(above: list[list[str]], table: TextTable) -> list[str]:
-    """The nearest row that names a rate, with a row of units below it folded in; else the nearest row."""
+    """The column names: the nearest row above the data that names a rate, or else the nearest row.
+
+    A row of units below the names is joined to them.
+    """
     fitting = [cells for cells in above if len(cells) >= table.width - (table.separator != " ")][-3:]
     units = re.compile(
         r"[(\[]?(?:|-|s|sec|ms|[uμ]s|tps|1?/s|%|\w+/s(?:ec)?|units?|text|date|utc)[)\]]?", re.I

@@ -14,7 +14,7 @@ _ELLIPSIS = re.compile(r"[\s>|#*/\[(<-]*(?:(?:\. ?){2,}|snip\b|\d+ (?:more )?lin
 
 
 def limited(name: str, chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """The same chunks, unless a line is too long. Only a line that began in an earlier block can be."""
+    """The same chunks, unless a line is too long. Only a chunk's first line can be longer than one read."""
     for chunk in chunks:
         if chunk.find(b"\n") > MAX_LINE_BYTES:
             raise Problem(
@@ -50,7 +50,7 @@ def excerpt(text: str) -> str:
 
 
 @dataclass
-class Unread:
+class UnreadLines:
     """Counts the lines that looked like data and could not be read, and keeps the first."""
 
     count: int = 0

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from ckpttrace.errors import Problem
-from ckpttrace.throughput.formats.pgbench_log import Log
+from ckpttrace.throughput.formats.pgbench_log import ThreadLog
 from ckpttrace.throughput.formats.series import Options, Series, Summary
 from ckpttrace.throughput.formats.threads import combine
 
@@ -20,14 +20,18 @@ class Part:
     """What one input holds: finished series, or threads' logs that still have to be added up."""
 
     series: list[Series] = field(default_factory=list)
-    logs: list[Log] = field(default_factory=list)
+    logs: list[ThreadLog] = field(default_factory=list)
 
 
 def merge(parts: Sequence[Part], options: Options) -> Series | None:
-    """Threads are added up and successive runs joined. Of several records of a run, the best is used."""
+    """One series from all the inputs, or None if they hold no benchmark output.
+
+    The logs of threads are added up, and successive runs are joined. Of several records of one run,
+    `_preference` picks one.
+    """
     found = [series for part in parts for series in part.series]
     summaries = {series.summary: series for series in found if series.summary}
-    summary = _the_summary(list(summaries))
+    summary = _single_summary(list(summaries))
     for kind in _LOG_KINDS:
         if logs := [log for part in parts for log in part.logs if log.kind == kind]:
             found += combine(logs, summary, options)
@@ -38,7 +42,7 @@ def merge(parts: Sequence[Part], options: Options) -> Series | None:
         if summaries and summary is None:
             raise Problem(f"{_names(found)}: the summaries are of different runs", _COMPARE)
         return replace(found[0], summary=summary)
-    best = max(timed, key=_merit)
+    best = max(timed, key=_preference)
     chosen = [s for s in timed if (s.kind, s.wall_clock) == (best.kind, best.wall_clock)]
     merged = _join(chosen)
     if unused := [s for s in timed if s not in chosen and not any(_repeats(s, other) for other in chosen)]:
@@ -49,13 +53,13 @@ def merge(parts: Sequence[Part], options: Options) -> Series | None:
     return replace(merged, summary=summary)
 
 
-def _the_summary(summaries: list[Summary]) -> Summary | None:
-    """The one run's summary. A trace and a file may each hold a different selection of its lines."""
+def _single_summary(summaries: list[Summary]) -> Summary | None:
+    """The summary if all are of one run, else None. A trace and a file may hold different lines of it."""
     return summaries[0] if len({summary.tps for summary in summaries}) == 1 else None
 
 
-def _merit(series: Series) -> tuple[bool, bool, float, bool, bool]:
-    """A clock first, since only that places checkpoints; then every transaction; then the finer steps."""
+def _preference(series: Series) -> tuple[bool, bool, float, bool, bool]:
+    """A sort key: wall-clock times first, which place checkpoints; then no sampling; then fine steps."""
     whole = series.sampling_rate == 1 and not series.incomplete
     fineness = -(series.interval_s or 1)
     return series.wall_clock, whole, fineness, series.kind in _LOG_KINDS, series.kind != "per-second-table"

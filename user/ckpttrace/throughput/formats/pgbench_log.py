@@ -7,17 +7,17 @@ import numpy as np
 
 from ckpttrace.errors import Problem
 from ckpttrace.throughput.formats.columns import FAILED, SKIPPED, is_aggregate, is_transaction, read_columns
-from ckpttrace.throughput.formats.lines import Unread
+from ckpttrace.throughput.formats.lines import UnreadLines
 from ckpttrace.throughput.formats.series import Floats, usual_step
 from ckpttrace.throughput.types import BenchKind
 
 MAX_DAYS = 31
-# Transaction numbers get this many bits beside a second, in one sortable integer.
+# A second and a transaction number are packed into one sortable integer. The number gets this many bits.
 _NUMBER_BITS = 30
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Log:
+class ThreadLog:
     """One thread's totals: `starts` are epoch seconds, and the latencies are in µs.
 
     Each client numbers its transactions, so `logged` lines out of `numbered` is the sampling rate.
@@ -46,9 +46,9 @@ class Log:
         return float(self.starts[-1]) + self.interval_s
 
 
-def read_transactions(name: str, chunks: Iterable[bytes]) -> Log:
+def read_transactions(name: str, chunks: Iterable[bytes]) -> ThreadLog:
     """Count completed transactions by the second in which they completed. Empty seconds hold 0."""
-    unread = Unread()
+    unread = UnreadLines()
     clients = _Clients()
     totals = []
     lines = skipped = failed = 0
@@ -63,13 +63,13 @@ def read_transactions(name: str, chunks: Iterable[bytes]) -> Log:
     _need_rows(name, totals, unread)
     starts, counts, sums, squares, maxima = _by_second(name, *map(np.concatenate, zip(*totals, strict=True)))
     ids, numbered, in_order = clients.result()
-    # Before 11 a skipped transaction took no number.
+    # Before PostgreSQL 11, a skipped transaction took no number.
     if not in_order or lines - skipped - failed > 1.01 * (numbered + len(ids)):
         raise Problem(
             f"{name}: transaction numbers repeat or start again, so it holds several runs or repeated lines",
             "give the files as pgbench wrote them, one for each thread and run",
         )
-    return Log(
+    return ThreadLog(
         kind="pgbench-transactions",
         name=name,
         interval_s=1.0,
@@ -87,9 +87,9 @@ def read_transactions(name: str, chunks: Iterable[bytes]) -> Log:
     )
 
 
-def read_aggregate(name: str, chunks: Iterable[bytes]) -> list[Log]:
+def read_aggregate(name: str, chunks: Iterable[bytes]) -> list[ThreadLog]:
     """One log for each thread in the file: there are several if the files were joined with cat."""
-    unread = Unread()
+    unread = UnreadLines()
     pieces = [
         np.array(columns + [np.full(len(columns[0]), np.nan)] * (15 - len(columns)))
         for columns in read_columns(chunks, is_aggregate, unread, keep=15)
@@ -111,7 +111,7 @@ def read_aggregate(name: str, chunks: Iterable[bytes]) -> list[Log]:
             "give the files as pgbench wrote them, one for each thread",
         )
     return [
-        Log(
+        ThreadLog(
             kind="pgbench-aggregate",
             name=name,
             interval_s=interval,
@@ -176,7 +176,7 @@ def _check_span(name: str, seconds: Floats) -> None:
         )
 
 
-def _need_rows(name: str, rows: list[Floats] | list[tuple[Floats, ...]], unread: Unread) -> None:
+def _need_rows(name: str, rows: list[Floats] | list[tuple[Floats, ...]], unread: UnreadLines) -> None:
     if not rows:
         raise Problem(f"{name}: no line is as `pgbench --log` writes it", unread.first or None)
 

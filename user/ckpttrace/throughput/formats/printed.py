@@ -14,7 +14,7 @@ _MAYBE = rf"{_N}|-?nan|-?inf"
 
 
 def _words(pattern: str) -> re.Pattern[str]:
-    """Any run of blanks stands for a space, as in text that was aligned or saved from a spreadsheet."""
+    """Compile `pattern` so that a space matches any run of blanks, as in aligned or exported text."""
     return re.compile(pattern.replace(" ", r"[ \t]+"), re.IGNORECASE | re.ASCII)
 
 
@@ -34,7 +34,7 @@ _ABORTED = _words(r"client \d+ (?:script \d+ )?aborted|Run was aborted")
 _ZONED = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)", re.ASCII)
 
 _SUMMARY = {
-    # Before 14 there are two such lines, and the later one leaves out connection time.
+    # Before PostgreSQL 14 there are two such lines, and the second leaves out connection time.
     "tps": _words(rf"\btps = ({_N}) \((?:in|ex|with)|\btransactions: \d+ \(({_N}) per sec"),
     "transactions": _words(
         r"transactions actually processed: (\d{1,15})|\btransactions: (\d{1,15}) \(\S+ per"
@@ -130,7 +130,11 @@ def is_server_log(line: str) -> bool:
 
 
 def _sysbench_csv(line: str) -> Progress | None:
-    """time, threads, tps, qps, reads, writes, others, latency, errors, reconnects; qps is a sum of three."""
+    """Read a line of sysbench's CSV reports, or return None.
+
+    Its columns are time, threads, tps, qps, reads, writes, others, latency, errors and reconnects. It has no
+    header, so it is recognised by qps being the sum of reads, writes and others.
+    """
     line = line.strip(" \t>")
     separator = ";" if ";" in line else "\t" if "\t" in line else ","
     if line.count(separator) < 9 or not line.lstrip('"')[:1].isdigit():

@@ -8,7 +8,7 @@ import numpy as np
 
 from ckpttrace.errors import Problem
 from ckpttrace.throughput.formats import printed
-from ckpttrace.throughput.formats.lines import Unread, is_ellipsis, tidy
+from ckpttrace.throughput.formats.lines import UnreadLines, is_ellipsis, tidy
 from ckpttrace.throughput.formats.numbers import known_total
 from ckpttrace.throughput.formats.series import (
     EPOCH_MIN,
@@ -38,9 +38,9 @@ class _PrintedRun:
     figures: dict[str, float] = field(default_factory=dict)
     is_sysbench: bool = False
     aborted: bool = False
-    # The rates that its summary gives, which a reply may quote, and whether the last of them has come.
+    # The rates in the summary, kept so that a mail that quotes one again does not start a new run.
     rates: set[float] = field(default_factory=set)
-    settled: bool = False
+    has_final_rate: bool = False
     # For each report that a log collector stamped, the start of the run that this implies.
     starts: list[float] = field(default_factory=list)
 
@@ -73,11 +73,14 @@ def read_progress(name: str, lines: Iterable[str], options: Options) -> list[Ser
             )
     elif runs[0].reports and (options.run or 1) > 1:
         raise Problem(f"{name}: holds only one run", "leave out --bench-run")
-    return [_placed_by_stamps(_series(name, run), run).noting(*notes) for run in runs]
+    return [_placed_by_collector(_series(name, run), run).noting(*notes) for run in runs]
 
 
-def _placed_by_stamps(series: Series, run: _PrintedRun) -> Series:
-    """As by `kubectl logs --timestamps`. Stamps that do not keep pace with the reports are not theirs."""
+def _placed_by_collector(series: Series, run: _PrintedRun) -> Series:
+    """Put the series on the wall clock by a log collector's timestamps, as of `kubectl logs --timestamps`.
+
+    Timestamps that do not advance in step with the reports are ignored.
+    """
     if len(run.starts) < 3 or np.quantile(run.starts, 0.8) - min(run.starts) > 1:
         return series
     return series.starting_at(min(run.starts))
@@ -105,7 +108,7 @@ def read_arrivals(name: str, lines: Sequence[tuple[float, str]]) -> list[Series]
 
 def _split(name: str, lines: Iterable[str]) -> tuple[list[_PrintedRun], tuple[str, ...]]:
     runs = [_PrintedRun(1)]
-    unread = Unread()
+    unread = UnreadLines()
     for number, line in unwrapped(lines):
         run = runs[-1]
         if report := printed.progress(line):
@@ -133,23 +136,25 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_PrintedRun], tuple[st
             if run.ended:
                 runs.append(_PrintedRun(number))
         elif figures := printed.summary_figures(line):
-            # Before 14 a summary gives its rate twice, the second time without connections.
-            second = "excluding" in line and not run.settled
+            # Before PostgreSQL 14 a summary gives its rate twice, the second time without connection time.
+            second = "excluding" in line and not run.has_final_rate
             another = "tps" in figures and not second and figures["tps"] not in run.rates
             if run.ended and (another or ("transactions" in figures and "transactions" in run.figures)):
                 runs.append(run := _PrintedRun(number))
             if "tps" in figures:
                 run.rates.add(figures["tps"])
-                run.settled |= "including" not in line
+                run.has_final_rate |= "including" not in line
             run.is_sysbench |= "per sec" in line
             # What follows a finished summary is per script, or the banner of the next run.
             later = {"tps"} if second else set()
             run.figures |= {k: v for k, v in figures.items() if k in later or k not in run.figures}
-    return _rejoined(_turned([run for run in runs if run.reports or run.ended])), unread.notes(name)
+    return _join_stdout_and_stderr(
+        _oldest_first([run for run in runs if run.reports or run.ended])
+    ), unread.notes(name)
 
 
-def _rejoined(runs: list[_PrintedRun]) -> list[_PrintedRun]:
-    """pgbench reports on stderr and sums up on stdout. One saved after the other reads as two runs."""
+def _join_stdout_and_stderr(runs: list[_PrintedRun]) -> list[_PrintedRun]:
+    """Join pgbench's progress (stderr) and summary (stdout), which look like two runs if saved in turn."""
     if len(runs) != 2:
         return runs
     summed, reported = sorted(runs, key=lambda run: len(run.reports))
@@ -163,8 +168,8 @@ def _restarts(before: printed.Progress, report: printed.Progress) -> bool:
     return report.time < before.time or report.kind != before.kind or other_clock
 
 
-def _turned(runs: list[_PrintedRun]) -> list[_PrintedRun]:
-    """A log viewer exports newest first, which reads as many runs of one falling line each."""
+def _oldest_first(runs: list[_PrintedRun]) -> list[_PrintedRun]:
+    """Reverse the reports of a log viewer's export, which is newest first and so looks like many runs."""
     singles = [run.reports[0] for run in runs if len(run.reports) == 1]
     if len(singles) < 3 or len(singles) != sum(len(run.reports) for run in runs):
         return runs
@@ -241,21 +246,24 @@ def _series(name: str, run: _PrintedRun) -> Series:
 
 
 def _interleaved(reports: list[printed.Progress]) -> bool:
-    """One program reports once a second at most, and a line that was sent twice says the same twice."""
+    """Whether the reports come from several benchmarks: there are more than one program could print.
+
+    One program reports at most once a second. A line that was sent twice counts once.
+    """
     distinct = {(report.time, report.tps) for report in reports}
     times = {time for time, _ in distinct}
     return bool(times) and len(distinct) > 1.4 * min(len(times), max(times) - min(times) + 1) + 2
 
 
 def _interval(ends: Floats, from_start: bool) -> float:
-    """Both programs take their interval in whole seconds, and catch up with it after a late line."""
+    """The report interval. pgbench and sysbench take it in whole seconds, and resume it after a late line."""
     return usual_step(np.round(np.diff(ends, prepend=0) if from_start else np.diff(ends)))
 
 
 def _came_late(first_s: float, tps: Floats, interval: float) -> bool:
-    """Whether a first report far from 0 was held up, rather than being where someone began to copy.
+    """Whether a first report far from 0 s was delayed, rather than being where an excerpt begins.
 
-    A report is late because its thread was blocked, which puts it off the beat or makes it slow.
+    A report is late because its thread was blocked, so it is off the interval's grid or has a low rate.
     """
     off_beat = 0.05 < first_s % interval < interval - 0.05
     return off_beat or bool(tps[0] <= np.median(tps) / 2)

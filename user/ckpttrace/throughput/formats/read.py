@@ -17,7 +17,7 @@ from ckpttrace.throughput.formats.table import read_table
 from ckpttrace.throughput.formats.unwrap import unwrapped
 from ckpttrace.throughput.types import BenchKind
 
-__all__ = ["PRINTED", "Options", "Part", "Series", "merge", "read", "read_output", "recognise", "reports_in"]
+__all__ = ["Options", "Series", "merge"]
 
 # What a benchmark prints among other text, as opposed to a file of nothing but rows.
 PRINTED = ("pgbench-progress", "pgbench-summary", "sysbench")
@@ -68,7 +68,7 @@ def reports_in(text: bytes) -> BenchKind | None:
     return None
 
 
-def read(name: str, chunks: Iterable[bytes], kind: str, options: Options) -> Part:
+def read_benchmark(name: str, chunks: Iterable[bytes], kind: str, options: Options) -> Part:
     """Everything in one file of a `kind` that `recognise` gave. `chunks` are from `decode.whole_lines`."""
     chunks = limited(name, chunks)
     if kind == "pgbench-transactions":

@@ -33,7 +33,7 @@ Rows = NDArray[np.void]
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """What the user can say about files that do not say it themselves."""
+    """The options that settle what a benchmark's file leaves open."""
 
     tps_column: str | None = None
     time_column: str | None = None
@@ -96,7 +96,7 @@ class Series:
         return replace(self, rows=rows, wall_clock=True)
 
     def noting(self, *notes: str) -> Self:
-        """With more sentences for the reader."""
+        """The same series with more notes for the report."""
         return replace(self, notes=tuple(dict.fromkeys(self.notes + notes)))
 
 

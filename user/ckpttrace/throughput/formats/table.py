@@ -12,7 +12,7 @@ import numpy as np
 from ckpttrace.errors import Problem
 from ckpttrace.throughput.formats import counter, times, units
 from ckpttrace.throughput.formats.layout import TextTable, find_table, names_count, names_rate, words
-from ckpttrace.throughput.formats.lines import Unread, excerpt
+from ckpttrace.throughput.formats.lines import UnreadLines, excerpt
 from ckpttrace.throughput.formats.numbers import is_number, parse_number, proven_marks, split_unit
 from ckpttrace.throughput.formats.series import Floats, Options, Rows, Series, blank_rows, usual_step
 
@@ -21,7 +21,7 @@ MAX_ROWS = 1_000_000
 _TIME_NAME = re.compile(
     r"\b(?:time|timestamp|ts|t|epoch|unix|date|datetime|s|secs?|seconds?|elapsed|minutes?|hours?)\b"
 )
-# A table with a row for each of these sums up several runs.
+# A table whose rows differ in one of these settings lists the totals of several runs.
 _SETTING_NAME = re.compile(r"\b(?:clients?|threads?|connections?|users?|jobs|scale|run|trial|iteration)\b")
 _LATENCY_NAME = re.compile(r"\b(?:lat|latency|response)\b")
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|average|avg|mean|median|min|max|stddev)\b", re.IGNORECASE)
@@ -43,7 +43,7 @@ def read_table(name: str, lines: Iterable[str], options: Options) -> Series:
     table = find_table(kept)
     if table is None or not table.rows:
         raise Problem(f"{name}: the table has no rows of numbers", "check that the export finished")
-    table = replace(table, rows=_without_furniture(table) or table.rows)
+    table = replace(table, rows=_data_rows(table) or table.rows)
     if misfit := table.misfit():
         if not (options.tps_column or "").isdecimal():
             raise _misfit(name, table, *misfit)
@@ -51,8 +51,8 @@ def read_table(name: str, lines: Iterable[str], options: Options) -> Series:
     return _TableReader(name, table, options).series()
 
 
-def _without_furniture(table: TextTable) -> list[tuple[int, list[str]]]:
-    """Without rows of totals and repeats of the header. A label in a column of labels is no total."""
+def _data_rows(table: TextTable) -> list[tuple[int, list[str]]]:
+    """The rows without totals and repeated headers. In a column of labels, `min wal` is no total."""
     rows = [row for row in table.rows if row[1] != table.names]
     texts = Counter(index for _, cells in rows for index, cell in enumerate(cells) if cell[:1].isalpha())
 
@@ -86,7 +86,7 @@ class _TableReader:
         table = self.table
         rate_column = self._rate_column()
         rows = blank_rows(len(table.rows))
-        # Grafana exports what it shows, as in 1.2 K.
+        # Grafana exports numbers as it displays them, such as 1.2 K.
         rows["tps"] = self._numbers(rate_column) * self._scales(rate_column, {"k": 1000}, 1)
         self._latencies(rows, rate_column)
         clock = self._clock(rate_column)
@@ -106,7 +106,7 @@ class _TableReader:
             if not clock.wall_clock and np.nanmin(clock.seconds) >= step:
                 rows["start"] -= step
             rows["end"] = rows["start"] + step
-            # A logger's rows drift by a little; only a whole missing row is a gap.
+            # A logging script's times drift a little, so only a whole missing row counts as a gap.
             follows = np.flatnonzero(np.diff(rows["start"]) < 1.5 * step)
             rows["end"][follows] = rows["start"][follows + 1]
         if (missing := rows["end"][-1] - rows["start"][0] - (rows["end"] - rows["start"]).sum()) > step / 2:
@@ -128,7 +128,7 @@ class _TableReader:
     def _in_order(self, rows: Rows, rate_column: int) -> Rows:
         """The rows that have a time and a rate, sorted."""
         good = np.isfinite(rows["tps"]) & np.isfinite(rows["start"])
-        unread = Unread()
+        unread = UnreadLines()
         for index in np.flatnonzero(~good).tolist():
             line, cells = self.table.rows[index]
             unread.add(line, self.table.separator.join(cells))
@@ -191,10 +191,10 @@ class _TableReader:
         names = self.table.names
         return f"column {excerpt(names[index]) if index < len(names) and names[index] else index + 1}"
 
-    def _clock(self, rate_column: int) -> times.Times:
+    def _clock(self, rate_column: int) -> times.TimeColumn:
         """The column asked for, or the best of those that are named as a time or count evenly."""
         wanted = self.options.time_column
-        counted = times.Times(np.arange(float(len(self.table.rows))), False)
+        counted = times.TimeColumn(np.arange(float(len(self.table.rows))), False)
         if wanted is not None:
             if wanted.lower() == "none":
                 return counted
@@ -241,7 +241,7 @@ class _TableReader:
             "use seconds or ISO 8601, or give --time-column another column, or none for one second a row",
         )
 
-    def _times(self, index: int) -> times.Times | None:
+    def _times(self, index: int) -> times.TimeColumn | None:
         cells = self.table.column(index)
         name = words(self._heading(index))
         zone = UTC if {"utc", "gmt"} & set(name.split()) and not re.search(r"\d", name) else self.options.zone
@@ -285,7 +285,7 @@ class _TableReader:
         return np.array([parse_number(cell, mark) for cell in cells], dtype=np.float64)
 
     def _mark(self, index: int, cells: list[str]) -> str:
-        """The decimal mark: as told, as the column or else the file proves, or as its separator implies."""
+        """The decimal mark: from --decimal, or a cell that allows only one, or else the separator."""
         if self.options.decimal:
             return "." if self.options.decimal == "point" else ","
         marked = [cell for cell in cells if ("." in cell or "," in cell) and is_number(cell)]
@@ -316,7 +316,7 @@ def _names_time(name: str) -> bool:
     )
 
 
-def _is_even(clock: times.Times) -> bool:
+def _is_even(clock: times.TimeColumn) -> bool:
     """Whether nearly all rows are one step apart, as times are and measurements are not."""
     steps = np.diff(clock.seconds[np.isfinite(clock.seconds)])
     usual = np.median(steps) if len(steps) else 0

@@ -7,25 +7,25 @@ import numpy as np
 
 from ckpttrace.errors import Problem
 from ckpttrace.throughput.formats.numbers import known_total
-from ckpttrace.throughput.formats.pgbench_log import Log
+from ckpttrace.throughput.formats.pgbench_log import ThreadLog
 from ckpttrace.throughput.formats.series import Floats, Options, Rows, Series, Summary, blank_rows
 
-# A log with a few damaged lines is not a sample.
+# A log that has this share of its transactions is complete but for a few damaged lines, and not sampled.
 _UNSAMPLED = 0.995
 # From this many lines on, a file's own sampling rate is known to about a tenth.
 _ENOUGH_LINES = 100
 
 
-def combine(logs: Sequence[Log], summary: Summary | None, options: Options) -> list[Series]:
+def combine(logs: Sequence[ThreadLog], summary: Summary | None, options: Options) -> list[Series]:
     """One series for each group of logs that overlap in time. All logs are of one kind."""
     notes = []
-    distinct: list[Log] = []
+    distinct: list[ThreadLog] = []
     for log in sorted(logs, key=lambda log: float(log.starts[0])):
-        if twin := next((other for other in distinct if _same(log, other)), None):
-            notes.append(f"{log.name} repeats {twin.name} and is left out.")
+        if duplicate := next((other for other in distinct if _same(log, other)), None):
+            notes.append(f"{log.name} repeats {duplicate.name} and is left out.")
         else:
             distinct.append(log)
-    groups: list[list[Log]] = []
+    groups: list[list[ThreadLog]] = []
     for log in distinct:
         if groups and log.starts[0] < max(other.end for other in groups[-1]):
             groups[-1].append(log)
@@ -36,13 +36,13 @@ def combine(logs: Sequence[Log], summary: Summary | None, options: Options) -> l
     return [replace(_add(group, one_run), sampling_rate=rate).noting(*notes) for group in groups]
 
 
-def _same(one: Log, other: Log) -> bool:
-    """Two threads never agree to the microsecond unless both did nothing."""
+def _same(one: ThreadLog, other: ThreadLog) -> bool:
+    """Whether two logs are copies. Two threads that did any work never agree to the microsecond."""
     equal = np.array_equal(one.starts, other.starts) and np.array_equal(one.sums, other.sums)
     return equal and bool(one.sums.any()) and one.clients == other.clients
 
 
-def _sampling_rate(logs: list[Log], options: Options) -> float:
+def _sampling_rate(logs: list[ThreadLog], options: Options) -> float:
     if logs[0].kind != "pgbench-transactions":
         return 1.0
     if options.sampling_rate is not None:
@@ -62,7 +62,7 @@ def _sampling_rate(logs: list[Log], options: Options) -> float:
     return 1.0 if rate >= _UNSAMPLED else rate
 
 
-def _add(logs: list[Log], summary: Summary | None) -> Series:
+def _add(logs: list[ThreadLog], summary: Summary | None) -> Series:
     per_transaction = logs[0].kind == "pgbench-transactions"
     step = max(log.interval_s for log in logs)
     first = float(logs[0].starts[0])
@@ -105,7 +105,7 @@ def _add(logs: list[Log], summary: Summary | None) -> Series:
     ).noting(*notes, *missing, *_repeated_clients(logs))
 
 
-def _spread(log: Log, values: Floats, edges: Floats) -> Floats:
+def _spread(log: ThreadLog, values: Floats, edges: Floats) -> Floats:
     """`values` on the common grid. An interval that straddles two cells is shared by its overlap."""
     step = edges[1] - edges[0]
     index = ((log.starts - edges[0]) // step).astype(np.intp)
@@ -127,7 +127,7 @@ def _rows(edges: Floats, counts: Floats, sums: Floats, squares: Floats, maxima: 
     return rows
 
 
-def _missing_threads(logs: list[Log], summary: Summary | None) -> list[str]:
+def _missing_threads(logs: list[ThreadLog], summary: Summary | None) -> list[str]:
     if left_out := max(log.left_out for log in logs):
         return [
             f"The folder holds {left_out} more of this run's logs, so these figures are a part of the load. "
@@ -149,8 +149,8 @@ def _missing_threads(logs: list[Log], summary: Summary | None) -> list[str]:
     ]
 
 
-def _repeated_clients(logs: list[Log]) -> list[str]:
-    """Two pgbench processes both count their clients from 0; so do two pieces of one file."""
+def _repeated_clients(logs: list[ThreadLog]) -> list[str]:
+    """A note if two logs both have client 0, as those of two pgbench processes or of one split file do."""
     owners = [log for log in logs if 0 in log.clients]
     if len(owners) < 2:
         return []

@@ -20,7 +20,7 @@ _SERIAL_ZERO = datetime(1899, 12, 30)
 
 
 @dataclass(frozen=True, eq=False)
-class Times:
+class TimeColumn:
     """Seconds for each row, NaN where there is none. `doubt` is why dates could not give a wall clock."""
 
     seconds: Floats
@@ -28,13 +28,13 @@ class Times:
     doubt: str | None = None
 
 
-def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) -> Times:
+def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) -> TimeColumn:
     """Epoch times in any unit, a spreadsheet's day numbers, or time since the start."""
     known = values[np.isfinite(values)]
     middle = float(np.median(known))
     for per_second in (1, 1e3, 1e6, 1e9):
         if EPOCH_MIN <= middle / per_second < EPOCH_MAX:
-            return Times(values / per_second, True)
+            return TimeColumn(values / per_second, True)
     steps = np.diff(np.unique(known))
     if known.min() > 32_000 and known.max() < 80_000 and len(steps) and np.median(steps) < 0.005:
         # Day numbers carry too few digits for anything finer than a second.
@@ -42,13 +42,14 @@ def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) ->
             _SERIAL_ZERO + timedelta(seconds=round(day * zones.DAY_S)) if day > 0 else None for day in values
         ]
         return _placed(days, zone)
-    return Times(values * unit_s, False)
+    return TimeColumn(values * unit_s, False)
 
 
-def from_text(cells: list[str], zone: tzinfo | None) -> Times | None:
+def from_text(cells: list[str], zone: tzinfo | None) -> TimeColumn | None:
     """ISO 8601, the usual national forms, or times of day. None unless most cells are such."""
     day_first, month_first = (_read_all(cells, _YEAR_FIRST + forms) for forms in (_DAY_FIRST, _MONTH_FIRST))
-    # Across midnight the wrong order jumps by a month.
+    # The order of day and month that covers less time is right, since the wrong one jumps a month at
+    # midnight.
     moments = max(day_first, month_first, key=_fit)
     if 2 * _fit(moments)[0] <= len(cells):
         return _times_of_day(cells)
@@ -75,7 +76,7 @@ def _read_all(cells: list[str], forms: tuple[str, ...]) -> list[datetime | None]
 
 
 def _from_iso(cell: str) -> datetime:
-    """Also with a zone's abbreviation, as `date` prints it. One with several meanings is no zone."""
+    """Read ISO 8601, also with a zone's abbreviation after it. An ambiguous abbreviation is ignored."""
     abbreviated = _ABBREVIATED.fullmatch(cell)
     if not abbreviated:
         return datetime.fromisoformat(cell)
@@ -109,7 +110,7 @@ def _fit(moments: list[datetime | None]) -> tuple[int, float]:
     return len(known), -(max(known) - min(known)).total_seconds() if known else 0
 
 
-def _placed(moments: list[datetime | None], zone: tzinfo | None) -> Times:
+def _placed(moments: list[datetime | None], zone: tzinfo | None) -> TimeColumn:
     """The rows as instants. `zone` is for those that name none; without it they count from the first row."""
     seconds = np.full(len(moments), np.nan)
     latest = -np.inf
@@ -120,19 +121,19 @@ def _placed(moments: list[datetime | None], zone: tzinfo | None) -> Times:
             wall = zones.wall_of(moment)
             seconds[index] = latest = wall - (zones.offset_in(zone, wall, latest + 0.001) if zone else 0)
     if not zone and any(moment and not moment.tzinfo for moment in moments):
-        return _relative(Times(seconds, True), "its times have no zone (give --log-timezone)")
-    return Times(seconds, True)
+        return _relative(TimeColumn(seconds, True), "its times have no zone (give --log-timezone)")
+    return TimeColumn(seconds, True)
 
 
-def _times_of_day(cells: list[str]) -> Times | None:
+def _times_of_day(cells: list[str]) -> TimeColumn | None:
     clocks = [_TIME.fullmatch(cell) for cell in cells]
     seconds = np.array([_since_midnight(clock) if clock and clock[3] else np.nan for clock in clocks])
     known = np.isfinite(seconds)
     if 2 * known.sum() <= len(cells):
         return None
     seconds[known] = np.unwrap(seconds[known], period=zones.DAY_S)
-    return _relative(Times(seconds, False), "its times have no date")
+    return _relative(TimeColumn(seconds, False), "its times have no date")
 
 
-def _relative(times: Times, doubt: str) -> Times:
-    return Times(times.seconds - np.nanmin(times.seconds), False, doubt)
+def _relative(times: TimeColumn, doubt: str) -> TimeColumn:
+    return TimeColumn(times.seconds - np.nanmin(times.seconds), False, doubt)
