@@ -16,7 +16,7 @@ from ckpttrace.postgres.types import OpenCall, Quality
 from ckpttrace.report.json_output import report_schema, to_json
 from ckpttrace.report.prose.checkpoints import choose
 from ckpttrace.report.prose.order import explain_order
-from ckpttrace.report.terminal.console import make_console
+from ckpttrace.report.terminal.console import encodable, make_console
 from ckpttrace.report.terminal.page import print_report
 from tests.support import made_up_reports as made
 from tests.support.made_up_reports import checkpoint, device, printed, report, unsorted, with_io, words
@@ -74,6 +74,10 @@ def test_an_ascii_stream_gets_the_same_layout():
     print_report(REPORTS["many"], console=make_console(file=stream, width=80))
     plain = stream.buffer.getvalue().decode().splitlines()
     assert list(map(len, plain)) == list(map(cell_len, printed(print_report, REPORTS["many"]).splitlines()))
+
+
+def test_signs_become_ascii_of_the_same_width_and_letters_become_escapes():
+    assert encodable("≥5 µs ± 2… café", "ascii") == ">5 us+/-2~ caf\\xe9"
 
 
 def test_explains_a_sorted_and_an_unsorted_checkpoint():

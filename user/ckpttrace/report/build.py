@@ -21,7 +21,7 @@ from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.timelines import Span
 from ckpttrace.report.times import TimeAxis, Window, parse_time
 from ckpttrace.report.traces import in_zone, measure_traces, span_of, with_detail
-from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.formats.read import Series, merge
 from ckpttrace.throughput.measure import measure_throughput
 
 
@@ -32,11 +32,11 @@ def build_report(paths: Sequence[str | Path], options: ReportOptions | None = No
     with read_inputs(paths, reading) as inputs:
         if aliases := options.aliases:
             inputs.traces = [anonymize_trace(trace, aliases) for trace in inputs.traces]
-        report = _assemble(inputs, bench.merge(inputs.benchmarks, reading), options)
+        report = _assemble(inputs, merge(inputs.benchmarks, reading), options)
         return anonymize_report(report, aliases, inputs.names) if aliases else report
 
 
-def _assemble(inputs: Inputs, series: bench.Series | None, options: ReportOptions) -> Report:
+def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> Report:
     recorded = [span_of(trace) for trace in inputs.traces]
     logs = combine(
         inputs.logs,
@@ -94,7 +94,7 @@ def _assemble(inputs: Inputs, series: bench.Series | None, options: ReportOption
     return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
 
 
-def _run_time(recorded: list[Span], series: bench.Series | None) -> float | None:
+def _run_time(recorded: list[Span], series: Series | None) -> float | None:
     """A time at which the traces or the benchmark ran. It gives the year to log lines that have none."""
     if recorded:
         return recorded[0][0]
@@ -115,7 +115,7 @@ def _bench_start(value: float | str, timeline: TimeAxis | None, logs: Logs, opti
     return timeline.place(value, "--bench-start")
 
 
-def _empty_window(timeline: TimeAxis | None, series: bench.Series | None) -> Problem:
+def _empty_window(timeline: TimeAxis | None, series: Series | None) -> Problem:
     """The error for a --since and --until that select nothing. Its hint gives the times of the inputs."""
     if timeline:
         edges = (timeline.first_s, timeline.last_s)

@@ -19,7 +19,7 @@ THEME = Theme({"good": "green", "warn": "yellow", "bad": "bold red", "accent": "
 
 # The ASCII for each sign and drawing character that we print. Each is one cell wide, so columns stay aligned.
 # A braille cell becomes a mark at the height of its upper dots (0x1B), its lower dots (0xE4), or both.
-_ASCII = str.maketrans("×µ±→↑↓≥─━│└▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "xu~>^v>-=|+_.,-=+*#||||###") | {
+_ASCII = str.maketrans("×µ±…→↑↓≥─━│└▁▂▃▄▅▆▇█▏▎▍▌▋▊▉", "xu~~>^v>-=|+_.,-=+*#||||###") | {
     0x2800 + dots: ord(" '.:"[bool(dots & 0x1B) + 2 * bool(dots & 0xE4)]) for dots in range(256)
 }
 
