@@ -6,15 +6,14 @@ import os
 from collections import Counter, defaultdict
 
 import duckdb
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
+from ckpttrace.export.csv_output import csv_lines, write_csv
 from ckpttrace.export.perfetto import write_perfetto
-from ckpttrace.export.tables.reader import SCHEMAS
-from ckpttrace.export.tabular import write_csv
+from ckpttrace.export.tables.schema import SCHEMAS
 
 live = pytest.mark.live
 
@@ -49,20 +48,23 @@ def read_perfetto(data):
     return found
 
 
+def only(table, rows):
+    """A reader of tables in which only `table` has rows. The columns that `rows` leave out are null."""
+    return lambda name: [dict.fromkeys(SCHEMAS[table]) | row for row in rows if name == table]
+
+
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 10)), max_size=30))
 def test_overlapping_slices_keep_their_own_ends(spans):
     rows = [{"elapsed_s": at / 1e9, "duration_s": length / 1e9, "kind": "call"} for at, length in spans]
     out = io.BytesIO()
-    write_perfetto(
-        out, lambda table: [pa.RecordBatch.from_pylist(rows * (table == "losses"), SCHEMAS[table])]
-    )
+    write_perfetto(out, only("losses", rows))
     slices = read_perfetto(out.getvalue())["Lost events", "call"]
     assert sorted(slices) == sorted(("lost", at, at + length) for at, length in spans)
 
 
 def test_csv_guards_a_formula_but_not_a_negative_setting():
-    batch = pa.RecordBatch.from_pydict({"value": ["-1", "-0.5", "-1+A1", " =A1", "on"]})
-    write_csv(out := io.BytesIO(), batch.schema, [batch])
+    rows = duckdb.sql("SELECT unnest(['-1', '-0.5', '-1+A1', ' =A1', 'on']) AS value")
+    write_csv(out := io.BytesIO(), rows.columns, csv_lines(rows).fetchall())
     cells = [cell for (cell,) in csv.reader(io.StringIO(out.getvalue().decode()))]
     assert cells == ["value", "-1", "-0.5", "'-1+A1", "' =A1", "on"]
 
@@ -70,7 +72,7 @@ def test_csv_guards_a_formula_but_not_a_negative_setting():
 def test_waiting_clients_are_drawn_over_the_second_in_which_they_waited():
     rows = [{"elapsed_s": 8.0, "waiting": 4.0}]
     out = io.BytesIO()
-    write_perfetto(out, lambda t: [pa.RecordBatch.from_pylist(rows * (t == "activity"), SCHEMAS[t])])
+    write_perfetto(out, only("activity", rows))
     assert Trace.FromString(out.getvalue()).packet[-1].timestamp == 7_000_000_000
 
 
@@ -99,7 +101,7 @@ def test_parquet_and_csv_hold_the_tables_of_query(run, recorded, tmp_path):
         parquet = duckdb.read_parquet(str(tmp_path / "parquet" / f"{table}.parquet"))
         with (tmp_path / "csv" / f"{table}.csv").open(newline="") as file:
             header, *rows = csv.reader(file)
-        assert header == parquet.columns == schema.names
+        assert header == parquet.columns == list(schema)
         assert len(rows) == len(parquet)
         assert rows or table in ("losses", "writeback", "waits")
         both = f"(FROM '{tmp_path}/parquet/{table}.parquet' EXCEPT ALL FROM {table})"

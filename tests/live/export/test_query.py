@@ -14,7 +14,7 @@ from functools import partial
 
 import pytest
 
-from ckpttrace.export.tables.reader import SCHEMAS
+from ckpttrace.export.tables.schema import SCHEMAS
 from tests.support.export import running
 from tests.support.paths import TOP
 
@@ -85,7 +85,7 @@ def test_the_manual_names_every_column_and_its_examples_give_rows(run, recorded)
     shared = manual[manual.index("| Column |") : manual.index("| Table |")]
     for table, schema in SCHEMAS.items():
         own = re.search(rf"^\| `{table}` \|.*", manual, re.MULTILINE)[0]
-        assert [name for name in schema.names if f"`{name}`" not in shared + own] == []
+        assert [name for name in schema if f"`{name}`" not in shared + own] == []
     examples = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
     assert examples
     assert all(run.rows(sql, recorded.trace) for sql in examples)
@@ -145,13 +145,13 @@ def test_a_bad_query_gets_a_message(run, recorded, sql, code, cause):
 
 
 @pytest.mark.parametrize("form", [[], ["--json"], ["--csv"]])
-def test_a_time_beyond_pythons_gets_a_message(run, recorded, form):
-    assert "cast it to text" in run("query", "SELECT [to_timestamp(1.8e12)]", recorded.trace, *form, code=1)
+def test_a_time_beyond_pythons_is_printed_as_text(run, recorded, form):
+    assert "59009-09-24" in run("query", "SELECT [to_timestamp(1.8e12)]", recorded.trace, *form)
 
 
 def test_the_tables_are_described_without_a_trace(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert [row[0] for row in run.rows("DESCRIBE calls")] == SCHEMAS["calls"].names
+    assert [row[0] for row in run.rows("DESCRIBE calls")] == list(SCHEMAS["calls"])
     assert run.rows("show tables;") == [(table,) for table in sorted(SCHEMAS)]
 
 

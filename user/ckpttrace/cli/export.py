@@ -4,26 +4,21 @@ import argparse
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
-
-import pyarrow as pa  # type: ignore[import-untyped]
 
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
 from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.export.perfetto import write_perfetto
-from ckpttrace.export.tables.reader import SCHEMAS, batches
+from ckpttrace.export.formats import Progress, export_folder, export_perfetto
 from ckpttrace.export.tables.source import Source
-from ckpttrace.export.tabular import write_csv, write_parquet
 from ckpttrace.export.traces import open_traces
 from ckpttrace.text import printable
 
 _FOLDERS = ("parquet", "csv")
-Reader = Callable[[str], Iterator[pa.RecordBatch]]
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -54,23 +49,15 @@ def run(args: argparse.Namespace) -> int:
             )
         warn_of_gaps(sources)
         source = sources[0]
-
-        def read(table: str) -> Iterator[pa.RecordBatch]:
-            rows = 0
-            doing(f"Writing {table}")
-            for batch in batches(table, source):
-                yield batch
-                doing(f"Writing {table}: {(rows := rows + len(batch)):,} rows")
-
         if args.output == "-":
-            _write_file(sys.stdout.buffer, args.format, source, read)
+            _write_file(sys.stdout.buffer, args.format, source, doing)
             return 0
         with _whole_or_not_at_all(Path(args.output)) as path:
             if args.format in _FOLDERS:
-                _write_folder(path, args.format, read)
+                export_folder(path, args.format, source, doing)
             else:
                 with path.open("wb") as file:
-                    _write_file(file, args.format, source, read)
+                    _write_file(file, args.format, source, doing)
     print(f"Wrote {printable(args.output)}", file=sys.stderr)
     return 0
 
@@ -104,19 +91,8 @@ def _whole_or_not_at_all(path: Path) -> Iterator[Path]:
         raise Problem(f"cannot write {path}: {error.strerror or error}", "give -o another place") from None
 
 
-def _write_file(file: BinaryIO, form: str, source: Source, read: Reader) -> None:
+def _write_file(file: BinaryIO, form: str, source: Source, doing: Progress) -> None:
     if form == "perfetto":
-        write_perfetto(file, read)
+        export_perfetto(file, source, doing)
     else:
         file.writelines(block.read() for block in source.trace.blocks)
-
-
-def _write_folder(folder: Path, form: str, read: Reader) -> None:
-    folder.mkdir()
-    for table, schema in SCHEMAS.items():
-        path = folder / f"{table}.{form}"
-        if form == "parquet":
-            write_parquet(path, schema, read(table))
-        else:
-            with path.open("wb") as file:
-                write_csv(file, schema, read(table))

@@ -11,15 +11,15 @@ from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
 from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import UsageProblem
+from ckpttrace.export.csv_output import write_csv
 from ckpttrace.export.query import run_query
 from ckpttrace.export.result import MOST_ROWS, show_result, write_json
-from ckpttrace.export.tables.reader import SCHEMAS
-from ckpttrace.export.tabular import write_csv
+from ckpttrace.export.tables.schema import SCHEMAS
 from ckpttrace.export.traces import open_traces
 from ckpttrace.report.terminal.console import make_console
 
 _ABOUT_TABLES = re.compile(r"\s*(?:describe|show)\s+\w+\s*;?\s*", re.IGNORECASE)
-# A pipe has no edge, and grep wants a row on each line.
+# The "terminal size" for a pipe: wide enough that each row stays on one line, for grep.
 _PIPE_SIZE = (10_000, 25)
 
 
@@ -48,13 +48,13 @@ def run(args: argparse.Namespace) -> int:
             sources = stack.enter_context(open_traces(traces, args.since, args.until, args.anonymize))
         warn_of_gaps(sources)
         with progress() as doing:
-            result = stack.enter_context(run_query(args.sql, sources, doing))
+            result = stack.enter_context(run_query(args.sql, sources, doing, as_csv=args.csv))
         if result is None:
             return 0
         if args.csv:
-            write_csv(sys.stdout.buffer, *result)
+            write_csv(sys.stdout.buffer, result.columns, result.rows)
         elif args.json:
-            write_json(sys.stdout, *result)
+            write_json(sys.stdout, result)
         else:
-            show_result(make_console(width=shutil.get_terminal_size(_PIPE_SIZE).columns), *result)
+            show_result(make_console(width=shutil.get_terminal_size(_PIPE_SIZE).columns), result)
     return 0

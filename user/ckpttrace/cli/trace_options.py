@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ckpttrace.cli.reading import add_anonymize_option, time_text
 from ckpttrace.export.tables.source import Source
-from ckpttrace.export.traces import doubts
+from ckpttrace.export.traces import incompleteness
 from ckpttrace.report.terminal.console import make_console, show
 from ckpttrace.report.terminal.widgets import warning
 from ckpttrace.report.times import FORMS
@@ -19,4 +19,4 @@ def add_trace_options(parser: argparse.ArgumentParser) -> None:
 
 
 def warn_of_gaps(sources: Sequence[Source]) -> None:
-    show(make_console(stderr=True), [warning(doubt) for source in sources for doubt in doubts(source)])
+    show(make_console(stderr=True), [warning(text) for source in sources for text in incompleteness(source)])

@@ -2,10 +2,9 @@
 
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO
 
-import pyarrow as pa  # type: ignore[import-untyped]
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (  # type: ignore[import-untyped]
     Trace,
     TracePacket,
@@ -30,7 +29,7 @@ def _request_name(row: Row) -> str:
     return "checkpoint" if row["checkpoint"] else str(row["owner" if row["bytes"] else "op"])
 
 
-# table: a row's track, its name, and the columns shown with it
+# For each table that is drawn as slices: a row's track, its name, and the columns shown with it.
 _SLICES: dict[str, tuple[Callable[[Row], Path], Callable[[Row], str], str]] = {
     "checkpoints": (
         lambda _: ("Checkpoints", "checkpoint"),
@@ -47,42 +46,38 @@ _SLICES: dict[str, tuple[Callable[[Row], Path], Callable[[Row], str], str]] = {
     "writeback": (lambda row: ("Kernel", row["kind"]), lambda row: row["reason"] or row["kind"], "tid bytes"),
     "losses": (lambda row: ("Lost events", row["kind"]), lambda _: "lost", "events"),
 }
-# table: its group, the columns that are drawn, and how long before a row's time they began to hold
+# For each table that is drawn as counters: its group, its columns, and how many seconds to draw them early.
+# A row of `activity` describes the second before its time.
 _COUNTERS = {
     "throughput": ("Clients", "tps latency_ms", 0),
     "activity": ("Clients", "active waiting", 1),
     "memory": ("Kernel", "dirty_bytes writeback_bytes", 0),
 }
-# The usual value of these goes without saying.
+# These columns are shown only when they differ from this value.
 _USUAL = {"returned": True, "completed": True, "failed": False}
 
 
-def write_perfetto(file: BinaryIO, read: Callable[[str], Iterable[pa.RecordBatch]]) -> None:
+def write_perfetto(file: BinaryIO, read: Callable[[str], Iterable[Row]]) -> None:
     """`read` gives a table's rows. Time counts from the start of the recording."""
     writer = _Writer(file)
     for table, (track, name, shown) in _SLICES.items():
         keys = shown.split()
-        for row in _rows(read(table), keep_start="start" in keys):
+        for row in read(table):
             seconds = row["total_s" if table == "checkpoints" else "duration_s"] or 0
             details = [
                 (key, row[key]) for key in keys if row[key] is not None and row[key] is not _USUAL.get(key)
             ]
             writer.slice(track(row), name(row), row["elapsed_s"], seconds, details)
     for table, (group, drawn, before_s) in _COUNTERS.items():
-        for row in _rows(read(table), keep_start=False):
+        for row in read(table):
             for column in drawn.split():
                 if row[column] is not None:
                     writer.count((group, column), row["elapsed_s"] - before_s, row[column])
     writer.flush()
 
 
-def _rows(batches: Iterable[pa.RecordBatch], keep_start: bool) -> Iterator[Row]:
-    for batch in batches:
-        yield from (batch if keep_start else batch.drop_columns("start")).to_pylist()
-
-
 def _nanoseconds(seconds: float) -> int:
-    """What began before the recording is drawn from its start."""
+    """A timestamp. An event that began before the recording is drawn from the recording's start."""
     return max(round(seconds * 1e9), 0)
 
 
@@ -124,7 +119,7 @@ class _Writer:
         self._event(_nanoseconds(at_s), track, TrackEvent.TYPE_COUNTER).double_counter_value = value
 
     def flush(self) -> None:
-        """A trace is a repeated field, so pieces of one can simply follow each other."""
+        """Write the pending packets. Perfetto reads concatenated Trace messages as one trace."""
         self._file.write(self._pending.SerializeToString())
         self._pending = Trace()
 

@@ -1,18 +1,18 @@
-"""The result of a query, for a reader and as JSON."""
+"""The result of a query, for the terminal and as JSON."""
 
 import json
 import math
-from collections.abc import Iterable, Sequence
-from datetime import date, time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, time, timedelta
 from decimal import Decimal
 from itertools import islice
 from typing import IO, Any
 
-import pyarrow as pa  # type: ignore[import-untyped]
+import duckdb
 from rich.cells import cell_len
 from rich.console import Console, RenderableType
 
-from ckpttrace.export.tabular import python_values
 from ckpttrace.report.terminal.console import show
 from ckpttrace.report.terminal.widgets import facts, note, spaced, table
 from ckpttrace.text import printable
@@ -20,45 +20,52 @@ from ckpttrace.text import printable
 MOST_ROWS = 100
 
 
-def show_result(console: Console, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+@dataclass(frozen=True)
+class QueryResult:
+    """The names and types of a result's columns, and its rows, which can be read once."""
+
+    columns: list[str]
+    types: list[duckdb.sqltypes.DuckDBPyType]
+    rows: Iterator[tuple[Any, ...]]
+
+
+def is_number(kind: duckdb.sqltypes.DuckDBPyType) -> bool:
+    return kind.id.endswith(("int", "integer")) or kind.id in ("float", "double", "decimal")
+
+
+def show_result(console: Console, result: QueryResult) -> None:
     """A table if it fits, and otherwise one block for each row."""
-    values = list(islice((row for batch in batches for row in _rows(batch[: MOST_ROWS + 1])), MOST_ROWS + 1))
+    values = list(islice(result.rows, MOST_ROWS + 1))
     rows = list(zip(*map(_cells, zip(*values[:MOST_ROWS], strict=True)), strict=True))
-    names = [printable(name) for name in schema.names]
+    names = [printable(name) for name in result.columns]
     width = sum(max(map(cell_len, column)) + 2 for column in zip(names, *rows, strict=True)) - 2
     blocks: list[RenderableType] = []
     if width > console.width:
         blocks = spaced([facts(zip(names, row, strict=True))] for row in rows)
     else:
-        numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-        align = "".join("r" if any(test(field.type) for test in numeric) else "l" for field in schema)
+        align = "".join("r" if is_number(kind) else "l" for kind in result.types)
         blocks = [table(names, rows, align=align)]
     if len(values) > len(rows):
         blocks.append(note(f"Only the first {len(rows)} rows are shown. --csv and --json print them all."))
     show(console, blocks if rows else [note("No rows.")])
 
 
-def write_json(file: IO[str], schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+def write_json(file: IO[str], result: QueryResult) -> None:
     """An array with one object on each line. A name that repeats gets a number, so no column is lost."""
     keys: list[str] = []
-    for index, name in enumerate(schema.names, 1):
+    for index, name in enumerate(result.columns, 1):
         keys.append(f"{name}_{index}" if name in keys else name)
     before = "["
-    for batch in batches:
-        for row in _rows(batch):
-            file.write(f"{before}\n{json.dumps(dict(zip(keys, map(_plain, row), strict=True)))}")
-            before = ","
+    for row in result.rows:
+        file.write(f"{before}\n{json.dumps(dict(zip(keys, map(_plain, row), strict=True)))}")
+        before = ","
     file.write("[]\n" if before == "[" else "\n]\n")
-
-
-def _rows(batch: pa.RecordBatch) -> Iterable[tuple[Any, ...]]:
-    return zip(*map(python_values, batch.columns), strict=True)
 
 
 def _plain(value: Any) -> Any:
     match value:
-        case pa.MonthDayNano(months=months, days=days, nanoseconds=nanoseconds):
-            return (30 * months + days) * 86400 + nanoseconds / 1e9
+        case timedelta():
+            return value.total_seconds()
         case Decimal():
             return int(value) if value == value.to_integral_value() else float(value)
         case float():

@@ -46,12 +46,15 @@ def open_traces(
         yield inside
 
 
-def doubts(source: Source) -> list[str]:
-    """Why sums over this trace's tables may be too low."""
+def incompleteness(source: Source) -> list[str]:
+    """Warnings that sums over this trace's tables may be too low."""
     trace = source.trace
     lost = int(trace.table(Kind.LOSS, start=source.start, end=source.end).count.sum())
-    said = [f"{trace.name} lost {lost:,} events, so counts are lower bounds; see the table `losses`."]
-    return (
-        said * bool(lost)
-        + [f"{trace.name} is truncated, and read up to its last whole block."] * trace.truncated
-    )
+    warnings = []
+    if lost:
+        warnings.append(
+            f"{trace.name} lost {lost:,} events, so counts are lower bounds; see the table `losses`."
+        )
+    if trace.truncated:
+        warnings.append(f"{trace.name} is truncated, and read up to its last whole block.")
+    return warnings

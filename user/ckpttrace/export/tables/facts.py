@@ -44,7 +44,7 @@ def phases(source: Source) -> Iterator[Columns]:
 
 
 def memory(source: Source) -> Iterator[Columns]:
-    names = SCHEMAS["memory"].names[3:]
+    names = list(SCHEMAS["memory"])[3:]
     samples = (sample for sample in source.trace.samples if source.holds(sample.time))
     yield _timed("memory", source, [(s.time, {name: getattr(s, name) for name in names}) for s in samples])
 
@@ -72,7 +72,7 @@ def throughput(source: Source) -> Iterator[Columns]:
         yield {
             **source.when([trace.clock(start) for start in rows["start"].tolist()]),
             "duration_s": np.round(rows["end"] - rows["start"], 5),
-            **{name: where(np.isfinite(rows[name]), rows[name]) for name in SCHEMAS["throughput"].names[4:]},
+            **{name: where(np.isfinite(rows[name]), rows[name]) for name in list(SCHEMAS["throughput"])[4:]},
         }
 
 
@@ -94,4 +94,4 @@ def _timed(table: str, source: Source, rows: list[tuple[int, dict[str, Any]]]) -
 
 def _filled(table: str, given: Columns, rows: list[dict[str, Any]]) -> Columns:
     """The `given` columns, and the table's others from the keys of the same name in `rows`."""
-    return {name: [row.get(name) for row in rows] for name in SCHEMAS[table].names[1:]} | given
+    return {name: [row.get(name) for row in rows] for name in list(SCHEMAS[table])[1:]} | given

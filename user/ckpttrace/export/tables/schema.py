@@ -1,14 +1,6 @@
 """The tables of `query` and `export`. docs/reference.md says what each column means."""
 
-import pyarrow as pa  # type: ignore[import-untyped]
-
-_TYPES = {
-    "text": pa.string(),
-    "int": pa.int64(),
-    "real": pa.float64(),
-    "flag": pa.bool_(),
-    "time": pa.timestamp("us", "UTC"),
-}
+_TYPES = {"text": "VARCHAR", "int": "BIGINT", "real": "DOUBLE", "flag": "BOOLEAN", "time": "TIMESTAMPTZ"}
 _WHEN = "start:time elapsed_s:real"
 _FILE = "path:text relation:text database:text"
 _SENDER = "tid role:text call:text reason:text"
@@ -38,10 +30,11 @@ _COLUMNS = {
     "losses": f"{_WHEN} duration_s:real kind:text events",
 }
 
+# For each table, its columns in order, with their SQL types.
 SCHEMAS = {
-    table: pa.schema(
-        (name, _TYPES[kind or "int"])
+    table: {
+        name: _TYPES[kind or "int"]
         for name, _, kind in (column.partition(":") for column in f"trace:text {columns}".split())
-    )
+    }
     for table, columns in _COLUMNS.items()
 }

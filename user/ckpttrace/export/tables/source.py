@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pyarrow as pa  # type: ignore[import-untyped]
+from numpy.typing import NDArray
 
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds, find_checkpoints
 from ckpttrace.postgres.measure import TraceFigures, measure
@@ -15,7 +15,8 @@ from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Bools, Ints, Table
 from ckpttrace.units import SECOND
 
-Columns = dict[str, Any]
+# A batch of rows by column. A null is masked in an array of numbers, and is None elsewhere.
+Columns = dict[str, NDArray[Any] | list[Any]]
 
 
 class Source:
@@ -37,7 +38,7 @@ class Source:
 
     @cached_property
     def checkpoints(self) -> dict[int, CheckpointBounds]:
-        """Those in the window, by their number in the whole trace."""
+        """The checkpoints that overlap the window, by their number in the whole trace."""
         numbered = enumerate(find_checkpoints(self.trace), 1)
         return {number: one for number, one in numbered if one.end >= self.start and one.start <= self.end}
 
@@ -49,11 +50,15 @@ class Source:
         return self.start <= time <= self.end
 
     def when(self, times: Ints | list[int]) -> Columns:
+        """The columns `start`, in microseconds since 1970, and `elapsed_s`, from the trace's clock."""
         elapsed = np.asarray(times, np.int64) - self.trace.start
         return {"start": (elapsed + self.trace.snapshots[0].wall_ns) // 1000, "elapsed_s": elapsed / SECOND}
 
     def files(self, ids: Ints) -> Columns:
-        """`relation` is null for a file that is none's, and all three for I/O of no file of the cluster."""
+        """The columns that name a file. All are null for I/O outside the cluster's files.
+
+        `relation` is also null for a file that belongs to no relation, such as a WAL segment.
+        """
         known = [one for one in np.unique(ids).tolist() if one in self.trace.files]
         files = {one: self.names[one] for one in known}
         return {
@@ -62,17 +67,17 @@ class Source:
             "database": words(ids, {one: file.database for one, file in files.items()}.get),
         }
 
-    def devices(self, disks: Ints) -> Any:
+    def devices(self, disks: Ints) -> NDArray[Any]:
         return words(disks, dict(enumerate(disk.name for disk in self.trace.snapshots[-1].disks)).get)
 
 
-def words(codes: Ints, word: Callable[[int], str | None]) -> Any:
-    """A column of text. The format's `none` becomes null."""
+def words(codes: Ints, word: Callable[[int], str | None]) -> NDArray[Any]:
+    """A column with the `word` for each code. The trace format's word `none` becomes null."""
     distinct, index = np.unique(codes, return_inverse=True)
     texts = [word(code) for code in distinct.tolist()]
-    return pa.array([None if text == "none" else text for text in texts], pa.string()).take(index)
+    return np.array([None if text == "none" else text for text in texts], object)[index]
 
 
-def where(known: Bools, values: Any) -> Any:
-    """`values`, with null for the rest."""
-    return pa.array(values, mask=~known)
+def where(known: Bools, values: NDArray[Any]) -> NDArray[Any]:
+    """A column that has `values` where `known` is true, and null elsewhere."""
+    return np.ma.masked_array(values, ~known)

@@ -1,0 +1,64 @@
+"""Fill a table of the database with the rows of a trace."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+
+from ckpttrace.errors import Problem
+from ckpttrace.export.tables import events, facts
+from ckpttrace.export.tables.schema import SCHEMAS
+from ckpttrace.export.tables.source import Columns, Source
+
+_NUMPY_TYPES = {"BIGINT": np.int64, "DOUBLE": np.float64, "BOOLEAN": np.bool_}
+_MAKERS: dict[str, Callable[[Source], Iterator[Columns]]] = {
+    "traces": facts.traces,
+    "settings": facts.settings,
+    "checkpoints": facts.checkpoints,
+    "phases": facts.phases,
+    "calls": events.calls,
+    "requests": events.requests,
+    "extents": events.extents,
+    "writeback": events.writeback,
+    "memory": facts.memory,
+    "activity": facts.activity,
+    "waits": facts.waits,
+    "throughput": facts.throughput,
+    "tasks": facts.tasks,
+    "losses": events.losses,
+}
+
+
+def load_table(
+    database: duckdb.DuckDBPyConnection, table: str, source: Source, progress: Callable[[str], object]
+) -> None:
+    """Append the rows of `source` to `table`, in batches of bounded size."""
+    schema = {name: kind for name, kind in SCHEMAS[table].items() if name != "trace"}
+    selected = ", ".join("make_timestamptz(start)" if name == "start" else f'"{name}"' for name in schema)
+    rows = 0
+    progress(f"Reading {table} from {source.name}")
+    for columns in _MAKERS[table](source):
+        try:
+            batch = {name: _array(columns[name], kind) for name, kind in schema.items()}
+        except (TypeError, ValueError, OverflowError) as why:
+            message = f"{source.name} is damaged: its {table} cannot be read ({why})"
+            raise Problem(message, "leave that table out, or record again") from None
+        if count := len(next(iter(batch.values()))):
+            database.register("batch", batch)
+            database.execute(f"INSERT INTO {table} SELECT ?, {selected} FROM batch", [source.name])
+            database.unregister("batch")
+            progress(f"Reading {table} from {source.name}: {(rows := rows + count):,} rows")
+
+
+def _array(values: NDArray[Any] | list[Any], kind: str) -> NDArray[Any]:
+    """A column as DuckDB scans it: a null is a masked number, or None among text."""
+    if not isinstance(values, list):
+        return values
+    if kind == "VARCHAR":
+        return np.array([None if value is None else str(value) for value in values], object)
+    numbers: NDArray[Any] = np.fromiter(
+        (0 if value is None else value for value in values), _NUMPY_TYPES[kind]
+    )
+    return np.ma.masked_array(numbers, [value is None for value in values])
