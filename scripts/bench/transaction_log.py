@@ -25,8 +25,6 @@ COUNT = "{ n[$5]++ } END { for (second in n) print second, n[second] }"
 
 def write_log(path: Path, thread: int) -> None:
     import numpy as np
-    import pyarrow
-    from pyarrow import csv
 
     random = np.random.default_rng(thread)
     index = np.arange(LINES // THREADS)
@@ -39,7 +37,7 @@ def write_log(path: Path, thread: int) -> None:
         "second": 1_700_000_000 + done_us // 10**6,
         "microsecond": done_us % 10**6,
     }
-    csv.write_csv(pyarrow.table(columns), path, csv.WriteOptions(include_header=False, delimiter=" "))
+    np.savetxt(path, np.column_stack(list(columns.values())), fmt="%d")
 
 
 def timed(command: list[str | Path]) -> tuple[str, tuple[float, float, float]]:

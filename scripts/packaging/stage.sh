@@ -17,8 +17,8 @@ packages=$(echo "$own"/lib/python3*/site-packages)
 # The scripts, the note on the wheel and the venv's command line all name the place where they were built.
 find "$own/bin" -type f -delete
 sed -i '/^command =/d' "$own/pyvenv.cfg"
-rm -rf -- "${own:?}/include" "$packages"/ckpttrace-*.dist-info/direct_url.json "$packages/pyarrow/include"
-find "$packages/numpy" "$packages/pyarrow" -name tests -prune -exec rm -rf {} +
+rm -rf -- "${own:?}/include" "$packages"/ckpttrace-*.dist-info/direct_url.json
+find "$packages/numpy" -name tests -prune -exec rm -rf {} +
 # Checked by hash, so that no copy makes them stale and root never writes beside them.
 "$own/bin/python" -I -B -m compileall -q -f -j 0 --invalidation-mode checked-hash -s "$stage" "$packages"
 
