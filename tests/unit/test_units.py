@@ -48,3 +48,23 @@ def test_what_is_printed_reads_back_as_the_value(seconds, amount):
 def test_a_process_has_the_article_that_fits_its_role():
     roles = ("checkpointer", "backend", "unknown")
     assert [units.process(role) for role in roles] == ["the checkpointer", "a backend", "a process"]
+
+
+@pytest.mark.parametrize(
+    ("text", "size", "seconds"),
+    [
+        ("0", 0, 0),
+        ("256kB", 256 << 10, None),
+        ("1TB", 1 << 40, None),
+        ("8192B", 8192, None),
+        ("5min", None, 300),
+        ("200ms", None, 0.2),
+        ("10us", None, 1e-5),
+        ("1d", None, 86400),
+        ("0.5", None, 0.5),
+        ("-1", None, None),
+        ("on", None, None),
+    ],
+)
+def test_settings_as_postgres_shows_them(text, size, seconds):
+    assert (units.parse_bytes(text), units.parse_seconds(text)) == (size, seconds)

@@ -1,14 +1,44 @@
-"""Numbers as people read them. An unknown value is `?`, and only a true zero reads as 0."""
+"""Parse sizes and durations, and format numbers for people.
+
+An unknown value is shown as `?`, and only a true zero is shown as 0.
+"""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from fractions import Fraction
 
 UNKNOWN = "?"
 # A trace counts time in nanoseconds.
 SECOND = 1_000_000_000
 
 _SIZES = ("B", "kB", "MB", "GB", "TB", "PB")
+_BYTES_IN = {"": 1, "b": 1} | {
+    prefix + suffix: 1024**power for power, prefix in enumerate("kmgt", 1) for suffix in ("", "b", "ib")
+}
+_SECONDS_IN: dict[str, Fraction | int] = {"us": Fraction(1, 10**6), "ms": Fraction(1, 1000)}
+_SECONDS_IN |= {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def parse_bytes(text: str) -> int | None:
+    """Bytes from 4096, 64k, 1.5GB or 8 MiB. Units are powers of 1024, as in PostgreSQL.
+
+    None if `text` is no size, or is only a fraction of one byte.
+    """
+    value = _quantity(text.lower(), _BYTES_IN)
+    return None if value is None or 0 < value < 1 else int(value)
+
+
+def parse_seconds(text: str) -> float | None:
+    """Seconds from 90, 250ms, 2.5s, 10m, 5min, 1h or 1d. None if `text` is no duration."""
+    value = _quantity(text, _SECONDS_IN)
+    return None if value is None else float(value)
+
+
+def _quantity(text: str, units: Mapping[str, Fraction | int]) -> Fraction | None:
+    match = re.fullmatch(r"([0-9]{1,18}(?:\.[0-9]{0,18})?|\.[0-9]{1,18}) ?([a-z]*)", text)
+    return Fraction(match[1]) * units[match[2]] if match and match[2] in units else None
 
 
 def count(value: float | None) -> str:
@@ -91,7 +121,7 @@ def factor(value: float | None) -> str:
 
 
 def times(value: float | None) -> str:
-    """A ratio with its sign, as in 4.2×."""
+    """A ratio with a multiplication sign, as in 4.2×."""
     shown = factor(value)
     return shown if shown == UNKNOWN else f"{shown}×"
 

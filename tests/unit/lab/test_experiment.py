@@ -105,23 +105,23 @@ def test_paths_are_relative_to_the_file(load, tmp_path):
             "variant.a.skip = 1\nsweep.skip = [1, 2]",
             ".toml: there is no key `variant`; did you mean `variants`?",
         ),
-        ("sweep.shared_buffers = [1]", "variant 1: there is no key `shared_buffers`; the server's go under"),
+        ("sweep.shared_buffers = [1]", "variant 1: there is no key `shared_buffers`"),
         ("variants.b.repeats = 1", "variant b: `repeats` is for the whole experiment"),
-        ("disk.size = 512", "`disk.size` must be a string in quotes"),
-        ("initdb = '-k'", "`initdb` must be a list"),
-        ("settings.auto_explain.log_analyze = true", "a name with a dot in `settings` needs quotes"),
+        ("disk.size = 512", "Expected `str`, got `int` - at `disk.size`"),
+        ("initdb = '-k'", "Expected `array`, got `str` - at `initdb`"),
+        ("settings.auto_explain.log_analyze = true", "got `object` - at `settings[...]`"),
         (
             "variants.b.disk.limit = '1MB'",
             "variant b: there is no key `disk.limit`; did you mean `disk.dirty_limit`",
         ),
         ("disk.dirty_limit = '32'", "'32' is not a size"),
         ("repeats = 0", "`repeats`"),
-        ("variables.PATH = 'x'", "the names in `variables` may hold only lower-case"),
+        ("variables.PATH = 'x'", "at `key` in `variables`"),
         ('settings."a\\nb" = 1', "`settings`"),
         ("sweep.settings.a = []", "`sweep.settings.a` must be a list"),
         ("sweep.settings.a = [1, 1]", "two variants are called '1'"),
         ("files = ['absent.sql']", "absent.sql, which is not a file"),
-        ("skip = 'a while'", "`skip` must be a number of seconds"),
+        ("skip = 'a while'", "'a while' - at `skip`"),
         ("based_on = 'srot'", "`based_on` must be a built-in experiment"),
         ("oops", "is not a TOML file"),
     ],
@@ -132,8 +132,9 @@ def test_a_mistake_is_named(load, line, said):
 
 
 def test_a_key_that_slipped_under_a_table_is_missed(load):
-    with pytest.raises(Problem, match="`workload` is missing; top-level keys go above"):
+    with pytest.raises(Problem, match="missing required field `workload`") as raised:
         load("[variables]\nworkload = 'true'")
+    assert "top-level keys go above" in raised.value.hint
 
 
 def test_setting_a_variable_that_nothing_uses_is_refused(load):

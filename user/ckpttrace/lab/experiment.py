@@ -13,8 +13,7 @@ from typing import Annotated, Any
 import msgspec
 
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.lab.mistakes import explain
-from ckpttrace.lab.recipe import Recipe, as_text
+from ckpttrace.lab.recipe import DiskRecipe, GuestRecipe, Recipe, as_text
 
 BUILT_IN = Path(__file__).parent / "experiments"
 
@@ -87,7 +86,10 @@ def locate(name: str) -> Path:
 
 def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) -> Experiment:
     """Later layers win: `based_on`, the top level, `in_guest`, the variant, the sweep, `assignments`."""
-    hint = "docs/lab.md lists the keys, and `ckpttrace lab --show sort` prints an example"
+    hint = (
+        "top-level keys go above the first [table], and the server's under `settings`, in quotes if they "
+        "have a dot; docs/lab.md lists the keys, and `ckpttrace lab --show sort` prints an example"
+    )
     try:
         text = path.read_text(encoding="utf-8-sig")
         document = tomllib.loads(text)
@@ -96,31 +98,33 @@ def load(path: Path, *, guest: bool = False, assignments: Sequence[str] = ()) ->
     given = reduce(_merge, map(_assignment, assignments), Table())
     where = str(path)
     try:
-        outline = msgspec.convert(_merge(document, given), _ExperimentFile)
-        inherited = _inherited(outline.based_on)
+        whole = msgspec.convert(_merge(document, given), _ExperimentFile)
+        inherited = _inherited(whole.based_on)
         _check_variables(path, f"{text} {inherited}", given)
         base, given = _merge(inherited, _recipe_keys(document)), _recipe_keys(given)
-        # Elsewhere than in a guest, variants that differ in their guest would not differ at all.
-        amendments = (given, outline.sweep, *outline.variants.values())
+        # Variants that differ in a `guest` key would be identical on the host, so they need a guest.
+        amendments = (given, whole.sweep, *whole.variants.values())
         guest = guest or _requires_guest(base) or any("guest" in table for table in amendments)
         if guest:
-            base = _merge(base, outline.in_guest)
+            base = _merge(base, whole.in_guest)
         variants = []
-        for point in itertools.product(*_axes(outline.sweep)):
-            for name, changes in (outline.variants or {"" if point else path.stem: {}}).items():
+        for point in itertools.product(*_axes(whole.sweep)):
+            for name, changes in (whole.variants or {"" if point else path.stem: {}}).items():
                 labels = tuple(filter(None, [name, *(label for label, _ in point)]))
                 table = reduce(_merge, [changes, *(change for _, change in point), given], base)
-                if _complaint(table) != _complaint(_merge(base, given)):
+                if _validation_error(table) != _validation_error(_merge(base, given)):
                     where = f"{path}, variant {' '.join(labels)}"
                 else:
                     where = str(path)
-                variants.append(VariantRecipe(labels, _anchored(msgspec.convert(table, Recipe), path.parent)))
+                variants.append(
+                    VariantRecipe(labels, _with_absolute_paths(msgspec.convert(table, Recipe), path.parent))
+                )
     except (msgspec.ValidationError, ValueError) as error:
-        raise Problem(f"{where}: {explain(str(error), _ExperimentFile.__struct_fields__)}", hint) from None
+        raise Problem(f"{where}: {_explained(str(error))}", hint) from None
     names = [variant.name for variant in variants]
     if len(set(names)) < len(names):
         raise Problem(f"{path}: two variants are called {max(names, key=names.count)!r}", hint)
-    return Experiment(path.stem, text, outline.description, outline.remark, outline.repeats, guest, variants)
+    return Experiment(path.stem, text, whole.description, whole.remark, whole.repeats, guest, variants)
 
 
 def _recipe_keys(document: Table) -> Table:
@@ -137,7 +141,7 @@ def _inherited(name: str | None) -> Table:
     return _merge(_inherited(document.get("based_on")), _recipe_keys(document))
 
 
-def _complaint(table: Table) -> str | None:
+def _validation_error(table: Table) -> str | None:
     try:
         msgspec.convert(table, Recipe)
     except msgspec.ValidationError as error:
@@ -145,8 +149,23 @@ def _complaint(table: Table) -> str | None:
     return None
 
 
+def _explained(error: str) -> str:
+    """msgspec's message. For an unknown key, it also suggests the nearest one."""
+    unknown = re.fullmatch(r"Object contains unknown field `(.*?)`(?: - at `\$\.(.*)`)?", error)
+    if not unknown:
+        return error.replace("`$.", "`")
+    key = ".".join(filter(None, [unknown[2], unknown[1]]))
+    if key in _ExperimentFile.__struct_fields__:
+        return f"`{key}` is for the whole experiment, and goes at the top of the file"
+    known = [*Recipe.__struct_fields__, *_ExperimentFile.__struct_fields__]
+    known += [f"disk.{name}" for name in DiskRecipe.__struct_fields__]
+    known += [f"guest.{name}" for name in GuestRecipe.__struct_fields__]
+    close = difflib.get_close_matches(key, known, 1)
+    return f"there is no key `{key}`" + (f"; did you mean `{close[0]}`?" if close else "")
+
+
 def _check_variables(path: Path, text: str, given: Table) -> None:
-    """A mistyped `--set variables.NAME` would change nothing, and yet label the runs as changed."""
+    """Refuse `--set variables.NAME` if nothing uses NAME: the runs would be labelled changed, and not be."""
     variables = given.get("variables")
     commands = repr({key: value for key, value in given.items() if key != "variables"})
     for name in variables if isinstance(variables, dict) else ():
@@ -203,8 +222,8 @@ def _assignment(text: str) -> Table:
     raise UsageProblem(f"--set {text} is not KEY=VALUE", "for example: --set settings.shared_buffers=2GB")
 
 
-def _anchored(recipe: Recipe, folder: Path) -> Recipe:
-    """Paths in the file are relative to the file."""
+def _with_absolute_paths(recipe: Recipe, folder: Path) -> Recipe:
+    """Make the recipe's paths absolute. In the file they are relative to its `folder`."""
     files = tuple(str(_file(name, folder)) for name in recipe.files)
     postgres = recipe.postgres
     if not re.fullmatch(r"stock|patched(-[0-9]+)?", postgres):
@@ -213,7 +232,7 @@ def _anchored(recipe: Recipe, folder: Path) -> Recipe:
 
 
 def _file(name: str, folder: Path) -> Path:
-    """A copy of a built-in experiment still finds the files that came with it."""
+    """Look beside the experiment, then among the built-in ones, so that a copy of one still works."""
     for file in (folder / name, BUILT_IN / name):
         if file.is_file():
             return file.absolute()

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from ckpttrace.errors import Problem
+from ckpttrace.record.processes import pids
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
@@ -56,7 +57,7 @@ def run(
     stdin: str = "",
     check: bool = True,
 ) -> subprocess.CompletedProcess[str]:
-    """Run a program to its end and keep its output. Ctrl-C reaches us, not it."""
+    """Run a program to its end and keep its output. It has its own session, so Ctrl-C does not reach it."""
     words = as_user(user, argv) if user else [find(argv[0]), *map(str, argv[1:])]
     done = subprocess.run(
         words,
@@ -91,7 +92,7 @@ def started(
 
 
 def _kill_session(leader: int) -> None:
-    """The session and not the process group, since programs such as timeout make groups of their own."""
+    """Kill a whole session. Its process group would not do: programs such as timeout start new groups."""
     killed: set[int] = set()
     while members := _session(leader) - killed:
         for pid in members:
@@ -102,7 +103,7 @@ def _kill_session(leader: int) -> None:
 
 def _session(leader: int) -> set[int]:
     members = set()
-    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+    for pid in pids():
         with contextlib.suppress(ProcessLookupError):
             if os.getsid(pid) == leader:
                 members.add(pid)

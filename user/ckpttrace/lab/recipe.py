@@ -1,24 +1,22 @@
 """Everything that decides one run. These are the keys of an experiment file: see docs/lab.md."""
 
-import re
 from typing import Annotated, Literal
 
 import msgspec
 
 from ckpttrace.lab.guest.spec import Bus, DiskModel, HardDisk, Scheduler
+from ckpttrace.units import parse_bytes
 
 Value = str | int | float | bool
 Settings = dict[Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_][\w.]*\Z")], Value]
 
-_UNITS = {"kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
-
 
 def size_in_bytes(size: str) -> int:
-    """A size as PostgreSQL writes it, such as `32MB`."""
-    match = re.fullmatch(r"([1-9][0-9]{0,9}) ?([kMGT]B)", size)
-    if not match:
+    """A size such as `32MB`. The unit is required, since PostgreSQL would not read a bare 32 as bytes."""
+    count = parse_bytes(size)
+    if not count or not size[-1].isalpha():
         raise ValueError(f"{size!r} is not a size such as '32MB' or '2GB'")
-    return int(match[1]) * _UNITS[match[2]]
+    return count
 
 
 class DiskRecipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
