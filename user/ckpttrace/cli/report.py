@@ -1,7 +1,6 @@
 """ckpttrace report: explain any mix of traces, server logs and benchmark output."""
 
 import argparse
-import gc
 import os
 import shlex
 import sys
@@ -35,7 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--checkpoint",
         type=int,
         metavar="N",
-        help="show this checkpoint in detail (default: the most telling); with --json, list only this one",
+        help="show this checkpoint in detail, counting from 1 within --since and --until "
+        "(default: the most telling); with --json, list only this one",
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print every figure as JSON")
@@ -48,7 +48,6 @@ def run(args: argparse.Namespace) -> int:
     if args.html is not None:
         check_target(args.html)
     _refuse_labs(args.inputs)
-    _tune_memory()
     with progress("Reading and measuring"):
         report = build_report(or_default(args.inputs), _options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report) else 0
@@ -56,13 +55,13 @@ def run(args: argparse.Namespace) -> int:
         _show(report, args)
         sys.stdout.flush()
     except BrokenPipeError:
-        # The reader left, as `head` does. The verdict stands.
+        # The reader closed the pipe, as `head` does. The exit status of --fail-on still applies.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return status
 
 
 def _options(args: argparse.Namespace) -> ReportOptions:
-    """The terminal has no timeline, and shows the detail of one checkpoint."""
+    """Skip the work that will not be shown: the terminal has no timeline, and details one checkpoint."""
     options = input_options(args)
     if args.html is not None or (args.json and args.checkpoint is None):
         return options
@@ -74,16 +73,8 @@ def _options(args: argparse.Namespace) -> ReportOptions:
     return replace(options, timeline=args.json, detailed=shown)
 
 
-def _tune_memory() -> None:
-    """Each of the two saves up to a tenth of the time on a long trace."""
-    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping each anew.
-    bytes(31 << 20)
-    # A trace's index and notes are many objects with no cycles, which each full collection would walk.
-    gc.set_threshold(100_000)
-
-
 def _refuse_labs(inputs: list[str]) -> None:
-    """Read as one server's history, a lab's runs would give findings that are true of none of them."""
+    """Refuse a lab's folder: its runs are separate servers, and one report would treat them as one."""
     for folder in filter(is_lab_folder, map(Path, inputs)):
         runs = read_index(folder).runs
         if len(runs) > 1:

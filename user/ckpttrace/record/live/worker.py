@@ -1,6 +1,10 @@
-"""The unprivileged process that measures the stream and serves the metrics. `analyst` runs it."""
+"""The unprivileged process that measures the live trace and serves the metrics. analyst.py starts it.
 
-import os
+It imports all that it needs as root and only then becomes `nobody`, who may be unable to read this
+installation.
+"""
+
+import importlib
 import sys
 import time
 from collections.abc import Iterator
@@ -17,8 +21,10 @@ from ckpttrace.record.watch.metrics import Metrics
 from ckpttrace.record.watch.triggers import Triggers
 from ckpttrace.trace.blocks import Damaged, read_blocks
 
-# Measuring a large running checkpoint again and again may take this share of a core.
+# The share of one core that may go to measuring the running checkpoint again for each view.
 _DUTY = 0.1
+# Libraries would import these only when they first need them, which is after root has been given up.
+_IMPORTED_ON_FIRST_USE = ("encodings.idna", "numpy.ma")
 
 
 class _Views:
@@ -50,19 +56,6 @@ def _messages(job: Job, metrics: Metrics | None) -> Iterator[Message]:
             yield Message(view=views.after(step) if views else None, triggers=fired)
 
 
-def _keep_imports_reachable() -> None:
-    """Libraries import parts of themselves late, and may lie under a home directory that only root enters."""
-    handles = {}
-    for entry in filter(os.path.isdir, sys.path):
-        handles[entry] = f"/proc/self/fd/{os.open(entry, os.O_PATH)}"
-    sys.path[:] = handles.values()
-    for module in list(sys.modules.values()):
-        if isinstance(paths := vars(module).get("__path__"), list):
-            for index, path in enumerate(paths):
-                if root := max((entry for entry in handles if path.startswith(entry + "/")), default=None):
-                    paths[index] = handles[root] + path[len(root) :]
-
-
 def _send(message: Message) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(message) + b"\n")
     sys.stdout.buffer.flush()
@@ -70,7 +63,8 @@ def _send(message: Message) -> None:
 
 def main() -> None:
     job = msgspec.json.decode(sys.argv[1], type=Job)
-    _keep_imports_reachable()
+    for module in _IMPORTED_ON_FIRST_USE:
+        importlib.import_module(module)
     become(nobody())
     metrics, port = Metrics() if job.listen else None, None
     try:
@@ -79,7 +73,7 @@ def main() -> None:
     except (OSError, UnicodeError) as error:
         _send(Message(error=getattr(error, "strerror", None) or str(error)))
         return
-    # Either means that the parent has gone.
+    # A trace that ends inside a block, or a broken pipe, means that the parent has exited.
     with suppress(Damaged, BrokenPipeError):
         _send(Message(port=port))
         for message in _messages(job, metrics):

@@ -4,13 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from ckpttrace.postgres.wait_events import MAIN_LOOP, event_name, is_in, is_involuntary
 from ckpttrace.record.sql.connect import APPLICATION, Connection
 
 _CLIENT = "client backend"
-# A backend that waits for its client or sleeps by choice is not held up by the server.
-_VOLUNTARY = (None, "Activity", "Client", "Timeout")
-# These are filed under Timeout because they poll: for room in the checkpointer's queue, and for a spinlock.
-_POLLING = ("RegisterSyncRequest", "SpinDelay")
 # The state of a session that has track_activities off.
 UNTRACKED = "disabled"
 
@@ -122,7 +119,7 @@ def statistics(connection: Connection) -> dict[str, Any]:
 
 
 def activity(connection: Connection) -> tuple[list[tuple[Any, ...]], bool]:
-    """Rows for `Tally.add`, and whether a statement on a whole database may be running."""
+    """Rows for `ActivityMeans.add`, and whether a statement on a whole database may be running."""
     rows = connection.execute(_ACTIVITY).fetchall()
     return [row[:5] for row in rows], any(row[5] or row[1] == UNTRACKED for row in rows)
 
@@ -158,7 +155,7 @@ class ActivityMeans:
         for process, state, kind, event, count in rows:
             if process == _CLIENT:
                 self._clients[_plain_state(state, event), kind, event] += count
-            elif kind not in (None, "Activity"):
+            elif kind and not is_in(event_name(kind, event), MAIN_LOOP):
                 self._background[process, kind, event] += count
 
     def summary(self) -> dict[str, object]:
@@ -170,9 +167,7 @@ class ActivityMeans:
             return round(count / self._samples, 3)
 
         active = {key[1:]: count for key, count in self._clients.items() if key[0] == "active"}
-        held = (
-            count for (kind, event), count in active.items() if kind not in _VOLUNTARY or event in _POLLING
-        )
+        held = (count for wait, count in active.items() if is_involuntary(event_name(*wait)))
         return {
             "samples": self._samples,
             "clients": mean(self._clients.total()),
