@@ -16,7 +16,7 @@ import pytest
 
 from ckpttrace.export.tables.schema import SCHEMAS
 from tests.support.export import running
-from tests.support.paths import TOP
+from tests.support.paths import TOP, TRACES
 
 pytestmark = pytest.mark.live
 
@@ -75,9 +75,11 @@ def test_a_folder_of_traces_packed_or_not(run, recorded, tmp_path):
     shutil.copy(recorded.trace, tmp_path / "a.data")
     shutil.copy(recorded.log, tmp_path)
     (tmp_path / "b.data.gz").write_bytes(gzip.compress(recorded.trace.read_bytes()))
+    shutil.copy(TRACES / "format-1.data", tmp_path / "c.data")
     one, other = run.rows("SELECT trace, count(*) FROM CALLS GROUP BY 1 ORDER BY 1", tmp_path)
-    assert one[0].endswith("a.data")
-    assert one[1] == other[1] > 100
+    assert one[0].endswith("a.data and 1 more") and other[0].endswith("c.data")
+    ((packed,),) = run.rows("SELECT count(*) FROM calls", tmp_path / "b.data.gz")
+    assert one[1] == packed > 100
 
 
 def test_the_manual_names_every_column_and_its_examples_give_rows(run, recorded):

@@ -52,7 +52,7 @@ def test_the_timeline_adds_up_to_the_report(traces, pages):
     (recording,), (checkpoint,), (device,) = report.recordings, report.checkpoints, report.devices
     timeline = recording.timeline
     assert sum(timeline.checkpoint_bytes) == checkpoint.io.written_bytes > ROWS * 100
-    assert sum(timeline.wal_bytes) == recording.wal.bytes > 0
+    assert sum(timeline.wal_bytes) == recording.wal.volume_bytes > 0
     assert max(filter(None, timeline.wal_flush_max_s)) == pytest.approx(recording.wal.flush.max_s, abs=1e-6)
     assert max(timeline.backlog_bytes) == pytest.approx(checkpoint.io.peak_backlog_bytes, abs=2**16)
     assert min(timeline.backlog_bytes) >= 0
