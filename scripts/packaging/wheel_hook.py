@@ -89,7 +89,7 @@ def _compile(root: str, scratch: Path) -> Path:
 
 
 def _machine(recorder: Path) -> str:
-    """From the file itself, which may be cross-compiled."""
+    """The recorder's architecture, read from its ELF header because it may be cross-compiled."""
     header = recorder.read_bytes()[:20] if recorder.is_file() and os.access(recorder, os.X_OK) else b""
     machine = _MACHINES.get(int.from_bytes(header[18:], "little"))
     if not header.startswith(b"\x7fELF") or not machine:

@@ -9,5 +9,5 @@ def printable(text: str) -> str:
 
 
 def printable_lines(text: str) -> str:
-    """As `printable`, but line breaks stay."""
+    """The same as `printable`, except that line breaks are kept."""
     return "\n".join(printable(line) for line in text.split("\n"))

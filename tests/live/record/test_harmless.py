@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 from ckpttrace.record.cluster import find_cluster
-from ckpttrace.record.room import to_keep_free
+from ckpttrace.record.free_space import to_keep_free
 from ckpttrace.report.build import build_report
 from tests.support.commands import Linked, Recording, Watching, until
 

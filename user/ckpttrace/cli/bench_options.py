@@ -4,19 +4,19 @@ import argparse
 import math
 from collections.abc import Callable
 
-from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.formats import read
 from ckpttrace.throughput.types import STALL_TPS
 
 
 def add_bench_options(parser: argparse.ArgumentParser) -> None:
-    """Add them to a command that reads inputs."""
+    """Add the options for benchmark output to a command that reads inputs."""
     group = parser.add_argument_group("benchmark output")
     group.add_argument(
         "--stall-tps",
         type=_number("a number of at least 0", lambda value: value >= 0),
         default=STALL_TPS,
         metavar="TPS",
-        help=f"count time at or below this rate as stalled (default: {STALL_TPS:g})",
+        help=f"count time at or below this many transactions a second as stalled (default: {STALL_TPS:g})",
     )
     group.add_argument(
         "--tps-column", metavar="COLUMN", help="a table's throughput column: its name, or its number from 1"
@@ -37,13 +37,13 @@ def add_bench_options(parser: argparse.ArgumentParser) -> None:
         "--bench-run",
         type=_number("a whole number from 1", lambda value: value >= 1 and value.is_integer()),
         metavar="N",
-        help="which run to read from a file that holds several",
+        help="which run to read, counting from 1, from a file that holds several",
     )
 
 
-def bench_options(args: argparse.Namespace) -> bench.Options:
-    """What the parsed options say about reading."""
-    return bench.Options(
+def bench_options(args: argparse.Namespace) -> read.Options:
+    """The parsed options, in the form that the benchmark readers take."""
+    return read.Options(
         tps_column=args.tps_column,
         time_column=args.time_column,
         decimal=args.decimal,

@@ -38,6 +38,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
+UNITS_HELP = (
+    "A SIZE is bytes, or has a unit in powers of 1024: 64k, 500M, 1.5GB. "
+    "A duration is seconds, or has a unit: 250ms, 90s, 10m, 1h."
+)
+
+
 def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     which = parser.add_argument_group("which cluster (default: the only one running)")
     add = which.add_mutually_exclusive_group().add_argument
@@ -48,7 +54,10 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
 def add_source_options(parser: argparse.ArgumentParser) -> None:
     sql = parser.add_argument_group("SQL (default: PG* variables, or else as the server's owner)")
     add = sql.add_mutually_exclusive_group().add_argument
-    add("--dsn", help="a libpq connection string or URI; it connects as the user who called sudo")
+    add(
+        "--dsn",
+        help="a libpq connection string or URI, used as the user who called sudo, with their ~/.pgpass",
+    )
     add("--no-sql", action="store_true", help="never connect: no table names, settings or wait events")
 
     add = parser.add_argument_group("probes").add_argument

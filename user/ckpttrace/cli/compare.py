@@ -27,8 +27,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     form = parser.add_mutually_exclusive_group()
     add = form.add_argument
-    add("--json", dest="form", action="store_const", const="json", default="terminal", help="print JSON")
-    add("--markdown", dest="form", action="store_const", const="markdown", help="print Markdown")
+    add(
+        "--json",
+        dest="form",
+        action="store_const",
+        const="json",
+        default="terminal",
+        help="print JSON, with every run's whole report",
+    )
+    add(
+        "--markdown",
+        dest="form",
+        action="store_const",
+        const="markdown",
+        help="print Markdown, for a ticket or a mail",
+    )
     add_html_option(form)
     add_input_options(parser)
 

@@ -22,7 +22,9 @@ _FOLDERS = ("parquet", "csv")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("trace", nargs="?", metavar="TRACE", help=f"default: {DEFAULT_INPUT}")
+    parser.add_argument(
+        "trace", nargs="?", metavar="TRACE", help=f"the trace to read (default: {DEFAULT_INPUT})"
+    )
     parser.add_argument(
         "--format",
         required=True,
@@ -34,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--output",
         required=True,
         metavar="PATH",
-        help="a new file or folder; - is standard output, for perfetto and trace",
+        help="a new file or folder, since nothing is replaced; - is standard output, for perfetto and trace",
     )
     add_trace_options(parser)
 

@@ -8,14 +8,18 @@ from ckpttrace.diagnosis.ranking import CONFIDENCES
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Cause
 
-# 1 and 2 mean that there is no report to judge by.
+# The exit status for a match. Statuses 1 and 2 are taken: they mean that no report was made.
 FOUND = 3
 _VERDICTS = ("trouble", "unknown")
 
 
 @dataclass(frozen=True)
 class FailOn:
-    """No `causes` means all. `least` indexes the confidences, and is None if only verdicts were named."""
+    """What --fail-on asked for. Empty `causes` means any cause.
+
+    `least` is the lowest confidence that counts, as an index into CONFIDENCES. It is None if only verdicts
+    were named, and then no finding matches.
+    """
 
     verdicts: frozenset[str]
     causes: frozenset[str]

@@ -26,10 +26,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("experiment", nargs="?", metavar="EXPERIMENT", help="a built-in name or a TOML file; none lists them")
     add("--show", action="store_true", help="print the experiment's file, to copy and change")
-    add("-o", "--output", type=Path, metavar="FOLDER", help="default: a new folder under ckpttrace-lab/")
-    add("--append", action="store_true", help="add runs to the folder of an earlier lab")
-    add("--only", metavar="NAME[,NAME]", help="run only these variants")
-    add("--repeats", type=int, metavar="N", help="runs of each variant")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FOLDER",
+        help="keep the runs here (default: a new folder under ckpttrace-lab/)",
+    )
+    add(
+        "--append",
+        action="store_true",
+        help="add runs to the -o FOLDER of an earlier lab, unless a variant of the same name differs",
+    )
+    add(
+        "--only",
+        metavar="NAME[,NAME]",
+        help="run only these variants; a swept value, such as 64MB, picks all that have it",
+    )
+    add("--repeats", type=int, metavar="N", help="runs of each variant (default: the file's `repeats`, or 3)")
     add(
         "--set",
         action="append",
@@ -38,13 +52,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="change a key of the file for every variant, as in variables.scale=100",
     )
     add = parser.add_argument_group("where to run (default: on a loop device)").add_argument
-    add("--dir", type=Path, help="in this directory, on a disk of your own")
+    add(
+        "--dir", type=Path, help="in a new subdirectory of this, on a disk of your own; [disk] is not applied"
+    )
     add("--wal-dir", type=Path, metavar="DIR", help="with --dir: put WAL in this directory")
-    add("--guest", action="store_true", help="in a QEMU guest with a modelled slow disk")
+    add(
+        "--guest",
+        action="store_true",
+        help="in a QEMU guest with a modelled slow disk, by default a hard disk",
+    )
     add("--kvm", action="store_true", help="as --guest, with hardware acceleration")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--json", dest="form", action="store_const", const="json", default="terminal", help="print JSON")
-    add("--markdown", dest="form", action="store_const", const="markdown", help="print Markdown")
+    add(
+        "--json",
+        dest="form",
+        action="store_const",
+        const="json",
+        default="terminal",
+        help="print compare's JSON",
+    )
+    add("--markdown", dest="form", action="store_const", const="markdown", help="print compare's Markdown")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -47,7 +47,7 @@ def build_parser(*chosen: str) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    # Root's caches in a user's virtualenv or checkout would be files that its owner cannot remove.
+    # As root, write no bytecode into a user's virtualenv or checkout: its owner could not remove it.
     sys.dont_write_bytecode |= os.stat(__file__).st_uid != os.geteuid()
     try:
         args = build_parser(*words[:1]).parse_args(words)
@@ -55,13 +55,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return code
     except Problem as problem:
-        # Only the process's own command line can be run again.
+        # A caller that passed `argv` is not the real command line, and must not be replaced by sudo.
         if isinstance(problem, NeedsRoot) and argv is None:
             problem = run_again(problem)
         _complain(problem.message, problem.hint)
         return problem.exit_code
     except BrokenPipeError:
-        # The reader left, as `head` does. Keep the flush at exit from failing again.
+        # The reader closed the pipe, as `head` does. Keep the flush at exit from failing again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except OSError as error:

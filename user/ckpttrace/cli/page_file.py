@@ -1,4 +1,4 @@
-"""Where --html writes."""
+"""Write the file for --html, without ever replacing a file that is not an earlier page."""
 
 import argparse
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 from ckpttrace.errors import Problem
 from ckpttrace.text import printable
 
-# Near the top of every page, as templates/page.html writes it.
+# An earlier page is recognised by this tag, which templates/page.html writes near the top.
 _SIGNATURE = b'<meta name="generator" content="ckpttrace '
 
 
@@ -22,7 +22,10 @@ def add_html_option(group: "argparse._MutuallyExclusiveGroup") -> None:
 
 
 def check_target(name: str) -> None:
-    """Refuse before the work begins. FILE is easily mistaken for the input, so only a page is replaced."""
+    """Refuse a FILE that cannot be written, before any input is read.
+
+    `--html trace.data` is an easy mistake, so an existing file is replaced only if it is one of our pages.
+    """
     path = Path(name)
     if _is_stream(name):
         return
@@ -38,7 +41,7 @@ def check_target(name: str) -> None:
 
 
 def write_page(name: str, page: str) -> None:
-    """A failure leaves what was there."""
+    """Write the page to a temporary file and rename it, so that a failure keeps the earlier page."""
     data = page.encode()
     if name == "-":
         sys.stdout.buffer.write(data)

@@ -1,4 +1,4 @@
-"""The sign that a long command is still at work."""
+"""A spinner that shows that a long command is still at work."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -10,13 +10,13 @@ from rich.spinner import Spinner
 from ckpttrace.report.terminal.console import make_console
 from ckpttrace.report.terminal.widgets import text
 
-# Quick work shows none, and so does not draw over a pager that it is piped to.
+# The spinner appears only after this delay, so a quick command does not draw over a pager.
 _AFTER_S = 1.0
 
 
 @contextmanager
 def progress(doing: str = "") -> Iterator[Callable[[str], object]]:
-    """A function that says what is being done, on a terminal only. The line is gone afterwards."""
+    """Yield a function that sets the spinner's text. It shows only on a terminal, and is erased after."""
     console = make_console(stderr=True)
     if not console.is_terminal:
         yield str

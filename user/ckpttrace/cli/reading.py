@@ -20,7 +20,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     """--since and --until, the clocks, and how to read benchmark output."""
     # Otherwise argparse takes the -05:00 of `--log-timezone -05:00` for an option.
     parser._negative_number_matcher = re.compile(r"-\.?\d")
-    group = parser.add_argument_group("time", f"A TIME is {FORMS}.")
+    group = parser.add_argument_group(
+        "time", f"A TIME is {FORMS}. With no zone it is in the log's, else in --log-timezone, else in UTC."
+    )
     group.add_argument("--since", type=time_text, metavar="TIME", help="leave out what came before")
     group.add_argument("--until", type=time_text, metavar="TIME", help="leave out what came after")
     group.add_argument(
@@ -30,7 +32,11 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="the zone of times that name none or an ambiguous one, such as Europe/Berlin or +05:30",
     )
     group.add_argument(
-        "--log-year", type=_year, metavar="YEAR", help="the year in which a syslog file without one begins"
+        "--log-year",
+        type=_year,
+        metavar="YEAR",
+        help="the year in which a syslog file without one begins (default: that of a trace or benchmark "
+        "beside it, or else the latest that the file's age allows)",
     )
     group.add_argument(
         "--bench-start",
@@ -44,12 +50,14 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 def add_anonymize_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--anonymize", action="store_true", help="replace host, database, relation and file names"
+        "--anonymize",
+        action="store_true",
+        help="replace host, database, relation, program and file names with aliases; no figure changes",
     )
 
 
 def input_options(args: argparse.Namespace) -> ReportOptions:
-    """What the parsed options say."""
+    """The parsed options, in the form that building a report takes."""
     return ReportOptions(
         since=args.since,
         until=args.until,
@@ -73,7 +81,7 @@ def or_default(paths: Sequence[str]) -> list[str]:
 
 
 def time_text(text: str) -> str:
-    """An argparse type for a TIME, which can be placed only once the inputs are read."""
+    """Check a TIME's syntax and keep it as text: `5m` or `14:30` has no meaning until the inputs are read."""
     try:
         parse_time(text)
     except ValueError:

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from ckpttrace.cli.capture_options import (
+    UNITS_HELP,
     add_cluster_options,
     add_source_options,
     byte_size,
@@ -16,28 +17,41 @@ from ckpttrace.cli.capture_options import (
 )
 from ckpttrace.errors import UsageProblem
 from ckpttrace.record.accounts import caller
+from ckpttrace.record.free_space import MIN_FREE_DEFAULT
 from ckpttrace.record.output import Stream, TraceFile
 from ckpttrace.record.recording import DEFAULT_OUTPUT, Plan, record
-from ckpttrace.record.room import MIN_FREE_DEFAULT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "sudo ckpttrace record [-D DATADIR | -p PID] [options] [-- COMMAND...]"
-    parser.epilog = "Exit status: 0 done, 1 the recording, COMMAND or CHECKPOINT failed, 2 wrong usage."
+    parser.epilog = (
+        f"{UNITS_HELP} Exit status: 0 done, 1 the recording, COMMAND or CHECKPOINT failed, 2 wrong usage."
+    )
 
     add_cluster_options(parser)
 
-    add = parser.add_argument_group("when to stop (default: on Ctrl-C)").add_argument
+    add = parser.add_argument_group("when to stop (whichever comes first; default: on Ctrl-C)").add_argument
     add("-d", "--duration", type=seconds, metavar="SECONDS", help="after this long: 90, 10m, 1h")
     add("--checkpoints", type=positive, metavar="N", help="after N checkpoints seen from start to end")
-    add("--max-size", type=byte_size, metavar="SIZE", help="at this trace size (default 1G; 0: no limit)")
+    add(
+        "--max-size",
+        type=byte_size,
+        metavar="SIZE",
+        help="at this trace size, leaving COMMAND to finish (default 1G; 0: no limit)",
+    )
     add(
         "--min-free",
         type=byte_size,
         metavar="SIZE",
-        help=f"when the disk has less free (default {MIN_FREE_DEFAULT})",
+        help=f"when the trace's filesystem has less free (default {MIN_FREE_DEFAULT})",
     )
-    add("command", nargs=argparse.REMAINDER, metavar="-- COMMAND", help="when it ends; runs as sudo's caller")
+    add(
+        "command",
+        nargs=argparse.REMAINDER,
+        metavar="-- COMMAND",
+        help="when it ends. It runs as the user who called sudo, and the progress lines of pgbench -P "
+        "and sysbench go into the trace",
+    )
 
     add = parser.add_argument_group("forcing a checkpoint").add_argument
     add(
@@ -46,12 +60,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="issue one CHECKPOINT, which is unpaced. Without -d or --checkpoints it follows "
         "COMMAND, if any, and its end stops the recording",
     )
-    add("--force-at", type=seconds, metavar="SECONDS", help="issue it this far into the recording")
+    add(
+        "--force-at",
+        type=seconds,
+        metavar="SECONDS",
+        help="issue it this far into the recording; implies --force-checkpoint",
+    )
 
     add = parser.add_argument_group("the trace").add_argument
     add("-o", "--output", default=DEFAULT_OUTPUT, metavar="FILE", help="default %(default)s; - for stdout")
-    add("--overwrite", action="store_true", help="replace FILE instead of keeping it as FILE.old")
-    add("--remark", action="append", default=[], metavar="TEXT", help="a sentence for the report to show")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace FILE instead of keeping it as FILE.old, FILE.old.2 and so on",
+    )
+    add(
+        "--remark",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="a sentence for the report to show; may be repeated",
+    )
 
     add_source_options(parser)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import closing
 
 from ckpttrace.cli.capture_options import (
+    UNITS_HELP,
     add_cluster_options,
     add_source_options,
     byte_size,
@@ -17,8 +18,8 @@ from ckpttrace.cli.capture_options import (
 )
 from ckpttrace.errors import UsageProblem
 from ckpttrace.record.accounts import caller
+from ckpttrace.record.free_space import MIN_FREE_DEFAULT
 from ckpttrace.record.live.types import Thresholds
-from ckpttrace.record.room import MIN_FREE_DEFAULT
 from ckpttrace.record.watch.archive import Archive, FolderLimits
 from ckpttrace.record.watch.flight import Coverage
 from ckpttrace.record.watch.watching import WatchPlan, watch
@@ -45,25 +46,35 @@ def _option(
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "sudo ckpttrace watch [-D DATADIR | -p PID] [-o FOLDER] [options]"
-    parser.epilog = "It runs until Ctrl-C or SIGTERM. SIGUSR1 saves a trace."
+    parser.epilog = f"It runs until Ctrl-C or SIGTERM. SIGUSR1 or a storage error saves a trace. {UNITS_HELP}"
     add_cluster_options(parser)
 
     group = parser.add_argument_group("triggers (a time such as 500ms or 2s, or off)")
-    _option(group, "--slow-fsync", threshold, "2s", "an fsync of a data file lasts this long")
-    _option(group, "--slow-wal-flush", threshold, "1s", "a WAL flush lasts this long")
-    _option(group, "--stall", threshold, "3s", "clients are stalled for this long; needs SQL")
+    _option(
+        group, "--slow-fsync", threshold, "2s", "an fsync of a data file lasts this long, returned or not"
+    )
+    _option(
+        group, "--slow-wal-flush", threshold, "1s", "a write and sync of WAL last this long, returned or not"
+    )
+    _option(group, "--stall", threshold, "3s", "clients are stalled for this long without a break; needs SQL")
 
     group = parser.add_argument_group("what a trace covers")
-    _option(group, "--before", seconds, "5m", "this long before the trigger")
+    _option(group, "--before", seconds, "5m", "this long before the trigger, rounded back to a snapshot")
     _option(group, "--after", seconds, "30s", "this long after its cause has ended")
-    _option(group, "--buffer", byte_size, "64M", "at most this much of each, held in memory")
+    _option(
+        group,
+        "--buffer",
+        byte_size,
+        "64M",
+        "at most this much compressed trace on each side of the trigger, held in memory",
+    )
 
     group = parser.add_argument_group("the folder of traces")
     group.add_argument(
         "-o", "--output", default="ckpttrace-traces", metavar="FOLDER", help="default %(default)s"
     )
-    _option(group, "--keep", positive, "50", "remove the oldest beyond this many")
-    _option(group, "--max-size", byte_size, "1G", "or beyond this much in all; 0: no limit")
+    _option(group, "--keep", positive, "50", "remove the oldest traces beyond this many")
+    _option(group, "--max-size", byte_size, "1G", "or beyond this total size; 0: no limit")
     text = f"save nothing that would leave less free on the disk (default {MIN_FREE_DEFAULT})"
     group.add_argument("--min-free", type=byte_size, metavar="SIZE", help=text)
 
@@ -73,7 +84,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=address,
         default="127.0.0.1:9543",
         metavar="[ADDRESS:]PORT",
-        help="default %(default)s",
+        help="serve /metrics here; a port alone is on 127.0.0.1 (default %(default)s)",
     )
     add("--no-metrics", action="store_true", help="listen on no port")
     add_source_options(parser)

@@ -80,7 +80,7 @@ def _plain(value: Any) -> Any:
 
 
 def _cells(column: Sequence[Any]) -> list[str]:
-    """The fractions in one column get equally many decimals, so that their points line up."""
+    """One column's values as text. Its floats all get as many decimals, so that their points line up."""
     decimals = max(
         (len(f"{v:.6f}".rstrip("0").partition(".")[2]) for v in column if isinstance(v, float)), default=0
     )

@@ -68,11 +68,11 @@ def _quote(value: Setting) -> str:
 
 
 class ScratchCluster:
-    """`with Cluster(path) as c` runs initdb in `path` if it is empty, starts the server and later stops it.
+    """`with ScratchCluster(path)` runs initdb if `path` is empty, starts the server and later stops it.
 
     The data directory is left for its owner to remove. The socket and the log are in `home`, off
-    the disk under test, which goes on leaving unless it was given. The server shuts down by itself
-    if the thread that started it dies.
+    the disk under test. `home` is removed on closing, unless the caller gave it. The server shuts down
+    by itself if the thread that started it dies.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class ScratchCluster:
         self.user = server_user(self.bindir)
         self._owns_home = home is None
         self.home = home or Path(tempfile.mkdtemp(prefix="ckpttrace-pg-", dir="/tmp"))
-        # Whoever reaches the socket is a superuser, so only the server's user and root may.
+        # Authentication is `trust`, so only the server's user and root may reach the socket.
         self.socket_dir = self.make_directory(self.home)
         self.log_file = self.home / "server.log"
         self.port = PORT
@@ -179,7 +179,7 @@ class ScratchCluster:
 
     @property
     def pid(self) -> int:
-        """The postmaster's."""
+        """The postmaster's process id."""
         if self._postmaster is None:
             raise Problem("the cluster is not running")
         return self._postmaster.pid

@@ -87,7 +87,7 @@ class DebianMirror:
 
 @contextmanager
 def archive(*suites: str) -> Iterator[DebianMirror]:
-    """An `DebianMirror` whose lists are removed afterwards."""
+    """A `DebianMirror` whose package lists are removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="ckpttrace-apt-") as state:
         # apt downloads as the user _apt when that user can reach the folder.
         os.chmod(state, 0o755)

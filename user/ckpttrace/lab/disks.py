@@ -86,7 +86,10 @@ class LoopDisk:
         return Path("/sys/block", self.name, name)
 
     def _remember(self, knob: str, value: str) -> None:
-        """A loop device keeps its settings after release, so note the old one where a sweep finds it."""
+        """Save a sysfs setting's old value in a file, for `_release` to restore.
+
+        A loop device keeps its settings after it is detached, and the file outlives a lab that is killed.
+        """
         undo = self.path.parent / _UNDO
         saved = json.loads(undo.read_text()) if undo.exists() else {}
         undo.with_suffix(".new").write_text(json.dumps({**saved, knob: saved.get(knob, value)}))
@@ -146,7 +149,7 @@ def _release(folder: Path) -> None:
     image, mount_point, undo = folder / _IMAGE, folder / "mnt", folder / _UNDO
     deadline = time.monotonic() + _UNMOUNT_PATIENCE_S
     while mount_point.is_mount():
-        # A dying server holds its files for a moment.
+        # A server that is exiting keeps its files open for a moment, so umount is retried.
         if programs.run(["umount", mount_point], check=False).returncode:
             if time.monotonic() > deadline:
                 raise Problem(f"{mount_point} is still in use", "end what uses it; the next lab removes it")

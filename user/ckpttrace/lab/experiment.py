@@ -63,7 +63,7 @@ class Experiment:
         return replace(self, variants=[v for v in self.variants if {v.name, *v.labels} & set(names)])
 
     def schedule(self) -> list[VariantRecipe]:
-        """Every other round runs backwards, so that a machine that drifts favours no variant."""
+        """The order of the runs. Every other round is reversed, so that drift in speed favours no variant."""
         return [v for turn in range(self.repeats) for v in self.variants[:: -1 if turn % 2 else 1]]
 
 

@@ -21,7 +21,11 @@ from ckpttrace.lab.recipe import Recipe, size_in_bytes
 
 @dataclass(frozen=True)
 class RunFiles:
-    """`source` is the starting data, `scratch` a workspace for this run alone, `output` a folder in it."""
+    """One run's inputs and folders.
+
+    `source` is the starting data, `scratch` is a workspace for this run alone, and `output` is a folder in
+    it.
+    """
 
     recipe: Recipe
     repeat: int
@@ -212,7 +216,7 @@ class Guests:
             models["wal"] = wanted.wal_disk or wanted.disk
         limits: dict[str, int | str] = {}
         if limit := recipe.disk.dirty_limit_bytes:
-            # Half, as with the kernel's default ratios.
+            # Background writeback starts at half the limit, as it does with the kernel's default ratios.
             limits = {"vm.dirty_bytes": limit, "vm.dirty_background_bytes": limit // 2}
         try:
             return Guest(

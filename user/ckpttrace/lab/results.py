@@ -23,7 +23,7 @@ DEFAULT_PARENT = Path("ckpttrace-lab")
 
 
 class Results:
-    """The index is rewritten after each run, so an interrupted experiment keeps what it finished."""
+    """The folder of results. Its index is rewritten after each run, so finished runs survive Ctrl-C."""
 
     def __init__(self, experiment: Experiment, path: Path | None, *, append: bool) -> None:
         self.path = path or DEFAULT_PARENT / f"{experiment.name}-{datetime.now():%Y%m%d-%H%M%S}"
@@ -106,7 +106,7 @@ class Results:
 
 
 def _worth_reading(path: Path) -> bool:
-    """A server log with no checkpoint in it would be refused as an input."""
+    """False for a server log with no checkpoint in it, which `report` would refuse as an input."""
     return path.name != trial.SERVER_LOG or b"checkpoint complete" in path.read_bytes()
 
 
@@ -122,7 +122,7 @@ def _since(variant: VariantRecipe, output: Path) -> float | None:
             "`skip` waits for the first checkpoint, but the log shows none during the workload",
             "run the workload for longer, or lower checkpoint_timeout",
         )
-    # A moment early, so that the checkpoint's start is inside.
+    # Begin half a second early, so that the checkpoint's start falls inside the window.
     return datetime.fromisoformat(first[1]).replace(tzinfo=UTC).timestamp() - 0.5
 
 

@@ -14,7 +14,7 @@ from ckpttrace.lab.results import Results
 from ckpttrace.lab.signals import uninterrupted
 from ckpttrace.lab.workspace import workspace
 
-# Runs finished, the run in hand, and its stage.
+# Called with the number of runs finished, the current variant's name, and its stage.
 Progress = Callable[[int, str, str], object]
 
 
@@ -27,7 +27,7 @@ class Runner:
 
     @classmethod
     def checked(cls, experiment: Experiment, place: Place, results: Results) -> "Runner":
-        """Fetch, build or refuse now whatever the runs will need."""
+        """Fetch or build all that the runs will need, so that a failure comes before the first run."""
         recipes = [variant.recipe for variant in experiment.variants]
         place.check(recipes)
         bindirs = {name: starting_data.bindir(name) for name in {recipe.postgres for recipe in recipes}}

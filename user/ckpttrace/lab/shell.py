@@ -11,13 +11,16 @@ from ckpttrace.lab import programs
 from ckpttrace.lab.cluster import ScratchCluster
 
 BASH = ["bash", "-e", "-o", "pipefail", "-c"]
-# With no time limit, this only passes a signal on to all that the script started. So nothing outlives
-# a lab that was killed, to keep its disk busy.
+# `timeout 0` sets no time limit, but forwards a signal to the script's whole process group. So no
+# process outlives a lab that was killed and keeps its disk busy.
 _WHOLE_GROUP = ["timeout", "--kill-after=5", "0"]
 
 
 class Shell:
-    """Commands run in the cluster's home, beside copies of `files`, since the originals may be private."""
+    """Runs commands in the cluster's home directory.
+
+    `files` are copied there, because the server's user may be unable to read the originals.
+    """
 
     def __init__(self, cluster: ScratchCluster, variables: Mapping[str, str], files: Sequence[str]) -> None:
         self.cluster = cluster

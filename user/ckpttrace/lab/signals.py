@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP: stop the work, and never the clean-up."""
+"""Let Ctrl-C, SIGTERM and SIGHUP interrupt an experiment, but never the clean-up after it."""
 
 import contextlib
 import signal
@@ -58,4 +58,4 @@ def _handled_by(handler: Callable[[int], object]) -> Iterator[None]:
 
 
 def _ignore(*_: object) -> None:
-    """Unlike SIG_IGN, this is not inherited by the programs that clean up."""
+    """A handler that does nothing. SIG_IGN would be inherited by the programs that clean up."""

@@ -20,7 +20,7 @@ def bindir(postgres: str) -> Path:
 
 
 class StartingData:
-    """Variants share a copy unless they differ in something that `prepare` can see."""
+    """Makes the starting clusters. Variants share one unless they differ in an input of `prepare`."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch

@@ -69,9 +69,10 @@ def run(trial: Trial, stage: Callable[[str], object]) -> None:
 
 def _record(commands: shell.Shell, recipe: Recipe, output: Path) -> None:
     home, said, messages = commands.cluster.home, output / "workload.out", output / "record.out"
-    # The probes are attached by the time the workload starts, so it marks that moment itself.
+    # `record` starts the workload once the probes are attached. The script first notes the time and the size
+    # of the server's log, which mark the start of the run.
     script = f'echo "$EPOCHREALTIME $(stat -c %s server.log)" >.mark; mv .mark {STARTED}; '
-    # In a subshell it may change directory, exec and set traps of its own.
+    # The workload runs in a subshell, so that it may change directory, exec and set traps of its own.
     script += f"trap 'echo $? >.exit-code' EXIT; (: ; {recipe.workload}\n) 2>&1"
     record = [sys.executable, "-m", "ckpttrace", "record", f"-p{commands.cluster.pid}", f"-o{output / TRACE}"]
     argv = programs.as_user(pwd.getpwuid(0), [*record, "--", *commands.argv(script)], "TERM")

@@ -19,9 +19,9 @@ _MARK = "in-use"
 
 @contextlib.contextmanager
 def workspace(parent: Path = DEFAULT_PARENT) -> Iterator[Path]:
-    """A new directory that others may pass through. It goes on leaving, with any disks made in it.
+    """A new directory that other users may pass through. It is removed after the block, with its disks.
 
-    The kernel holds a lock on it for as long as this process lives, which tells `sweep` to keep off.
+    The kernel holds a lock on it for as long as this process lives, so `sweep` leaves it alone.
     """
     path = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent)).resolve()
     lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -48,7 +48,8 @@ def sweep(parent: Path = DEFAULT_PARENT) -> list[Path]:
             continue
         try:
             status = os.fstat(lock)
-            # Anyone can create such a name in /var/tmp, and what is inside says what to unmount.
+            # Anyone can create such a name in /var/tmp, and its contents decide what root unmounts. So only a
+            # directory that we own, and that nobody else can write to, is removed.
             ours = status.st_uid == os.geteuid() and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
             if ours and (path / _MARK).exists():
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -62,7 +62,7 @@ def file_access_of(user: Account) -> Iterator[None]:
     try:
         for change, number in ((libc.setfsgid, user.gid), (libc.setfsuid, user.uid)):
             change(ctypes.c_uint(number))
-            # These calls report no failure. They return the value from before.
+            # These calls never report failure, but return the previous id. A second call checks the first.
             if ctypes.c_uint(change(ctypes.c_uint(number))).value != number:
                 raise PermissionError(f"cannot act as user {user.name}")
         yield

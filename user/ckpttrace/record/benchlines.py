@@ -38,7 +38,7 @@ _SYSBENCH_ROW = re.compile(rf"{_N}(?:,{_N}){{9}}")
 
 
 class BenchLines:
-    """Fed one stream in pieces of any size, in bounded memory."""
+    """Filters one output stream, which may arrive in pieces of any size, in bounded memory."""
 
     def __init__(self) -> None:
         self._rest = b""

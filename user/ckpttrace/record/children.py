@@ -8,7 +8,10 @@ import sys
 def python_child(
     module: str, *arguments: str, stderr: int = subprocess.DEVNULL, bufsize: int = -1
 ) -> "subprocess.Popen[bytes]":
-    """It starts as root, because its user may be unable to read this installation. Ctrl-C misses it."""
+    """Run `module` in a session of its own, where Ctrl-C does not reach it.
+
+    The child starts as root, because the user that it becomes may be unable to read this installation.
+    """
     loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
     return subprocess.Popen(
         [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-m", module, *arguments],

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ckpttrace.errors import Problem
-from ckpttrace.record.foreign import read_small
 from ckpttrace.record.processes import Process, name_of, pids, process
+from ckpttrace.record.untrusted_paths import read_small
 from ckpttrace.text import printable
 
 Identity = tuple[int, int]
@@ -92,7 +92,7 @@ def cluster_at(pid: int) -> Cluster | None:
 
 def running_clusters() -> list[Cluster]:
     """Every cluster on this machine, those in containers too, by pid."""
-    # The name is tested first: looking into every process's directory could hang on a dead NFS mount.
+    # Test the name first: reading every process's working directory could hang on a dead NFS mount.
     named = (pid for pid in reversed(pids()) if any(w in name_of(pid) for w in ("postgres", "postmaster")))
     return [found for pid in named if (found := cluster_at(pid))]
 
@@ -105,7 +105,11 @@ def current(known: Cluster) -> Cluster | None:
 
 
 def _succeeds(one: Cluster, known: Cluster) -> bool:
-    """The recorder's rule. A restore puts another directory at the same path, and containers share paths."""
+    """Whether `one` is the cluster `known` after a restart. The recorder applies the same rule.
+
+    The inode alone will not do, because a restore puts a new directory at the same path. Nor will the path
+    alone, because different containers use the same paths.
+    """
     return one.directory == known.directory and (
         one.identity == known.identity
         or (one.visible and known.visible)

@@ -38,7 +38,7 @@ class Command:
     ) -> None:
         self.program = os.path.basename(words[0])
         self._console, self._note, self._events = console, note, events
-        # One channel where both streams go to one place, which keeps their order.
+        # If standard output and error go to the same place, they share a channel, which keeps their order.
         targets = [2] if os.path.sameopenfile(stdout, 2) else [stdout, 2]
         channels = [_channel(target) for target in targets]
         note({"type": "command", "program": self.program})
@@ -104,7 +104,10 @@ class Command:
 
 
 def _channel(target: int) -> tuple[int, int]:
-    """Our end and the command's. A terminal stands in for a terminal, or programs would buffer lines."""
+    """A channel for output to `target`: our end, then the command's.
+
+    If `target` is a terminal the channel is a pseudo-terminal, since programs buffer their output to a pipe.
+    """
     if not os.isatty(target):
         return os.pipe()
     ours, theirs = os.openpty()

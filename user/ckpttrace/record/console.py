@@ -12,7 +12,7 @@ from ckpttrace.text import printable
 from ckpttrace.units import plural, size
 
 _ERASE = b"\r\x1b[K"
-# Without a terminal: a line this often, and on a change of state, but never in a flood.
+# Without a terminal, the status is printed once a minute, or after 5 s if the state has changed.
 _PLAIN_EVERY_S = 60
 _PLAIN_AT_MOST_EVERY_S = 5
 _PHASES = {"prepare": "preparing", "write": "writing", "sync": "syncing", "cleanup": "cleaning up"}
@@ -60,7 +60,7 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 
 class Console:
-    """Keeps the status line clear of everything else. A terminal that has gone away is no error."""
+    """Writes to standard error, erasing the status line first. A closed terminal is not an error."""
 
     def __init__(self, descriptor: int = 2) -> None:
         self._fd = descriptor
@@ -72,7 +72,7 @@ class Console:
         self._last_state: object = None
 
     def say(self, text: str) -> None:
-        """Print one line that stays."""
+        """Print a message above the status line."""
         with self._lock:
             self._erase()
             self._put(b"\n" * self._mid_line + printable(text).encode() + b"\n")

@@ -1,4 +1,4 @@
-"""What the parts of a session tell its owner, through one queue."""
+"""The events that the recorder, the SQL child, the command and signals send to the main loop's queue."""
 
 from dataclasses import dataclass
 from queue import SimpleQueue
@@ -50,7 +50,10 @@ class Ended:
 
 @dataclass(frozen=True)
 class SqlStarted:
-    """The first facts are in, or SQL has failed. `no_checkpoint` says why CHECKPOINT would not work."""
+    """The first settings and names have arrived, or SQL has failed.
+
+    `no_checkpoint` says why CHECKPOINT would not work, and is None if it would.
+    """
 
     no_checkpoint: str | None
 
@@ -97,7 +100,7 @@ class Said:
 
 @dataclass(frozen=True)
 class Failed:
-    """A part has failed without which there is no going on."""
+    """A part that the command cannot do without, such as the analysis worker, has failed."""
 
     problem: Problem
 

@@ -1,4 +1,4 @@
-"""The trace file: the caller's own, never reached through a symlink, and costing no earlier trace."""
+"""Create the trace file as the caller, never through a symlink, and keeping any earlier trace."""
 
 import errno
 import fcntl
@@ -125,7 +125,7 @@ class TraceFile:
     def _back_up(self) -> str:
         for number in itertools.count(1):
             backup = f"{self._leaf}.old" + (f".{number}" if number > 1 else "")
-            # Creating the name claims it: rename alone would replace an older backup.
+            # Reserve the name with O_EXCL first, since rename alone would replace an older backup.
             with suppress(FileExistsError):
                 os.close(os.open(backup, NEW_FILE, 0o600, dir_fd=self._directory))
                 break

@@ -1,4 +1,4 @@
-"""What must hold before anything is started or created."""
+"""Checks made before anything is started or created: root, BTF and the recorder program."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ _WHY_NO_RECORDER = PACKAGED_RECORDER.with_name("no-recorder.txt")
 
 
 def require_root() -> None:
-    """Refuse to go on without root. A password is not asked for where recording cannot work anyway."""
+    """Raise NeedsRoot without root. A missing recorder is reported first, to spare a useless sudo prompt."""
     if os.geteuid() != 0:
         find_recorder()
         raise NeedsRoot("recording needs root, to load BPF programs into the kernel")
@@ -34,7 +34,7 @@ def find_recorder() -> str:
     """The recorder that came with the package, or else the one on PATH."""
     if PACKAGED_RECORDER.exists():
         return str(PACKAGED_RECORDER)
-    # A relative entry would have root run a program from wherever it happens to stand.
+    # Relative entries of PATH are skipped: root must not run a program from the working directory.
     path = os.pathsep.join(entry for entry in os.get_exec_path() if os.path.isabs(entry))
     if found := shutil.which(PACKAGED_RECORDER.name, path=path):
         return found

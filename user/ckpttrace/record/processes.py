@@ -1,4 +1,8 @@
-"""What /proc says about a process."""
+"""Read processes from /proc.
+
+Proving that a backend belongs to a postmaster needs its pid inside its own namespace and its start time on
+the boot clock. psutil gives neither.
+"""
 
 import os
 from collections.abc import Iterator

@@ -23,7 +23,7 @@ _MAX_BACKLOG = 32 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class RecorderOptions:
-    """None leaves the recorder's own default."""
+    """Options for the recorder's command line. None leaves the recorder's own default."""
 
     seconds: float | None = None
     checkpoints: int | None = None
@@ -58,7 +58,7 @@ class Recorder:
         program = find_recorder()
         status, theirs = os.pipe()
         try:
-            # In a session of its own Ctrl-C misses it, and the last names still get in.
+            # It has its own session, so Ctrl-C does not stop it before the last names are stored.
             # If this process dies, its standard input ends and it stops.
             self._process = subprocess.Popen(
                 [program, "-p", str(postmaster), "--control", f"--status-fd={theirs}", *options.arguments()],
@@ -93,7 +93,7 @@ class Recorder:
         self._lines.put(f"stop {reason}\n".encode())
 
     def keep_free(self, count: int) -> None:
-        """Replace its --min-free."""
+        """Change the running recorder's --min-free to `count` bytes."""
         self._lines.put(f"min-free {count}\n".encode())
 
     def release(self) -> None:
@@ -159,7 +159,7 @@ class Recorder:
 
 
 def describe_exit(code: int) -> str:
-    """A process's end, from its return code, as the rest of a sentence."""
+    """How a process ended, such as `exited with status 1`, from subprocess's return code."""
     if code >= 0:
         return f"exited with status {code}"
     return f"was ended by signal {-code} ({signal.strsignal(-code)})"

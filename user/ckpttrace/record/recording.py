@@ -11,18 +11,18 @@ from ckpttrace.record.accounts import Account
 from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.command import Command
 from ckpttrace.record.console import Console, clock
+from ckpttrace.record.free_space import free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.record.output import Stream, TraceFile
 from ckpttrace.record.recorder import RecorderOptions, describe_exit
-from ckpttrace.record.room import free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.record.session import Session
 from ckpttrace.record.signals import signals_to
 from ckpttrace.record.sql.link import SqlOptions
 from ckpttrace.units import plural, size
 
 DEFAULT_OUTPUT = "ckpttrace.data"
-# The probes already record meanwhile. Only the announcement and the command wait.
+# How long the opening message waits for SQL's first answers. The probes record meanwhile.
 _FIRST_FACTS_S = 3.0
-# A benchmark can afford to wait, and its first seconds would have no samples otherwise.
+# A command waits longer for SQL, since a benchmark's first seconds would otherwise have no samples.
 _BEFORE_COMMAND_S = 20.0
 _LIMITS = {
     "max-size": "the trace reached its size limit; raise it with --max-size",
@@ -99,11 +99,11 @@ class _RecordLoop:
                     self.force()
                 if not self.output.whereabouts():
                     self.session.stop(_DELETED)
-                # Each wake-up costs the server's CPUs, and only these two go by the clock.
+                # Wake-ups take CPU from the server, so poll quickly only while a deadline is pending.
                 timed = self.force_at is not None or self.session.stopping
                 self.handle(self.session.next_event(0.1 if timed else 1))
             self.sum_up(self.ended)
-            # A limit or a fault of the recording is no reason to break the user's work.
+            # If the recording hit a limit or failed, the user's command is left to finish.
             if self.command and (self.ended.problem or self.ended.status.reason in (*_LIMITS, _DELETED)):
                 self.console.say(f"waiting for {self.command.program} to end; Ctrl-C ends it")
                 while self.command and self.signalled_at is None:
@@ -119,7 +119,7 @@ class _RecordLoop:
         attached, held = self.await_start()
         self.claim_room(attached)
         if self.plan.command:
-            # Started before the file takes its name: a mistyped command is a failed start too.
+            # Start the command before the trace takes its name, so a typo in it displaces no earlier trace.
             stdout = 2 if isinstance(self.output, Stream) else 1
             with self.console.first():
                 self.command = Command(
@@ -217,7 +217,8 @@ class _RecordLoop:
             self.signalled_at = time.monotonic()
             self.session.stop("signal")
         elif time.monotonic() - self.signalled_at > 3:
-            # Still not closed, so the trace's disk or reader is stuck. A quick repeat is only sudo's echo.
+            # A second signal while the trace is still open means that its disk or reader is stuck. One within
+            # 3 s is ignored, because sudo relays each signal a second time.
             self.session.recorder.kill()
 
     def on_command_end(self, code: int) -> None:

@@ -15,7 +15,7 @@ _LAST_NAMES_S = 2.0
 
 
 class Session:
-    """Call `next_event` until it gives `Ended`; the session moves on only within that call.
+    """One recording. Call `next_event` until it gives `Ended`: stopping makes progress only in that call.
 
     `sql` is None for a recording without SQL. Other threads and signal handlers may add to `events`.
     """

@@ -35,7 +35,7 @@ def calls(source: Source) -> Iterator[Columns]:
 def _calls(source: Source, rows: Table, returned: bool) -> Columns:
     edges = [(-1, -1, 0), *((one.start, one.end, number) for number, one in source.checkpoints.items())]
     starts, ends, numbers = np.array(edges).T
-    # A call that was under way when the recording began falls in the checkpoint that was.
+    # A call that began before the recording belongs to the checkpoint that was running at its start.
     began = np.maximum(rows.time, source.trace.start)
     latest = np.searchsorted(starts, began, side="right") - 1
     done = np.full(len(rows), returned)
@@ -60,7 +60,7 @@ def requests(source: Source) -> Iterator[Columns]:
     serials, numbers, carried = _charged(source)
     for rows in source.parts(Kind.REQUEST):
         at, issued = positions(rows.serial, serials), is_issued(rows)
-        # An empty flush is never issued: its duration is its caller's wait.
+        # The block layer never issues an empty flush to the device. Its duration is its caller's wait.
         timed = (issued | (rows.op == Op.EMPTY_FLUSH)) & (rows.flags & IoFlag.END_UNSEEN == 0)
         yield {
             "request": rows.serial,
@@ -86,7 +86,10 @@ def requests(source: Source) -> Iterator[Columns]:
 
 
 def _charged(source: Source) -> tuple[Ints, Ints, Ints]:
-    """The requests that carried a checkpoint's blocks: ascending serials, its number, and how many bytes."""
+    """The requests that carried a checkpoint's blocks, sorted by serial number.
+
+    Returns their serial numbers, the number of each one's checkpoint, and how many of its bytes each carried.
+    """
     trace = source.trace
     unreturned, page = open_calls(trace), page_bytes(trace)
     found = [np.zeros((3, 0), np.int64)]
@@ -139,7 +142,7 @@ def writeback(source: Source) -> Iterator[Columns]:
 
 
 def _sent_during(spans: Table, requests: Table) -> Ints:
-    """For each span, the bytes that its task queued meanwhile."""
+    """For each span, the bytes in the requests that its task queued between its start and its end."""
     sent = np.zeros(len(spans), np.int64)
     for tid in np.intersect1d(spans.tid, requests.tid).tolist():
         own, rows = requests[requests.tid == tid], spans.tid == tid

@@ -9,7 +9,7 @@ from ckpttrace.export.tables.schema import SCHEMAS
 from ckpttrace.export.tables.source import Columns, Source, where
 from ckpttrace.postgres.checkpoint.bounds import PHASES
 from ckpttrace.postgres.settings import settings_at
-from ckpttrace.throughput.formats import read as bench
+from ckpttrace.throughput.formats.read import read_output
 from ckpttrace.trace.kinds import Role
 from ckpttrace.units import SECOND
 
@@ -65,7 +65,7 @@ def waits(source: Source) -> Iterator[Columns]:
 def throughput(source: Source) -> Iterator[Columns]:
     trace = source.trace
     lines = [(trace.epoch(note["time"]), str(note.get("line"))) for note in trace.notes("output")]
-    part = bench.read_output(source.name, lines)
+    part = read_output(source.name, lines)
     for series in part.series if part else []:
         rows = series.rows
         rows = rows[(rows["end"] >= trace.epoch(source.start)) & (rows["start"] <= trace.epoch(source.end))]

@@ -84,7 +84,7 @@ def build(target: Path, guest: Guest, kernel: Kernel, job: str) -> None:
 
 
 def _module_files(guest: Guest, kernel: Kernel) -> list[Path]:
-    """In loading order. Others can be loaded on demand later, which is slower."""
+    """The kernel modules for the initramfs, in loading order. The guest loads any other later, slowly."""
     wanted = [*ROOT_MODULES, *guest.modules]
     for disk in guest.disks:
         wanted += BUS_MODULES[disk.bus]
@@ -96,7 +96,7 @@ def _module_files(guest: Guest, kernel: Kernel) -> list[Path]:
 
 
 def _uncompressed(module: Path) -> bytes:
-    """The host does this many times faster than an emulated CPU."""
+    """A module's bytes, decompressed here because the host is many times faster than an emulated CPU."""
     data = module.read_bytes()
     if module.suffix == ".xz":
         return lzma.decompress(data)

@@ -14,7 +14,7 @@ KERNEL_ARGUMENTS = (
     "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check init_on_alloc=0 "
     # QEMU keeps translated code by address, so random addresses would have each process translated anew.
     "norandmaps "
-    # Left alone, an emulated guest distrusts the TSC and pays for a device read with each timestamp.
+    # By default an emulated guest distrusts the TSC, and reads an emulated device for each timestamp.
     "tsc=reliable clocksource=tsc"
 )
 

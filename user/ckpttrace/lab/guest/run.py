@@ -19,7 +19,7 @@ from ckpttrace.lab.guest.spec import Guest, GuestDisk, HardDisk
 
 POLL_S = 0.1
 NBDKIT_START_S = 30
-# The guest has its own, which would hide the host's.
+# The guest mounts its own filesystems here, so a host folder under one of them cannot be shared.
 OWN_FOLDERS = ("/dev", "/proc", "/run", "/sys")
 
 

@@ -43,13 +43,13 @@ class TrialRecording:
 
 
 def try_kernel(options: RecorderOptions) -> Probes:
-    """Attach what needs no server. Raises the recorder's own Problem."""
+    """Attach only the kernel's probes, which need no server. Raises Problem with the recorder's error."""
     with _memory_file() as nothing:
         return _run(["--try-kernel", *options.arguments()], nothing, "tried")
 
 
 def try_recording(cluster: Cluster, options: RecorderOptions) -> TrialRecording:
-    """Record `cluster` for a moment. Raises the recorder's own Problem."""
+    """Record `cluster` for TRIAL_S seconds. Raises Problem with the recorder's error."""
     brief = replace(options, seconds=TRIAL_S, min_free=0)
     with _memory_file() as trace:
         probes = _run(["-p", str(cluster.postmaster.pid), *brief.arguments()], trace, "ready")

@@ -1,9 +1,9 @@
-"""Problems as checks."""
+"""Turn an error into a failed check."""
 
 from ckpttrace.errors import Problem
 from ckpttrace.record.doctor.types import Area, Check
 
 
 def failure(area: Area, name: str, problem: Problem) -> Check:
-    """The words that `record` would fail with."""
+    """A failed check with the message and the hint that `record` would print."""
     return Check(area=area, name=name, status="failed", text=problem.message, fix=problem.hint)

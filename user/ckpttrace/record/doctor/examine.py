@@ -51,7 +51,7 @@ def examine(
 def _attempt(
     cluster: Cluster | None, options: RecorderOptions
 ) -> tuple[Probes | None, TrialRecording | None, list[Check]]:
-    """The kernel alone comes first, so that a failure is laid at the right door."""
+    """Try the kernel's probes before the server's, so that a failure is reported under the right area."""
     try:
         probes = try_kernel(options)
     except Problem as problem:

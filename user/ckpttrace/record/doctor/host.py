@@ -41,7 +41,7 @@ def accepted(probes: Probes) -> Check:
 
 
 def inspected_kernel() -> list[Check]:
-    """What any user can read. It can rule a recording out, but only trying rules one in."""
+    """Checks that need no root. They can show that recording is impossible, but not that it works."""
     return [_btf(), _uprobes(), _syscalls(), *_lockdown()]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ckpttrace.record.cluster import Cluster
-from ckpttrace.record.foreign import open_within
+from ckpttrace.record.untrusted_paths import open_within
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Mount:
 
 
 def mount_of(cluster: Cluster, path: str) -> Mount | None:
-    """`path` is under the data directory. None if this user cannot tell."""
+    """The mount that holds `path`, which is relative to the data directory. None if it cannot be read."""
     process = f"/proc/{cluster.postmaster.pid}"
     try:
         with ExitStack() as opened:
@@ -26,7 +26,7 @@ def mount_of(cluster: Cluster, path: str) -> Mount | None:
             opened.callback(os.close, root)
             folder = open_within(root, os.path.join(cluster.directory, path))
             opened.callback(os.close, folder)
-            # The device number will not do: each btrfs subvolume has its own.
+            # Match by mount id and not by device number, because each btrfs subvolume has its own number.
             number = re.search(r"mnt_id:\s*(\d+)", Path(f"/proc/self/fdinfo/{folder}").read_text())
         table = Path(f"{process}/mountinfo").read_text(errors="backslashreplace")
     except OSError:

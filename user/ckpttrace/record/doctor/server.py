@@ -10,8 +10,8 @@ from ckpttrace.record.cluster import Cluster, find_cluster
 from ckpttrace.record.doctor.attempts import TrialRecording
 from ckpttrace.record.doctor.checks import failure
 from ckpttrace.record.doctor.types import Check
-from ckpttrace.record.foreign import read_small
 from ckpttrace.record.processes import Process, name_of, process, processes
+from ckpttrace.record.untrusted_paths import read_small
 from ckpttrace.units import listing
 
 _OLDEST, _NEWEST = 13, 18
@@ -24,7 +24,7 @@ _PROBES = {
 
 
 def find(directory: str | None, pid: int | None) -> tuple[Cluster | None, list[Check]]:
-    """The cluster that `record` would take. What this user may not look into is unknown, not absent."""
+    """The cluster that `record` would choose. A server that this user may not inspect is `unknown`."""
     hidden = _hidden_servers(pid) if os.geteuid() != 0 else []
     try:
         cluster = find_cluster(directory, pid)
@@ -78,7 +78,7 @@ def _version(cluster: Cluster, recorded: TrialRecording | None) -> Check:
 
 
 def _hidden_servers(chosen: int | None) -> list[Process]:
-    """What looks like a postmaster, or was named with -p, and belongs to someone else."""
+    """Processes that this user may not inspect, and that look like postmasters or were named with -p."""
 
     def named(pid: int) -> bool:
         return any(word in name_of(pid) for word in ("postgres", "postmaster"))

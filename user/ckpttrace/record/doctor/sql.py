@@ -15,7 +15,7 @@ _PATIENCE_S = 30
 _WITHOUT = "Relations would be shown by path, and settings and waits would be unknown."
 _SAY_HOW = "say how to connect to this cluster with --dsn or PG* variables, and allow it in pg_hba.conf"
 _FREE_SLOTS = "free three connections besides the reserved ones, or raise max_connections"
-# Refusals that no other way of connecting would get past.
+# Remedies by the words of the error, for failures that another --dsn would not cure.
 _REMEDIES = {
     "timeout expired": "see whether the server hangs, and try again",
     "too many clients": _FREE_SLOTS,
@@ -76,7 +76,7 @@ def _connected(server: Mapping[str, Any], notes: list[Mapping[str, Any]], starte
 
 
 def _remark(text: str) -> Check:
-    """What `record` would warn of."""
+    """A warning from the SQL child as a check, with the remedy for it."""
     if "pg_monitor" in text:
         return Check(area="sql", name="waits", status="gap", text=text, fix="GRANT pg_monitor TO that role")
     if "track_activities" in text:

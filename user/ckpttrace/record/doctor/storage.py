@@ -40,7 +40,7 @@ def _tablespaces(cluster: Cluster) -> list[str]:
 
 
 def _filesystem(paths: str, mount: Mount | None, disks: tuple[str, ...] | None) -> Check:
-    """`disks` is None where no trial has shown them."""
+    """The check of one filesystem. `disks` is None if no trial recording was made to find them."""
     kind = mount.filesystem if mount else "an unknown filesystem"
     where = f"{paths}: {kind}"
     if disks == () or (disks is None and kind.partition(".")[0] in _DISKLESS):

@@ -33,13 +33,13 @@ def describe(cluster: Cluster, recorded: TrialRecording) -> list[Check]:
         checks = [Check(area="trial", name="recording", status="gap", text=text, fix=fix)]
     else:
         checks = [Check(area="trial", name="recording", status="ok", text=f"{text}, none lost.")]
-    # Agreeing on nothing proves nothing.
+    # An idle device is left out: that both counted zero requests proves nothing.
     busy = [one for one in recorded.report.devices if one.diskstats and one.diskstats.write_requests]
     checks += [_agreement(device) for device in busy if device.agreement]
     if not quality.kept_by_kind.get("call"):
         text = "The server wrote nothing meanwhile, so its probes were not seen to fire."
         text += " A forced checkpoint would show them, but it writes at full speed."
-        # With no sudo, which would not find a virtualenv's command: `record` calls it itself.
+        # The fix omits sudo, which would not find a virtualenv's command. `record` calls sudo itself.
         fix = f"ckpttrace record -p {cluster.postmaster.pid} --force-checkpoint"
         checks.append(Check(area="trial", name="calls", status="unknown", text=text, fix=fix))
     elif any(each.wal.flush.count > 1 and not each.wal.write_calls for each in recorded.report.recordings):

@@ -16,9 +16,9 @@ from ckpttrace.record.live.types import LiveView, Thresholds, Trigger
 from ckpttrace.record.recorder import describe_exit
 from ckpttrace.trace.blocks import Block, make_block
 
-# A kind of block that exists only between these two processes.
+# The block kind that carries `Analyst.tell`'s state to the worker. It never appears in a trace.
 STATE = 0xFFFF
-# Minutes of a busy server's trace. A worker this far behind is stuck.
+# This many bytes are minutes of a busy server's trace. A worker so far behind is stuck, and is killed.
 _MAX_BACKLOG = 64 << 20
 _MAX_LINE = 1 << 20
 
@@ -34,7 +34,11 @@ class Job:
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
-    """The first has `port`, or the `error` of listening. Then one comes for each second of the trace."""
+    """One line of the worker's output.
+
+    The first has the metrics `port`, or the `error` from listening on it. Then one comes for each second of
+    the trace.
+    """
 
     port: int | None = None
     error: str | None = None
@@ -43,7 +47,7 @@ class Message:
 
 
 class Analyst:
-    """`receive` and `fail` are called in a thread of this object's."""
+    """Runs the worker process. `receive` and `fail` are called from a background thread."""
 
     def __init__(self, job: Job, receive: Callable[[Message], None], fail: Callable[[Problem], None]) -> None:
         self._receive, self._fail = receive, fail

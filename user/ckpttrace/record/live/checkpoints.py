@@ -22,13 +22,13 @@ from ckpttrace.units import SECOND
 PHASE_NAMES = ("prepare", "write", "sync", "cleanup")
 # About 75 MB, and enough for a checkpoint of some 300,000 scattered pages.
 MAX_ROWS = 1_000_000
-# What a table costs however short it is, in rows.
+# The fixed memory overhead of one table, counted as this many rows.
 _OVERHEAD_ROWS = 50
 _BULK = (Kind.CALL, Kind.PIECE, Kind.REQUEST)
 
 
 class CheckpointRows:
-    """The checkpointer's calls and the writes of data files. Past `max_rows`, the oldest go."""
+    """Holds the checkpointer's calls and the writes of data files, dropping the oldest past `max_rows`."""
 
     def __init__(self, max_rows: int = MAX_ROWS) -> None:
         self.shortened_until = 0
@@ -86,7 +86,8 @@ def ended_and_running(trace: HeldTrace) -> tuple[list[CheckpointBounds], Checkpo
     ended = [outline for outline in every if outline.end_seen or outline.abandoned]
     last = every[-1] if every else None
     running = last if last and not (last.end_seen or last.abandoned or last.cut) else None
-    # A snapshot can be taken just before the recorder hears of an end that the trace no longer reaches.
+    # A snapshot may show a checkpoint as running just before it ends, and that end may since have been
+    # dropped. So one known only from an old snapshot counts as running only if the newest agrees.
     return ended, running if running and (running.marked or trace.snapshots[-1].checkpoint) else None
 
 
@@ -108,7 +109,7 @@ def measure_live(
         start_seen=outline.start_seen,
         abandoned=outline.abandoned,
         shortened=shortened,
-        # The server's own figures hold even when rows were lost or let go.
+        # The server's own figures are preferred: they are right even if rows were lost or dropped.
         buffers=server.buffers if server else io.pages if whole else None,
         longest_sync_s=server.longest_sync_s if server else longest,
         phase_s={name: seconds for name, seconds in phases.items() if seconds is not None},

@@ -14,12 +14,13 @@ from ckpttrace.record.session import Session
 from ckpttrace.record.sql.link import SqlOptions
 from ckpttrace.trace.blocks import Block, Damaged, read_blocks
 
-# Hearing every name again is what tells living relations from dropped ones, once memory for names is full.
+# All names are fetched again this often. When the memory for names is full, those not repeated lately are
+# evicted, and they belong to dropped relations.
 _ALL_NAMES_EVERY_S = 3600
 
 
 class Feed(Session):
-    """`take` is called in a thread of this object's, and must not wait: the recorder would lose events."""
+    """Calls `take` with each block, from a background thread. If `take` blocks, the recorder loses events."""
 
     def __init__(
         self,

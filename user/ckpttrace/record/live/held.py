@@ -11,7 +11,7 @@ from ckpttrace.trace.table import Table
 
 
 class HeldTrace(Trace):
-    """It runs from the first of `snapshots` to `end`, and is as open there as a truncated trace."""
+    """A trace from the first of `snapshots` to `end`. Like a truncated trace, it has no end block."""
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from ckpttrace.postgres.waits.client_samples import LONGEST_STEP_S, read_client_
 from ckpttrace.postgres.waits.stalls import find_stalls
 from ckpttrace.units import SECOND
 
-# The usual progress is that of this many seconds.
+# The usual rate of transactions is taken from this many of the latest samples, one a second.
 _BASELINE = 300
 
 
@@ -38,6 +38,6 @@ class LiveStalls:
         return rate if unbroken and not math.isnan(rate) else None
 
     def expire(self, now: int) -> None:
-        """When the samples have stopped, a stall is no longer known to go on."""
+        """End the present stall if samples have stopped coming, since it is no longer known to go on."""
         if now - self._judged_until > LONGEST_STEP_S * SECOND:
             self.running_s = 0.0

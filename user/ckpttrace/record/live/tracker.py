@@ -36,9 +36,9 @@ _MAX_WAL_WRITERS = 4096
 class Step:
     """What arrived since the step before. `trace` gives the clock.
 
-    `operations` has rows with `time` and `duration` for each of `model.live.OPERATIONS`. `writes` are the
+    `operations` has rows with `time` and `duration` for each of `types.OPERATIONS`. `writes` are the
     checkpointer's calls on data files, and `requests` are anyone's writes, or None without a block device.
-    `transactions` has the clock and the rate of each SQL sample, and `failed` are the calls that did.
+    `transactions` has the clock and the rate of each SQL sample, and `failed` are the failed calls.
     """
 
     trace: HeldTrace
@@ -60,7 +60,7 @@ class Step:
 
 
 class Tracker:
-    """Each of the recorder's samples, which come once a second, closes a step."""
+    """Collects blocks into steps. A step ends at each sample block, which the recorder writes each second."""
 
     def __init__(self, max_rows: int = MAX_ROWS) -> None:
         self._arrived: list[Block] = []
@@ -79,7 +79,8 @@ class Tracker:
     def add(self, block: Block) -> Step | None:
         """Take the next block of a stream that began with a snapshot."""
         if block.kind == Kind.SNAPSHOT:
-            # The first is where the held rows begin, and one of the last two will be its successor.
+            # Keep the oldest snapshot, where the held rows begin, and the newest two. One of those replaces
+            # the oldest when earlier rows are dropped.
             self._snapshots = [*self._snapshots[:1], *self._snapshots[1:][-1:], block]
         else:
             self._arrived.append(block)
@@ -140,7 +141,11 @@ class Tracker:
         return [(clock, rate) for clock, rate in rates if rate is not None]
 
     def _wal_flushes(self, calls: Table) -> Table:
-        """A slow sync arrives in a later step than its write, so each process's last write is carried."""
+        """The WAL flushes, each a write and its sync, that ended in this step.
+
+        A slow sync arrives in a later step than its write, so each process's last unsynced write is carried
+        over.
+        """
         calls = Table.join([self._wal_writes, calls])
         flushes = WalReader().read(calls[overlaps(calls, 0, self._time)]).flushes.in_time_order()
         order = np.argsort(calls.tid, kind="stable")

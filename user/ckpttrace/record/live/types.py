@@ -23,7 +23,7 @@ class Second:
 class LiveCheckpoint:
     """A checkpoint from `start_s` to `end_s`, which is as far as it was seen. Figures are as in the report.
 
-    If it is `shortened`, its earliest events were let go, and the last five figures are of the rest.
+    If it is `shortened`, its earliest events were dropped, and the last five figures cover only the rest.
     """
 
     kind: str
@@ -67,7 +67,7 @@ class Thresholds:
 
 @dataclass(frozen=True, kw_only=True)
 class Trigger:
-    """A reason to save a trace. One that is not `new` says that an earlier one's cause goes on."""
+    """A reason to save a trace. If it is not `new`, the cause of an earlier trigger is still going on."""
 
     name: str
     text: str

@@ -26,7 +26,7 @@ from ckpttrace.record.sql.target import Target
 _NAMES_EVERY_S = 15
 # With many databases or relations, passes are spaced out to take no more than this share of the time.
 _NAMES_DUTY = 0.01
-# Every refused connection or query is a line in the server's log, so they thin out.
+# Retries back off, because every refused connection or query adds a line to the server's log.
 _RETRY_FROM_S, _RETRY_UP_TO_S, _NEVER_SAMPLED_UP_TO_S = 0.25, 4, 60
 
 
@@ -70,7 +70,7 @@ class Child:
             try:
                 work()
             except Exception as error:
-                # Half a child would look like a quiet server. The parent starts a new one.
+                # With one thread dead, the server would merely look quiet. Exit, and be restarted.
                 with suppress(OSError):
                     self._remark(f"SQL failed unexpectedly: {type(error).__name__}: {reason(error)}.")
                 os._exit(1)

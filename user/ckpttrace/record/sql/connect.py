@@ -1,4 +1,4 @@
-"""Open guarded connections, and only to the traced cluster."""
+"""Open read-only connections with short timeouts, and only to the traced cluster."""
 
 import os
 import re
@@ -14,10 +14,10 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from ckpttrace.record.foreign import open_within, read_within
 from ckpttrace.record.processes import process, processes
 from ckpttrace.record.sql.slots import Slots
 from ckpttrace.record.sql.target import Target
+from ckpttrace.record.untrusted_paths import open_within, read_within
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 APPLICATION = "ckpttrace"
@@ -44,13 +44,13 @@ class _LenientText(Loader):
 
 
 def reason(error: Exception) -> str:
-    """The heart of an error's message, on one line."""
+    """The first line of an error's message, without libpq's prefix."""
     first = str(error).strip().split("\n")[0]
     return re.sub(r"^.*(?:failed: |FATAL: )", "", first).strip().rstrip(".") or type(error).__name__
 
 
 class Connector:
-    """Made while still root, since only root can look into the server's namespace; used afterwards."""
+    """Opens connections. Create it while still root, since only root can open the server's root directory."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -74,7 +74,7 @@ class Connector:
         roles = [""] if given.get("user") or os.environ.get("PGUSER") or service else self._roles
         failures: list[Unreachable] = []
         for role in roles:
-            # No name means libpq's own choice.
+            # An empty name leaves the choice to libpq.
             for database in dict.fromkeys(["postgres", named or ("" if service else "template1")]):
                 choice = {key: value for key, value in (("user", role), ("dbname", database)) if value}
                 try:
@@ -99,7 +99,7 @@ class Connector:
             raise SlotsShort
 
     def hang_up(self) -> None:
-        """Say goodbye on every connection, or the server would log each as broken. Exit next."""
+        """Terminate every connection, or the server would log each as broken. The caller must then exit."""
         for connection in list(self._open):
             with suppress(OSError, psycopg.Error):
                 # Another thread may be inside libpq, so send the protocol's Terminate message directly.
@@ -147,7 +147,7 @@ class Connector:
 
     @contextmanager
     def _address(self, given: dict[str, str]) -> Iterator[dict[str, str]]:
-        """The cluster's own socket and port, for whatever the user left unsaid."""
+        """The cluster's own socket directory and port, unless the user has given a host or a port."""
         cluster = self._target.cluster
 
         def said(*keys: str) -> bool:
@@ -174,9 +174,10 @@ class Connector:
                 os.close(handle)
 
     def _verify(self, connection: Connection, began_s: float) -> None:
-        """Connecting must have given the traced postmaster a new child with the backend's pid.
+        """Raise Unreachable unless the backend is a child that the traced postmaster has just started.
 
-        A port or a system identifier would prove less: containers share the one, standbys the other.
+        A port would not prove it, since containers share ports. Nor would the system identifier, which
+        standbys share.
         """
         postmaster = self._target.cluster.postmaster
         backend = connection.info.backend_pid

@@ -1,4 +1,4 @@
-"""The root process's side of SQL: keep an unprivileged child running, and believe little of it.
+"""The root process's side of SQL: keep an unprivileged child running, and treat its output as untrusted.
 
 The child reads its `Target` and then one word a line (`names`, `all-names`, `checkpoint`). It writes
 one JSON object a line: a note for the trace, or a reply. Its user can stop or kill it at any time,
@@ -18,12 +18,12 @@ from ckpttrace.record.accounts import Account
 from ckpttrace.record.children import python_child
 from ckpttrace.record.cluster import Cluster, current
 from ckpttrace.record.events import Events, Forced, Named, Remark, SqlStarted
-from ckpttrace.record.foreign import read_small
 from ckpttrace.record.recorder import MAX_LINE, describe_exit
 from ckpttrace.record.sql.target import target_for
+from ckpttrace.record.untrusted_paths import read_small
 
 _WATCH_EVERY_S = 0.5
-# Each of these is a limit within _MEMORY_S, since `watch` runs for months.
+# Failures and remarks are counted only over the last _MEMORY_S seconds, since `watch` runs for months.
 _MAX_FAILURES = 3
 _MAX_REMARKS = 20
 _MEMORY_S = 600
@@ -95,7 +95,7 @@ class SqlLink:
                 self._remark(f"The SQL process {describe_exit(code)}; names and samples may be missing.")
             if self._closed.wait(_WATCH_EVERY_S):
                 return
-            # The file says all that is asked here, and is far cheaper to read than the process's facts.
+            # A restart or a shutdown changes postmaster.pid, which is far cheaper to poll than /proc.
             before, pid_file = pid_file, read_small(f"/proc/{cluster.postmaster.pid}/cwd/postmaster.pid")
             if not pid_file or pid_file != before or now is None or now.postmaster != cluster.postmaster:
                 now = current(cluster)

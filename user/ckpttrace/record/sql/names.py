@@ -92,7 +92,7 @@ class Namer:
                     connection.execute(_PLANNING)
                     rows = connection.execute(_RELATIONS, (after, size)).fetchall()
             except psycopg.errors.QueryCanceled:
-                # The server is struggling, which is when its names are wanted most.
+                # The statement timed out. Names matter most on a struggling server, so try smaller pages.
                 size //= 8
                 if size < _FEWEST_ROWS:
                     raise

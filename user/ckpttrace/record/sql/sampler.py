@@ -12,9 +12,10 @@ from ckpttrace.record.sql import samples
 from ckpttrace.record.sql.connect import Connection, Connector, Unreachable
 from ckpttrace.record.sql.settings import server_note
 
-_LOOK_EVERY_S = 0.2
-# Where a look is slow, as with thousands of backends, it is taken less often, down to once a second.
-_LOOK_DUTY = 0.05
+_POLL_EVERY_S = 0.2
+# Polling pg_stat_activity takes at most this share of the time. Where it is slow, as with thousands of
+# backends, it is done less often, down to once a second.
+_POLL_DUTY = 0.05
 _SETTINGS_EVERY = 10
 _COLLECTOR_EVERY = 5
 
@@ -36,59 +37,60 @@ class Sampler:
         self._collector: threading.Thread | None = None
 
     def begin(self) -> None:
-        """Send the first facts at once."""
+        """Send the settings and a first sample at once."""
         if samples.major_version(self._connection) >= 15:
             # With `snapshot`, each reading would copy the statistics of every table in the database.
             self._connection.execute("SET stats_fetch_consistency = none")
-        tally = samples.ActivityMeans()
-        self._look(tally)
-        self._publish(tally)
+        means = samples.ActivityMeans()
+        self._poll(means)
+        self._publish(means)
 
     def run(self) -> None:
-        """Return when the connection is in someone's way. Raises when it fails."""
+        """Sample until the connection would block a DROP, CREATE or ALTER DATABASE. Raises if it fails."""
         due = time.monotonic()
-        pause = _LOOK_EVERY_S
+        pause = _POLL_EVERY_S
         while True:
             # After a hold-up, start afresh instead of catching up with a burst.
             due = max(due, time.monotonic() - 0.5) + 1
-            tally = samples.ActivityMeans()
-            suspect = False
+            means = samples.ActivityMeans()
+            database_ddl = False
             while (left := due - time.monotonic()) > 0:
                 time.sleep(left if left < 1.5 * pause else pause)
                 began = time.monotonic()
-                suspect |= self._look(tally)
-                pause = max(_LOOK_EVERY_S, (time.monotonic() - began) / _LOOK_DUTY)
-            self._publish(tally)
+                database_ddl |= self._poll(means)
+                pause = max(_POLL_EVERY_S, (time.monotonic() - began) / _POLL_DUTY)
+            self._publish(means)
             if not self._sees_waits:
                 self._connector.give_way(self._connection)
-            if suspect and samples.database_wanted(self._connection):
+            if database_ddl and samples.database_wanted(self._connection):
                 return
 
-    def _look(self, tally: samples.ActivityMeans) -> bool:
-        """Add a look. True if a statement on a whole database cannot be ruled out."""
+    def _poll(self, means: samples.ActivityMeans) -> bool:
+        """Poll pg_stat_activity once. True if a DROP, CREATE or ALTER DATABASE may be running."""
         if not self._sees_waits:
             return True
-        rows, suspect = samples.activity(self._connection)
+        rows, database_ddl = samples.activity(self._connection)
         self._connector.give_way(self._connection, 1 + samples.clients(rows))
-        # Up to 13, an untracked session does not show its waits either.
+        # Up to PostgreSQL 13, a session with track_activities off does not show its wait event either.
         if samples.major_version(self._connection) < 14 and any(row[1] == samples.UNTRACKED for row in rows):
             self._send({"type": "remark", "text": "Waits are unknown: track_activities is off in a session."})
         else:
-            tally.add(rows)
-        return suspect
+            means.add(rows)
+        return database_ddl
 
-    def _publish(self, tally: samples.ActivityMeans) -> None:
+    def _publish(self, means: samples.ActivityMeans) -> None:
         if self._notes % _SETTINGS_EVERY == 0:
             self._send(server_note(self._connection))
         progress = samples.progress(self._connection)
         clock = time.monotonic_ns()
-        self._send({"type": "sql", "clock": clock} | tally.summary() | progress | self._statistics())
+        self._send({"type": "sql", "clock": clock} | means.summary() | progress | self._statistics())
         self._notes += 1
 
     def _statistics(self) -> dict[str, Any]:
         if samples.major_version(self._connection) >= 15:
             return samples.statistics(self._connection)
-        # Up to 14 each reading makes the collector write a file, and waits for it: in a stall, for long.
+        # Up to PostgreSQL 14, reading statistics waits for the collector to write a file, which takes long in
+        # a stall. So it is done less often, and in another thread.
         if self._notes % _COLLECTOR_EVERY == 0 and not (self._collector and self._collector.is_alive()):
             self._collector = threading.Thread(target=self._collect, daemon=True)
             self._collector.start()

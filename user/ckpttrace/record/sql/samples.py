@@ -12,8 +12,8 @@ _CLIENT = "client backend"
 UNTRACKED = "disabled"
 
 # The function, unlike the view, reads no table, so a stalled disk does not stall the sample.
-# Query text is only tested, inside the server, for a statement that needs a database to itself. That one
-# sleeps while it waits for us. left() would refuse text that comes from a database of another encoding.
+# Query text never leaves the server. It is only matched against DROP, CREATE and ALTER DATABASE, which sleep
+# until our connection leaves. The match takes the whole text, as left() would refuse another encoding.
 _ACTIVITY = rf"""
 SELECT backend_type, state, wait_event_type, wait_event, count(*),
        bool_or(CASE WHEN wait_event_type IN ('Client', 'IO', 'Lock', 'LWLock') THEN false
@@ -39,7 +39,7 @@ SELECT standby,
        horizon - 1 AS completed_xid
 FROM pg_is_in_recovery() standby, txid_snapshot_xmax(txid_current_snapshot()) horizon
 """
-# Up to 14, a member sees waits even if it does not inherit.
+# Up to PostgreSQL 14, a member of pg_read_all_stats sees waits even if the role is NOINHERIT.
 _RIGHTS = """
 SELECT pg_has_role('pg_read_all_stats', CASE WHEN current_setting('server_version_num')::int < 150000
                                         THEN 'MEMBER' ELSE 'USAGE' END), current_user,
@@ -100,7 +100,7 @@ def rights(connection: Connection) -> tuple[bool, str, bool]:
 
 
 def progress(connection: Connection) -> dict[str, Any]:
-    """Positions that are exact at this instant."""
+    """The WAL positions and transaction ids. Unlike the cumulative statistics, they never lag."""
     return _row(connection, _PROGRESS)
 
 
@@ -135,14 +135,18 @@ def database_wanted(connection: Connection) -> bool:
 
 
 def _plain_state(state: str | None, event: str | None) -> str | None:
-    """A fast-path call, as for large objects, is a statement. An untracked session is known by its wait."""
+    """The session's state. A fast-path call, as for large objects, counts as active.
+
+    A session with track_activities off reports no state, so it counts as idle only if it waits for its
+    client.
+    """
     if state == UNTRACKED:
         return "idle" if event == "ClientRead" else "active"
     return "active" if state == "fastpath function call" else state
 
 
 class ActivityMeans:
-    """Looks at the server's processes, averaged."""
+    """Averages the polls of pg_stat_activity that were made in one second."""
 
     def __init__(self) -> None:
         self._samples = 0
@@ -150,7 +154,7 @@ class ActivityMeans:
         self._background: Counter[tuple[str, str, str]] = Counter()
 
     def add(self, rows: Iterable[tuple[Any, ...]]) -> None:
-        """One look: rows of backend type, state, wait type, wait event and count."""
+        """Add one poll: rows of backend type, state, wait type, wait event and count."""
         self._samples += 1
         for process, state, kind, event, count in rows:
             if process == _CLIENT:
@@ -159,7 +163,7 @@ class ActivityMeans:
                 self._background[process, kind, event] += count
 
     def summary(self) -> dict[str, object]:
-        """Mean numbers of processes; unknown if there was no look."""
+        """The mean numbers of processes, which are unknown if there was no poll."""
         if not self._samples:
             return {"samples": 0} | dict.fromkeys(("clients", "active", "waiting", "waits", "background"))
 

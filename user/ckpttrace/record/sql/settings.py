@@ -2,7 +2,7 @@
 
 from ckpttrace.record.sql.connect import Connection
 
-# A list of what may be kept, because others, such as archive_command, can hold secrets.
+# Only these settings are recorded, because others, such as archive_command, can hold secrets.
 _PATTERN = "^(checkpoint|bgwriter)_[a-z_]+$"
 _NAMES = [
     *("archive_mode", "archive_timeout", "autovacuum", "backend_flush_after", "block_size"),

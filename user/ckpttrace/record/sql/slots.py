@@ -17,7 +17,7 @@ _REFUSALS = ("too many clients", "connection slots are reserved")
 
 
 class Slots:
-    """With our own connections counted, one slot must stay free besides the reserved ones.
+    """Keeps one connection slot free besides the reserved ones, with our own connections counted.
 
     Asking again would itself take a slot, so after a shortage the postmaster's children are counted instead.
     """
@@ -36,7 +36,7 @@ class Slots:
             self._most_children = self._children() - 1
 
     def short(self, connection: psycopg.Connection[tuple[Any, ...]], used: int | None = None) -> bool:
-        """Whether `connection` should go. The server is asked unless the slots in use are given."""
+        """Whether `connection` must be closed to free a slot. The server is asked unless `used` is given."""
         if used is None:
             used, self._unreserved = connection.execute(_SLOTS).fetchall()[0]
             self._most_children = None

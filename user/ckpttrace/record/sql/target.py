@@ -19,7 +19,7 @@ _CONNECTION_VARIABLES = (
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """The child's orders. `as_owner` says that `user` is the server's owner and not the caller."""
+    """Where and as whom the SQL child connects. With `as_owner`, `user` is the server's owner."""
 
     cluster: Cluster
     user: Account
@@ -56,5 +56,5 @@ def _owner(cluster: Cluster) -> Account:
     server = cluster.postmaster
     if server.uid == 0:  # possible in a user namespace
         return nobody()
-    # A container may run its server in group 0, which means more out here.
+    # A container may run its server in group 0, which on the host is root's group.
     return replace(account(server.uid), gid=server.gid or nobody().gid, groups=())

@@ -67,7 +67,7 @@ class Viewer:
     def _second(self, start: int, has_disks: bool) -> Second:
         end = start + SECOND
         flushes = self._ended("wal_flush", "duration", start, end)
-        # A sample covers the second before its clock. The nearest stands for this one.
+        # An SQL sample covers the second before its clock. Use the one that ends nearest to `end`.
         off, rate = min(((abs(clock - end), rate) for clock, rate in self._rates), default=(SECOND, 0))
         return Second(
             checkpoint_bytes=int(self._ended("writes", "bytes", start, end).sum()),
@@ -78,7 +78,7 @@ class Viewer:
 
 
 def _hanging(step: Step) -> list[OpenCall]:
-    """Longest first."""
+    """The calls that have not returned after 0.1 s, longest first."""
     calls = step.unreturned[step.unreturned.duration >= _HANGING_FROM].in_time_order()[:_MAX_HANGING]
     return [
         OpenCall(

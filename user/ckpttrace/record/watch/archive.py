@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from ckpttrace.errors import Problem
 from ckpttrace.record.accounts import Account, file_access_of
 from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.free_space import LEAST_FREE, free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.record.output import NEW_FILE
-from ckpttrace.record.room import LEAST_FREE, free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.units import listing, size
 
 # Only files named like this are ever removed, so renaming a trace keeps it.
@@ -24,7 +24,7 @@ _OURS = re.compile(r"ckpttrace-[0-9]{8}T[0-9]{6}Z-[a-z-]+(?:\.[0-9]+)?\.data")
 
 @dataclass(frozen=True, kw_only=True)
 class FolderLimits:
-    """Of the folder: traces, their bytes together (0 for no limit), and bytes left free on its disk."""
+    """How many traces to keep, their total bytes (0 for no limit), and the bytes to leave free on the disk."""
 
     keep: int
     max_size: int
@@ -41,7 +41,7 @@ class Saved:
 
 
 class Archive:
-    """Created if missing and locked against a second `watch`. Everything is done as `user`."""
+    """The folder of traces, created if missing and locked against a second `watch`. It is used as `user`."""
 
     def __init__(self, path: str, user: Account, limits: FolderLimits) -> None:
         self.path, self._user, self._limits = path, user, limits
@@ -50,7 +50,7 @@ class Archive:
         try:
             with file_access_of(user):
                 self._hold_folder()
-                # Better to learn now than in the night that nothing can be saved.
+                # Create a file now, so that an unwritable folder fails at the start and not at a stall.
                 trial = f".ckpttrace-{os.urandom(6).hex()}"
                 os.close(os.open(trial, NEW_FILE, 0o600, dir_fd=self._directory))
                 os.unlink(trial, dir_fd=self._directory)
@@ -69,7 +69,7 @@ class Archive:
         if self._directory >= 0:
             os.close(self._directory)
 
-    def spare(self, cluster: Cluster, max_wal_bytes: int | None) -> bool:
+    def leave_room_for(self, cluster: Cluster, max_wal_bytes: int | None) -> bool:
         """Leave `cluster` room from now on. True if the folder is on one of its filesystems."""
         if self._limits.min_free is None:
             self._min_free = to_keep_free(self._directory, cluster, max_wal_bytes)
@@ -102,7 +102,7 @@ class Archive:
             os.fsync(self._directory)
             self._rotate(name)
         except OSError as error:
-            # Without its lead-up it shows nothing, yet it would count as a trace and push out a real one.
+            # A file without its lead-up shows nothing, but would count against --keep and evict a real trace.
             if name and not written:
                 with suppress(OSError), file_access_of(self._user):
                     os.unlink(name, dir_fd=self._directory)
@@ -112,7 +112,7 @@ class Archive:
         return Saved(path=os.path.join(self.path, name), bytes=written, error=None)
 
     def _hold_folder(self) -> None:
-        """Whoever makes room may remove the folder or move it away, and then it is made again."""
+        """Open and lock the folder, creating it again if someone has removed or moved it to make room."""
         with suppress(FileExistsError):
             os.mkdir(self.path, 0o700)
         found = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)

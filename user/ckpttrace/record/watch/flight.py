@@ -14,7 +14,7 @@ from ckpttrace.trace.blocks import SETTLED, Block, make_json_block
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.units import SECOND, size
 
-# However long its trigger lasts, a trace ends this long after the time it was first due to.
+# A trigger that goes on extends its trace, but by no more than this.
 _MAX_EXTENSION = 600 * SECOND
 _MAX_TOLD = 10
 # After a save has failed, the next waits this long, so that a full disk does not flood the log.
@@ -31,7 +31,7 @@ class Coverage:
 
 
 class _Save:
-    """One trace on its way to the disk. The queue is what lets the stream go on while that disk hangs."""
+    """One trace that is being saved. Its blocks wait in a queue, so recording goes on if the disk hangs."""
 
     def __init__(self, trigger: Trigger, lead_up: Iterator[Block], until: int) -> None:
         self.trigger, self._lead_up = trigger, lead_up
@@ -53,7 +53,7 @@ class _Save:
 
 
 class FlightRecorder:
-    """Any thread may call in, and none is kept waiting for the disk. `say` gets lines for the user."""
+    """Saves traces on triggers. It is thread-safe and never blocks on the disk. `say` prints a message."""
 
     def __init__(self, archive: Archive, span: Coverage, say: Callable[[str], None]) -> None:
         self._archive, self._span, self._say = archive, span, say
@@ -123,7 +123,7 @@ class FlightRecorder:
         return self._now + round(self._span.after_s * SECOND)
 
     def _end(self) -> int:
-        """The time up to which every row has come, so that no trace ends in a false quiet."""
+        """The time up to which all rows have arrived. Ending a trace later would show a quiet that was not."""
         return max(self._rows_until, self._now - SETTLED)
 
     def _start_deferred(self) -> None:

@@ -1,4 +1,4 @@
-"""The end of a trace, kept in memory, and what a trace that starts there would otherwise lack."""
+"""Keep the last minutes of a trace in memory, with the names and remarks that came before them."""
 
 import time
 from collections import deque

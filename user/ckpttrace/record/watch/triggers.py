@@ -12,12 +12,12 @@ from ckpttrace.trace.kinds import Call, Owner, Role
 from ckpttrace.trace.table import Table
 from ckpttrace.units import SECOND, process
 
-# Far longer than a call that still hangs can go without being mentioned.
+# How long a slow call is remembered. The recorder reports a call that still hangs far more often.
 _REMEMBERED = 60 * SECOND
 
 
 class Triggers:
-    """Each kind fires at most once a step, and each call is new only once, open or returned."""
+    """Fires each kind of trigger at most once a step. A slow call is `new` only the first time it is seen."""
 
     def __init__(self, thresholds: Thresholds) -> None:
         self._thresholds = thresholds
@@ -39,7 +39,7 @@ class Triggers:
         ]
 
     def _failure(self, step: Step) -> Iterator[Trigger]:
-        """The server tries again every second, which is all one failure."""
+        """A failed write or sync. The server retries every second, and the retries are not `new`."""
         if len(call := step.failed[:1]):
             end, name = int(call.end[0]), step.names[int(call.file[0])].name
             new, self._failing_until = end > self._failing_until, end + _REMEMBERED

@@ -70,7 +70,7 @@ def watch(cluster: Cluster, archive: Archive, plan: WatchPlan) -> None:
 def _greeting(
     cluster: Cluster, archive: Archive, plan: WatchPlan, port: int | None, attached: ev.Attached
 ) -> list[str]:
-    shared = archive.spare(cluster, attached.max_wal_bytes)
+    shared = archive.leave_room_for(cluster, attached.max_wal_bytes)
     limits, span = plan.thresholds, plan.span
     causes = (("an fsync", limits.fsync_s), ("a WAL flush", limits.wal_flush_s), ("a stall", limits.stall_s))
     triggers = [f"{what} of {duration(limit)}" for what, limit in causes if limit]

@@ -10,7 +10,7 @@ _MAX_LINKS = 40  # the kernel's own limit
 def read_small(path: str, limit: int = 8192) -> str | None:
     """The start of a regular file. None for a symlink, a pipe, a device or a missing file."""
     try:
-        # O_PATH opens nothing, so a pipe cannot block and a device cannot react.
+        # O_PATH does not really open the file, so a FIFO cannot block us and no device driver is called.
         handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     except OSError:
         return None

@@ -8,7 +8,7 @@ from ckpttrace.record.cluster import Cluster
 LEAST_FREE = 256 << 20
 # The server stops with a PANIC when WAL finds no room, and a stall can take WAL past max_wal_size.
 _LEAST_BESIDE_CLUSTER = 1 << 30
-MIN_FREE_DEFAULT = "256M; on the cluster's own, room for its WAL"
+MIN_FREE_DEFAULT = "256M; on the cluster's filesystem, room for pg_wal to reach max_wal_size too, at least 1G"
 
 
 def free_bytes(descriptor: int) -> int:
@@ -25,7 +25,7 @@ def shares_filesystem(descriptor: int, cluster: Cluster) -> bool:
 
 
 def to_keep_free(descriptor: int, cluster: Cluster, max_wal_bytes: int | None) -> int:
-    """The default of --min-free. Beside the cluster, it lets pg_wal grow to max_wal_size."""
+    """The default of --min-free. On the cluster's filesystem, it lets pg_wal grow to max_wal_size."""
     if not shares_filesystem(descriptor, cluster):
         return LEAST_FREE
     held = 0
