@@ -42,6 +42,18 @@ def why_not_live():
     return None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a costly fixture go to the same worker: those of a file, or of these folders."""
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(
+            pytest.mark.xdist_group(
+                folder if folder in ("matrix", "export") else f"{folder}-{item.path.stem}"
+            )
+        )
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("live") and (reason := why_not_live()):
         pytest.skip(reason)

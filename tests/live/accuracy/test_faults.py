@@ -15,7 +15,7 @@ from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, disk_counts, logged, make_table, recording, report, shown
 from tests.support.commands import until
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.alone]
 
 
 @pytest.fixture

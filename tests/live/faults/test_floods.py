@@ -21,7 +21,7 @@ from tests.support.accuracy import QUIET, assert_as_logged, logged, make_table, 
 from tests.support.commands import frozen, until
 from tests.support.faults import alone, blocked_call, measured
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.alone]
 CALL_SLOTS = 4096
 
 

@@ -8,7 +8,7 @@ import pytest
 from ckpttrace.errors import Problem
 from ckpttrace.lab import disks, workspace
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.alone]
 
 KNOBS = ["queue/scheduler", "bdi/strict_limit", "bdi/max_ratio_fine", "bdi/min_ratio_fine"]
 HOLD_A_DISK = """

@@ -9,7 +9,7 @@ from ckpttrace.record import cluster as finding
 from ckpttrace.record.cluster import find_cluster
 from ckpttrace.record.processes import family
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.alone]
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from ckpttrace.record.preflight import find_recorder
 from tests.support.commands import CKPTTRACE, load
 from tests.support.paths import TOP
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.alone]
 DOCS = TOP / "docs/reference.md"
 
 

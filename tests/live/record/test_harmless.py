@@ -17,7 +17,7 @@ from ckpttrace.record.free_space import to_keep_free
 from ckpttrace.report.build import build_report
 from tests.support.commands import Linked, Recording, Watching, until
 
-pytestmark = pytest.mark.live
+pytestmark = [pytest.mark.live, pytest.mark.alone]
 MB = 1 << 20
 
 
