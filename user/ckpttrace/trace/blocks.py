@@ -13,9 +13,9 @@ from typing import IO, Any
 import msgspec
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 MAGIC = b"CKTB"
 VERSION = 1

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from ckpttrace.decode import encoding_of, whole_lines
 from ckpttrace.postgres.log.scan import scan
-from ckpttrace.report.inputs.unpack import zstd
+from ckpttrace.trace.blocks import zstd
 from tests.support.logs import LOG, THREE, essence, report_on
 
 LINES = LOG.splitlines()

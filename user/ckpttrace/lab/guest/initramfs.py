@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ckpttrace.errors import Problem
@@ -14,7 +14,13 @@ from ckpttrace.lab import programs
 from ckpttrace.lab.guest.kernels import Kernel
 from ckpttrace.lab.guest.qemu import disk_slot
 from ckpttrace.lab.guest.spec import Guest, HardDisk
+from ckpttrace.trace.blocks import zstd
 
+_DECOMPRESS: dict[str, Callable[[bytes], bytes]] = {
+    ".xz": lzma.decompress,
+    ".gz": gzip.decompress,
+    ".zst": zstd.decompress,
+}
 APPLETS = "cat cp env insmod ip ln mkdir mkfifo mount poweroff readlink sh sleep switch_root sysctl"
 ROOT_MODULES = ("virtio_pci", "9pnet_virtio", "9p", "overlay")
 BUS_MODULES = {
@@ -97,13 +103,4 @@ def _module_files(guest: Guest, kernel: Kernel) -> list[Path]:
 
 def _uncompressed(module: Path) -> bytes:
     """A module's bytes, decompressed here because the host is many times faster than an emulated CPU."""
-    data = module.read_bytes()
-    if module.suffix == ".xz":
-        return lzma.decompress(data)
-    if module.suffix == ".gz":
-        return gzip.decompress(data)
-    if module.suffix == ".zst":
-        import zstandard
-
-        return zstandard.ZstdDecompressor().decompressobj().decompress(data)
-    return data
+    return _DECOMPRESS.get(module.suffix, bytes)(module.read_bytes())

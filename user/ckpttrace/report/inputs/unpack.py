@@ -4,7 +4,6 @@ import bz2
 import gzip
 import io
 import lzma
-import sys
 import tarfile
 import tempfile
 import zipfile
@@ -22,11 +21,7 @@ import chardet
 
 from ckpttrace.decode import encoding_of, whole_lines
 from ckpttrace.errors import Problem
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+from ckpttrace.trace.blocks import zstd
 
 HEAD_BYTES = 64 << 10
 # A chunk of this size stays in the processor's cache while it is searched several times.
