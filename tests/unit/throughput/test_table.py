@@ -21,6 +21,8 @@ FORMS = {
     "aligned": PLAIN.replace(",", "    "),
     "capitals": PLAIN.upper(),
     "title": "Run 3, 16 clients\nExported 2024-03-01\n\n" + PLAIN,
+    "title with numbers, tabs": "Run 3, 16\n"
+    + "".join(f"{line}\tno one\n" for line in EUROPEAN.replace(";", "\t").splitlines()),
     "separator hint": "sep=;\n" + EUROPEAN,
     "empty rows": PLAIN.replace("\n", "\n,\n"),
     "empty columns": "".join(f",{line},,\n" for line in PLAIN.splitlines()),

@@ -71,8 +71,11 @@ def is_disk_statistics(table: TextTable) -> bool:
 def find_table(lines: Sequence[str]) -> TextTable | None:
     """The table under the separator that splits its first lines best, or None if none gives numbers."""
     numbered = [(number, line) for number, line in enumerate(lines, 1) if not _RULE.fullmatch(line)]
+    # A title above the header says nothing about the separator.
+    top = numbered[: min(_SAMPLE, len(numbered)) // 2]
+    header_at = next((at for at, (_, line) in enumerate(top) if names_rate(line)), 0)
     # Semicolons and tabs go first: beside them, commas and spaces are parts of numbers and dates.
-    separator = max(";\t|, ", key=lambda sep: _score(_split(numbered[:_SAMPLE], sep), sep))
+    separator = max(";\t|, ", key=lambda sep: _score(_split(numbered[header_at:_SAMPLE], sep), sep))
     rows = _split(numbered, separator)
     first = next((index for index in range(min(len(rows), _SAMPLE)) if _starts_data(rows, index)), None)
     if first is None:
@@ -124,7 +127,11 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _score(rows: list[tuple[int, list[str]]], separator: str) -> float:
-    """The share of lines that split into equally many cells with a number among them."""
+    """The share of lines that split into equally many cells with a number among them.
+
+    A general CSV sniffer does not know that the header names a rate, so it splits at the blanks in a date or
+    at decimal commas.
+    """
     widths = Counter(len(cells) for _, cells in rows if _is_data(cells))
     if not widths:
         return 0.01 * any(len(cells) > 1 and any(map(names_rate, cells)) for _, cells in rows)

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
 
 import numpy as np
+from dateutil import parser
 
 from ckpttrace import zones
 from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN, Floats
@@ -12,9 +14,6 @@ from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN, Floats
 _TIME = re.compile(
     r"(?:^|[ T]+)(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([AP]M)?$", re.IGNORECASE | re.ASCII
 )
-_YEAR_FIRST = ("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d %Y", "%B %d %Y")
-_DAY_FIRST = ("%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y", "%m/%d/%y")
 _ABBREVIATED = re.compile(r"(.*\d) ([A-Z]{3,5})")
 _SERIAL_ZERO = datetime(1899, 12, 30)
 
@@ -47,9 +46,8 @@ def from_numbers(values: Floats, unit_s: float | Floats, zone: tzinfo | None) ->
 
 def from_text(cells: list[str], zone: tzinfo | None) -> TimeColumn | None:
     """ISO 8601, the usual national forms, or times of day. None unless most cells are such."""
-    day_first, month_first = (_read_all(cells, _YEAR_FIRST + forms) for forms in (_DAY_FIRST, _MONTH_FIRST))
-    # The order of day and month that covers less time is right, since the wrong one jumps a month at
-    # midnight.
+    day_first, month_first = ([_moment(cell, first) for cell in cells] for first in (True, False))
+    # The order of day and month that covers less time is right: the wrong one jumps a month at midnight.
     moments = max(day_first, month_first, key=_fit)
     if 2 * _fit(moments)[0] <= len(cells):
         return _times_of_day(cells)
@@ -59,43 +57,28 @@ def from_text(cells: list[str], zone: tzinfo | None) -> TimeColumn | None:
     return _placed(moments, zone)
 
 
-def _read_all(cells: list[str], forms: tuple[str, ...]) -> list[datetime | None]:
-    dates: dict[str, datetime | None] = {}
-    moments: list[datetime | None] = []
-    for cell in cells:
-        clock = _TIME.search(cell)
-        try:
-            moments.append(_from_iso(cell) if ":" in cell else None)
-        except ValueError:
-            text = cell[: clock.start()].replace(",", "") if clock else ""
-            if text not in dates:
-                dates[text] = _date(text, forms)
-            date = dates[text]
-            moments.append(date + timedelta(seconds=_since_midnight(clock)) if date and clock else None)
-    return [moment if moment and 1989 < moment.year < 2128 else None for moment in moments]
-
-
-def _from_iso(cell: str) -> datetime:
-    """Read ISO 8601, also with a zone's abbreviation after it. An ambiguous abbreviation is ignored."""
-    abbreviated = _ABBREVIATED.fullmatch(cell)
-    if not abbreviated:
-        return datetime.fromisoformat(cell)
-    moment = datetime.fromisoformat(abbreviated[1])
-    if not 1989 < moment.year < 2128:
-        return moment
-    offset = zones.offset_named(abbreviated[2], zones.wall_of(moment))
+def _moment(cell: str, day_first: bool) -> datetime | None:
+    """The date and time in a cell. A zone's abbreviation after it counts if it has only one meaning."""
+    text, abbreviation = found.groups() if (found := _ABBREVIATED.fullmatch(cell)) else (cell, "")
+    try:
+        if clock := _TIME.search(text):
+            moment = _date(text[: clock.start()], day_first) + timedelta(seconds=_since_midnight(clock))
+        else:
+            moment = datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        return None
+    if ":" not in text or not 1989 < moment.year < 2128:
+        return None
+    offset = zones.offset_named(abbreviation, zones.wall_of(moment)) if abbreviation else None
     return moment if offset is None else moment.replace(tzinfo=zones.fixed(offset))
 
 
-def _date(text: str, forms: tuple[str, ...]) -> datetime | None:
-    for form in forms:
-        try:
-            date = datetime.strptime(text, form)
-        except ValueError:
-            continue
-        if 1989 < date.year < 2128:
-            return date
-    return None
+@lru_cache(1024)
+def _date(text: str, day_first: bool) -> datetime:
+    """A date in any national form. One without a year gets year 4, which `_moment` refuses."""
+    return parser.parse(
+        text, default=datetime(4, 1, 1), dayfirst=day_first and not text[:4].isdigit(), ignoretz=True
+    )
 
 
 def _since_midnight(clock: re.Match[str]) -> float:
