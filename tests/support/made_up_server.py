@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.diagnosis.verdict import judged
-from ckpttrace.postgres.waits.observe import observe
+from ckpttrace.postgres.scan import Scan
+from ckpttrace.postgres.waits.observe import Observer
 from ckpttrace.trace.kinds import Call, Mark, Op, Owner, Role
 from tests.support.made_up_traces import SECOND, at, made_up, measure
 
@@ -145,3 +146,10 @@ def verdict(report):
 
 def roots(found):
     return [each.cause for each in found if each.effect_of is None]
+
+
+def observe(trace, since_s=None, until_s=None):
+    scan = Scan(trace, since_s, until_s)
+    observer = Observer(scan)
+    scan.run(observer)
+    return observer.observed()

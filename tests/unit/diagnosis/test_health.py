@@ -16,7 +16,6 @@ from ckpttrace.kernel.writeback import limits_at
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
 from ckpttrace.postgres.settings import page_bytes, settings_at
 from ckpttrace.postgres.waits.client_samples import read_client_samples
-from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.report.prose.summary import overview
 from ckpttrace.trace.blocks import make_json_block
 from ckpttrace.trace.kinds import Call, IoFlag, Kind, Lost, Op, Role, Span
@@ -31,6 +30,7 @@ from tests.support.made_up_server import (
     call,
     marks,
     note,
+    observe,
     reported,
     request,
 )

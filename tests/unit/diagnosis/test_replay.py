@@ -11,7 +11,6 @@ import pytest
 from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.diagnosis.rules import CAUSES
 from ckpttrace.lab import experiment
-from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.report.anonymize.aliases import Aliases
 from ckpttrace.report.build import build_report
 from ckpttrace.report.json_output import report_schema, to_json
@@ -19,6 +18,7 @@ from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.terminal.console import make_console
 from ckpttrace.report.terminal.page import print_report
 from ckpttrace.trace.reader import Trace
+from tests.support.made_up_server import observe
 from tests.support.paths import TOP, TRACES
 
 PLANTED = TRACES / "causes"

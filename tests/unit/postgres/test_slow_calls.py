@@ -2,9 +2,8 @@
 
 import pytest
 
-from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.trace.kinds import Call, IoFlag, Op, Owner, Role, Span
-from tests.support.made_up_server import FILES, JOURNAL, MB, NEIGHBOUR, TABLE, WAL, call, request
+from tests.support.made_up_server import FILES, JOURNAL, MB, NEIGHBOUR, TABLE, WAL, call, observe, request
 from tests.support.made_up_traces import SECOND, at, made_up
 
 OWN = {"owner": Owner.DATA, "file": TABLE, "role": Role.CHECKPOINTER, "call": Call.FSYNC}

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckpttrace.postgres.waits.client_samples import read_client_samples
-from ckpttrace.postgres.waits.observe import observe
 from ckpttrace.postgres.waits.stalls import find_stalls
-from tests.support.made_up_server import MB, RANGE_SYNCED, Server, findings, note
+from tests.support.made_up_server import MB, RANGE_SYNCED, Server, findings, note, observe
 from tests.support.made_up_traces import at, made_up
 
 GOING, STUCK = (100, [("IO:WALSync", 1), (None, 3)]), (10, [("IO:WALSync", 4)])

@@ -4,7 +4,7 @@ import argparse
 import math
 from collections.abc import Callable
 
-from ckpttrace.throughput.formats import read
+from ckpttrace.throughput.formats.series import Options
 from ckpttrace.throughput.types import STALL_TPS
 
 
@@ -41,9 +41,9 @@ def add_bench_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def bench_options(args: argparse.Namespace) -> read.Options:
+def bench_options(args: argparse.Namespace) -> Options:
     """The parsed options, in the form that the benchmark readers take."""
-    return read.Options(
+    return Options(
         tps_column=args.tps_column,
         time_column=args.time_column,
         decimal=args.decimal,

@@ -1,6 +1,5 @@
 """What the diagnosis is given, and the questions about it that several causes ask."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,13 +12,10 @@ from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.postgres.waits.stalls import runs
 from ckpttrace.throughput.types import PhaseName, PhaseThroughput
 from ckpttrace.trace.table import Bools
+from ckpttrace.units import parse_bytes, parse_seconds
 
 # Stalls are measured in samples of a second, so no shorter wait leads to a finding.
 NOTICEABLE_S = 1.0
-
-_AMOUNT = re.compile(r"(\d{1,15}) ?([A-Za-z]*)", re.ASCII)
-_UNITS = {"": 1, "B": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
-_UNITS_OF_TIME = {"us": 1e-6, "ms": 1e-3, "s": 1, "min": 60, "h": 3600, "d": 86400}
 
 
 @dataclass(frozen=True)
@@ -84,9 +80,8 @@ class Conditions:
 
 def amount(shown: str | None) -> float | None:
     """A setting as SHOW gives it, in bytes or seconds."""
-    found = _AMOUNT.fullmatch(shown or "")
-    unit = found and (_UNITS.get(found[2]) or _UNITS_OF_TIME.get(found[2]))
-    return int(found[1]) * unit if found and unit else None
+    size = parse_bytes(shown or "")
+    return parse_seconds(shown or "") if size is None else size
 
 
 def span_of(checkpoint: Checkpoint) -> tuple[float, float] | None:

@@ -10,9 +10,10 @@ from ckpttrace.report.anonymize.trace import anonymize_trace
 from ckpttrace.report.inputs.files import open_inputs
 from ckpttrace.report.times import TimeAxis, Window
 from ckpttrace.text import printable
+from ckpttrace.trace.blocks import is_trace
 from ckpttrace.trace.joining import joined
 from ckpttrace.trace.kinds import Kind
-from ckpttrace.trace.reader import Trace, is_trace
+from ckpttrace.trace.reader import Trace
 
 
 @contextmanager

@@ -21,7 +21,8 @@ from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.timelines import Span
 from ckpttrace.report.times import TimeAxis, Window, parse_time
 from ckpttrace.report.traces import in_zone, measure_traces, span_of, with_detail
-from ckpttrace.throughput.formats.read import Series, merge
+from ckpttrace.throughput.formats.merging import merge
+from ckpttrace.throughput.formats.series import Series
 from ckpttrace.throughput.measure import measure_throughput
 
 

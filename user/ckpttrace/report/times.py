@@ -10,12 +10,11 @@ from typing import Literal
 from ckpttrace import zones
 from ckpttrace.errors import UsageProblem
 from ckpttrace.throughput.formats.series import EPOCH_MAX, EPOCH_MIN
+from ckpttrace.units import parse_seconds
 from ckpttrace.zones import DAY_S
 
 FORMS = "2025-03-01 14:30[:05][+01:00], 14:30, 90s or 5m from the start, end-5m, or seconds since 1970"
 
-_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": DAY_S}
-_LENGTH = re.compile(r"(\+|-|end-)?(\d{1,12}(?:\.\d+)?) ?(ms|s|min|m|h|d|)", re.A)
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?", re.A)
 _DATED = re.compile(r"((?:19|2\d)\d\d-\d\d-\d\d(?:[T ][\d:.,]+)?) ?(\S*)", re.A)
 
@@ -37,12 +36,12 @@ def parse_time(value: float | str) -> Time:
     if not isinstance(value, str):
         return Time("epoch", value)
     text = value.strip()
-    if length := _LENGTH.fullmatch(text.removeprefix("@")):
-        sign, seconds = length[1], float(length[2]) * _UNITS[length[3]]
-        if not sign and not length[3] and EPOCH_MIN < seconds < EPOCH_MAX:
+    length = re.sub(r"^(?:@|\+|-|end-)", "", text)
+    if (seconds := parse_seconds(length)) is not None:
+        if length == text.removeprefix("@") and length[-1].isdigit() and EPOCH_MIN < seconds < EPOCH_MAX:
             return Time("epoch", seconds)
         if seconds < EPOCH_MIN and not text.startswith("@"):
-            return Time("end", -seconds) if sign in ("-", "end-") else Time("start", seconds)
+            return Time("end", -seconds) if text.startswith(("-", "end-")) else Time("start", seconds)
     elif _TIME_OF_DAY.fullmatch(text):
         face = time.fromisoformat(text if text[2] == ":" else f"0{text}")
         return Time("time-of-day", zones.wall_of(datetime.combine(zones.reading(0), face)))

@@ -19,8 +19,6 @@ from ckpttrace.trace.index import TimeIndex
 from ckpttrace.trace.kinds import Kind, Owner
 from ckpttrace.trace.table import COLUMNS, Bools, Ints, Table
 
-__all__ = ["Trace", "is_trace", "overlaps"]
-
 _Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, End)
 _CHUNK_ROWS, _STRETCH_ROWS = 1 << 16, 1 << 20
 # The most blocks to decode together. All of them are held unpacked, and an idle server's trace has a great

@@ -28,7 +28,7 @@ from ckpttrace.postgres.waits.summary import by_phase, summarise
 from ckpttrace.postgres.waits.types import Waits
 from ckpttrace.postgres.wal import WalCalls, WalFlushes
 from ckpttrace.trace.facts import Disk
-from ckpttrace.trace.reader import Trace, overlaps
+from ckpttrace.trace.reader import overlaps
 from ckpttrace.trace.table import Bools, Floats, Table
 from ckpttrace.units import SECOND
 
@@ -70,14 +70,6 @@ class Observed:
     def usual_events(self) -> dict[str, float]:
         """The mean number of clients in each wait event during the calm samples."""
         return mean_events(self.samples, self.stalls.calm) if self.stalls.calm.any() else {}
-
-
-def observe(trace: Trace, since_s: float | None = None, until_s: float | None = None) -> Observed:
-    """Observe a trace, or the part of it between two times in seconds since 1970."""
-    scan = Scan(trace, since_s, until_s)
-    observer = Observer(scan)
-    scan.run(observer)
-    return observer.observed()
 
 
 class Observer:

@@ -24,7 +24,7 @@ _OURS = re.compile(r"ckpttrace-[0-9]{8}T[0-9]{6}Z-[a-z-]+(?:\.[0-9]+)?\.data")
 
 @dataclass(frozen=True, kw_only=True)
 class FolderLimits:
-    """How many traces to keep, their total bytes (0 for no limit), and the bytes to leave free on the disk."""
+    """How many traces to keep, their total bytes (0 for no limit), and the disk space to leave free."""
 
     keep: int
     max_size: int

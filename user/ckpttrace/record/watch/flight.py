@@ -123,7 +123,7 @@ class FlightRecorder:
         return self._now + round(self._span.after_s * SECOND)
 
     def _end(self) -> int:
-        """The time up to which all rows have arrived. Ending a trace later would show a quiet that was not."""
+        """The time up to which all rows have arrived. A trace that ended later would end in a false calm."""
         return max(self._rows_until, self._now - SETTLED)
 
     def _start_deferred(self) -> None:

@@ -16,8 +16,9 @@ from ckpttrace.report.inputs.unpack import Input
 from ckpttrace.throughput.formats.merging import Part
 from ckpttrace.throughput.formats.read import PRINTED, read_benchmark, read_output, recognise, reports_in
 from ckpttrace.throughput.formats.series import Options
+from ckpttrace.trace.blocks import is_trace
 from ckpttrace.trace.joining import joined
-from ckpttrace.trace.reader import Trace, is_trace
+from ckpttrace.trace.reader import Trace
 
 _KINDS = "a trace, a PostgreSQL server log, or the output of pgbench or sysbench"
 _NAMES_SHOWN = 3

@@ -8,16 +8,14 @@ import numpy as np
 
 from ckpttrace.throughput.formats import columns, layout, printed
 from ckpttrace.throughput.formats.lines import limited, text_lines, tidy
-from ckpttrace.throughput.formats.merging import Part, merge
+from ckpttrace.throughput.formats.merging import Part
 from ckpttrace.throughput.formats.numbers import is_number
 from ckpttrace.throughput.formats.pgbench_log import read_aggregate, read_transactions
 from ckpttrace.throughput.formats.progress import read_arrivals, read_progress
-from ckpttrace.throughput.formats.series import Options, Series
+from ckpttrace.throughput.formats.series import Options
 from ckpttrace.throughput.formats.table import read_table
 from ckpttrace.throughput.formats.unwrap import unwrapped
 from ckpttrace.throughput.types import BenchKind
-
-__all__ = ["Options", "Series", "merge"]
 
 # What a benchmark prints among other text, as opposed to a file of nothing but rows.
 PRINTED = ("pgbench-progress", "pgbench-summary", "sysbench")
