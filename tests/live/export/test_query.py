@@ -122,7 +122,8 @@ def test_values_of_every_type(run, recorded):
 
 
 def test_long_and_wide_results_stay_readable(run, recorded, monkeypatch):
-    assert "first 100 rows" in run("query", "FROM range(100000000000)", recorded.trace)
+    endless = "SELECT if(range < 50000000, range, error('computed far ahead')) FROM range(100000000000)"
+    assert "first 100 rows" in run("query", endless, recorded.trace)
     assert len(run.rows("FROM range(25000)", recorded.trace)) == 25_000
     monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.setattr(sys, "__stdout__", sys.stdout)

@@ -167,8 +167,9 @@ def test_a_time_out_leaves_nothing(tmp_path, scratch, monkeypatch):
 
 def test_a_killed_caller_takes_its_guest_along(tmp_path, scratch):
     code = (
-        "from ckpttrace.lab.guest import *\n"
-        "run_in_guest(Guest(disks=(Disk('data', 16, HardDisk()),)), ['sleep', '99'], shared='.')"
+        "from ckpttrace.lab.guest.run import run_in_guest\n"
+        "from ckpttrace.lab.guest.spec import Guest, GuestDisk, HardDisk\n"
+        "run_in_guest(Guest(disks=(GuestDisk('data', 16, HardDisk()),)), ['sleep', '99'], shared='.')"
     )
     with subprocess.Popen(
         [sys.executable, "-c", code], cwd=tmp_path, env=os.environ | {"TMPDIR": scratch}

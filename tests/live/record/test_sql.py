@@ -282,9 +282,7 @@ def test_a_contained_server_is_reached_and_not_its_namesake_outside(container):
 
 def test_an_installation_that_the_owner_cannot_read(server, tmp_path):
     tmp_path.chmod(0o700)
-    shutil.copytree(Path(ckpttrace.__file__).parent / "record", tmp_path / "ckpttrace/record")
-    for name in ("__init__.py", "errors.py", "text.py"):
-        shutil.copy(Path(ckpttrace.__file__).parent / name, tmp_path / "ckpttrace")
+    shutil.copytree(Path(ckpttrace.__file__).parent, tmp_path / "ckpttrace", symlinks=True)
     for package in Path(sys.modules["psycopg"].__file__).parent.parent.glob("psycopg*"):
         (tmp_path / package.name).symlink_to(package)
     script = f"""

@@ -3,10 +3,13 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import duckdb
 
 from ckpttrace.export.tables.schema import SCHEMAS
+
+BATCH_ROWS = 10_000
 
 
 @contextmanager
@@ -29,3 +32,12 @@ def open_database() -> Iterator[duckdb.DuckDBPyConnection]:
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None
             raise
+
+
+def stream_rows(
+    database: duckdb.DuckDBPyConnection, relation: duckdb.DuckDBPyRelation
+) -> Iterator[tuple[Any, ...]]:
+    """The rows, computed as they are read. A relation's own `iter_rows` first holds them all in memory."""
+    database.execute(relation.sql_query())
+    while batch := database.fetchmany(BATCH_ROWS):
+        yield from batch

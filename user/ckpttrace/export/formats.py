@@ -9,7 +9,7 @@ import duckdb
 
 from ckpttrace.errors import Problem
 from ckpttrace.export.csv_output import csv_lines, write_csv
-from ckpttrace.export.database import open_database
+from ckpttrace.export.database import open_database, stream_rows
 from ckpttrace.export.perfetto import Row, write_perfetto
 from ckpttrace.export.tables.load import load_table
 from ckpttrace.export.tables.schema import SCHEMAS
@@ -23,34 +23,36 @@ def export_folder(folder: Path, form: str, source: Source, progress: Progress) -
     folder.mkdir()
     for table in SCHEMAS:
         path = folder.absolute() / f"{table}.{form}"
-        with _table(table, source, progress) as rows:
+        with _database_with(table, source, progress) as database:
+            rows = database.table(table)
             if form == "parquet":
                 rows.to_parquet(str(path), compression="zstd")
             else:
                 with path.open("wb") as file:
-                    write_csv(file, rows.columns, csv_lines(rows).iter_rows())
+                    write_csv(file, rows.columns, stream_rows(database, csv_lines(rows)))
 
 
 def export_perfetto(file: BinaryIO, source: Source, progress: Progress) -> None:
     def read(table: str) -> Iterator[Row]:
-        with _table(table, source, progress) as rows:
+        with _database_with(table, source, progress) as database:
+            rows = database.table(table)
             # Only a checkpoint shows its wall-clock time, which is slow to convert for every call.
             shown = rows if table == "checkpoints" else rows.select("* EXCLUDE (start)")
             names = shown.columns
-            yield from (dict(zip(names, row, strict=True)) for row in shown.iter_rows())
+            yield from (dict(zip(names, row, strict=True)) for row in stream_rows(database, shown))
 
     write_perfetto(file, read)
 
 
 @contextmanager
-def _table(table: str, source: Source, progress: Progress) -> Iterator[duckdb.DuckDBPyRelation]:
-    """One table's rows. An export only copies them, so a long trace spills to disk and not into memory."""
+def _database_with(table: str, source: Source, progress: Progress) -> Iterator[duckdb.DuckDBPyConnection]:
+    """A database with one table filled. An export only copies it, so a long trace spills to disk."""
     try:
         with open_database() as database:
             database.execute("SET memory_limit = '256MiB'; SET threads = 1")
             load_table(database, table, source, progress)
             progress(f"Writing {table}")
-            yield database.table(table)
+            yield database
     except duckdb.Error as error:
         raise Problem(
             f"cannot export {table}: {error}", "make room, or give -o or TMPDIR another place"

@@ -11,13 +11,12 @@ import duckdb
 
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.export.csv_output import csv_lines
-from ckpttrace.export.database import open_database
+from ckpttrace.export.database import BATCH_ROWS, open_database, stream_rows
 from ckpttrace.export.result import QueryResult
 from ckpttrace.export.tables.load import load_table
 from ckpttrace.export.tables.schema import SCHEMAS
 from ckpttrace.export.tables.source import Source
 
-_BATCH_ROWS = 10_000
 _HINT = f"the tables are {', '.join(SCHEMAS)}; `DESCRIBE calls` lists a table's columns"
 
 
@@ -42,11 +41,12 @@ def run_query(
             if relation is None:
                 yield None
                 return
-            rows = _interruptible(database, (csv_lines(relation) if as_csv else relation).iter_rows)
-            batches = iter(lambda: _interruptible(database, lambda: list(islice(rows, _BATCH_ROWS))), [])
+            columns, types = relation.columns, relation.types
+            rows = stream_rows(database, csv_lines(relation) if as_csv else relation)
+            batches = iter(lambda: _interruptible(database, lambda: list(islice(rows, BATCH_ROWS))), [])
             # The first batch is fetched now, so that most errors come before any output.
             first: list[tuple[Any, ...]] = next(batches, [])
-            yield QueryResult(relation.columns, relation.types, chain(first, chain.from_iterable(batches)))
+            yield QueryResult(columns, types, chain(first, chain.from_iterable(batches)))
         except (duckdb.ParserException, duckdb.BinderException, duckdb.CatalogException) as error:
             raise UsageProblem(str(error).strip(), _HINT) from None
         except duckdb.Error as error:
