@@ -18,7 +18,7 @@ from ckpttrace.lab import cluster, disks, workspace
 with (
     workspace.workspace(Path(sys.argv[1])) as scratch,
     disks.loop_disk(scratch, dirty_limit_bytes=16 << 20) as disk,
-    cluster.Cluster(disk.path / "data", home=scratch / "home") as server,
+    cluster.ScratchCluster(disk.path / "data", home=scratch / "home") as server,
 ):
     print(disk.name, disk.path, server.pid, flush=True)
     time.sleep(100)

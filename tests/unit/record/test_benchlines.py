@@ -32,3 +32,4 @@ def test_only_benchmark_lines_are_kept_however_the_stream_is_cut(lines, step, cr
 def test_bare_numbers_count_once_sysbench_has_named_itself():
     row = "1,8,100.00,2000.00,1400.00,400.00,200.00,9.10,0.00,0.00"
     assert BenchLines().feed(f"{row}\nsysbench 1.0.20 (using system LuaJIT)\n{row}\n".encode()) == [row]
+    assert BenchLines().feed(f"sysbench 1.0.20\n{row}SQL statistics:\n".encode()) == [row]

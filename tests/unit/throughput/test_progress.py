@@ -143,6 +143,14 @@ def test_sysbench_in_text_and_csv():
     assert (text.percentile, text.latency_percentile.median_ms, text.latency_ms) == (99, 7.5, None)
 
 
+@pytest.mark.parametrize("words", ["SQL statistics:", "    transactions:   12   (4.00 per sec.)"])
+def test_sysbench_may_print_its_summary_before_a_reports_newline(words):
+    rows = [f"{n},2,{n}.00,{3 * n}.00,{n}.00,{n}.00,{n}.00,7.50,0.00,0.00" for n in (1, 2, 3, 4)]
+    found = measure("\n".join(rows) + words + "\n")
+    assert found.series.tps == [1, 2, 3, 4]
+    assert found.reported_tps == (4 if "per sec" in words else None)
+
+
 @pytest.mark.parametrize(
     "text",
     [

@@ -6,6 +6,8 @@ into a trace.
 
 import re
 
+from ckpttrace.throughput.formats.unwrap import separated
+
 _MAX_LINE = 512
 _N = r"(?:-?[0-9]+(?:\.[0-9]+)?|-?[Nn]a[Nn])"
 _SHARE = rf"(?: \({_N} ?%\))?"
@@ -49,7 +51,7 @@ class BenchLines:
         *lines, rest = (self._rest + data).split(b"\n")
         self._rest = rest[: _MAX_LINE + 1]
         texts = (line.decode("latin-1").rstrip("\r") for line in lines if len(line) <= _MAX_LINE)
-        return [text for text in texts if self._keeps(text)]
+        return [part for text in texts for part in separated(text) if self._keeps(part)]
 
     def _keeps(self, text: str) -> bool:
         self._sysbench = self._sysbench or bool(_SYSBENCH_BANNER.fullmatch(text))

@@ -7,6 +7,16 @@ _OPENING = re.compile(r"(?=progress:\s+\d|\[\s*\d+s\s*\] (?:thds|threads):)", re
 _WORD = r"(?:\d[\d.]*|s|tps|lat|ms|stddev|failed|lag|skipped|retried|retries|-?nan),?"
 _REST = re.compile(rf"[\s>|]*({_WORD}(?:\s+{_WORD})*)\s*", re.IGNORECASE)
 _LONGEST_REST = 150
+_CSV_THEN_WORDS = re.compile(r"(\d+,\d+(?:,\d+\.\d\d){8})( *[A-Za-z].*)", re.ASCII)
+
+
+def separated(line: str) -> tuple[str, ...]:
+    """The line, or its two parts if a line of sysbench's summary follows a CSV report.
+
+    sysbench prints such a report and its newline separately, while another thread may print the summary.
+    """
+    found = _CSV_THEN_WORDS.fullmatch(line)
+    return found.groups() if found else (line,)
 
 
 def unwrapped(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
@@ -21,7 +31,7 @@ def unwrapped(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
             held = None
         before, *reports = _OPENING.split(line)
         if not reports:
-            yield number, line
+            yield from ((number, part) for part in separated(line))
             continue
         reports[0] = before + reports[0]
         yield from ((number, report) for report in reports[:-1])
