@@ -206,7 +206,9 @@ def test_a_container_that_is_replaced_during_the_recording(contained, tmp_path):
             make_table(cluster, "t", PAGES)
             cluster.sql("CHECKPOINT")
             first = checkpoint(cluster)
-        stack.enter_context(container(cluster, inside))
+        pid = stack.enter_context(container(cluster, inside))
+        # The snapshot follows the probes, which take up to a second to move to the new copy of the binary.
+        until(lambda: Trace.open(tmp_path / "trace").snapshots[-1].server.postmaster == pid)
         recorder = child_running(running.process.pid, "ckpttrace-recorder").pid
         cluster.sql(f"CREATE TABLESPACE extra LOCATION '{inside / 'space'}'")
         until(lambda: traces_directory(recorder, disk.path / "space"))
