@@ -15,6 +15,7 @@ import pytest
 from ckpttrace.record.cluster import find_cluster
 from ckpttrace.record.free_space import to_keep_free
 from ckpttrace.report.build import build_report
+from ckpttrace.trace.reader import Trace
 from tests.support.commands import Linked, Recording, Watching, until
 
 pytestmark = [pytest.mark.live, pytest.mark.alone]
@@ -41,13 +42,16 @@ def last_checkpoint(path):
 def test_a_stopped_servers_filesystem_can_be_unmounted_and_is_traced_again(bench, disk, cluster):
     out = bench.path / "trace"
     with Recording("-p", cluster.pid, "-o", out) as recording:
+        until(lambda: any(Trace.open(out).notes("sql")))
         cluster.stop()
         remount(disk)
+        time.sleep(2)
         cluster.start()
         time.sleep(2)
         buffers = checkpoint_of_a_new_table(cluster, "after_remount")
         assert recording.finish(signal.SIGINT) == 0
     assert last_checkpoint(out).buffers == buffers > 300
+    assert build_report([str(out)]).recordings[0].waits.unsampled_s > 2
 
 
 def test_a_dropped_tablespaces_filesystem_can_be_unmounted(bench, cluster):

@@ -89,6 +89,15 @@ def test_an_idle_server_and_a_gap_in_the_samples_prove_nothing():
     assert (report.verdict, report.recordings[0].waits.unsampled_s) == ("unknown", 31)
 
 
+@pytest.mark.parametrize(("back", "verdict", "unsampled_s"), [(10, "healthy", 0), (13, "unknown", 4)])
+def test_the_time_before_a_reconnection_is_neither_busy_nor_waited(back, verdict, unsampled_s):
+    notes = [note(second, 500 * second, [(None, 1)]) for second in [*range(10), *range(back, 21)]]
+    notes[10]["first"] = True
+    report = reported(made_up(20, notes=notes))
+    waits = report.recordings[0].waits
+    assert (report.verdict, waits.unsampled_s, waits.busy_s) == (verdict, unsampled_s, 20 - unsampled_s)
+
+
 @pytest.mark.parametrize(
     ("words", "failing"),
     [("trouble", ["trouble"]), ("unknown,trouble", ["trouble", "unknown"]), ("any", [])],

@@ -48,8 +48,10 @@ def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> 
     )
     warnings = list(inputs.warnings)
     if options.bench_start is not None:
-        if series is None or series.wall_clock:
-            warnings.append("--bench-start is not used: no input counts its times from a benchmark's start.")
+        if series is None:
+            warnings.append("--bench-start is not used: no input is a benchmark's output.")
+        elif series.wall_clock:
+            warnings.append(f"--bench-start is not used: {series.names[0]} has clock times of its own.")
         else:
             timeline = timelines.wall_timeline(recorded, logs, None, options.log_zone)
             series = series.starting_at(_bench_start(options.bench_start, timeline, logs, options))

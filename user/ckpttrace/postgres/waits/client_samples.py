@@ -10,11 +10,13 @@ import numpy as np
 
 from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.types import Progress
-from ckpttrace.trace.table import Floats, Ints
+from ckpttrace.trace.table import Bools, Floats, Ints
 from ckpttrace.units import SECOND
 
 # Samples further apart than this had a lost connection between them.
 LONGEST_STEP_S = 5
+# A note is due every second, so one is missing if a new connection's first comes later than this.
+_LONGEST_RECONNECTION = 2 * SECOND
 # With fewer transactions a second than this, a drop cannot be told from chance.
 _FEWEST_PER_S = 5
 # The server's count of commits includes the sampler's own, some ten a second.
@@ -43,6 +45,7 @@ class _Wait(msgspec.Struct):
 
 class _Note(msgspec.Struct):
     clock: _Count
+    first: bool = False
     active: _Mean | None = None
     waiting: _Mean | None = None
     waits: list[_Wait] | None = None
@@ -76,9 +79,11 @@ class ClientSamples:
 
     `active` and `waiting` are mean numbers of clients, and `events` divides them by wait event. The other
     arrays are rates per second. `progress` is the best measure of work done, and `measure` names it.
+    `unsampled` marks the gaps, in which nobody watched the clients.
     """
 
     edges: Ints
+    unsampled: Bools
     measure: Progress
     progress: Floats
     active: Floats
@@ -130,13 +135,20 @@ def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | N
         measure, progress = ("commits", commits) if reading else ("wal-bytes", own_wal)
     # Whoever asked for a checkpoint has to wait for it, and is not stalled by it.
     requesting = [sum(w.backends for w in note.waits or [] if w.requested_checkpoint) for note in kept[1:]]
+    # A connection's first note is of one instant. The server may have been down until then.
+    away = np.array([note.first for note in kept[1:]]) & (np.diff(edges) > _LONGEST_RECONNECTION)
+
+    def clients(means: list[float | None]) -> Floats:
+        return np.where(away, np.nan, np.maximum(np.array(means, np.float64) - requesting, 0))
+
     return ClientSamples(
         edges=edges,
+        unsampled=away | (np.diff(edges) > LONGEST_STEP_S * SECOND),
         measure=measure,
-        progress=progress,
-        active=np.maximum(np.array([note.active for note in kept[1:]], np.float64) - requesting, 0),
-        waiting=np.maximum(np.array([note.waiting for note in kept[1:]], np.float64) - requesting, 0),
-        events=[note.events() for note in kept[1:]],
+        progress=np.where(away, np.nan, progress),
+        active=clients([note.active for note in kept[1:]]),
+        waiting=clients([note.waiting for note in kept[1:]]),
+        events=[{} if gap else note.events() for note, gap in zip(kept[1:], away, strict=True)],
         transactions=commits if measure == "commits" else transactions,
         wal_bytes=wal_bytes,
         page_images=rate(lambda note: note.counter("wal_fpi")),
@@ -151,6 +163,7 @@ def whole_seconds(start: int, end: int) -> ClientSamples:
     unknown = np.full(len(edges) - 1, np.nan)
     return ClientSamples(
         edges=edges,
+        unsampled=np.zeros(len(unknown), np.bool_),
         measure="wal-flushes",
         progress=unknown,
         active=unknown,

@@ -121,9 +121,10 @@ class Observer:
         slow = _slow_flush(samples, stalls, scan.flushes) if worst else 0
         phases = by_phase(samples, stalls.busy, scan.flushes, scan.checkpoints, (start, end))
         waits = summarise(trace, samples, stalls, phases, slow_calls(context, calls.slowest_syncs))
-        steps = np.diff(samples.edges, prepend=start, append=end) / SECOND
+        ends = np.array([samples.edges[0] - start, end - samples.edges[-1]]) / SECOND
+        unsampled_s = samples.seconds[samples.unsampled].sum() + ends[ends > LONGEST_STEP_S].sum()
         return Observed(
-            waits=replace(waits, unsampled_s=float(steps[steps > LONGEST_STEP_S].sum())),
+            waits=replace(waits, unsampled_s=float(unsampled_s)),
             start_s=trace.epoch(start),
             end_s=trace.epoch(end),
             epochs=np.array([trace.epoch(edge) for edge in samples.edges.tolist()]),

@@ -29,7 +29,7 @@ class LiveStalls:
         if ticks is None or ticks.edges[-1] <= self._judged_until:
             return None
         self._judged_until, seconds = int(ticks.edges[-1]), float(ticks.seconds[-1])
-        unbroken = seconds <= LONGEST_STEP_S
+        unbroken = not ticks.unsampled[-1]
         stalled = unbroken and bool(find_stalls(ticks).stalled[-1])
         self.running_s = self.running_s + seconds if stalled else 0.0
         if not math.isnan(ticks.waiting[-1]):

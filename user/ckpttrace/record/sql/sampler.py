@@ -82,8 +82,8 @@ class Sampler:
         if self._notes % _SETTINGS_EVERY == 0:
             self._send(server_note(self._connection))
         progress = samples.progress(self._connection)
-        clock = time.monotonic_ns()
-        self._send({"type": "sql", "clock": clock} | means.summary() | progress | self._statistics())
+        head = {"type": "sql", "clock": time.monotonic_ns(), "first": self._notes == 0}
+        self._send(head | means.summary() | progress | self._statistics())
         self._notes += 1
 
     def _statistics(self) -> dict[str, Any]:
