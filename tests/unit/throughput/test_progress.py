@@ -135,6 +135,20 @@ def test_two_benchmarks_in_a_trace_give_no_figure_and_no_refusal():
     assert ["ran at once" in note for note in found.notes] == [True]
 
 
+@pytest.mark.parametrize("first", [1, EPOCH])
+def test_a_report_that_the_summary_overtook_stays_in_its_run(first):
+    text = progress(RATES[:4], first) + SUMMARY + progress(RATES[4:], first + 4)
+    part = read_output("t", [(EPOCH + 5.0, line) for line in text.splitlines()])
+    assert len(part.series) == 1
+    assert (measure(text).series.tps, measure(text).reported_tps) == (RATES, 199.5)
+
+
+@pytest.mark.parametrize("first", [1, 5, 10])
+def test_a_report_that_cannot_be_of_the_ended_run_begins_another(first):
+    with pytest.raises(Problem, match="2 benchmark runs"):
+        read(progress(RATES) + SUMMARY + progress([7], first))
+
+
 def test_sysbench_in_text_and_csv():
     text = measure("".join(SYSBENCH.format(n, tps) for n, tps in enumerate(RATES, 1)))
     rows = (f"{n},2,{tps}.00,{3 * tps},{tps},{tps},{tps},7.50,0.00,0.00\n" for n, tps in enumerate(RATES, 1))

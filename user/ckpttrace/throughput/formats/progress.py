@@ -112,7 +112,7 @@ def _split(name: str, lines: Iterable[str]) -> tuple[list[_PrintedRun], tuple[st
     for number, line in unwrapped(lines):
         run = runs[-1]
         if report := printed.progress(line):
-            if run.ended or (run.reports and _restarts(run.reports[-1], report)):
+            if _is_past(run, report) or (run.reports and _restarts(run.reports[-1], report)):
                 runs.append(run := _PrintedRun(number))
             run.reports.append(report)
             run.report_lines.append(number)
@@ -161,6 +161,16 @@ def _join_stdout_and_stderr(runs: list[_PrintedRun]) -> list[_PrintedRun]:
     if summed.reports or reported.ended or not reported.reports:
         return runs
     return [replace(reported, figures=summed.figures)]
+
+
+def _is_past(run: _PrintedRun, report: printed.Progress) -> bool:
+    """Whether the run was over by the report's time. Its summary, on stdout, can overtake its last report."""
+    summary = _summary(run)
+    if summary is None or summary.seconds is None or not run.reports:
+        return run.ended
+    # With clock times, the run began at least a second before its first report.
+    began = run.reports[0].time - 1 if report.time >= EPOCH_MIN else 0
+    return report.time <= run.reports[-1].time or round(report.time - began) > summary.seconds
 
 
 def _restarts(before: printed.Progress, report: printed.Progress) -> bool:
