@@ -47,14 +47,19 @@ def child_running(parent, word):
     return child
 
 
+def descriptors(pid):
+    """Each open descriptor's target and fdinfo. One that is closed meanwhile is left out."""
+    found = []
+    for link in Path(f"/proc/{pid}/fd").iterdir():
+        with suppress(OSError):
+            found.append((link.readlink().name, Path(f"/proc/{pid}/fdinfo", link.name).read_text()))
+    return found
+
+
 def traces_directory(recorder, path):
     """Whether the recorder has taken up a directory, for which it sets an inotify watch."""
     watch = f" ino:{os.stat(path).st_ino:x} "
-    for info in Path(f"/proc/{recorder}/fdinfo").iterdir():
-        with suppress(OSError):  # it has just been closed
-            if watch in info.read_text():
-                return True
-    return False
+    return any(watch in info for _, info in descriptors(recorder))
 
 
 def relations(notes):

@@ -5,7 +5,6 @@ import os
 import shutil
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,8 @@ from ckpttrace.record.preflight import find_recorder
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, disk_counts, logged, make_table, recording, report, shown
-from tests.support.commands import until
+from tests.support.commands import descriptors, until
+from tests.support.export import running
 
 pytestmark = [pytest.mark.live, pytest.mark.alone]
 
@@ -26,8 +26,8 @@ def cluster(bench, disk):
 def programs_of(pid):
     return {
         int(line.split()[1])
-        for info in Path(f"/proc/{pid}/fdinfo").iterdir()
-        for line in info.read_text().splitlines()
+        for _, info in descriptors(pid)
+        for line in info.splitlines()
         if line.startswith("prog_id:")
     }
 
@@ -90,10 +90,8 @@ def test_a_checkpoint_that_lost_events_has_no_order_figures(cluster, tmp_path):
 def test_a_killed_recorder(cluster, tmp_path):
     path, checkpointer = tmp_path / "trace", cluster.checkpointer_pid()
     make_table(cluster, "t", 500)
-    with subprocess.Popen(
-        [find_recorder(), "-p", str(cluster.pid), "-o", path], stderr=subprocess.PIPE
-    ) as alone:
-        assert alone.stderr.readline().startswith(b"recording")
+    with running([find_recorder(), "-p", str(cluster.pid), "-o", path], stderr=subprocess.PIPE) as alone:
+        assert alone.stderr.readline().startswith("recording")
         programs = programs_of(alone.pid)
         cluster.sql("CHECKPOINT")
         line = logged(cluster.log())[-1]

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from ckpttrace.record.preflight import find_recorder
-from tests.support.commands import CKPTTRACE, load
+from tests.support.commands import CKPTTRACE, descriptors, load
 from tests.support.paths import TOP
 
 pytestmark = [pytest.mark.live, pytest.mark.alone]
@@ -95,7 +95,7 @@ def test_the_probes_listed_are_as_many_as_the_kernel_holds_for_a_recording(serve
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, **pipes) as recorder:
         assert recorder.stderr.readline().startswith(b"recording")
-        kinds = [path.readlink().name for path in Path(f"/proc/{recorder.pid}/fd").glob("[0-9]*")]
+        kinds = [target for target, _ in descriptors(recorder.pid)]
     links = sum("bpf" in kind and "link" in kind for kind in kinds)
     # Before Linux 5.15, a probe on a perf event has no link.
     assert len(found.attached) in (links, links + kinds.count("anon_inode:[perf_event]"))
