@@ -47,6 +47,16 @@ def child_running(parent, word):
     return child
 
 
+@contextmanager
+def running(command, **options):
+    """A process that does not outlive the block."""
+    with subprocess.Popen(command, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 def descriptors(pid):
     """Each open descriptor's target and fdinfo. One that is closed meanwhile is left out."""
     found = []

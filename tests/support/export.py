@@ -1,6 +1,5 @@
 """Run the command, and record a real server."""
 
-import contextlib
 import json
 import subprocess
 import sys
@@ -32,13 +31,3 @@ def record(cluster, path, *words, env=None):
     command = [sys.executable, "-m", "ckpttrace", "record", "-D", cluster.data_dir, "-o", path, *words]
     done = subprocess.run(command, env=cluster.env | (env or {}), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-@contextlib.contextmanager
-def running(command, **options):
-    """A process that does not outlive the block."""
-    with subprocess.Popen(command, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()

@@ -12,8 +12,7 @@ from ckpttrace.record.preflight import find_recorder
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, disk_counts, logged, make_table, recording, report, shown
-from tests.support.commands import descriptors, until
-from tests.support.export import running
+from tests.support.commands import descriptors, running, until
 
 pytestmark = [pytest.mark.live, pytest.mark.alone]
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.export import record, running
+from tests.support.commands import running
+from tests.support.export import record
 from tests.support.paths import TOP
 
 pytestmark = pytest.mark.live

@@ -15,7 +15,7 @@ from functools import partial
 import pytest
 
 from ckpttrace.export.tables.schema import SCHEMAS
-from tests.support.export import running
+from tests.support.commands import running
 from tests.support.paths import TOP, TRACES
 
 pytestmark = pytest.mark.live

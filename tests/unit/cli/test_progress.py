@@ -5,7 +5,7 @@ import select
 import subprocess
 import sys
 
-from tests.support.export import running
+from tests.support.commands import running
 
 LOG = "2026-01-01 00:00:00 UTC [1] LOG:  checkpoint starting: time\n"
 

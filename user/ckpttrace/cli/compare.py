@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from ckpttrace.cli.form_options import add_form_options
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import add_input_options, input_options
@@ -26,22 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "run. Runs with the same label are repeats, and the first is the baseline",
     )
     form = parser.add_mutually_exclusive_group()
-    add = form.add_argument
-    add(
-        "--json",
-        dest="form",
-        action="store_const",
-        const="json",
-        default="terminal",
-        help="print JSON, with every run's whole report",
-    )
-    add(
-        "--markdown",
-        dest="form",
-        action="store_const",
-        const="markdown",
-        help="print Markdown, for a ticket or a mail",
-    )
+    add_form_options(form)
     add_html_option(form)
     add_input_options(parser)
 

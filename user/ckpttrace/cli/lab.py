@@ -12,6 +12,7 @@ from pathlib import Path
 from rich import progress as bars
 
 from ckpttrace import units
+from ckpttrace.cli.form_options import add_form_options
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import experiment as experiments
 from ckpttrace.lab import places, signals, workspace
@@ -62,16 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="in a QEMU guest with a modelled slow disk, by default a hard disk",
     )
     add("--kvm", action="store_true", help="as --guest, with hardware acceleration")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add(
-        "--json",
-        dest="form",
-        action="store_const",
-        const="json",
-        default="terminal",
-        help="print compare's JSON",
-    )
-    add("--markdown", dest="form", action="store_const", const="markdown", help="print compare's Markdown")
+    add_form_options(parser.add_mutually_exclusive_group())
 
 
 def run(args: argparse.Namespace) -> int:
