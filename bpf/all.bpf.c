@@ -7,4 +7,5 @@
 #include "postgres.bpf.c"
 #include "requests.bpf.c"
 #include "shared.bpf.c"
+#include "waits.bpf.c"
 #include "writeback.bpf.c"

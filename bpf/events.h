@@ -21,6 +21,7 @@ enum event_kind {
 	EV_SPLIT = 11,
 	/* The kernel skipped a program that interrupted itself, so the kind is not known. */
 	EV_SKIPPED = 12,
+	EV_WAIT = 13,
 	EV_KINDS,
 };
 
@@ -136,6 +137,17 @@ enum span {
 	SPAN_DIRTIED = 5, /* another program made a file dirty. amount: the file */
 };
 
+/* What the scheduler says of a task. */
+enum status {
+	STATUS_RUNNING = 0,
+	STATUS_RUNNABLE = 1, /* waiting for a CPU */
+	STATUS_ASLEEP = 2,
+	STATUS_BLOCKED = 3, /* in uninterruptible sleep */
+	STATUS_STOPPED = 4,
+	STATUS_OVER_QUOTA = 5, /* its control group has used up its CPU time */
+	STATUS_RECLAIMING = 6, /* it has to free memory before it can go on */
+};
+
 enum merge {
 	MERGE_BACK = 0,
 	MERGE_FRONT = 1,
@@ -237,6 +249,32 @@ struct task_event {
 	char title[128]; /* gives the role, and is never stored */
 };
 
+#define STACK_DEPTH 24
+#define WATCH_SLOTS 8192
+/* In a watched task's slot, besides its id: take its stack even if its sleep is interruptible. */
+#define WATCH_STACK (1u << 31)
+
+/* One task of the host, as the iterator found it. If `depth` is not 0, room for a whole stack follows. */
+struct task_sample {
+	__u32 tid, pid;
+	__u32 local_pid; /* in the recorder's pid namespace */
+	__u32 failures;
+	__u8 member, kernel, status, depth;
+	__u32 resident_pages; /* anonymous ones, of its whole process */
+	__u64 born, cpu, run_delay, switches;
+	__u64 code_start;
+	char comm[16]; /* of its process */
+};
+
+/* A watched task was woken. The stack is the waker's, and shows whether that was only interrupted. */
+struct wake_event {
+	__u32 tid, waker_tid, waker_pid;
+	__u8 kernel, depth, pad[2];
+	__u64 time;
+	char comm[16];
+	__u64 stack[STACK_DEPTH];
+};
+
 /* Set by the recorder from the kernel's BTF, before loading. */
 struct kernel_facts {
 	/* Block tracepoints once passed the request queue first. Each group dropped it in a commit of its
@@ -305,7 +343,7 @@ struct task_state {
 	__u32 epoch;
 	__u8 member, title, reason;
 	__u8 phase; /* the mark that opened the phase of its checkpoint, or 0 */
-	__u32 direct_sent, marks;
+	__u32 direct_sent, marks, failures;
 	__u64 span_start;
 	/* The last XFS log force, until its echo has come: its sequence, and a stamp of the filesystem and
 	 * moment. */

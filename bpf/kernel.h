@@ -19,7 +19,12 @@
 #include "reading.h"
 
 #define PF_EXITING 0x4
+#define PF_MEMALLOC 0x800
 #define PF_KTHREAD 0x200000
+#define TASK_INTERRUPTIBLE 0x1
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_WAKING 0x200
+#define MM_ANONPAGES 1
 #define S_IFMT 0170000
 #define S_IFREG 0100000
 #define S_IFBLK 0060000
@@ -116,18 +121,46 @@ struct files_struct {
 struct fs_struct {
 	struct path pwd;
 };
+struct percpu_counter {
+	__s64 count;
+};
 struct mm_struct {
 	unsigned long start_code;
 	unsigned long arg_start;
+	struct percpu_counter rss_stat[MM_ANONPAGES + 1];
+};
+struct mm_rss_stat {
+	struct {
+		__s64 counter;
+	} count[MM_ANONPAGES + 1];
+};
+struct mm_struct___atomic_counters {
+	struct mm_rss_stat rss_stat;
+};
+struct cfs_rq {
+	int throttle_count;
 };
 struct sched_entity {
 	__u64 sum_exec_runtime;
+	struct cfs_rq *cfs_rq;
+};
+struct sched_info {
+	unsigned long long run_delay;
+};
+struct task_struct___long_state {
+	long state;
 };
 struct task_struct {
+	unsigned int __state;
 	unsigned int flags;
+	int pid, tgid;
+	bool throttled;
+	__u64 start_time;
+	struct sched_info sched_info;
+	struct pid *thread_pid;
 	char comm[16];
 	struct sched_entity se;
-	unsigned long nvcsw;
+	unsigned long nvcsw, nivcsw;
 	struct task_struct *group_leader;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
@@ -138,11 +171,21 @@ struct upid {
 	int nr;
 };
 struct pid {
+	unsigned int level;
 	struct upid numbers[1];
 };
 struct proc_inode {
 	struct pid *pid;
 	struct inode vfs_inode;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+	__u64 seq_num;
+};
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
 };
 
 struct address_space {
@@ -363,4 +406,45 @@ static __always_inline struct dentry *first_name(struct inode *inode)
 	if (bpf_core_field_exists(struct dentry, d_alias))
 		return (struct dentry *)(alias - bpf_core_field_offset(struct dentry, d_alias));
 	return (struct dentry *)(alias - bpf_core_field_offset(struct dentry___named_union, d_u.d_alias));
+}
+
+static __always_inline __u32 sleep_state(struct task_struct *task)
+{
+	if (bpf_core_field_exists(task->__state))
+		return BPF_CORE_READ(task, __state);
+	return BPF_CORE_READ((struct task_struct___long_state *)task, state);
+}
+
+/* Newer kernels throttle each task as it returns to user space, and older ones its whole queue. */
+static __always_inline bool is_over_quota(struct task_struct *task)
+{
+	struct cfs_rq *queue;
+
+	if (bpf_core_field_exists(task->throttled))
+		return BPF_CORE_READ(task, throttled);
+	if (!bpf_core_field_exists(struct cfs_rq, throttle_count))
+		return false;
+	queue = BPF_CORE_READ(task, se.cfs_rq);
+	return BPF_CORE_READ(queue, throttle_count) > 0;
+}
+
+static __always_inline __s64 anonymous_pages(struct mm_struct *mm)
+{
+	struct mm_struct___atomic_counters *older = (void *)mm;
+
+	if (bpf_core_field_exists(mm->rss_stat[MM_ANONPAGES].count))
+		return BPF_CORE_READ(mm, rss_stat[MM_ANONPAGES].count);
+	if (bpf_core_field_exists(older->rss_stat.count[MM_ANONPAGES].counter))
+		return BPF_CORE_READ(older, rss_stat.count[MM_ANONPAGES].counter);
+	return 0;
+}
+
+/* The task's id in the pid namespace of `viewer`, which must be able to see it. */
+static __always_inline __u32 id_as_seen_by(struct task_struct *viewer, struct task_struct *task)
+{
+	char *ids = (char *)BPF_CORE_READ(task, thread_pid) + bpf_core_field_offset(struct pid, numbers);
+	struct upid *id =
+	        (void *)(ids + BPF_CORE_READ(viewer, thread_pid, level) * bpf_core_type_size(struct upid));
+
+	return BPF_CORE_READ(id, nr);
 }

@@ -159,6 +159,17 @@ int on_exit(void *ctx)
 	return 0;
 }
 
+/* On AbortCurrentTransaction, which runs after an error and not for ROLLBACK. */
+SEC("uprobe")
+int on_failure(void *ctx)
+{
+	struct task_state *task = target_task(EV_WAIT);
+
+	if (task)
+		task->failures++;
+	return 0;
+}
+
 /* The probes below are attached to the checkpointer's process alone. */
 
 /*

@@ -173,8 +173,7 @@ __noinline int announce_task(void)
 	task = known_task();
 	if (!task)
 		return 0;
-	member = title != TITLE_NONE &&
-	         (__u64)BPF_CORE_READ(current, fs, pwd.dentry, d_inode) == scope.roots[ROOT_DATA].inode;
+	member = title != TITLE_NONE && works_in_first_root(current);
 	if (task->epoch == scope.epoch && task->title == title && task->member == member)
 		return 0;
 	task->member = member;

@@ -143,6 +143,11 @@ static __always_inline struct task_state *target_task(__u8 kind_at_stake)
 	return task && task->member ? task : NULL;
 }
 
+static __always_inline bool works_in_first_root(struct task_struct *task)
+{
+	return (__u64)BPF_CORE_READ(task, fs, pwd.dentry, d_inode) == scope.roots[ROOT_DATA].inode;
+}
+
 static __always_inline struct file *file_of_fd(__u32 fd)
 {
 	struct task_struct *task = current_task();

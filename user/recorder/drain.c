@@ -11,6 +11,7 @@
 #include "join.h"
 #include "maps.h"
 #include "names.h"
+#include "outbox.h"
 #include "probes.h"
 #include "status.h"
 #include "tables.h"
@@ -145,6 +146,7 @@ static void consume(void)
 	ring_buffer__consume(outline);
 	budget = EVENTS_A_ROUND;
 	ring_buffer__consume(events);
+	outbox_store(end ?: ~0ull);
 	note_losses();
 }
 

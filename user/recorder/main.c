@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* Start, keep time and stop. One thread drains the rings, one writes, and this one does what may block. */
+/* Start, keep time and stop. Other threads drain the rings, sample and write, and this one does the rest. */
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -11,14 +11,17 @@
 #include "cgroup.h"
 #include "control.h"
 #include "drain.h"
+#include "iterators.h"
 #include "links.h"
 #include "maps.h"
 #include "postgres/directories.h"
 #include "postgres/progress.h"
 #include "postgres/server.h"
 #include "postgres/server_probes.h"
+#include "postgres/sessions.h"
 #include "postgres/work_in_progress.h"
 #include "probes.h"
+#include "sampler.h"
 #include "snapshot.h"
 #include "status.h"
 #include "storage.h"
@@ -125,6 +128,8 @@ static void attach(void)
 	if (server.checkpointer)
 		attach_checkpointer(!options.no_usdt);
 	register_work_in_progress();
+	sessions_follow();
+	sampler_open();
 	malloc_trim(0);
 	/* Blocks come and go every second. Memory that is handed back would have to be faulted in again. */
 	mallopt(M_MMAP_THRESHOLD, 4 << 20);
@@ -149,6 +154,7 @@ static void attach(void)
 	put_sample(&after);
 	/* Only now, since names are waiting, and a trace opens with its snapshot. */
 	drain_start(began);
+	sampler_start(began);
 }
 
 static void take_snapshot(__u64 now)
@@ -162,6 +168,7 @@ static void follow_server(__u64 now)
 	enum server_change change = server_follow();
 	bool moved = directories_scan(change & STARTED);
 
+	sessions_follow();
 	/* A uprobe holds its file open, which would keep that filesystem from being unmounted. */
 	if (!server.up && server.binary.elf && storage_could_be_unmounted(server.binary.fd)) {
 		detach_links(PHASE_LINKS | CHECKPOINTER_LINKS);
@@ -258,6 +265,7 @@ static void stop(const char *reason)
 	end = now_ns();
 	take_sample(&after, "after-stop");
 	count_skipped();
+	sampler_stop();
 	drain_finish(end);
 	put_sample(&before);
 	put_sample(&after);
@@ -282,6 +290,8 @@ static void try_kernel(void)
 	probes_load(&options);
 	probes_attach_kernel();
 	try_uprobe();
+	if (!iterators_open())
+		probe_missing(TASK_ITERATOR);
 	print_probes(status_begin(&line, "tried"));
 	status_send(&line);
 	if (options.status_fd < 0)

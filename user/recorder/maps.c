@@ -49,6 +49,21 @@ int outline_ring_fd(void)
 	return bpf_map__fd(bpf->maps.outline);
 }
 
+int wakes_ring_fd(void)
+{
+	return bpf_map__fd(bpf->maps.wakes);
+}
+
+void watch_task(__u32 tid, bool stack)
+{
+	bpf->bss->watched[tid % WATCH_SLOTS] = stack ? tid | WATCH_STACK : tid;
+}
+
+void set_unnamed(const __u64 *stack, size_t depth)
+{
+	memcpy(memset(bpf->bss->unnamed, 0, sizeof(bpf->bss->unnamed)), stack, depth * sizeof(*stack));
+}
+
 static __u64 times_skipped(const struct bpf_program *program)
 {
 	struct bpf_prog_info info = {};

@@ -14,6 +14,10 @@ struct learned learn_file(int fd, bool identify);
 void allow_wakeup(void);
 int events_ring_fd(void);
 int outline_ring_fd(void);
+int wakes_ring_fd(void);
+/* Have the next wake-up of a task reported, and with `stack` also the stack of its sleep. */
+void watch_task(__u32 tid, bool stack);
+void set_unnamed(const __u64 *stack, size_t depth);
 /* Asks the kernel how often it skipped a program. */
 void count_skipped(void);
 __u64 kernel_losses(enum event_kind kind);

@@ -28,7 +28,8 @@ struct names {
 	__u64 first;
 };
 
-static struct names files = {.kind = BLOCK_FILE}, tasks = {.kind = BLOCK_TASK};
+static struct names files = {.kind = BLOCK_FILE}, tasks = {.kind = BLOCK_TASK},
+                    labels = {.kind = BLOCK_LABEL};
 static __u32 interval;
 
 static void close_block(struct names *names)
@@ -132,6 +133,14 @@ void name_task(const struct task_event *e)
 	learn(&tasks, e->tid, role, &json);
 }
 
+void name_label(__u64 id, const char *members)
+{
+	struct text json;
+
+	fprintf(text_open(&json), "{\"label\":%llu%s", id, members);
+	learn(&labels, id, 0, &json);
+}
+
 int role_of(__u32 tid)
 {
 	struct name *name = find(&tasks, tid);
@@ -165,6 +174,7 @@ void repeat_names(void)
 {
 	repeat(&files);
 	repeat(&tasks);
+	repeat(&labels);
 	interval++;
 }
 
@@ -172,4 +182,5 @@ void close_names(void)
 {
 	close_block(&files);
 	close_block(&tasks);
+	close_block(&labels);
 }

@@ -5,6 +5,8 @@
 #include "events.h"
 
 void name_file(const struct file_event *file);
+/* `members` are those of a JSON object, each after a comma. */
+void name_label(__u64 id, const char *members);
 void name_task(const struct task_event *task);
 /* -1 if the task has not been announced. */
 int role_of(__u32 tid);

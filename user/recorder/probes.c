@@ -75,12 +75,17 @@ void print_missing(FILE *out)
 	print_missing_if(out, NULL);
 }
 
+static bool is_iterator(const struct bpf_program *program)
+{
+	return bpf_program__expected_attach_type(program) == BPF_TRACE_ITER;
+}
+
 /* The end of the section name, or null if it is attached in another way. */
 static const char *tracepoint_of(const struct bpf_program *program)
 {
 	const char *slash = strrchr(bpf_program__section_name(program), '/');
 
-	return slash ? slash + 1 : NULL;
+	return is_iterator(program) ? TASK_ITERATOR : slash ? slash + 1 : NULL;
 }
 
 static bool is_classic(const struct bpf_program *program)
@@ -94,7 +99,8 @@ static bool is_optional(const struct bpf_program *program)
 	return program && (program == bpf->progs.on_pass_start || program == bpf->progs.on_pass_done ||
 	                   program == bpf->progs.on_throttle || program == bpf->progs.on_dirtied ||
 	                   program == bpf->progs.on_commit_start || program == bpf->progs.on_commit_done ||
-	                   program == bpf->progs.on_log_force || program == bpf->progs.on_remap);
+	                   program == bpf->progs.on_log_force || program == bpf->progs.on_remap ||
+	                   program == bpf->progs.on_waking || is_iterator(program));
 }
 
 static void leave_out_what_is_missing(void)
@@ -105,7 +111,7 @@ static void leave_out_what_is_missing(void)
 	{
 		if (!is_optional(program))
 			continue;
-		if (!is_classic(program) && !has_tracepoint(tracepoint_of(program)))
+		if (!is_classic(program) && !is_iterator(program) && !has_tracepoint(tracepoint_of(program)))
 			probe_missing(tracepoint_of(program));
 		if (is_missing(tracepoint_of(program)))
 			bpf_program__set_autoload(program, false);
@@ -117,8 +123,8 @@ static void leave_out_what_is_missing(void)
 	(offsetof(struct probes_bpf__##section, name) == offsetof(struct direct_bpf__##section, name))
 _Static_assert(SAME_PLACE(bss, scope) && SAME_PLACE(bss, bios_replaced) && SAME_PLACE(bss, learned) &&
                        SAME_PLACE(bss, lost) && SAME_PLACE(bss, totals) && SAME_PLACE(bss, running_calls) &&
-                       SAME_PLACE(bss, may_wake) && SAME_PLACE(rodata, kernel) &&
-                       SAME_PLACE(rodata, events_ring_size),
+                       SAME_PLACE(bss, may_wake) && SAME_PLACE(bss, watched) && SAME_PLACE(bss, unnamed) &&
+                       SAME_PLACE(rodata, kernel) && SAME_PLACE(rodata, events_ring_size),
                "the builds' variables differ");
 
 static bool load_build(const struct options *options, struct kernel_facts facts, bool direct)
@@ -231,7 +237,7 @@ void probes_attach_kernel(void)
 	attach_syscall(bpf->progs.enter_exit_group, "enter", "exit_group");
 	bpf_object__for_each_program(program, bpf->obj)
 	{
-		if (!tracepoint_of(program) || !bpf_program__autoload(program) ||
+		if (!tracepoint_of(program) || is_iterator(program) || !bpf_program__autoload(program) ||
 		    keep_link(KERNEL_LINKS, "tracepoint", tracepoint_of(program), attach_tracepoint(program)))
 			continue;
 		if (!is_optional(program))

@@ -5,6 +5,8 @@
 #include "events.h"
 #include "options.h"
 
+#define TASK_ITERATOR "task-iterator"
+
 struct bpf_program;
 
 extern struct probes_bpf *bpf;

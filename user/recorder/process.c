@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 int open_of(int pid, const char *name, int flags)
 {
@@ -60,4 +61,11 @@ long long switches(int pid)
 	read_text(text, sizeof(text), "/proc/%d/status", pid);
 	return number_after(text, "\nvoluntary_ctxt_switches:") +
 	       number_after(text, "\nnonvoluntary_ctxt_switches:");
+}
+
+bool read_memory(int pid, __u64 address, void *to, size_t size)
+{
+	struct iovec ours = {to, size}, theirs = {(void *)address, size};
+
+	return address && process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
 }

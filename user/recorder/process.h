@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause */
-/* What /proc says about one process. */
+/* What /proc and its memory say about one process. */
 #pragma once
 
 #include "util.h"
@@ -25,3 +25,5 @@ struct system_call {
 bool blocked_in(int pid, struct system_call *call);
 /* How often it has left a CPU. If it is asleep and this has not changed, it has not run. */
 long long switches(int pid);
+
+bool read_memory(int pid, __u64 address, void *to, size_t size);

@@ -56,6 +56,33 @@ static const struct column mark[] = {
 	COLUMN(time), COLUMN(what), COLUMN(tid), COLUMN(cpu), COLUMN(a), COLUMN(b), COLUMN(sequence), {},
 };
 #undef ROW
+
+#define ROW struct wait_row
+static const struct column wait[] = {
+	COLUMN(time), COLUMN(duration), COLUMN(pid), COLUMN(who), COLUMN(status), COLUMN(event), COLUMN(stuck),
+	COLUMN(stack), COLUMN(query), COLUMN(blocker), COLUMN(database), COLUMN(relation), {},
+};
+#undef ROW
+
+#define ROW struct wake_row
+static const struct column wake[] = {
+	COLUMN(time), COLUMN(duration), COLUMN(pid), COLUMN(waker), COLUMN(who), {},
+};
+#undef ROW
+
+#define ROW struct usage_row
+static const struct column usage[] = {
+	COLUMN(time), COLUMN(duration), COLUMN(pid), COLUMN(who), COLUMN(cpu_us), COLUMN(resident), COLUMN(wal),
+	COLUMN(images), {},
+};
+#undef ROW
+
+#define ROW struct work_row
+static const struct column work[] = {
+	COLUMN(time), COLUMN(duration), COLUMN(who), COLUMN(cpu_us), COLUMN(steps), COLUMN(failures),
+	COLUMN(sessions), {},
+};
+#undef ROW
 /* clang-format on */
 
 const struct layout layouts[BLOCK_KINDS] = {
@@ -67,4 +94,8 @@ const struct layout layouts[BLOCK_KINDS] = {
         [BLOCK_LOSS] = {sizeof(struct loss_row), 0, loss},
         [BLOCK_STATS] = {sizeof(struct stats_event), EV_STATS, stats},
         [BLOCK_MARK] = {sizeof(struct mark_event), EV_MARK, mark},
+        [BLOCK_WAIT] = {sizeof(struct wait_row), EV_WAIT, wait},
+        [BLOCK_WAKE] = {sizeof(struct wake_row), EV_WAIT, wake},
+        [BLOCK_USAGE] = {sizeof(struct usage_row), EV_WAIT, usage},
+        [BLOCK_WORK] = {sizeof(struct work_row), EV_WAIT, work},
 };

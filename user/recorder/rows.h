@@ -16,6 +16,7 @@ enum block_kind {
 	BLOCK_FILE = 4,
 	BLOCK_TASK = 5,
 	BLOCK_END = 6,
+	BLOCK_LABEL = 7,
 	/* Columns of numbers. They are closed in this order, so an end mark is never ahead of its events. */
 	BLOCK_CALL = 16,
 	BLOCK_PENDING = 17,
@@ -25,6 +26,11 @@ enum block_kind {
 	BLOCK_LOSS = 21,
 	BLOCK_STATS = 22,
 	BLOCK_MARK = 23,
+	/* These are samples, and do not count as events. */
+	BLOCK_WAIT = 24,
+	BLOCK_WAKE = 25,
+	BLOCK_USAGE = 26,
+	BLOCK_WORK = 27,
 	BLOCK_KINDS,
 };
 
@@ -47,6 +53,34 @@ struct piece_row {
 struct loss_row {
 	__u64 time, duration, count;
 	__u8 kind;
+};
+
+/* Each of the next four begins with its time and duration. `who` and `stack` are labels. */
+
+/* A process of the target that was not idle at the end of a round of sampling. */
+struct wait_row {
+	__u64 time, duration, who, stack;
+	__s64 query;
+	__u32 pid, event, blocker, database, relation;
+	__u8 status, stuck;
+};
+
+/* A long sleep, and the process that ended it. */
+struct wake_row {
+	__u64 time, duration, who;
+	__u32 pid, waker;
+};
+
+/* What any task of the host used. */
+struct usage_row {
+	__u64 time, duration, who, resident, wal;
+	__u32 pid, cpu_us, images;
+};
+
+/* What the clients with one label did in a round. A row with no label marks the round itself. */
+struct work_row {
+	__u64 time, duration, who;
+	__u32 cpu_us, steps, failures, sessions;
 };
 
 struct column {

@@ -55,6 +55,18 @@ void put_snapshot(__u64 time, __u64 began)
 	line_put(BLOCK_SNAPSHOT, &line, time);
 }
 
+/* The time for which the hypervisor ran something else, summed over the CPUs. */
+static long long stolen_ns(void)
+{
+	long long ticks;
+	char stat[256];
+
+	read_text(stat, sizeof(stat), "/proc/stat");
+	if (sscanf(stat, "cpu %*s %*s %*s %*s %*s %*s %*s %lld", &ticks) != 1)
+		return -1;
+	return ticks * (long long)(SECOND / sysconf(_SC_CLK_TCK));
+}
+
 void take_sample(struct sample *sample, const char *edge)
 {
 	static const struct {
@@ -77,6 +89,7 @@ void take_sample(struct sample *sample, const char *edge)
 	read_text(vmstat, sizeof(vmstat), "/proc/vmstat");
 	for (size_t i = 0; i < COUNT(pages); i++)
 		json_number(out, pages[i].key, number_after(vmstat, pages[i].label) * sysconf(_SC_PAGESIZE));
+	json_number(out, "stolen_cpu", stolen_ns());
 	sample_target(out);
 	putc('}', out);
 }

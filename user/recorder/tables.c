@@ -46,7 +46,7 @@ static void close_table(enum block_kind kind)
 	if (kind == BLOCK_LOSS)
 		losses = memcpy(allocate(size), t.rows, size);
 	if (writer_put(kind, t.rows, size, t.count, t.first, t.last)) {
-		kept += losses ? 0 : t.count;
+		kept += losses || kind >= BLOCK_WAIT ? 0 : t.count;
 	} else if (losses) {
 		for (__u32 i = 0; i < t.count; i++)
 			owe(losses[i]);

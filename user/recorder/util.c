@@ -145,3 +145,12 @@ void json_flag(FILE *out, const char *key, int flag)
 	if (member(out, key, flag >= 0))
 		fputs(flag ? "true" : "false", out);
 }
+
+__u64 hash_bytes(const void *bytes, size_t size)
+{
+	__u64 hash = 0xcbf29ce484222325ull;
+
+	for (const __u8 *at = bytes; size--; at++)
+		hash = (hash ^ *at) * 0x100000001b3ull;
+	return hash ^ hash << 32;
+}

@@ -20,6 +20,9 @@ void *allocate(size_t size);
 /* As realloc: what is added is not cleared. */
 void *resize(void *memory, size_t size);
 
+/* FNV-1a, with its low bits mixed into the high ones. */
+__u64 hash_bytes(const void *bytes, size_t size);
+
 /* A file's first size - 1 bytes, without the last newline. False, and empty, if it cannot be read. */
 PRINTF(3) bool read_text(char *to, size_t size, const char *path_format, ...);
 /* The number that a file starts with, or -1. */

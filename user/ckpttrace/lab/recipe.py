@@ -65,6 +65,7 @@ class Recipe(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=Tr
     before: str | None = None
     workload: str
     background: tuple[str, ...] = ()
+    root_background: tuple[str, ...] = ()
     skip: Annotated[float, msgspec.Meta(ge=0)] | Literal["to-first-checkpoint"] = 0
     disk: DiskRecipe = DiskRecipe()
     guest: GuestRecipe = GuestRecipe()

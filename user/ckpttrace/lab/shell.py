@@ -1,10 +1,9 @@
 """An experiment's commands: bash, as the server's user, with the cluster in their environment."""
 
-import contextlib
+import pwd
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from subprocess import Popen
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
@@ -31,18 +30,20 @@ class Shell:
 
     def argv(self, script: str) -> list[str]:
         """A command line that carries its own user, directory and environment."""
-        variables = [f"{name}={value}" for name, value in self.env.items()]
-        words = ["env", "-i", f"--chdir={self.cluster.home}", *variables, *_WHOLE_GROUP, *BASH, script]
-        return programs.as_user(self.cluster.user, words, on_orphan="TERM")
+        return self._argv(script, self.cluster.user, self.cluster.home)
 
-    @contextlib.contextmanager
-    def started(self, script: str, output: Path) -> Iterator[Popen[bytes]]:
-        with programs.started(self.argv(script), output) as process:
-            yield process
+    def root_argv(self, script: str) -> list[str]:
+        """As `argv`, for root. It starts in /, since the server's user can write to the home directory."""
+        return self._argv(script, pwd.getpwuid(0), Path("/"))
 
     def run(self, key: str, script: str, output: Path) -> None:
-        with self.started(script, output) as process:
+        with programs.started(self.argv(script), output) as process:
             check(key, process.wait(), output)
+
+    def _argv(self, script: str, user: pwd.struct_passwd, directory: Path) -> list[str]:
+        variables = [f"{name}={value}" for name, value in self.env.items()]
+        words = ["env", "-i", f"--chdir={directory}", *variables, *_WHOLE_GROUP, *BASH, script]
+        return programs.as_user(user, words, on_orphan="TERM")
 
 
 def check(key: str, exit_code: int | None, output: Path) -> None:

@@ -83,11 +83,9 @@ def _record(commands: shell.Shell, recipe: Recipe, output: Path) -> None:
         stack.callback(_finish, recorder)
         while recorder.poll() is None and not (home / STARTED).exists():
             time.sleep(0.05)
-        outputs = [output / f"background-{n}.out" for n, _ in enumerate(recipe.background, 1)]
-        others = [
-            stack.enter_context(commands.started(*pair))
-            for pair in zip(recipe.background, outputs, strict=True)
-        ]
+        beside = [*map(commands.argv, recipe.background), *map(commands.root_argv, recipe.root_background)]
+        outputs = [output / f"background-{n}.out" for n, _ in enumerate(beside, 1)]
+        others = [stack.enter_context(programs.started(*pair)) for pair in zip(beside, outputs, strict=True)]
         exit_code = recorder.wait()
         for other, its_output in zip(others, outputs, strict=True):
             shell.check("background", other.poll(), its_output)

@@ -112,6 +112,7 @@ class Sample(Struct, kw_only=True):
     dirty_threshold_bytes: _Number | None = None
     background_threshold_bytes: _Number | None = None
     checkpointer_cpu: _Number | None = None
+    stolen_cpu: _Number | None = None
 
 
 class File(Struct, kw_only=True):
@@ -136,6 +137,24 @@ class Task(Struct, kw_only=True):
     pid: _Number
     role: int
     comm: str
+
+
+class Label(Struct, kw_only=True, omit_defaults=True):
+    """The words for the number `label` in the tables of waits: who a process is, or a kernel `stack`.
+
+    `name` is a session's application_name, or another program's name. A `client` serves a client's
+    statements, and a `sender` streams WAL. A stack has the names of its functions, the innermost first.
+    """
+
+    time: int = 0
+    label: _Number
+    role: int = 0
+    client: bool = False
+    sender: bool = False
+    name: str | None = None
+    user: str | None = None
+    database: str | None = None
+    stack: list[str] = field(default_factory=list)
 
 
 class End(Struct, kw_only=True):

@@ -22,6 +22,7 @@ class Kind(_Words):
     FILE = 4
     TASK = 5
     END = 6
+    LABEL = 7
     CALL = 16
     PENDING = 17
     REQUEST = 18
@@ -30,6 +31,10 @@ class Kind(_Words):
     LOSS = 21
     STATS = 22
     MARK = 23
+    WAIT = 24
+    WAKE = 25
+    USAGE = 26
+    WORK = 27
 
 
 EVENTS = (Kind.CALL, Kind.PENDING, Kind.REQUEST, Kind.PIECE, Kind.SPAN, Kind.STATS, Kind.MARK)
@@ -50,6 +55,7 @@ class Lost(_Words):
     MERGE = 10
     SPLIT = 11
     SKIPPED = 12
+    WAIT = 13
 
 
 class Mark(_Words):
@@ -161,3 +167,15 @@ class Span(_Words):
     COMMIT = 3
     LOG_FORCE = 4
     DIRTIED = 5
+
+
+class Status(_Words):
+    """What the scheduler says of a task. RUNNABLE waits for a CPU, and BLOCKED sleeps uninterruptibly."""
+
+    RUNNING = 0
+    RUNNABLE = 1
+    ASLEEP = 2
+    BLOCKED = 3
+    STOPPED = 4
+    OVER_QUOTA = 5
+    RECLAIMING = 6

@@ -14,12 +14,12 @@ import numpy as np
 from ckpttrace.errors import Problem
 from ckpttrace.trace.blocks import VERSION, Block, Damaged, TooNew, index_blocks, is_trace, json_lines
 from ckpttrace.trace.columns import decode
-from ckpttrace.trace.facts import End, File, Sample, Snapshot, Task
+from ckpttrace.trace.facts import End, File, Label, Sample, Snapshot, Task
 from ckpttrace.trace.index import TimeIndex
 from ckpttrace.trace.kinds import Kind, Owner
 from ckpttrace.trace.table import COLUMNS, Bools, Ints, Table
 
-_Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, End)
+_Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, Label, End)
 _CHUNK_ROWS, _STRETCH_ROWS = 1 << 16, 1 << 20
 # The most blocks to decode together. All of them are held unpacked, and an idle server's trace has a great
 # many.
@@ -100,6 +100,10 @@ class Trace:
     def tasks(self) -> dict[int, Task]:
         """Tasks by thread id, each under its latest name."""
         return {task.tid: task for task in self._facts(Kind.TASK, Task)}
+
+    @cached_property
+    def labels(self) -> dict[int, Label]:
+        return {label.label: label for label in self._facts(Kind.LABEL, Label)}
 
     def disks_under(self, root: int) -> set[int]:
         """The disks that held a traced directory at any time. A directory can move across a restart."""

@@ -26,11 +26,16 @@ COLUMNS: Mapping[int, Sequence[str]] = {
         Kind.STATS: "time tid start_us write_us sync_us sync_end_us end_us buffers count0 count1 count2 "
         "count3 count4 longest_us sync_sum_us",
         Kind.MARK: "time what tid cpu a b sequence",
+        Kind.WAIT: "time duration pid who status event stuck stack query blocker database relation",
+        Kind.WAKE: "time duration pid waker who",
+        Kind.USAGE: "time duration pid who cpu_us resident wal images",
+        Kind.WORK: "time duration who cpu_us steps failures sessions",
     }.items()
 }
 # These are held as int16 to save memory, so widen them before multiplying. The rest are int64.
 SMALL = frozenset(
     {"role", "call", "owner", "flags", "disk", "op", "reason", "what", "root", "kind", "starts_bio"}
+    | {"status", "stuck"}
     | {"bios", "back_merges", "front_merges", "request_merges", "splits", "requeues", "folio_shift"}
 )
 

@@ -75,6 +75,8 @@ void attach_phases(bool use_usdt)
 		if (!at_function(PHASE_LINKS, marks[i].program, ALL_PROCESSES, marks[i].function))
 			fail(UPROBES_NEED, "cannot put a uprobe on %s: %m", marks[i].function);
 	}
+	if (!at_function(PHASE_LINKS, "on_failure", ALL_PROCESSES, "AbortCurrentTransaction"))
+		probe_missing("failed-transactions");
 }
 
 void attach_checkpointer(bool use_usdt)

@@ -44,7 +44,7 @@ FROM page c
 # Compiling the query takes longer than running it, and a spill would write to the disk being measured.
 _PLANNING = "SET jit = off; SET enable_seqscan = off; SET enable_sort = off; SET work_mem = '16MB'"
 
-Relation = dict[str, str | None]
+Relation = dict[str, str | int | None]
 
 
 class Namer:
@@ -104,8 +104,9 @@ class Namer:
                     "name": name,
                     "kind": kind,
                     "owner": owner,
+                    "oid": oid,
                 }
-                for _, path, shared, schema, name, kind, owner in rows
+                for oid, path, shared, schema, name, kind, owner in rows
                 if path
             }
             if len(rows) < size:

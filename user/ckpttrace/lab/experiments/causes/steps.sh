@@ -16,10 +16,14 @@ dirty() { sql -c "UPDATE bulk SET n = n + 1 WHERE id < $1 AND id % ${2:-1} = 0";
 # the WAL segment to its end, which on a slow disk is a stall of its own unless segments are small.
 paced_checkpoint() { sql -c "SELECT pg_backup_start('lab', false)" >/dev/null; }
 
+# A drawn scenario sets the number of $sessions, and a $lead of calm seconds. It reads the clients' log.
+calm_for() { sleep $(($1 + ${lead:-0})); }
+
 # clients SECONDS [PGBENCH OPTION...]
 clients() {
-	local seconds=$1
+	local seconds=$(($1 + ${lead:-0}))
 	shift
 	[ $# -gt 0 ] || set -- -f commit.sql
-	pgbench -n -M prepared -c 4 -T "$seconds" -P 1 --progress-timestamp --random-seed "$REPEAT" "$@"
+	PGAPPNAME=shop pgbench -n -M prepared -c "${sessions:-4}" -D sessions="${sessions:-4}" -T "$seconds" -P 1 \
+		--progress-timestamp --random-seed "$REPEAT" ${sessions:+--log} "$@"
 }

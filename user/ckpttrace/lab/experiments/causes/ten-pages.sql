@@ -2,4 +2,5 @@
 \set a random(1, :rows)
 UPDATE pgbench_accounts SET abalance = abalance + 1
 WHERE aid IN (:a, :a + 60, :a + 120, :a + 180, :a + 240, :a + 300, :a + 360, :a + 420, :a + 480, :a + 540);
-\sleep 40 ms
+\set ms 40 * :sessions / 4
+\sleep :ms ms

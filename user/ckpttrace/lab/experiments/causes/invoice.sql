@@ -1,0 +1,2 @@
+UPDATE invoices SET n = n + 1 WHERE id = :client_id;
+\sleep 50 ms
