@@ -56,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _option(
         group, "--slow-wal-flush", threshold, "1s", "a write and sync of WAL last this long, returned or not"
     )
-    _option(group, "--stall", threshold, "3s", "clients are stalled for this long without a break; needs SQL")
+    _option(group, "--stall", threshold, "3s", "clients are stalled for this long without a break")
 
     group = parser.add_argument_group("what a trace covers")
     _option(group, "--before", seconds, "5m", "this long before the trigger, rounded back to a snapshot")
@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
         thresholds=Thresholds(
             fsync_s=args.slow_fsync,
             wal_flush_s=args.slow_wal_flush,
-            stall_s=None if args.no_sql else args.stall,
+            stall_s=args.stall,
         ),
         span=Coverage(before_s=args.before, after_s=args.after, buffer=args.buffer),
         listen=None if args.no_metrics else args.listen,

@@ -1,44 +1,98 @@
 """Name the causes of what a report shows. docs/causes.md says how each one is recognised."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from ckpttrace.diagnosis import storage_error
-from ckpttrace.diagnosis.delays import Delay, find_delays
+from ckpttrace.diagnosis.causes import unexplained
+from ckpttrace.diagnosis.delays import MOST, Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation
-from ckpttrace.diagnosis.facts import Conditions, Facts, numbers
-from ckpttrace.diagnosis.ranking import rank
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers
+from ckpttrace.diagnosis.incidents import incident
+from ckpttrace.diagnosis.ranking import CONFIDENCES, rank
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.rules import CAUSES
-from ckpttrace.diagnosis.types import Finding
+from ckpttrace.diagnosis.types import Holder, Incident
+from ckpttrace.diagnosis.verdict import judged
+from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
 
 
-def diagnose(report: Report, observed: Sequence[Observed] = ()) -> list[Finding]:
-    """`observed` has an entry for each of the report's recordings. A healthy server gets no finding."""
+def diagnose(report: Report, observed: Sequence[Observed] = ()) -> Report:
+    """Add the incidents, the findings and the verdict. `observed` has an entry for each recording."""
     facts = Facts(report, observed)
-    found = [
-        delay for seen in observed for detail in seen.details for delay in find_delays(facts, seen, detail)
-    ]
-    chains = [chain for delay in found if (chain := _explain(delay))]
+    delays = [Delay(facts, seen, hold) for seen in observed for hold in seen.holds]
+    explained = [(delay, _explain(delay)) for delay in delays]
+    standing = [replace(_explain(delay), lost_s=None, confidence="likely") for delay in _standing(facts)]
+    chains = [*(chain for _, chain in explained), *standing]
     chains += [chain for cause in CAUSES.values() for chain in cause.notice(facts)]
 
     def advise(chain: Chain, explanation: Explanation) -> str:
         return CAUSES[explanation.cause].advise(_conditions(observed, chain), explanation)
 
-    return storage_error.findings(report) + rank(chains, advise)
+    findings = storage_error.findings(report) + rank(chains, advise)
+    return judged(replace(report, findings=findings, incidents=_incidents(explained)))
 
 
-def _explain(delay: Delay) -> Chain | None:
-    explanations = [explanation for cause in CAUSES.values() if (explanation := cause.explain(delay))]
-    if not explanations:
-        return None
+def _explain(delay: Delay) -> Chain:
+    found = [explanation for cause in CAUSES.values() if (explanation := cause.explain(delay))]
+    found = sorted(found, key=lambda explanation: explanation.precedence) or [unexplained.describe(delay)]
+    sure = min("proven" if delay.proven else "likely", found[0].at_most, key=CONFIDENCES.index)
     return Chain(
-        explanations=sorted(explanations, key=lambda explanation: explanation.precedence),
-        confidence="proven" if delay.proven else "likely",
-        lost_s=delay.lost_s,
+        explanations=found,
+        confidence=sure,
+        lost_s=delay.hold.lost_s,
         checkpoints=numbers(delay.checkpoints),
-        periods=delay.periods,
+        periods=[delay.period],
+        by_checkpoint=delay.by_checkpoint or found[0].holder == "checkpoint",
     )
+
+
+def _standing(facts: Facts) -> Iterator[Delay]:
+    """What takes most of the clients' time even in calm seconds, and is no part of any server's usual work.
+
+    A holder that never lets go leaves no better seconds to compare with, so it causes no stall.
+    """
+    for seen in facts.observed:
+        for hold in seen.standing:
+            delay, user = Delay(facts, seen, hold), hold.user
+            active_s = float(np.nansum((seen.samples.active * seen.samples.seconds)[delay.samples]))
+            usage = delay.behind(IoSource.NEIGHBOUR)
+            foreign = (
+                (usage and usage.share >= MOST)
+                or (hold.kind == "cpu" and (not user or user.share >= MOST))
+                or (hold.kind == "session" and user and user.who is not hold.chains[0].victim.who)
+                or hold.kind in ("checkpoint", "frozen", "memory", "unknown")
+            )
+            lasting = hold.lost_s >= max(2 * NOTICEABLE_S, delay.seconds / 2)
+            # A saturated server is always waiting for something, but not for 0.1 s at a time in one place.
+            waits = [
+                chain
+                for chain in hold.chains
+                if hold.kind != "unknown" or (chain.end == "unknown" and chain.victim.stuck)
+            ]
+            if foreign and lasting and sum(chain.seconds for chain in waits) >= active_s / 2:
+                yield delay
+
+
+def _incidents(explained: list[tuple[Delay, Chain]]) -> list[Incident]:
+    """The parts of a long stall are joined again where they agree."""
+    groups: list[tuple[Chain, Holder, list[Delay]]] = []
+    latest: dict[object, list[Delay]] = {}
+    for delay, chain in explained:
+        root = chain.explanations[0]
+        holder = delay.holder(root.holder)
+        before = latest.get(key := (root.cause, chain.confidence, holder))
+        if before and before[-1].hold.end >= delay.hold.start:
+            before.append(delay)
+        else:
+            latest[key] = [delay]
+            groups.append((chain, holder, latest[key]))
+    return [
+        incident(own, chain.explanations[0].cause, chain.confidence, holder) for chain, holder, own in groups
+    ]
 
 
 def _conditions(observed: Sequence[Observed], chain: Chain) -> Conditions:
@@ -47,4 +101,4 @@ def _conditions(observed: Sequence[Observed], chain: Chain) -> Conditions:
         return Conditions({}, {})
     at = chain.periods[0].start_s if chain.periods else observed[-1].end_s
     seen = min(observed, key=lambda seen: max(seen.start_s - at, at - seen.end_s))
-    return Conditions(seen.settings, seen.limits)
+    return Conditions(seen.settings, seen.limits, chain.by_checkpoint)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
 
-from ckpttrace.diagnosis.types import Cause, Confidence, Period
+from ckpttrace.diagnosis.types import Cause, Confidence, HolderKind, Period
 
 
 class Precedence(IntEnum):
@@ -13,6 +13,7 @@ class Precedence(IntEnum):
     any disk. A limit comes first if someone configured it, or if the load was already spread out.
     """
 
+    SESSION = auto()
     QUOTA = auto()
     NEIGHBOUR = auto()
     SEGMENTS = auto()
@@ -34,7 +35,7 @@ class Precedence(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """What one cause says about some harm. `at_most` caps the confidence of its finding."""
+    """What one cause says about some harm. `at_most` caps its confidence, and `holder` corrects the kind."""
 
     cause: Cause
     summary: str
@@ -43,6 +44,7 @@ class Explanation:
     processes: list[str] = field(default_factory=list)
     at_most: Confidence = "proven"
     precedence: int = 0
+    holder: HolderKind | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,5 +55,6 @@ class Chain:
     confidence: Confidence
     lost_s: float | None = None
     weight_s: float = 0
+    by_checkpoint: bool = True
     checkpoints: list[int] = field(default_factory=list)
     periods: list[Period] = field(default_factory=list)

@@ -14,7 +14,7 @@ from ckpttrace.throughput.types import PhaseName, PhaseThroughput
 from ckpttrace.trace.table import Bools
 from ckpttrace.units import parse_bytes, parse_seconds
 
-# Stalls are measured in samples of a second, so no shorter wait leads to a finding.
+# Where no client was seen to wait, a cause must have taken this long to be a finding.
 NOTICEABLE_S = 1.0
 
 
@@ -51,8 +51,8 @@ class Facts:
         for each in self.serving:
             span = span_of(each)
             if each.source == "trace" and span and span[0] < seen.end_s and span[1] > seen.start_s:
-                busy = seen.stalls.busy[samples_in(seen, *span)]
-                if seen.stalls.usual is None or busy.sum() <= len(busy) / 2:
+                busy = seen.busy[samples_in(seen, *span)]
+                if seen.waits.lost_s is None or busy.sum() <= len(busy) / 2:
                     found.append(each)
         return found
 
@@ -65,10 +65,14 @@ class Facts:
 
 @dataclass(frozen=True)
 class Conditions:
-    """The server's settings and the kernel's limits, for advice. A log gives none."""
+    """The server's settings and the kernel's limits, for advice. A log gives none.
+
+    Unless a `checkpoint` took part, advice must not name its settings.
+    """
 
     settings: dict[str, str]
     limits: dict[str, int]
+    checkpoint: bool = True
 
     def now(self, name: str) -> str:
         """A setting's name, with its value if that is known."""
@@ -118,7 +122,7 @@ def periods_of(seen: Observed, chosen: Bools) -> list[Period]:
 
 def client_seconds(seen: Observed) -> float:
     """The time that clients spent in statements, summed over them. 0 without wait events."""
-    return float(np.nansum((seen.samples.active * seen.samples.seconds)[seen.stalls.busy])) * seen.sampled
+    return float(np.nansum((seen.samples.active * seen.samples.seconds)[seen.busy])) * seen.waits.saw_events
 
 
 def numbers(checkpoints: Sequence[Checkpoint]) -> list[int]:

@@ -1,30 +1,25 @@
 """Merge chains of explanations into one finding for each cause, and rank the findings."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
+from statistics import median
 
+from ckpttrace import units
 from ckpttrace.diagnosis.explanation import Chain, Explanation
-from ckpttrace.diagnosis.facts import NOTICEABLE_S
 from ckpttrace.diagnosis.types import Cause, Confidence, Finding, Period
 
 CONFIDENCES: list[Confidence] = ["possible", "likely", "proven"]
-# A stall of one second that left a trickle of progress still counts.
-_LEAST_LOST_S = 0.9 * NOTICEABLE_S
 
 _Links = list[tuple[Chain, Explanation]]
 
 
 def rank(chains: Sequence[Chain], advise: Callable[[Chain, Explanation], str]) -> list[Finding]:
     """Rank root causes by the seconds that they explain, then by confidence. Their effects follow them."""
-    lost = Counter[Cause]()
-    for chain in chains:
-        for explanation in chain.explanations:
-            lost[explanation.cause] += chain.lost_s or 0  # type: ignore[assignment]
     links: dict[Cause, _Links] = defaultdict(list)
     for chain in sorted(chains, key=_weight, reverse=True):
-        if chain.lost_s is None or lost[chain.explanations[-1].cause] >= _LEAST_LOST_S:
-            for explanation in chain.explanations:
-                links[explanation.cause].append((chain, explanation))
+        for explanation in chain.explanations:
+            links[explanation.cause].append((chain, explanation))
     parents = {cause: _parent(own) for cause, own in links.items()}
     findings = {cause: _finding(own, _root(cause, parents), advise) for cause, own in links.items()}
 
@@ -69,9 +64,18 @@ def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Explana
     others = [other for each, other in links if measured and each.lost_s is None][:1]
     sure = min(chain.confidence, explanation.at_most, key=CONFIDENCES.index)
     periods = _joined([p for each, _ in links if each.lost_s or not measured for p in each.periods])
-    evidence = list(dict.fromkeys(line for each in (explanation, *others) for line in each.evidence))
-    if measured and len(periods) > len(chain.periods):
-        evidence.insert(0, "These figures are from the worst of its stalls.")
+    # One cause can have several holders, as not-checkpoint has with a lock and a shortage of CPU.
+    besides = [
+        f"Also: {e.summary}" for c, e in links if c.lost_s and e.summary != explanation.summary and not root
+    ]
+    lines = [
+        *(line for each in (explanation, *others) for line in each.evidence),
+        *list(dict.fromkeys(besides))[:2],
+    ]
+    evidence = list(dict.fromkeys(lines))
+    alike = _joined([p for c, e in links if c.lost_s and e.summary == explanation.summary for p in c.periods])
+    if len(alike) > 1:
+        evidence.insert(0, _pattern(alike))
     return Finding(
         cause=explanation.cause,
         confidence=sure,
@@ -86,6 +90,15 @@ def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Explana
         },
         processes=list(dict.fromkeys(name for _, each in links for name in each.processes)),
         advice=advise(chain, explanation),
+    )
+
+
+def _pattern(periods: list[Period]) -> str:
+    apart = median(after.start_s - before.start_s for before, after in pairwise(periods))
+    typical = units.duration(median(period.seconds for period in periods))
+    return (
+        f"It came {len(periods):,} times, typically for {typical} and {units.duration(apart)} apart. "
+        "These figures are from the worst."
     )
 
 

@@ -16,6 +16,8 @@ from ckpttrace.diagnosis.causes import (
     noisy_neighbour,
     not_checkpoint,
     scattered_writes,
+    unexplained,
+    waiting_for_checkpoint,
     wal_contention,
     wal_housekeeping,
 )
@@ -51,4 +53,6 @@ CAUSES: dict[Cause, Module] = {
     "many-files": many_files,
     "hint-bits": hint_bits,
     "not-checkpoint": not_checkpoint,
+    "waiting-for-checkpoint": waiting_for_checkpoint,
+    "unexplained": unexplained,
 }

@@ -28,4 +28,4 @@ def faster_run(
 
 
 def _pace(seen: Observed) -> float:
-    return mean(seen.samples.progress, seen.samples.seconds * seen.stalls.busy) or 0
+    return mean(seen.samples.progress, seen.samples.seconds * seen.busy) or 0

@@ -19,6 +19,11 @@ Cause = Literal[
     "many-files",
     "hint-bits",
     "not-checkpoint",
+    "waiting-for-checkpoint",
+    "unexplained",
+]
+HolderKind = Literal[
+    "checkpoint", "session", "program", "standby", "device", "filesystem", "cpu", "memory", "unknown"
 ]
 Confidence = Literal["proven", "likely", "possible"]
 
@@ -51,3 +56,58 @@ class Finding:
     figures: dict[str, float] = field(default_factory=dict)
     processes: list[str] = field(default_factory=list)
     advice: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Holder:
+    """The end of a chain of waits. With `cpu`, `memory` or `filesystem`, the name is of who used or froze it.
+
+    `pid` is in the host's pid namespace, and is given if one process did most.
+    """
+
+    kind: HolderKind
+    name: str | None = None
+    pid: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class IncidentWait:
+    """The seconds that clients spent in a wait event, and the kernel's reason at the end of their chain."""
+
+    event: str
+    kernel: str | None
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class IncidentVictim:
+    """The seconds that sessions waited in one statement. `query_id` is text, since it has 64 bits."""
+
+    application: str | None
+    user: str | None
+    database: str | None
+    query_id: str | None
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Incident:
+    """A time in which one holder held clients up. A stall with two holders is two incidents.
+
+    `lost_s` is the work not done, in seconds at the usual rate. `chain` is the commonest chain: the clients
+    waited for its first entry, and each entry for the next. `stack` is the kernel's at its end, the innermost
+    function first. `table` is the one that was locked, and `holder_query_id` the holder's latest statement.
+    """
+
+    start_s: float
+    seconds: float
+    lost_s: float
+    cause: Cause
+    confidence: Confidence
+    holder: Holder
+    holder_query_id: str | None
+    table: str | None
+    chain: list[str]
+    stack: list[str]
+    waits: list[IncidentWait]
+    victims: list[IncidentVictim]

@@ -1,12 +1,10 @@
 """The verdict: healthy, trouble or unknown. It is healthy only if trouble would have been seen."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report, Verdict
-from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.types import Waits
 
 # A trace still supports a verdict if it lost at most this share of its events, or differs by this much from
@@ -14,6 +12,8 @@ from ckpttrace.postgres.waits.types import Waits
 _TOLERATED = 0.01
 # A WAL flush this long is slow on any storage: it is ten revolutions of a slow hard disk.
 _SLOW_FLUSH_S = 0.1
+# These causes are found only where clients felt them.
+_FELT = ("not-checkpoint", "noisy-neighbour", "storage-error", "unexplained", "waiting-for-checkpoint")
 
 
 def judged(report: Report) -> Report:
@@ -24,13 +24,10 @@ def judged(report: Report) -> Report:
 
 def _judge(report: Report) -> tuple[Verdict, list[str]]:
     tested = [each.waits for each in report.recordings if each.waits and each.waits.lost_s is not None]
-    lost = sum(waits.lost_s or 0 for waits in tested)
     busy = units.duration(sum(waits.busy_s for waits in tested))
-    harm, blind = [*_unexplained(report, tested, lost), *_panics(report)], list(_blind_spots(report))
+    harm, blind = list(_panics(report)), list(_blind_spots(report))
     if report.findings or harm:
-        felt = lost or any(
-            e.lost_s or e.cause in ("not-checkpoint", "storage-error") for e in report.findings
-        )
+        felt = any(e.lost_s or e.cause in _FELT for e in report.findings)
         if tested and not (felt or harm or blind):
             harm.append(f"Clients were busy for {busy} and never fell below half of their usual pace.")
         return "trouble", harm + [f"More may have been missed: {units.listing(blind)}."] * bool(blind)
@@ -38,29 +35,15 @@ def _judge(report: Report) -> tuple[Verdict, list[str]]:
         return "unknown", [f"No finding, but health is unknown: {units.listing(blind)}."]
     if sign := next(_bad_signs(report), None):
         return "unknown", [sign]
-    lulls = " Without SQL, a wait for a lock looks like a lull." * any(
-        each.waits.progress == "wal-flushes" for each in report.recordings if each.waits
-    )
     if tested:
-        stalls = f"lost {units.duration(lost)} to stalls" if lost else "never stalled"
-        said = f"No finding: the server looks healthy. Clients were busy for {busy} and {stalls}.{lulls}"
-        return "healthy", [said]
+        return "healthy", [
+            f"No finding: the server looks healthy. Clients were busy for {busy} and never stalled."
+        ]
     if report.recordings:
         said = "No finding, but health is unknown: too little client work was seen to test for stalls."
-        return "unknown", [said + lulls]
+        return "unknown", [said]
     said = "No finding: nothing in the log points to a problem. Only a recording can rule one out."
     return "unknown", [said] * bool(report.checkpoints)
-
-
-def _unexplained(report: Report, tested: list[Waits], lost: float) -> Iterator[str]:
-    """A sentence about stalls, if the findings leave much of the lost progress unexplained."""
-    explained = sum(each.lost_s or 0 for each in report.findings if each.effect_of is None)
-    if lost - explained >= max(1, lost / 2):
-        opening = "Another" if explained else "Besides," if report.findings else "No finding, though"
-        yield (
-            f"{opening} {units.duration(lost - explained)} of progress was lost in stalls that nothing "
-            f"traced explains. {_lead(tested)}"
-        )
 
 
 def _panics(report: Report) -> Iterator[str]:
@@ -91,6 +74,8 @@ def _blind_spots(report: Report) -> Iterator[str]:
         if each.agreement == "differs" and each.diskstats
     ):
         yield "the trace's counts differ from /proc/diskstats"
+    if any(each.waits and not each.waits.saw_events for each in report.recordings):
+        yield "neither the kernel nor SQL showed the clients' wait events"
     if unsampled := sum(each.waits.unsampled_s for each in report.recordings if each.waits):
         yield f"for {units.duration(unsampled)} the clients were not sampled"
 
@@ -135,28 +120,3 @@ def _doubt(waits: Waits) -> str | None:
         if (held := sum(seconds for seconds, waiting in points if (waiting or 0) >= 1)) >= 1.5:
             return f"for {units.duration(held)} clients waited, with too little progress to judge"
     return None
-
-
-def _lead(tested: list[Waits]) -> str:
-    """A sentence on where to look next, going by what the clients waited for."""
-    waits = [(wait, stall.lost_s) for each in tested for stall in each.stalls for wait in stall.waits]
-    storage, running, idle = (
-        sum(wait.backends * lost_s for wait, lost_s in waits if wait_events.is_in(wait.event, events))
-        for events in (wait_events.STORAGE, (wait_events.RUNNING,), (wait_events.IDLE_IN_TRANSACTION,))
-    )
-    others = Counter[str]()
-    for wait, lost_s in waits:
-        if wait_events.is_involuntary(wait.event) and not wait_events.is_in(wait.event, wait_events.STORAGE):
-            others[wait.event] += wait.backends * lost_s  # type: ignore[assignment]
-    for event, weight in others.most_common(1):
-        if weight > max(storage, running, idle):
-            return f"Clients waited mostly in {event}. That wait also grows when its holder is short of CPU."
-    if idle > max(storage, running):
-        return "Clients were mostly idle in a transaction: look at the application, its CPU and the network."
-    # Without wait events, it takes slow calls to make a stall.
-    if storage > running or not waits:
-        return (
-            "Clients waited for storage: see the slowest calls. A disk that is always near its limit looks "
-            "like that, and so does one that is shared with other machines."
-        )
-    return "A shortage of CPU looks like that, and so does storage that is shared with other machines."

@@ -159,7 +159,12 @@ class Devices:
         return [b - a for a, b in zip(before, after, strict=True)]
 
 
-def device_kind(device: Device) -> str | None:
+def seeks(disks: Sequence[Disk]) -> bool:
+    """Whether a request's address decides its time. On flash, RAID and virtual disks it says nothing."""
+    return bool(disks) and all(device_kind(disk) == "rotating" for disk in disks)
+
+
+def device_kind(device: Device | Disk) -> str | None:
     """RAID, virtual, rotating or flash. RAID and virtual disks often report themselves as rotating."""
     if device.raid:
         return "RAID"

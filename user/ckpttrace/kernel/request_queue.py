@@ -1,7 +1,7 @@
 """Which request a device was working on at each instant.
 
 A trace does not show the order inside a device. The oldest request in flight is taken to be the one in
-service, because every later request has at least that one ahead of it.
+service, unless a later one overtook it. The device then serves several at once, and that one held up none.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from ckpttrace.trace.table import Ints, Table
 class RequestQueue:
     """The requests of one filesystem's disks, in order of issue.
 
-    Row `heads[i]` was the oldest request in flight during `turns[i]`. Turns are in order and do not overlap.
+    Row `heads[i]` was in service during `turns[i]`. Turns are in order and do not overlap.
     """
 
     requests: Table
@@ -36,11 +36,12 @@ class RequestQueue:
         requests, issued = requests[order], issued[order]
         reach = np.maximum.accumulate(requests.end)
         starts = np.maximum(issued, np.concatenate([issued[:1], reach[:-1]]))
-        heads = np.flatnonzero(requests.end > starts)
+        overtaken = requests.end > np.minimum.accumulate(requests.end[::-1])[::-1]
+        heads = np.flatnonzero((requests.end > starts) & ~overtaken)
         return cls(requests, heads, Intervals(starts[heads], requests.end[heads]))
 
     def head_at(self, times: Ints) -> Ints:
-        """The row of the oldest request in flight at each time, or -1."""
+        """The row of the request in service at each time, or -1."""
         turn = np.searchsorted(self.turns.starts, times, side="right") - 1
         ends, heads = np.append(self.turns.ends, 0), np.append(self.heads, -1)
         return np.where(times < ends[turn], heads[turn], -1)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from ckpttrace.trace.reader import Trace
@@ -47,6 +48,7 @@ class Names:
         for note in trace.notes("relations"):
             if isinstance(note.get("relations"), dict):
                 catalog |= note["relations"]
+        self._catalog = catalog
         used = {f"{m['folder']}/{m['node']}" for m in map(_RELATION.fullmatch, self._paths.values()) if m}
         self._relations = {
             path: _relation(entry) for path in used if isinstance(entry := catalog.get(path), dict)
@@ -58,6 +60,19 @@ class Names:
         if file not in self._known:
             self._known[file] = self._describe(self._paths.get(file, f"unnamed file {file:x}"))
         return self._known[file]
+
+    def of_oid(self, database: int, oid: int) -> str:
+        """The name of a relation that a lock is on. The database of a shared one is 0."""
+        return self._by_oid.get((str(database or "global"), oid), f"relation {oid}")
+
+    @cached_property
+    def _by_oid(self) -> dict[tuple[str, int], str]:
+        entries = ((path, entry) for path, entry in self._catalog.items() if isinstance(entry, dict))
+        return {
+            (path.rpartition("/")[0].rpartition("/")[2], entry["oid"]): _relation(entry)[0]
+            for path, entry in entries
+            if isinstance(entry.get("oid"), int)
+        }
 
     def _describe(self, path: str) -> FileName:
         if slru := _SLRU.fullmatch(path):

@@ -1,47 +1,61 @@
-"""The one table of PostgreSQL's wait events: what each means to ckpttrace.
+"""The one table of PostgreSQL's wait events: their names, and what each means to ckpttrace.
 
 An event is written `type:name`, as in `IO:WALSync`. Each entry below is a tuple of prefixes, to be tested
 with `is_in`. The SQL sampler's child process imports this module, so it must not import numpy.
 """
 
+import json
+from functools import cache
+from pathlib import Path
+
 Prefixes = tuple[str, ...]
 
-# Not wait events: the names given to a client that is in a statement but not waiting, and to one that is
-# between the statements of a transaction.
+# Not a wait event: the name given to a process that reports none.
 RUNNING = "running"
-IDLE_IN_TRANSACTION = "idle in transaction"
+
+# The application_name of ckpttrace's own connections, whose waits are left out.
+OWN_APPLICATION = "ckpttrace"
 
 # A background process in its main loop, with nothing to do.
 MAIN_LOOP = ("Activity:",)
+CLIENT = ("Client:",)
+# The session asked for a checkpoint and is waiting for it.
+CHECKPOINT_REQUEST = ("IPC:CheckpointStart", "IPC:CheckpointDone")
+# A parallel query's processes wait for each other's share of the same work.
+_PARALLEL = (
+    *("IPC:AppendReady", "IPC:BgWorker", "IPC:BtreePage", "IPC:ExecuteGather", "IPC:Hash"),
+    *("IPC:MessageQueue", "IPC:Parallel"),
+)
 # The process waits for its client or sleeps by choice, so the server is not holding it up.
-_VOLUNTARY = (*MAIN_LOOP, "Client:", "Timeout:")
+_VOLUNTARY = (*MAIN_LOOP, *CLIENT, "Timeout:", "IPC:BackupWaitWalArchive", *_PARALLEL)
 # PostgreSQL files these under Timeout because they poll, but they are real waits: for room in the
 # checkpointer's request queue, and for a spinlock.
 _POLLING = ("Timeout:RegisterSyncRequest", "Timeout:SpinDelay")
-# The session asked for a checkpoint and is waiting for it.
-CHECKPOINT_REQUEST = ("IPC:CheckpointStart", "IPC:CheckpointDone")
+CHECKPOINT = (*CHECKPOINT_REQUEST, "Timeout:RegisterSyncRequest")
 
-# Waits for storage. The WAL locks count, since their holder is writing or flushing WAL.
-STORAGE = ("IO:", "LWLock:WAL")
-WAL = ("IO:WAL", "LWLock:WAL")
-WRITES = (
-    *("IO:DataFileWrite", "IO:DataFileExtend", "IO:DataFileFlush", "IO:DataFileSync"),
-    *("IO:DataFileImmediateSync", "IO:BufFileWrite", "IO:SLRUWrite", "IO:SLRUSync"),
-)
-RELATION_READS = ("IO:DataFileRead", "IO:AioIoCompletion")
-READS = (*RELATION_READS, "IO:SLRURead", "IO:BufFileRead")
+IO = ("IO:",)
+READS = ("IO:DataFileRead", "IO:Aio", "IO:SLRURead", "IO:BufFileRead")
+WAL_FILLS = ("IO:WALInit",)
+WAL_WRITES = ("IO:WALWrite", "IO:WALSync", *WAL_FILLS)
+# Whoever writes or flushes WAL holds WALWrite, and may hold the others or keep their holders waiting.
+WAL_LOCKS = ("LWLock:WALWrite", "LWLock:WALInsert", "LWLock:WALBufMapping")
+LWLOCKS = ("LWLock:", "IPC:ProcArrayGroupUpdate", "IPC:XactGroupUpdate")
 
-# Waits for another session or for a standby.
 LOCKS = ("Lock:",)
 ROW_LOCKS = ("Lock:transactionid", "Lock:tuple")
 # Ordinary transactions never conflict on these, however slow their commits are.
 TABLE_LOCKS = ("Lock:relation", "Lock:object", "Lock:virtualxid")
+# A program may wait on one for as long as it runs, as in leader election.
+ADVISORY = ("Lock:advisory",)
 SYNC_REP = ("IPC:SyncRep",)
-OTHER_SESSIONS = (*LOCKS, *SYNC_REP, "BufferPin:", "IPC:SafeSnapshot", "IPC:RecoveryConflict")
-# No program stays in these on purpose. Advisory locks are left out, since leader election waits on them.
-BLOCKED = ("Lock:relation", *ROW_LOCKS, *SYNC_REP)
+
+# By the top byte of an event's number. scripts/write_wait_events.py writes the names within each type.
+_TYPES = {1: "LWLock", 3: "Lock", 4: "BufferPin", 5: "Activity", 6: "Client", 7: "Extension", 8: "IPC"}
+_TYPES |= {9: "Timeout", 10: "IO"}
+_NAMES = json.loads(Path(__file__).with_suffix(".json").read_text())
 
 
+@cache
 def is_in(event: str, prefixes: Prefixes) -> bool:
     """Case is ignored, because PostgreSQL 17 respelled many names: WALSync became WalSync."""
     return event.lower().startswith(tuple(map(str.lower, prefixes)))
@@ -52,6 +66,20 @@ def is_involuntary(event: str) -> bool:
     return ":" in event and (not is_in(event, _VOLUNTARY) or is_in(event, _POLLING))
 
 
+def holds_up(event: str) -> bool:
+    """Whether a client that sleeps in this event loses time. One that asked for a checkpoint does not."""
+    return event == RUNNING or (is_involuntary(event) and not is_in(event, CHECKPOINT_REQUEST))
+
+
 def event_name(kind: str | None, name: str | None) -> str:
     """The event for the wait_event_type and wait_event of an active session in pg_stat_activity."""
     return f"{kind}:{name}" if kind else RUNNING
+
+
+@cache
+def event_numbered(number: int, major: int) -> str:
+    """The event for a number from the server's memory. One with no known name keeps its number."""
+    kind, within = _TYPES.get(number >> 24, "Unknown"), number & 0xFFFF
+    names = _NAMES.get(str(major), {}).get(kind, "").split()
+    name = names[within] if within < len(names) and names[within] != "-" else within
+    return f"{kind}:{name}" if number else RUNNING

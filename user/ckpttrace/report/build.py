@@ -8,7 +8,6 @@ from pathlib import Path
 from ckpttrace import zones
 from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.postgres.log.combine import Logs, combine
 from ckpttrace.postgres.log.summary import log_warnings, measure_logs
@@ -93,7 +92,7 @@ def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> 
     recordings = [
         replace(each, waits=seen.waits) for each, seen in zip(report.recordings, traced.observed, strict=True)
     ]
-    report = judged(replace(report, recordings=recordings, findings=diagnose(report, traced.observed)))
+    report = diagnose(replace(report, recordings=recordings), traced.observed)
     return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
 
 

@@ -1,4 +1,4 @@
-"""Decode the columns that blocks store.
+"""Decode and encode the columns that blocks store.
 
 A quiet server's blocks have few rows, so each column is decoded for many blocks at once.
 """
@@ -48,6 +48,15 @@ def decode(blocks: Sequence[Block], names: Collection[str]) -> Table:
     _check(blocks, columns)
     return Table(
         {name: c.astype(np.int16, copy=False) if name in SMALL else c for name, c in columns.items()}
+    )
+
+
+def encode(rows: Table) -> bytes:
+    """The content of a block of these rows, with every column at full width."""
+    return b"".join(
+        _COLUMN_HEADER.pack(name.encode(), 8, 0, 0, 0, 0)
+        + column.astype("<i8").view(np.uint8).reshape(-1, 8).T.tobytes()
+        for name, column in rows.columns.items()
     )
 
 

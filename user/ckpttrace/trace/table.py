@@ -1,6 +1,6 @@
 """The table that holds a trace's rows, as columns of integers, and the columns of each kind of row."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -72,6 +72,10 @@ class Table:
     def where(self, chosen: Bools) -> "Table":
         """Like indexing with the mask, but without a copy if the mask picks every row."""
         return self if chosen.all() else self[chosen]
+
+    def rows(self, *names: str) -> Iterator[tuple[int, ...]]:
+        """Each row's values in the named columns, or in all of them. It is slow, so use it for few rows."""
+        return zip(*(self.columns[name].tolist() for name in names or self.columns), strict=True)
 
     def only(self, *names: str) -> "Table":
         return Table({name: self.columns[name] for name in names})

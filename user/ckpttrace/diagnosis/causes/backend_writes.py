@@ -8,9 +8,8 @@ from ckpttrace import units
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import Conditions, Facts, amount, client_seconds, periods_of, samples_in
-from ckpttrace.postgres.waits.io_sources import IoSource
+from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.stall_details import ClientIo
 from ckpttrace.trace.table import Bools
 
 # The kernel's flusher sends a page once it has been dirty for 30 s.
@@ -20,7 +19,7 @@ _FEWEST_TPS = 20
 
 
 def explain(delay: Delay) -> Explanation | None:
-    seen, start = delay.seen, delay.periods[0].start_s
+    seen, start = delay.seen, delay.period.start_s
     lately = samples_in(seen, start - _FLUSHER_WITHIN_S, start + delay.seconds)
     if _client_share(seen, lately) < 0.5:
         return None
@@ -35,8 +34,8 @@ def explain(delay: Delay) -> Explanation | None:
 
 def notice(facts: Facts) -> Iterator[Chain]:
     for seen in facts.observed:
-        busy, calls, seconds = seen.stalls.busy, seen.calls, seen.samples.seconds
-        if seen.stalls.usual is None:
+        busy, calls, seconds = seen.busy, seen.calls, seen.samples.seconds
+        if seen.waits.lost_s is None:
             continue
         fsyncs = float(np.nansum(seen.samples.backend_fsyncs * seconds))
         transactions = float(np.nansum((seen.samples.transactions * seconds)[busy]))

@@ -11,6 +11,7 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers, periods_of
 from ckpttrace.kernel.cgroup_limits import Limit
+from ckpttrace.kernel.devices import seeks
 from ckpttrace.postgres.waits.io_per_sample import DiskLoad
 from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
@@ -26,27 +27,23 @@ _LASTING_S = 3 * NOTICEABLE_S
 
 
 def explain(delay: Delay) -> Explanation | None:
-    if delay.operation is None:
+    disk, seen = delay.hold.disk, delay.seen
+    if disk is None:
         return None
-    # A quota holds requests back before the disk sees them.
-    if delay.wait in ("unsent", "filling", "throttled") or delay.wait is IoSource.JOURNAL:
-        for limit, load, in_force in delay.seen.quotas:
-            reached = delay.samples & in_force & (_rates(delay.seen, limit, load) >= _AT_QUOTA * limit.per_s)
-            if reached.sum() >= delay.samples.sum() / 2:
-                idle = "waited while the disk had nothing to do" if delay.wait == "unsent" else "waited"
-                explanation = _quota(delay.seen, limit, load, delay.samples & in_force)
-                return replace(explanation, evidence=[*explanation.evidence, delay.waited(idle)])
-    usage = delay.usage
-    if not usage or not usage.ceiling:
+    for limit, load, in_force in seen.quotas:
+        reached = delay.samples & in_force & (_rates(seen, limit, load) >= _AT_QUOTA * limit.per_s)
+        if reached.sum() >= delay.samples.sum() / 2:
+            explanation = _quota(seen, limit, load, delay.samples & in_force)
+            return replace(explanation, evidence=[*explanation.evidence, delay.waited("waited for it")])
+    if not (disk.usage and (ceiling := disk.usage.ceiling)):
         return None
-    ceiling = usage.ceiling
     # A hard disk's seeks come at a fairly even rate too, and so may the work of a disk that is merely slow.
-    seeks = ceiling.unit == "requests" and any(disk.rotational for disk in delay.seen.disks[delay.operation])
-    if (seeks or not delay.heavy) and not (ceiling.exact and usage.serving_s >= 2 * NOTICEABLE_S):
+    seeking = ceiling.unit == "requests" and seeks(seen.disks[disk.operation])
+    if (seeking or not disk.heavy) and not ceiling.exact:
         return None
     immediate = any("immediate" in each.causes for each in delay.checkpoints)
-    burst = delay.wait is IoSource.CHECKPOINT and immediate and ceiling.unit == "bytes"
-    reading = delay.wait is IoSource.READS
+    burst = delay.source is IoSource.CHECKPOINT and immediate and ceiling.unit == "bytes"
+    reading = delay.source is IoSource.READS
     rate = _shown(ceiling.per_s, ceiling.unit == "bytes")
     return Explanation(
         cause="device-limit",
@@ -64,7 +61,7 @@ def explain(delay: Delay) -> Explanation | None:
 def notice(facts: Facts) -> Iterator[Chain]:
     for seen in facts.observed:
         for limit, load, in_force in seen.quotas:
-            felt = (seen.samples.waiting >= 0.5) | ~seen.stalls.busy
+            felt = (seen.samples.waiting >= 0.5) | ~seen.busy
             share = _rates(seen, limit, load) / limit.per_s
             reached = felt & in_force & (share >= 0.85) & (share <= _BEYOND_QUOTA * len(limit.disks))
             if (seconds := float(seen.samples.seconds[reached].sum())) >= _LASTING_S - 0.1:
@@ -75,6 +72,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
                     weight_s=seconds,
                     checkpoints=numbers(facts.during(periods)),
                     periods=periods,
+                    by_checkpoint=bool(seen.calls.checkpointer_bytes[reached].any()),
                 )
     yield from _behind_schedule(facts)
 
@@ -84,6 +82,8 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
         f"raise {conditions.now('checkpoint_timeout')} and {conditions.now('max_wal_size')}, so that "
         "checkpoints write less each second. Recovery after a crash then takes longer."
     )
+    if not conditions.checkpoint:
+        spread = "write less at a time, in smaller batches."
     if "reading" in explanation.figures:
         spread = "read less: pg_stat_statements shows the queries, and more memory keeps more pages cached."
     if "quota_per_s" in explanation.figures:
@@ -122,6 +122,8 @@ def _quota(seen: Observed, limit: Limit, load: DiskLoad, samples: Bools) -> Expl
         evidence=[f"{evidence}."],
         figures=figures,
         precedence=Precedence.QUOTA,
+        at_most="likely",
+        holder="device",
     )
 
 

@@ -21,12 +21,12 @@ def explain(delay: Delay) -> Explanation | None:
     if not usage or (usage.bytes < _LEAST_BACKLOG and usage.requests < _FEWEST_REQUESTS):
         return None
     slowest = max(delay.checkpoints, key=sync_seconds, default=None)
-    by_fsync = delay.wait is IoSource.FSYNC
+    by_fsync = delay.source is IoSource.FSYNC
     if by_fsync and slowest and syncs.is_many_small(slowest):
         return None
     sender = "the checkpoint's fsyncs" if by_fsync else "the kernel's flusher"
     evidence = [delay.waited(f"queued behind {units.size(usage.bytes)} that {sender} sent to {delay.disk}")]
-    figures: dict[str, float] = {"burst_bytes": usage.bytes, "held_s": delay.held_s}
+    figures: dict[str, float] = {"burst_bytes": usage.bytes, "held_s": delay.hold.lost_s}
     if by_fsync and slowest:
         evidence += [syncs.sync_sentence(slowest), *_backlog(slowest)]
         figures |= _figures(slowest)
@@ -64,6 +64,9 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
         "at the price of slower temporary files and bulk loads for the whole host."
     )
     flush_after = conditions.amount("checkpoint_flush_after")
+    if not conditions.checkpoint:
+        own = f"Set {now('backend_flush_after')} to 256kB, which makes a backend that writes wait for the disk. Or"
+        return f"{'To leave fewer,' if conditions.amount('backend_flush_after') else own} {lower}"
     if flush_after == 0:
         return (
             f"Set {now('checkpoint_flush_after')} to 256kB, so that pages go to the disk as they are "

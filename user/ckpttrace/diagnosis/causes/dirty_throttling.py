@@ -11,12 +11,12 @@ from ckpttrace.postgres.waits.observe import Observed
 
 
 def explain(delay: Delay) -> Explanation | None:
-    if delay.wait == "throttled":
+    if delay.hold.disk and delay.hold.disk.throttled:
         return Explanation(
             cause="dirty-throttling",
             summary="The kernel put the clients' writes to sleep at its limit of dirty pages.",
             evidence=[delay.waited("slept in the kernel's dirty throttling"), *_limit(delay.seen.limits)],
-            figures={"held_s": delay.held_s},
+            figures={"held_s": delay.hold.lost_s},
             precedence=Precedence.CLIENTS_THROTTLED,
         )
     asleep = float(delay.seen.calls.checkpointer_throttled_s[delay.samples].sum())
@@ -53,7 +53,7 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
         "vm.dirty_background_bytes, so that the kernel starts writing long before it stops writers. More "
         "can then pile up for an fsync. In a container, the memory limit sets a dirty limit of its own."
     )
-    if conditions.amount("checkpoint_flush_after") == 0:
+    if conditions.checkpoint and conditions.amount("checkpoint_flush_after") == 0:
         advice += (
             f" Set {conditions.now('checkpoint_flush_after')} to 256kB, so that checkpoints leave few dirty "
             "pages."

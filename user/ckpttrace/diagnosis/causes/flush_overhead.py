@@ -17,7 +17,7 @@ _SETTINGS = ("checkpoint_flush_after", "bgwriter_flush_after", "backend_flush_af
 def explain(delay: Delay) -> Explanation | None:
     """Explain a wait behind adjacent pages that went out in small requests, because the batches are small."""
     usage = delay.behind(IoSource.CHECKPOINT, IoSource.BACKENDS)
-    names = _SETTINGS[:1] if delay.wait is IoSource.CHECKPOINT else _SETTINGS[1:]
+    names = _SETTINGS[:1] if delay.source is IoSource.CHECKPOINT else _SETTINGS[1:]
     small = [name for name in names if 0 < (amount(delay.seen.settings.get(name)) or 0) <= SMALL_BYTES]
     if not (usage and small and usage.mean_bytes <= SMALL_BYTES and usage.adjacent_share > 0.5):
         return None
@@ -34,10 +34,10 @@ def explain(delay: Delay) -> Explanation | None:
 def notice(facts: Facts) -> Iterator[Chain]:
     """Find recordings in which clients spent a tenth of their time in sync_file_range."""
     for seen in facts.observed:
-        busy, calls = seen.stalls.busy, seen.calls
+        busy, calls = seen.busy, seen.calls
         range_sync_s, whole = float(calls.client_range_sync_s[busy].sum()), client_seconds(seen)
         if (
-            seen.stalls.usual
+            seen.waits.usual_per_s
             and whole
             and range_sync_s >= whole / 10
             and amount(seen.settings.get(_SETTINGS[2]))

@@ -29,7 +29,9 @@ class _EarlyCheckpoints:
 
 
 def explain(delay: Delay) -> Explanation | None:
-    return explanation_for(delay.facts, delay.checkpoints) if delay.behind(IoSource.CHECKPOINT) else None
+    """Explain a wait behind the writes of a checkpoint that came too soon, or behind the WAL that it causes."""
+    behind = delay.behind(IoSource.CHECKPOINT, IoSource.WAL) and not delay.hold.user
+    return explanation_for(delay.facts, delay.checkpoints) if behind else None
 
 
 def explanation_for(facts: Facts, checkpoints: list[Checkpoint]) -> Explanation | None:
@@ -158,4 +160,5 @@ def _explanation(facts: Facts, series: _EarlyCheckpoints) -> Explanation:
         evidence=evidence,
         figures=figures,
         precedence=Precedence.FREQUENT,
+        holder="checkpoint",
     )

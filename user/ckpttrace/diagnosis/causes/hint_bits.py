@@ -27,10 +27,10 @@ def explain(delay: Delay) -> None:
 
 def notice(facts: Facts) -> Iterator[Chain]:
     for seen in facts.observed:
-        lookups, busy = seen.waits.clog_lookups_per_transaction or 0, seen.stalls.busy
+        lookups, busy = seen.waits.clog_lookups_per_transaction or 0, seen.busy
         if (
             seen.samples.measure != "transactions"
-            or (seen.stalls.usual or 0) < _FEWEST_TPS
+            or (seen.waits.usual_per_s or 0) < _FEWEST_TPS
             or lookups < _SOARING
         ):
             continue

@@ -7,11 +7,11 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, span_of
 from ckpttrace.diagnosis.types import Period
+from ckpttrace.kernel.devices import seeks
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES, backward_share
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.waits.disk_usage import SMALL_BYTES
-from ckpttrace.postgres.waits.io_sources import IoSource
-from ckpttrace.postgres.waits.stall_details import ClientIo
+from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
 from ckpttrace.trace.facts import Disk
 
 _SUMMARY = "Small, scattered write requests took up all of the disk's time."
@@ -30,8 +30,7 @@ def explain(delay: Delay) -> Explanation | None:
     if usage.mean_bytes > SMALL_BYTES / 2 or usage.adjacent_share > 0.5 or not costly:
         return None
     disks = delay.seen.disks[delay.operation]
-    limited = usage.ceiling and usage.ceiling.exact
-    seeks = not limited or all(disk.rotational and not disk.virtual for disk in disks)
+    limited = usage.ceiling and usage.ceiling.exact and not seeks(disks)
     evidence = [
         delay.waited(f"queued behind {units.plural(usage.requests, 'data request')} on {delay.disk}"),
         *_sizes(usage.mean_bytes, each_s, usage.adjacent_share, unsorted, disks),
@@ -43,9 +42,9 @@ def explain(delay: Delay) -> Explanation | None:
         figures=_figures(usage.mean_bytes, each_s, unsorted),
         precedence=Precedence.UNSORTED
         if unsorted
-        else Precedence.SEEKS
-        if seeks
-        else Precedence.SMALL_REQUESTS,
+        else Precedence.SMALL_REQUESTS
+        if limited
+        else Precedence.SEEKS,
     )
 
 
@@ -87,6 +86,8 @@ def notice(facts: Facts) -> Iterator[Chain]:
 
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
+    if not conditions.checkpoint:
+        return "Keys that grow in order dirty fewer index pages than random ones. Or get a disk that takes more requests."
     if conditions.settings.get("checkpoint_sort") == "off":
         return f"Turn {now('checkpoint_sort')} on, as in a stock server. It costs a sort in memory."
     return (
@@ -107,8 +108,7 @@ def _sizes(
     size: float, each_s: float, adjacent: float | None, backward: float | None, disks: Sequence[Disk]
 ) -> list[str]:
     said = [f"They averaged {units.size(size)} and {units.duration(each_s)} of the disk's time each."]
-    # On flash, RAID and virtual disks an address says nothing about time.
-    if adjacent is not None and all(d.rotational and not d.virtual and not d.raid for d in disks):
+    if adjacent is not None and seeks(disks):
         said.append(f"{units.percent(1 - adjacent)} of them made the disk seek.")
     if backward:
         said.append(f"The checkpoint was unsorted: {units.percent(backward)} of its writes went backwards.")

@@ -4,25 +4,24 @@ from ckpttrace import units
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import Conditions, Facts
-from ckpttrace.postgres.waits.io_sources import IoSource
-from ckpttrace.postgres.waits.stall_details import ClientIo
+from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
 
 
 def explain(delay: Delay) -> Explanation | None:
     usage = delay.behind(IoSource.CHECKPOINT, IoSource.FSYNC, IoSource.FLUSHER, IoSource.BACKENDS)
     if not usage or delay.operation is not ClientIo.COMMIT:
         return None
-    whose = "the checkpoint's" if delay.wait in (IoSource.CHECKPOINT, IoSource.FSYNC) else "data"
+    whose = "the checkpoint's" if delay.source in (IoSource.CHECKPOINT, IoSource.FSYNC) else "data"
     evidence = [delay.waited(f"queued behind {units.size(usage.bytes)} of {whose} writes on {delay.disk}")]
-    figures = {"held_s": delay.held_s, "competing_bytes": float(usage.bytes)}
-    calls, calm = delay.seen.calls, delay.seen.stalls.calm
+    figures = {"held_s": delay.hold.lost_s, "competing_bytes": float(usage.bytes)}
+    calls, calm = delay.seen.calls, delay.seen.calm
     if calls.flushes[calm].any():
         usual_s, slow_s = calls.mean_flush_s(calm), calls.mean_flush_s(delay.samples)
         evidence.append(
             f"A WAL flush took {units.duration(slow_s)} on average, against {units.duration(usual_s)}."
         )
         figures |= {"wal_flush_s": slow_s, "usual_wal_flush_s": usual_s}
-    if delay.wait is IoSource.CHECKPOINT and any("immediate" in each.causes for each in delay.checkpoints):
+    if delay.source is IoSource.CHECKPOINT and any("immediate" in each.causes for each in delay.checkpoints):
         evidence.append("The checkpoint was asked for as immediate, so it wrote as fast as it could.")
         figures["immediate"] = 1
     return Explanation(
@@ -41,6 +40,8 @@ def notice(facts: Facts) -> list[Chain]:
 
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     move = "Move pg_wal to a disk of its own. That takes a restart, and one more volume to back up and watch."
+    if not conditions.checkpoint:
+        return move
     if "immediate" in explanation.figures:
         return (
             f"{move} Or keep CHECKPOINT and fast backups out of busy hours: a paced checkpoint only takes "

@@ -9,6 +9,7 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers, periods_of
 from ckpttrace.diagnosis.types import Period
+from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.waits.io_sources import IoSource
 
@@ -21,22 +22,26 @@ _SLOW_SEGMENT_S = 0.02
 
 
 def explain(delay: Delay) -> Explanation | None:
-    if delay.wait == "filling":
+    # A session's flood of WAL may take more of the disk than the segments that it needs.
+    filling = any(wait_events.is_in(chain.last.event, wait_events.WAL_FILLS) for chain in delay.hold.chains)
+    if not delay.by_checkpoint and (
+        delay.behind(IoSource.SEGMENTS) or (filling and delay.behind(IoSource.WAL) and delay.hold.user)
+    ):
         return _explanation(
-            _CREATING, [delay.waited("waited for a new segment")], {"creating_s": delay.held_s}
+            _CREATING, [delay.waited("waited for a new segment")], {"creating_s": delay.hold.lost_s}
         )
     if delay.behind(IoSource.SEGMENTS):
         evidence = [delay.waited("queued behind the checkpoint's work on segments")]
         return _explanation(
-            _CLEANING, [*evidence, *map(_segments, delay.checkpoints[:1])], {"held_s": delay.held_s}
+            _CLEANING, [*evidence, *map(_segments, delay.checkpoints[:1])], {"held_s": delay.hold.lost_s}
         )
-    if delay.wait is IoSource.DISCARD:
-        lately = Period(start_s=delay.periods[0].start_s - _DISCARD_WITHIN_S, seconds=_DISCARD_WITHIN_S + 1)
+    if delay.source is IoSource.DISCARD:
+        lately = Period(start_s=delay.period.start_s - _DISCARD_WITHIN_S, seconds=_DISCARD_WITHIN_S + 1)
         if removing := [
             each for each in delay.facts.during([lately]) if each.server and each.server.wal_removed
         ]:
             evidence = [delay.waited(f"queued behind discards on {delay.disk}"), _segments(removing[-1])]
-            return _explanation(_CLEANING, evidence, {"discarding_s": delay.held_s})
+            return _explanation(_CLEANING, evidence, {"discarding_s": delay.hold.lost_s})
     return None
 
 
@@ -45,7 +50,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
     # ones are being thrown away.
     removed = any(each.server and each.server.wal_removed for each in facts.serving if each.source == "trace")
     for seen in facts.observed:
-        busy, filling = seen.stalls.busy, seen.calls.client_filling_s
+        busy, filling = seen.busy, seen.calls.client_filling_s
         seconds, whole = float(filling[busy].sum()), float(seen.samples.seconds[busy].sum())
         if (removed or seen.settings.get("wal_recycle") == "off") and seconds >= max(
             NOTICEABLE_S, whole / 10

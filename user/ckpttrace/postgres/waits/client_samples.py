@@ -46,6 +46,7 @@ class _Wait(msgspec.Struct):
 class _Note(msgspec.Struct):
     clock: _Count
     first: bool = False
+    clients: _Mean | None = None
     active: _Mean | None = None
     waiting: _Mean | None = None
     waits: list[_Wait] | None = None
@@ -77,7 +78,7 @@ class _Note(msgspec.Struct):
 class ClientSamples:
     """A sample covers the time from one of `edges` to the next, about a second. NaN means unknown.
 
-    `active` and `waiting` are mean numbers of clients, and `events` divides them by wait event. The other
+    `clients`, `active` and `waiting` are mean numbers, and `events` divides them by wait event. The other
     arrays are rates per second. `progress` is the best measure of work done, and `measure` names it.
     `unsampled` marks the gaps, in which nobody watched the clients.
     """
@@ -86,6 +87,7 @@ class ClientSamples:
     unsampled: Bools
     measure: Progress
     progress: Floats
+    clients: Floats
     active: Floats
     waiting: Floats
     events: list[dict[str, float]]
@@ -146,6 +148,7 @@ def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | N
         unsampled=away | (np.diff(edges) > LONGEST_STEP_S * SECOND),
         measure=measure,
         progress=np.where(away, np.nan, progress),
+        clients=np.array([note.clients or 0 for note in kept[1:]], np.float64),
         active=clients([note.active for note in kept[1:]]),
         waiting=clients([note.waiting for note in kept[1:]]),
         events=[{} if gap else note.events() for note, gap in zip(kept[1:], away, strict=True)],
@@ -166,6 +169,7 @@ def whole_seconds(start: int, end: int) -> ClientSamples:
         unsampled=np.zeros(len(unknown), np.bool_),
         measure="wal-flushes",
         progress=unknown,
+        clients=np.zeros(len(unknown)),
         active=unknown,
         waiting=unknown,
         events=[{} for _ in unknown],

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from ckpttrace.kernel.arrays import among
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.relations import Names
-from ckpttrace.postgres.waits.io_per_sample import CALL_COLUMNS
-from ckpttrace.postgres.waits.io_sources import REQUEST_COLUMNS, PhaseTimes
+from ckpttrace.postgres.waits.disk_usage import cost
+from ckpttrace.postgres.waits.io_per_sample import CALL_COLUMNS, DiskLoad
+from ckpttrace.postgres.waits.io_sources import REQUEST_COLUMNS, ClientIo, IoSource, PhaseTimes
 from ckpttrace.postgres.wal import WalFlushes
 from ckpttrace.trace.kinds import Kind, Span
 from ckpttrace.trace.reader import Trace, overlaps
-from ckpttrace.trace.table import Table
+from ckpttrace.trace.table import Bools, Floats, Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,7 @@ class Context:
     """A trace and what was already worked out from it.
 
     `fills` are the calls that create or rename WAL segments, and `unreturned` are those open at the end.
+    `loads` have a row for each sample, of `sample_seconds`, and some samples are `calm` or `stalled`.
     """
 
     trace: Trace
@@ -26,6 +28,17 @@ class Context:
     flushes: WalFlushes
     fills: Table
     unreturned: Table
+    disks: dict[ClientIo, list[int]]
+    loads: dict[ClientIo, DiskLoad]
+    sample_seconds: Floats
+    calm: Bools
+    stalled: Bools
+
+    def work(self, operation: ClientIo, source: IoSource) -> Floats:
+        """A source's cost for each second, in each sample. WAL counts by its bytes, since commits group."""
+        load = self.loads[operation]
+        work: Floats = cost(load.requests[:, source] * (source != IoSource.WAL), load.bytes[:, source])
+        return work / self.sample_seconds
 
     def calls(self, start: int, end: int) -> Table:
         pending = self.unreturned.only(*CALL_COLUMNS)

@@ -1,28 +1,28 @@
-"""How much of a disk's time one source's requests took, and whether the disk was at a rate limit."""
+"""Whose requests a disk had before it while a process waited for it, and whether it was at a rate limit.
+
+The order inside a device cannot be seen, and many serve several requests at once. So each instant is shared
+among all that were queued or in flight, by their cost. A cache flush stands for the writes that it covers.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import SECTOR
-from ckpttrace.kernel.intervals import Intervals
-from ckpttrace.kernel.request_queue import RequestQueue
+from ckpttrace.kernel.arrays import SECTOR, covered
 from ckpttrace.postgres.waits.io_sources import IoSource
-from ckpttrace.trace.kinds import IoFlag
-from ckpttrace.trace.table import Floats
+from ckpttrace.trace.kinds import IoFlag, Op
+from ckpttrace.trace.table import Floats, Ints, Table
 from ckpttrace.units import SECOND
 
 # Up to this size, a request's time on the device hardly depends on its size.
 SMALL_BYTES = 64 << 10
 
-# A disk is at a ceiling if it is saturated for long enough, and completes work at nearly the same rate in
-# most of _STRETCHES equal parts of that time.
+# A disk is at a ceiling if it is mostly busy for a second or more, and completes work at nearly the same rate
+# in most of _STRETCHES equal parts of that time.
 _STRETCHES = 6
 _FLAT, _EXACT = 0.08, 0.025
-_SATURATED = 0.5
-_SHORTEST_S = 1.0
-_FEWEST_REQUESTS = 12
+_FEWEST_REQUESTS = 2 * _STRETCHES
 
 
 def cost(requests: Any, size: Any) -> Any:
@@ -41,54 +41,80 @@ class Ceiling:
 
 @dataclass(frozen=True, kw_only=True)
 class DiskUsage:
-    """One source's requests that were in flight during an interval.
+    """One source's `rows` of requests. They took `share` of the waiting, and so about `device_s` of a window.
 
-    `serving_s` is the time for which one of them was the oldest in flight. `device_s` adds the cache flushes
-    and journal writes that they caused. `ceiling` is measured over all the device's requests.
+    `ceiling` is measured over all the device's requests.
     """
 
-    requests: int
-    bytes: int
-    adjacent_share: float
-    serving_s: float
+    source: IoSource
+    rows: Table
+    share: float
     device_s: float
     ceiling: Ceiling | None
+
+    @property
+    def requests(self) -> int:
+        return len(self.rows)
+
+    @property
+    def bytes(self) -> int:
+        return int(self.rows.bytes.sum())
 
     @property
     def mean_bytes(self) -> float:
         return self.bytes / max(self.requests, 1)
 
+    @property
+    def adjacent_share(self) -> float:
+        follows = self.rows.sector[1:] == (self.rows.sector + self.rows.bytes // SECTOR)[:-1]
+        return float(follows.mean()) if len(follows) else 0.0
+
 
 def measure_usage(
-    queue: RequestQueue, shares: Floats, source: IoSource, window: tuple[int, int]
-) -> DiskUsage:
-    """`shares` says, for each request, how much of its time on the device is charged to `source`."""
-    requests, (start, end) = queue.requests, window
-    own = (requests.source == source) & (requests.end >= start) & (requests.time <= end)
-    mine = requests.only("sector", "bytes")[own]
-    follows = mine.sector[1:] == (mine.sector + mine.bytes // SECTOR)[:-1]
-    turns = (np.clip(queue.turns.ends, start, end) - np.clip(queue.turns.starts, start, end)) / SECOND
-    serving_s = float(turns[requests.source[queue.heads] == source].sum())
-    return DiskUsage(
-        requests=len(mine),
-        bytes=int(mine.bytes.sum()),
-        adjacent_share=float(follows.mean()) if len(follows) else 0.0,
-        serving_s=serving_s,
-        device_s=float((turns * shares[queue.heads]).sum()),
-        ceiling=_ceiling(queue, window) if serving_s >= _SHORTEST_S else None,
-    )
+    requests: Table, times: Ints, weights: Floats, window: tuple[int, int], too_fast: float
+) -> dict[IoSource, DiskUsage]:
+    """Share out the waiting at some `times`, which have `weights`. Nobody gets an instant with no request.
+
+    A request that took under `too_fast` nanoseconds went past the waiting process, and was not in its way.
+    """
+    ceiling, flushes = _ceiling(requests, window), requests[requests.op == Op.FLUSH]
+    requests = requests[requests.source != IoSource.CACHE_FLUSH]
+    flushing = np.searchsorted(flushes.time, requests.end)
+    written = np.flatnonzero((requests.op == Op.WRITE) & (flushing < len(flushes)))
+    rows = np.append(np.arange(len(requests)), written)
+    starts = np.append(requests.time - requests.queued, flushes.time[flushing[written]])
+    ends = np.append(requests.end, flushes.end[flushing[written]])
+    near = (ends - starts >= too_fast) & (ends > window[0]) & (starts < window[1])
+    rows, starts, ends = rows[near], starts[near], ends[near]
+
+    def pending(own: Any) -> Floats:
+        costs = cost(1, requests.bytes[rows[own]])
+        begun, ended = (
+            np.bincount(np.searchsorted(times, side[own]), costs, len(times) + 1) for side in (starts, ends)
+        )
+        return np.cumsum(begun - ended)[:-1]
+
+    whole, found = np.maximum(pending(slice(None)), 1), {}
+    for source in np.unique(requests.source[rows]).tolist():
+        own = requests.source[rows] == source
+        if share := float(np.average(pending(own) / whole, weights=weights)):
+            device_s = share * (window[1] - window[0]) / SECOND
+            mine = requests[np.unique(rows[own])]
+            found[IoSource(source)] = DiskUsage(
+                source=IoSource(source), rows=mine, share=share, device_s=device_s, ceiling=ceiling
+            )
+    return found
 
 
-def _ceiling(queue: RequestQueue, window: tuple[int, int]) -> Ceiling | None:
-    requests = queue.requests.only("time", "duration", "flags", "source", "bytes")
+def _ceiling(requests: Table, window: tuple[int, int]) -> Ceiling | None:
+    requests = requests.only("time", "duration", "flags", "source", "bytes")
     done = (requests.end > window[0]) & (requests.end <= window[1]) & (requests.flags & IoFlag.OPEN == 0)
     requests = requests[done & (requests.source != IoSource.CACHE_FLUSH)]
     if len(requests) < _FEWEST_REQUESTS:
         return None
     requests = requests[np.argsort(requests.end, kind="stable")]
-    whole, real = requests.end[[0, -1]], queue.requests.source[queue.heads] != IoSource.CACHE_FLUSH
-    busy_s = Intervals(queue.turns.starts[real], queue.turns.ends[real]).seconds_between(whole)[0]
-    if busy_s < _SATURATED * (whole[1] - whole[0]) / SECOND:
+    first, last = requests.end[[0, -1]]
+    if last - first < SECOND or covered(np.maximum(requests.time, first), requests.end) < (last - first) / 2:
         return None
     # Each stretch runs from one completion to another, so that large requests are not cut in two.
     borders = np.linspace(requests.end[0], requests.end[-1], _STRETCHES + 1).astype(np.int64)

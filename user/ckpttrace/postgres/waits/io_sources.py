@@ -1,7 +1,7 @@
 """Classify each block request by the activity that caused it: WAL, the checkpoint, another program..."""
 
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import Enum, IntEnum
 
 import numpy as np
 
@@ -16,6 +16,14 @@ REQUEST_COLUMNS = [
     *("time", "duration", "queued", "disk", "op", "flags", "sector", "bytes"),
     *("owner", "file", "tid", "role", "call", "reason"),
 ]
+
+
+class ClientIo(Enum):
+    """The ways in which a process waits for storage."""
+
+    COMMIT = "commit"  # a write or flush of WAL
+    WRITE = "write"
+    READ = "read"
 
 
 class IoSource(IntEnum):

@@ -1,66 +1,94 @@
-"""Find stalls: the samples in which clients waited and made under half of their usual progress."""
+"""Find stalls: the times in which an application waited far more for its work than it otherwise does.
 
-from collections import defaultdict
+Work is CPU time, so larger transactions and less demand leave the ratio of waiting to work as it was. The
+usual ratio comes from the better of the seconds in which the application did as much work, with as many
+sessions. More demand has no such seconds, and is no stall either. report, top and watch all use this.
+"""
+
 from dataclasses import dataclass
 
 import numpy as np
 
-from ckpttrace.postgres import wait_events
-from ckpttrace.postgres.waits.client_samples import ClientSamples
-from ckpttrace.trace.table import Bools, Floats
+from ckpttrace.kernel.intervals import Intervals
+from ckpttrace.postgres.waits.rounds import Rounds
+from ckpttrace.trace.table import Bools, Floats, Ints, Table
+from ckpttrace.units import SECOND
 
-FEWEST_BUSY = 4
-# Some client counts as waiting if the mean number over the sample is at least this.
+# A stall has this many times the usual waiting for its work, as when half of the throughput is gone.
+_SLOWER = 2
+# And some client waits for most of the time.
 _SOMEONE = 0.5
-_CALM = 0.75
-# Below this share of the usual progress, the server has halted rather than slowed down.
-HALT = 0.05
-# In a stall each transaction takes at least twice as long. This factor is lower, to allow for sampling error.
-_SLOWER = 1.5
-# A disk that completes this many reads in one sample has not stopped.
-_SCAN_READS = 10
+# The usual ratio is the one under which this share of the work was done.
+_BETTER = 0.25
+# Seconds are alike if their work, or their sessions, are within this factor.
+_ALIKE = 1.25
+# A pause loses this much without a break: more than two rounds, which one late round cannot fake.
+_PAUSE_S = 0.125
+# Shorter waits are a stall once they have lost a second, with no calm this long between them.
+_SLOWDOWN_S, _CALM_GAP = 1.0, 300_000_000
+# Transactions fail if one statement in ten does, for a statement is about ten steps. A few are a typing slip.
+_STEPS_A_FAILURE, _FEWEST_FAILURES = 100, 10
 
 
-@dataclass(frozen=True, kw_only=True)
-class Stalls:
-    """A value for each sample. `lost` is the progress not made in a stall, in seconds at the `usual` rate.
+@dataclass(frozen=True)
+class Victim:
+    """An application that stalled at some `times`. It waited for `held_s`, where `usual_s` would be usual."""
 
-    A sample is `busy` if clients had work. It is `calm` if it is busy, near the usual rate and not next to a
-    stall. Stalls are compared with the calm samples.
+    times: Intervals
+    lost_s: float
+    held_s: float
+    usual_s: float
+    failures: int
+
+
+@dataclass(frozen=True)
+class Stall:
+    """`lost_s` is the time for which the worst hit of the `victims`, which are by label, got nothing done."""
+
+    start: int
+    end: int
+    lost_s: float
+    victims: dict[int, Victim]
+
+
+def find_stalls(rounds: Rounds) -> Table:
+    """A row for each round in which an application stalled, in order of time.
+
+    The columns are time, duration, who, failures, and in nanoseconds lost, held and usual.
     """
+    parts = [Table.empty(["time", "duration", "who", "lost", "held", "usual", "failures"])]
+    for who, at, sums in rounds.applications():
+        if sums["held"].sum() < _PAUSE_S * SECOND and sums["failures"].sum() < _FEWEST_FAILURES:
+            continue
+        starts, ends = rounds.starts[at], rounds.ends[at]
+        second = (ends - ends[0] + int(ends[0] - starts[0]) // 2) // SECOND
+        usual = sums["work"] * _usual_ratios(second, ends - starts, sums, rounds.least_work)[second]
+        lost = (ends - starts) * np.clip(1 - usual / np.maximum(sums["held"], 1), 0, 1)
+        lost *= np.minimum(sums["held"] / (ends - starts), 1)
+        waiting = _waiting(starts, ends, sums, usual, lost)
+        failing = _failing(second, sums) & ~waiting
+        columns = {"time": starts, "duration": ends - starts, "who": np.full(len(ends), who), "usual": usual}
+        columns |= {"lost": np.where(failing, ends - starts, lost), "held": sums["held"] * waiting}
+        columns["failures"] = sums["failures"] * (waiting | failing)
+        parts.append(Table({k: v.astype(np.int64) for k, v in columns.items()})[waiting | failing])
+    return Table.join(parts).in_time_order()
 
-    usual: float | None
-    busy: Bools
-    stalled: Bools
-    calm: Bools
-    lost: Floats
+
+def split_stalls(rows: Table) -> list[Table]:
+    """The rows of `find_stalls`, split wherever calm comes between them."""
+    return [rows[run] for run in _joined(rows.time, np.maximum.accumulate(rows.end))]
 
 
-def find_stalls(samples: ClientSamples, reads: Floats | float = 0) -> Stalls:
-    """Find the stalls. `reads` counts the server's read requests that completed in each sample."""
-    progress, waiting = samples.progress, samples.waiting
-    held = waiting >= _SOMEONE
-    busy = ~np.isnan(progress) & ((progress > 0) | held)
-    usual = _usual(progress[busy], held[busy], np.nan_to_num(samples.active)[busy])
-    if usual is None:
-        none = np.zeros(len(samples), np.bool_)
-        return Stalls(usual=None, busy=busy, stalled=none, calm=none, lost=np.zeros(len(samples)))
-    going = busy & (progress >= usual / 2)
-    # Clients that are held up stay active. If they left as the progress fell, it is the demand that fell.
-    clients = np.median(np.nan_to_num(samples.active[going]))
-    demand = samples.active >= clients * np.maximum(0.5, _SLOWER * progress / usual)
-    # Clients that arrive or leave during a sample work for only a part of it.
-    partial = (progress > 0) & ~(np.append(False, busy[:-1]) & np.append(busy[1:], True))
-    stalled = busy & held & demand & ~going & ~partial & ~_one_long_statement(samples, going, usual, reads)
-    stalled &= ~_only_standing_waiters(samples, going, stalled)
-    near = np.convolve(stalled, [1, 1, 1])[1:-1] > 0
-    return Stalls(
-        usual=usual,
-        busy=busy,
-        stalled=stalled,
-        calm=busy & ~near & (progress >= _CALM * usual),
-        lost=np.where(stalled, samples.seconds * (1 - progress / usual), 0.0),
-    )
+def stall_of(rows: Table) -> Stall:
+    """The stall that some rows of `find_stalls` make."""
+    victims = {}
+    for who in np.unique(rows.who).tolist():
+        own = rows[rows.who == who]
+        lost, held, usual = (int(own.columns[name].sum()) / SECOND for name in ("lost", "held", "usual"))
+        victims[who] = Victim(Intervals.of(own), lost, held, usual, int(own.failures.sum()))
+    _, first = np.unique(rows.time, return_index=True)
+    lost_s = int(np.maximum.reduceat(rows.lost, first).sum()) / SECOND
+    return Stall(int(rows.time[0]), int(rows.end.max()), lost_s, victims)
 
 
 def runs(chosen: Bools) -> list[slice]:
@@ -69,67 +97,56 @@ def runs(chosen: Bools) -> list[slice]:
     return [slice(first, last) for first, last in zip(borders[::2], borders[1::2], strict=True)]
 
 
-def mean_events(samples: ClientSamples, chosen: Bools | slice) -> dict[str, float]:
-    """The mean number of clients in each wait event over the chosen samples, the largest first."""
-    indices, seconds = np.arange(len(samples))[chosen], samples.seconds[chosen]
-    whole = float(seconds.sum())
-    sums: dict[str, float] = defaultdict(float)
-    for index, length in zip(indices.tolist(), seconds.tolist(), strict=True):
-        for name, backends in samples.events[index].items():
-            sums[name] += backends * length / whole
-    return dict(sorted(sums.items(), key=lambda pair: -pair[1]))
+def _usual_ratios(second: Ints, durations: Ints, sums: dict[str, Floats], least_work: float) -> Floats:
+    """The usual waiting for a unit of work in each second. It is 0 if no work was ever done."""
+    length = np.maximum(np.bincount(second, durations), 1)
+    held, work = (np.bincount(second, sums[name]) / length * SECOND for name in ("held", "work"))
+    sessions = np.bincount(second, sums["sessions"] * durations) / length
+    order = np.flatnonzero(work > least_work)
+    order = order[np.argsort(held[order] / work[order])]
+    # Seconds that are alike get the same answer, so that a long recording takes no more passes.
+    levels = np.floor(np.log(np.maximum([work, sessions], 1)) / np.log(_ALIKE) * 2) / 2
+    kinds, kind = np.unique(levels, axis=1, return_inverse=True)
+    ratios = np.zeros(kinds.shape[1])
+    for index, (its_work, its_sessions) in enumerate((_ALIKE ** (kinds - 1)).T):
+        # Sessions pile up in a stall, so seconds with fewer count too if they did far more work.
+        crowded = (np.maximum(sessions[order], 1) >= its_sessions) | (
+            work[order] >= _SLOWER * its_work * _ALIKE
+        )
+        if len(alike := order[crowded & (work[order] >= its_work)]):
+            done = np.cumsum((work * length)[alike])
+            better = alike[np.searchsorted(done, _BETTER * done[-1])]
+            ratios[index] = held[better] / work[better]
+    return ratios[kind.ravel()]
 
 
-def clients_in(samples: ClientSamples, prefixes: wait_events.Prefixes) -> Floats:
-    """For each sample, the mean number of clients in a class of wait events."""
-    return np.array(
-        [
-            sum(n for name, n in events.items() if wait_events.is_in(name, prefixes))
-            for events in samples.events
-        ],
-        float,
-    )
-
-
-def _one_long_statement(samples: ClientSamples, going: Bools, usual: float, reads: Floats | float) -> Bools:
-    """The samples in which a lone client finishes nothing but keeps making WAL or reading, as in COPY."""
-    wal = np.median(np.nan_to_num(samples.wal_bytes[going]))
-    alone = samples.active < 1 + _SOMEONE
-    scanning = (reads >= _SCAN_READS) & (clients_in(samples, wait_events.RELATION_READS) >= _SOMEONE)
-    return alone & (samples.progress <= HALT * usual) & ((samples.wal_bytes > wal) | scanning)
-
-
-def _only_standing_waiters(samples: ClientSamples, going: Bools, stalled: Bools) -> Bools:
-    """The samples in which the only waiters are sessions that also wait for a lock before and afterwards."""
-    locked, idle = (
-        clients_in(samples, wait_events.LOCKS),
-        clients_in(samples, (wait_events.IDLE_IN_TRANSACTION,)),
-    )
-    queueing = clients_in(samples, wait_events.ROW_LOCKS) > 0
-    good, found = np.flatnonzero(going), np.zeros(len(samples), np.bool_)
-    for run in runs(stalled):
-        at = int(np.searchsorted(good, run.start))
-        around = good[max(at - 2, 0) : at + 2]
-        if standing := np.floor(np.median(locked[around]) + 1e-6):
-            # A client that newly went idle in a transaction may hold the row that the others wait for.
-            holders = np.maximum(idle[run] - idle[around].min(), 0) * queueing[run]
-            found[run] = samples.waiting[run] - standing + holders < _SOMEONE
+def _waiting(starts: Ints, ends: Ints, sums: dict[str, Floats], usual: Floats, lost: Floats) -> Bools:
+    """The rounds of pauses and of slowdowns."""
+    excess = sums["held"] - _SLOWER * usual - _SOMEONE * (ends - starts)
+    found = np.zeros(len(ends), np.bool_)
+    for run in runs(excess > 0):
+        found[run] = lost[run].sum() >= _PAUSE_S * SECOND and sums["stuck"][run].any()
+    so_far, middles = np.append(0, np.cumsum(excess * ~found)), (starts + ends) // 2
+    low, high = (np.searchsorted(middles, middles + side) for side in (-SECOND // 2, SECOND // 2))
+    slow = np.flatnonzero(found | ((excess > 0) & (so_far[high] > so_far[low])))
+    for run in _joined(starts[slow], ends[slow]):
+        whole = slice(slow[run][0], slow[run][-1] + 1)
+        # A lone sample of one second leaves a trickle of work.
+        found[whole] |= lost[slow[run]].sum() >= (_SLOWDOWN_S - _PAUSE_S) * SECOND
     return found
 
 
-def _usual(progress: Floats, held: Bools, active: Floats) -> float | None:
-    """The usual progress: the median of the busy samples, or of the fast ones if most are stalled."""
-    if len(progress) < FEWEST_BUSY:
-        return None
-    # The server's capacity is the rate that it reached in a tenth of the samples, and in at least two.
-    reached = np.sort(progress)[-max(2, len(progress) // 10)]
-    low = progress < reached / 3
-    # If more clients were active in the fast samples, those were a burst of demand and the slow ones are
-    # usual.
-    if (
-        low.mean() >= 0.5
-        and held[low].mean() > 0.5
-        and np.median(active[low]) > np.median(active[~low]) - _SOMEONE
-    ):
-        progress = progress[~low]
-    return float(np.median(progress)) or None
+def _failing(second: Ints, sums: dict[str, Floats]) -> Bools:
+    failures, steps = (np.bincount(second, sums[name]) for name in ("failures", "steps"))
+    found = np.zeros(len(second), np.bool_)
+    for run in runs((failures > 1) & (failures * _STEPS_A_FAILURE >= steps)):
+        if failures[run].sum() >= _FEWEST_FAILURES:
+            failed = np.flatnonzero((second >= run.start) & (second < run.stop) & (sums["failures"] > 0))
+            found[failed[0] : failed[-1] + 1] = True
+    return found
+
+
+def _joined(starts: Ints, ends: Ints) -> list[slice]:
+    """Runs of intervals, which are in order, that no calm separates."""
+    borders = [0, *(np.flatnonzero(starts[1:] - ends[:-1] >= _CALM_GAP) + 1).tolist(), len(starts)]
+    return [slice(*pair) for pair in zip(borders, borders[1:], strict=False) if len(starts)]

@@ -1,13 +1,16 @@
 """The clients' figures as the report shows them."""
 
+from collections import Counter
 from collections.abc import Callable
+from itertools import groupby
 
 import numpy as np
 
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.checkpoint.bounds import PHASES, CheckpointBounds
-from ckpttrace.postgres.waits.client_samples import ClientSamples
-from ckpttrace.postgres.waits.stalls import Stalls, mean_events, runs
+from ckpttrace.postgres.waits.client_samples import LONGEST_STEP_S, ClientSamples
+from ckpttrace.postgres.waits.holds import Hold
+from ckpttrace.postgres.waits.rounds import Rounds
 from ckpttrace.postgres.waits.types import (
     ClientSeries,
     PhaseName,
@@ -25,26 +28,45 @@ from ckpttrace.units import SECOND
 _NAMES: list[PhaseName] = ["prepare", "write", "sync", "cleanup"]
 _MOST_POINTS = 2000
 _MOST_EVENTS = 4
+# With fewer busy seconds than this there is no usual to compare with.
+_FEWEST_BUSY = 4
 
 
 def summarise(
-    trace: Trace, samples: ClientSamples, stalls: Stalls, phases: list[PhaseWaits], slow_calls: list[SlowCall]
+    trace: Trace,
+    samples: ClientSamples,
+    busy: Bools,
+    calm: Bools,
+    holds: list[Hold],
+    phases: list[PhaseWaits],
+    slow_calls: list[SlowCall],
 ) -> Waits:
-    seconds, judged = samples.seconds, stalls.usual is not None
+    stalls = [_stall(trace, samples, list(own)) for _, own in groupby(holds, lambda hold: hold.start)]
+    judged, usual = (
+        bool(stalls) or busy.sum() >= _FEWEST_BUSY,
+        samples.progress[calm & (samples.progress > 0)],
+    )
     return Waits(
         progress=samples.measure,
-        busy_s=float(seconds[stalls.busy].sum()),
-        usual_per_s=stalls.usual,
-        stalled_s=float(seconds[stalls.stalled].sum()) if judged else None,
-        lost_s=float(stalls.lost.sum()) if judged else None,
-        stalls=[_stall(trace, samples, stalls, run) for run in runs(stalls.stalled)],
+        busy_s=float(samples.seconds[busy].sum()),
+        usual_per_s=float(np.median(usual)) if judged and len(usual) else None,
+        stalled_s=float(sum(stall.seconds for stall in stalls)) if judged else None,
+        lost_s=float(sum(stall.lost_s for stall in stalls)) if judged else None,
+        stalls=stalls,
         phases=phases,
         slow_calls=slow_calls,
-        wal_bytes_per_transaction=per_transaction(samples, samples.wal_bytes, stalls.busy),
-        page_images_per_transaction=per_transaction(samples, samples.page_images, stalls.busy),
-        clog_lookups_per_transaction=per_transaction(samples, samples.clog_lookups, stalls.busy),
+        wal_bytes_per_transaction=per_transaction(samples, samples.wal_bytes, busy),
+        page_images_per_transaction=per_transaction(samples, samples.page_images, busy),
+        clog_lookups_per_transaction=per_transaction(samples, samples.clog_lookups, busy),
         series=_series(trace, samples) if len(samples) else None,
     )
+
+
+def unsampled_seconds(rounds: Rounds, start: int, end: int) -> float:
+    """The time between rounds, and in rounds that came far too late. A trace's ends lie between two."""
+    kept = (rounds.ends > start) & (rounds.starts < end) & (rounds.seconds <= LONGEST_STEP_S)
+    gaps = (np.append(rounds.starts[kept], end) - np.append(start, rounds.ends[kept])).clip(0) / SECOND
+    return float(gaps[1:-1].sum() + sum(gap for gap in {*gaps[:1], *gaps[-1:]} if gap > LONGEST_STEP_S))
 
 
 def by_phase(
@@ -90,16 +112,20 @@ def per_transaction(samples: ClientSamples, rates: Floats, chosen: Bools) -> flo
     return amount / transactions if amount is not None and transactions else None
 
 
-def _stall(trace: Trace, samples: ClientSamples, stalls: Stalls, run: slice) -> Stall:
-    seconds = samples.seconds[run]
-    events = list(mean_events(samples, run).items())[:_MOST_EVENTS]
+def _stall(trace: Trace, samples: ClientSamples, holds: list[Hold]) -> Stall:
+    """The stall that has these holds."""
+    start, end = holds[0].start, holds[0].end
+    seconds, events = (end - start) / SECOND, Counter[str]()
+    for chain in (chain for hold in holds for chain in hold.chains):
+        events[chain.victim.event] += chain.seconds / seconds  # type: ignore[assignment]
+    overlap = Intervals.from_pairs([(start, end)]).seconds_between(samples.edges)
     return Stall(
-        start_s=trace.epoch(samples.edges[run.start]),
-        seconds=float(seconds.sum()),
-        lost_s=float(stalls.lost[run].sum()),
-        progress_per_s=float(np.average(samples.progress[run], weights=seconds)),
-        waiting=float(np.average(samples.waiting[run], weights=seconds)),
-        waits=[WaitEvent(event=event, backends=backends) for event, backends in events],
+        start_s=trace.epoch(start),
+        seconds=seconds,
+        lost_s=sum(hold.lost_s for hold in holds),
+        progress_per_s=mean(samples.progress, overlap * (overlap > 0.9 * samples.seconds)),
+        waiting=float(events.total()),
+        waits=[WaitEvent(event=event, backends=n) for event, n in events.most_common(_MOST_EVENTS)],
     )
 
 

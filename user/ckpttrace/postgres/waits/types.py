@@ -19,15 +19,16 @@ class WaitEvent:
 
 @dataclass(frozen=True, kw_only=True)
 class Stall:
-    """Consecutive seconds in which clients waited and progress was under half of the usual.
+    """A time in which clients waited far more than usual for the work that they did.
 
-    `lost_s` is the progress that was not made, in seconds at the usual rate.
+    `lost_s` is the work that was not done, in seconds at the usual rate. Progress is counted each second, so
+    a shorter stall has none.
     """
 
     start_s: float
     seconds: float
     lost_s: float
-    progress_per_s: float
+    progress_per_s: float | None
     waiting: float
     waits: list[WaitEvent]
 
@@ -71,8 +72,9 @@ class ClientSeries:
 class Waits:
     """`progress` is what the rates count: the best measure that this recording has.
 
-    `usual_per_s` is null if the clients were busy for too few seconds to judge, and so are the sums over
-    the stalls. The figures per transaction need SQL. `unsampled_s` is the time for which its samples ceased.
+    `usual_per_s` and the sums over the stalls are null if the clients were busy for too few seconds to judge.
+    The figures per transaction need SQL. `unsampled_s` is the time in which nobody watched the clients.
+    Unless it `saw_events`, a wait for a lock looks like a lull.
     """
 
     progress: Progress
@@ -81,6 +83,7 @@ class Waits:
     stalled_s: float | None
     lost_s: float | None
     unsampled_s: float = 0
+    saw_events: bool = True
     stalls: list[Stall] = field(default_factory=list)
     phases: list[PhaseWaits] = field(default_factory=list)
     slow_calls: list[SlowCall] = field(default_factory=list)

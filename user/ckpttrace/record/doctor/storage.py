@@ -3,6 +3,7 @@
 import os
 from collections import defaultdict
 
+from ckpttrace.kernel.devices import device_kind
 from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.doctor.attempts import TrialRecording
 from ckpttrace.record.doctor.mounts import Mount, mount_of
@@ -63,10 +64,8 @@ def _filesystem(paths: str, mount: Mount | None, disks: tuple[str, ...] | None) 
 
 def _disk(disk: Disk) -> list[Check]:
     traits = [f"scheduler {disk.scheduler}"] if disk.scheduler and not disk.bio_based else []
-    if disk.virtual or disk.raid:
-        traits.append("part of a RAID" if disk.raid else "virtual")
-    elif disk.rotational is not None:
-        traits.append("rotating" if disk.rotational else "not rotating")
+    if kind := device_kind(disk):
+        traits.append({"RAID": "part of a RAID", "flash": "not rotating"}.get(kind, kind))
     if disk.write_cache is not None:
         traits.append("with a write cache" if disk.write_cache else "with no write cache")
     text = f"{disk.name}: {', '.join(traits) or 'traced'}."

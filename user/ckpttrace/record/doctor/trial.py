@@ -18,6 +18,13 @@ _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
     ("writeback_dirty_inode",): ("a neighbour's buffered writes have no name", _NEWER),
     ("writeback_",): ("the flusher's passes are unknown", _NEWER),
     ("balance_dirty_pages",): ("the throttling of writers is unknown", _NEWER),
+    ("task-iterator",): ("waits are known only from SQL, with no holders", _NEWER),
+    ("process-memory",): (
+        "waits are known only from SQL, with no holders",
+        "let root trace processes: see kernel.yama.ptrace_scope",
+    ),
+    ("sched_waking",): ("the holders of LWLocks are unknown", _NEWER),
+    ("failed-transactions",): ("errors are not counted", "use a binary that exports AbortCurrentTransaction"),
     ("naps",): ("the checkpointer's naps are unknown", "use a binary that exports WaitEventSetWait"),
     ("disks beyond", "tablespaces beyond"): ("their I/O is not traced", "there is none: the limit is fixed"),
 }

@@ -1,43 +1,83 @@
-"""Stalls by the report's rule, judged as each SQL sample arrives."""
+"""Stalls and their holders as the report finds them, judged once a second."""
 
-import math
-from collections import deque
-from collections.abc import Mapping
-from typing import Any
+import time
+from collections import Counter, deque
 
-from ckpttrace.postgres.waits.client_samples import LONGEST_STEP_S, read_client_samples
-from ckpttrace.postgres.waits.stalls import find_stalls
+from ckpttrace.diagnosis.delays import Delay
+from ckpttrace.diagnosis.facts import Facts
+from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.types import Holder
+from ckpttrace.postgres.scan import Scan
+from ckpttrace.postgres.waits.observe import Observer
+from ckpttrace.postgres.waits.rounds import SampledWaits, Summer, join_rounds
+from ckpttrace.postgres.waits.stalls import find_stalls, split_stalls
+from ckpttrace.trace.blocks import Block
+from ckpttrace.trace.columns import decode
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
+from ckpttrace.trace.table import COLUMNS, Table
 from ckpttrace.units import SECOND
 
-# The usual rate of transactions is taken from this many of the latest samples, one a second.
-_BASELINE = 300
+# In steps of a second: how many show what is usual, and how many are kept whole to follow the waits in.
+_BASELINE, _WHOLE = 300, 8
+# The share of one core that may go to following waits. Until it is time again, the holder stays as it was.
+_DUTY = 0.2
+# Labels are repeated every 10 s while they are in use.
+_LABELS_KEPT = (_BASELINE + 30) * SECOND
 
 
 class LiveStalls:
-    """`running_s` is the length of the present stall. `total_s` is unknown until waits have been seen."""
+    """`running_s` is the length of the present stall, and `holder` is behind that or the latest one.
+
+    `seconds` are all the stalled ones, by the kind of their holder. They are None until waits are seen.
+    """
 
     def __init__(self) -> None:
-        self.total_s: float | None = None
+        self.seconds: Counter[str] | None = None
         self.running_s = 0.0
-        self._samples: deque[Mapping[str, Any]] = deque(maxlen=_BASELINE)
-        self._judged_until = 0
+        self.holder: Holder | None = None
+        self._summer: Summer | None = None
+        self._sums: deque[Table] = deque(maxlen=_BASELINE)
+        self._steps: deque[tuple[Block, list[Block]]] = deque(maxlen=_WHOLE)
+        self._counted_until = self._began = 0
+        self._due = 0.0
 
-    def add(self, sample: Mapping[str, Any]) -> float | None:
-        """Take an `sql` note. Returns the transactions a second since the last, if known."""
-        self._samples.append({**sample, "slru": None, "background": None})
-        ticks = read_client_samples(self._samples)
-        if ticks is None or ticks.edges[-1] <= self._judged_until:
-            return None
-        self._judged_until, seconds = int(ticks.edges[-1]), float(ticks.seconds[-1])
-        unbroken = not ticks.unsampled[-1]
-        stalled = unbroken and bool(find_stalls(ticks).stalled[-1])
-        self.running_s = self.running_s + seconds if stalled else 0.0
-        if not math.isnan(ticks.waiting[-1]):
-            self.total_s = (self.total_s or 0.0) + seconds * stalled
-        rate = float(ticks.transactions[-1])
-        return rate if unbroken and not math.isnan(rate) else None
+    def add(self, snapshot: Block, blocks: list[Block], facts: Trace) -> None:
+        """Take the blocks of one step, the latest snapshot, and both of these as a trace."""
+        summer = self._summer = self._summer or Summer(facts.snapshots[0].server.major)
+        labels = (summer.labels | facts.labels).items()
+        summer.labels = {key: label for key, label in labels if label.time > facts.end - _LABELS_KEPT}
+        work, waits = (decode([b for b in blocks if b.kind == k], COLUMNS[k]) for k in (Kind.WORK, Kind.WAIT))
+        self._sums.append(Table.join([summer.work(work), summer.waits(waits)]))
+        self._steps.append((snapshot, blocks))
+        rounds = join_rounds(self._sums)
+        if not len(rounds.ends):
+            return
+        self.seconds = self.seconds or Counter()
+        rows, now, running_s = find_stalls(rounds), int(rounds.ends[-1]), 0.0
+        # A slowdown is known only once it has lasted, so the last few seconds are judged again.
+        for own in split_stalls(rows[rows.end > facts.end - _WHOLE * SECOND // 2]):
+            start, end = int(own.time[0]), int(own.end.max())
+            if end > self._counted_until and time.monotonic() >= self._due:
+                self._follow(summer, start)
+            if end > self._counted_until and self.holder:
+                self._began = start if start > self._counted_until else self._began
+                self.seconds[self.holder.kind] += (end - max(start, self._counted_until)) / SECOND  # type: ignore[assignment]
+                self._counted_until = end
+            if end == self._counted_until and now - end < SECOND // 2 and facts.end - now < 2 * SECOND:
+                running_s = (end - self._began) / SECOND
+        self.running_s = running_s
 
-    def expire(self, now: int) -> None:
-        """End the present stall if samples have stopped coming, since it is no longer known to go on."""
-        if now - self._judged_until > LONGEST_STEP_S * SECOND:
-            self.running_s = 0.0
+    def _follow(self, summer: Summer, start: int) -> None:
+        """Find the holder of the latest stall. There is none if clients only waited for their own work."""
+        began, cpu = time.monotonic(), time.process_time()
+        trace = Trace([self._steps[0][0], *(block for _, blocks in self._steps for block in blocks)])
+        trace.labels = summer.labels
+        scan = Scan(trace, trace.epoch(self._steps[0][1][-1].last))
+        scan.run(observer := Observer(scan))
+        seen = observer.observed(SampledWaits(trace, summer, join_rounds(self._sums)))
+        hold = max(
+            (hold for hold in seen.holds if hold.end > start), key=lambda hold: hold.lost_s, default=None
+        )
+        self.holder = hold and Delay(Facts(Report(), [seen]), seen, hold).holder()
+        self._due = began + (time.process_time() - cpu) / _DUTY

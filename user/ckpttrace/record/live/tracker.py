@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ckpttrace.diagnosis.types import Holder
 from ckpttrace.kernel.arrays import firsts, total
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write, open_calls
 from ckpttrace.kernel.failures import failed
 from ckpttrace.kernel.requests import is_timed
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.relations import Names
+from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.postgres.wal import WalReader
 from ckpttrace.record.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
 from ckpttrace.record.live.held import HeldTrace
@@ -30,6 +32,8 @@ from ckpttrace.units import SECOND
 _TABLES = (*(kind for kind in EVENTS if kind != Kind.SPAN), Kind.LOSS)
 _NAMES_REPEATED_WITHIN = 30 * SECOND
 _MAX_WAL_WRITERS = 4096
+# Enough to tell whether the load writes, or its commits must be counted instead.
+_SQL_SAMPLES = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,8 @@ class Step:
     ended: list[LiveCheckpoint]
     transactions: list[tuple[int, float]]
     stalled_s: float
-    total_stalled_s: float | None
+    holder: Holder | None
+    stalled_by_holder: dict[str, float] | None
 
     @cached_property
     def names(self) -> Names:
@@ -70,6 +75,7 @@ class Tracker:
         self._catalog = Catalog()
         self._notes: dict[str, dict[str, Any]] = {}
         self._stalls = LiveStalls()
+        self._sql: deque[dict[str, Any]] = deque(maxlen=_SQL_SAMPLES)
         self._rows = CheckpointRows(max_rows)
         self._latest: deque[dict[Kind, Table]] = deque(maxlen=3)
         self._wal_writes = Table.empty(COLUMNS[Kind.CALL])
@@ -96,6 +102,7 @@ class Tracker:
         facts = Trace([self._snapshots[-1], *blocks])
         batch: dict[Kind, Table] = {kind: _decoded(blocks, kind) for kind in _TABLES}
         transactions = self._learn(facts)
+        self._stalls.add(self._snapshots[-1], blocks, facts)
         self._latest.append({kind: batch[kind] for kind in (Kind.CALL, Kind.PENDING, Kind.LOSS)})
         self._rows.add(self._time, batch)
 
@@ -123,7 +130,8 @@ class Tracker:
             ended=self._follow_checkpoints(unreturned),
             transactions=transactions,
             stalled_s=self._stalls.running_s,
-            total_stalled_s=self._stalls.total_s,
+            holder=self._stalls.holder,
+            stalled_by_holder=None if self._stalls.seconds is None else dict(self._stalls.seconds),
         )
 
     def _held(self, tables: dict[Kind, list[Table]]) -> HeldTrace:
@@ -136,9 +144,18 @@ class Tracker:
         self._notes["relations"] = {"relations": self._catalog.relations}
         for note in facts.notes("server"):
             self._notes["server"] = note
-        rates = [(note.get("clock", 0), self._stalls.add(note)) for note in facts.notes("sql")]
-        self._stalls.expire(self._time)
-        return [(clock, rate) for clock, rate in rates if rate is not None]
+        if not facts.notes("sql"):
+            return []
+        self._sql.extend(facts.notes("sql"))
+        samples = read_client_samples(self._sql)
+        rates = (
+            zip(samples.edges[1:].tolist(), samples.transactions.tolist(), ~samples.unsampled, strict=True)
+            if samples
+            else ()
+        )
+        return [(at, rate) for at, rate, known in rates if known and not np.isnan(rate)][
+            -len(facts.notes("sql")) :
+        ]
 
     def _wal_flushes(self, calls: Table) -> Table:
         """The WAL flushes, each a write and its sync, that ended in this step.

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ckpttrace.diagnosis.types import Holder
 from ckpttrace.kernel.types import Latency
 from ckpttrace.postgres.types import OpenCall
 
@@ -54,6 +55,7 @@ class LiveView:
     latencies: dict[str, Latency] = field(default_factory=dict)
     open_calls: list[OpenCall] = field(default_factory=list)
     stalled_s: float = 0
+    holder: Holder | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,13 +14,13 @@ from psycopg.abc import Buffer
 from psycopg.adapt import Loader
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from ckpttrace.postgres.wait_events import OWN_APPLICATION
 from ckpttrace.record.processes import process, processes
 from ckpttrace.record.sql.slots import Slots
 from ckpttrace.record.sql.target import Target
 from ckpttrace.record.untrusted_paths import open_within, read_within
 
 Connection = psycopg.Connection[tuple[Any, ...]]
-APPLICATION = "ckpttrace"
 # Given at connection time, these outrank whatever a database's or role's owner has set.
 _GUARDS = (
     "-c search_path=pg_catalog,pg_temp -c statement_timeout=3s -c lock_timeout=500ms "
@@ -119,7 +119,7 @@ class Connector:
         given = self._given()
         options = given.get("options") or os.environ.get("PGOPTIONS", "")
         fixed = {
-            "application_name": APPLICATION,
+            "application_name": OWN_APPLICATION,
             "client_encoding": "UTF8",
             "options": f"{options} {_GUARDS}",
         }

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from ckpttrace.postgres.wait_events import MAIN_LOOP, event_name, is_in, is_involuntary
-from ckpttrace.record.sql.connect import APPLICATION, Connection
+from ckpttrace.postgres.wait_events import MAIN_LOOP, OWN_APPLICATION, event_name, is_in, is_involuntary
+from ckpttrace.record.sql.connect import Connection
 
 _CLIENT = "client backend"
 # The state of a session that has track_activities off.
@@ -18,7 +18,7 @@ _ACTIVITY = rf"""
 SELECT backend_type, state, wait_event_type, wait_event, count(*),
        bool_or(CASE WHEN wait_event_type IN ('Client', 'IO', 'Lock', 'LWLock') THEN false
                     WHEN state = 'active' THEN query ~* '(drop|create|alter)\s+database' END)
-FROM pg_stat_get_activity(NULL) WHERE application_name IS DISTINCT FROM '{APPLICATION}'
+FROM pg_stat_get_activity(NULL) WHERE application_name IS DISTINCT FROM '{OWN_APPLICATION}'
 GROUP BY 1, 2, 3, 4
 """
 _DATABASE_WANTED = """

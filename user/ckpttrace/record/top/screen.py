@@ -12,6 +12,7 @@ from ckpttrace import units
 from ckpttrace.record.console import activity, clock
 from ckpttrace.record.events import Status
 from ckpttrace.record.live.types import LiveCheckpoint, LiveView, Second
+from ckpttrace.report.prose.findings import held_by
 from ckpttrace.report.terminal import widgets
 from ckpttrace.report.terminal.plots import Bar, sparkline
 
@@ -76,7 +77,7 @@ def _alarms(scene: ScreenState, width: int) -> list[Text]:
     if len(view.open_calls) > _MAX_HANGING:
         found.append("more calls are hanging")
     if view.stalled_s:
-        found.append(f"stalled for {view.stalled_s:.0f} s: clients wait, with under half the usual progress")
+        found.append(f"stalled for {view.stalled_s:.1f} s{held_by(view.holder)}")
     alarms = [_cut(f"! {text}", width, "bad") for text in found]
     return alarms + ([_cut(f"! {scene.warning}", width, "warn")] if scene.warning else [])
 

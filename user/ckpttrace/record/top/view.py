@@ -57,6 +57,7 @@ class Viewer:
             },
             open_calls=_hanging(step),
             stalled_s=step.stalled_s,
+            holder=step.holder,
         )
 
     def _ended(self, name: str, column: str, start: int, end: int) -> Ints:

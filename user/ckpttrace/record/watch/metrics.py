@@ -3,13 +3,14 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ckpttrace.diagnosis.types import HolderKind
 from ckpttrace.kernel.arrays import total
 from ckpttrace.record.live.checkpoints import PHASE_NAMES
 from ckpttrace.record.live.tracker import Step
@@ -48,7 +49,7 @@ class Metrics(Collector):
         self._buckets = {name: np.zeros(len(_BOUNDS) + 1, np.int64) for name in OPERATIONS}
         self._gauges: dict[str, float | None] = {}
         self._last: LiveCheckpoint | None = None
-        self._stalled_s: float | None = None
+        self._stalled: dict[str, float] | None = None
         self._has_disks = False
         self._state: Mapping[str, Any] = {}
 
@@ -78,7 +79,7 @@ class Metrics(Collector):
                 self._counts[name] += total(rows.duration)
             for checkpoint in step.ended:
                 self._add_checkpoint(checkpoint)
-            self._stalled_s = step.total_stalled_s
+            self._stalled = step.stalled_by_holder
             self._gauges = {
                 "open": int(step.unreturned.duration.max(initial=0)) / SECOND,
                 "time": step.trace.epoch(step.trace.end),
@@ -104,9 +105,15 @@ class Metrics(Collector):
             yield CounterMetricFamily(f"ckpttrace_{name}", text, self._counts[name])
         for name, text in _SAVES.items():
             yield CounterMetricFamily(f"ckpttrace_{name}", text, self._state.get(name, 0))
-        if self._stalled_s is not None:
-            text = "Seconds in which clients waited, with under half the usual progress."
-            yield CounterMetricFamily("ckpttrace_stalled_seconds", text, self._stalled_s)
+        if self._stalled is not None:
+            text = "Seconds in which clients waited far more than usual."
+            yield CounterMetricFamily("ckpttrace_stalled_seconds", text, sum(self._stalled.values()))
+            family = CounterMetricFamily(
+                "ckpttrace_held_seconds", "The same, by who held them up.", labels=["holder"]
+            )
+            for kind in get_args(HolderKind):
+                family.add_metric([kind], self._stalled.get(kind, 0))
+            yield family
         family = CounterMetricFamily("ckpttrace_checkpoints", "Checkpoints done.", labels=["kind", "cause"])
         for labels in ((kind, cause) for kind in _KINDS for cause in _CAUSES):
             family.add_metric(labels, self._checkpoints[labels])

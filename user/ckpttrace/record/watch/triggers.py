@@ -8,6 +8,7 @@ import numpy as np
 from ckpttrace.kernel.calls import call_name, is_sync
 from ckpttrace.record.live.tracker import Step
 from ckpttrace.record.live.types import Thresholds, Trigger
+from ckpttrace.report.prose.findings import held_by
 from ckpttrace.trace.kinds import Call, Owner, Role
 from ckpttrace.trace.table import Table
 from ckpttrace.units import SECOND, process
@@ -67,8 +68,7 @@ class Triggers:
 
     def _stall(self, step: Step) -> Iterator[Trigger]:
         limit_s, before = self._thresholds.stall_s, self._stalling
-        # Samples are a second apart only to within a few milliseconds.
-        self._stalling = limit_s is not None and step.stalled_s >= 0.95 * limit_s
+        self._stalling = limit_s is not None and step.stalled_s >= limit_s
         if self._stalling:
-            text = f"clients had waited for {step.stalled_s:.0f} s with under half the usual progress"
+            text = f"clients had been stalled for {step.stalled_s:.1f} s{held_by(step.holder)}"
             yield Trigger(name="stall", text=text, time_s=step.trace.epoch(step.trace.end), new=not before)

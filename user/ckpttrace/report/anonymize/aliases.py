@@ -19,6 +19,8 @@ _KEPT = {
     "file": _PATH_PART,
     "disk": re.compile(r"(?:sd|vd|xvd|hd)[a-z]+|nvme[\dcn]+|(?:dm-|md|loop|nbd|rbd|zd|drbd|bcache|pmem)\d+"),
     "program": re.compile(r"postgres|postmaster|pgbench|sysbench|psql"),
+    "application": re.compile(r"ckpttrace|psql|pgbench|pg_(?:dump|basebackup|receivewal)|walreceiver"),
+    "user": re.compile(r"postgres"),
     "process": re.compile(
         r"checkpointer|background writer|wal(?:writer|sender|receiver|summarizer)|startup|archiver"
         r"|(?:autovacuum|logical replication) (?:launcher|worker)|(?:parallel|io) worker"
@@ -32,6 +34,7 @@ class Aliases:
     def __init__(self) -> None:
         self._given: dict[tuple[str, str], str] = {}
         self._counts: Counter[str] = Counter()
+        self._numbers = {0: 0}
 
     def of(self, kind: str, name: str, word: str | None = None) -> str:
         """The alias of `name`, the same on every call. It begins with `word`, or else with `kind`."""
@@ -42,6 +45,10 @@ class Aliases:
             self._counts[word] += 1
             self._given[kind, name] = f"{word}_{self._counts[word]}"
         return self._given[kind, name]
+
+    def number(self, value: int) -> int:
+        """The alias of a hash. 0, which stands for none, is kept."""
+        return self._numbers.setdefault(value, len(self._numbers))
 
     def relation(self, schema: str, name: str, word: str) -> tuple[str, str]:
         alias = self.of("relation", f"{schema}.{name}", word)

@@ -4,22 +4,27 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from ckpttrace.errors import Problem
 from ckpttrace.report.anonymize.aliases import Aliases
-from ckpttrace.trace.blocks import Block, Damaged, json_lines, make_json_block
-from ckpttrace.trace.facts import End, File, Sample, Snapshot, Task
+from ckpttrace.trace.blocks import Block, Damaged, json_lines, make_block, make_json_block
+from ckpttrace.trace.columns import decode, encode
+from ckpttrace.trace.facts import End, File, Label, Sample, Snapshot, Task
 from ckpttrace.trace.kinds import Kind, Role
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import COLUMNS
 
-NOTICE = "Host, database, relation and file names are aliases."
+NOTICE = "Names and query ids are aliases."
 _REMARK = "A remark was removed, since it could hold a name."
 _KERNEL_THREADS = (Role.KWORKER, Role.JOURNAL, Role.KERNEL)
 _RELATION_WORDS = {"i": "index", "S": "sequence", "m": "view"}
 # These notes hold no names: `record` keeps only listed settings and recognised lines of benchmark output.
 _PLAIN_NOTES = {"server": ("version", "settings"), "forced": (), "output": ("line",)}
+# A label is a hash of its names, and a query id of its statement, so either could confirm a guess.
+_HASHES = ("who", "stack", "query")
+_LABELLED = (Kind.WAIT, Kind.WAKE, Kind.USAGE, Kind.WORK)
 _SAMPLE_PARTS = ("type", "waits", "counters", "slru")
 
 
@@ -38,11 +43,14 @@ def _blocks(trace: Trace, aliases: Aliases) -> Iterator[Block]:
         Kind.NOTE: lambda text: _note(text, aliases),
         Kind.FILE: lambda text: _file(msgspec.json.decode(text, type=File), aliases),
         Kind.TASK: lambda text: _task(msgspec.json.decode(text, type=Task), aliases),
+        Kind.LABEL: lambda text: _label(msgspec.json.decode(text, type=Label), aliases),
         Kind.END: msgspec.json.Decoder(End).decode,
     }
     noticed = False
     for block in trace.blocks:
-        if block.kind in COLUMNS:
+        if block.kind in _LABELLED:
+            yield _renumbered(block, aliases)
+        elif block.kind in COLUMNS:
             yield block
         elif change := changes.get(block.kind):
             lines = [(time, new) for time, text in json_lines(block) if (new := change(text))]
@@ -72,6 +80,29 @@ def _task(task: Task, aliases: Aliases) -> Task:
     # A kernel thread's name can end in that of a volume, after a slash.
     kept = task.comm.partition("/")[0] if task.role in _KERNEL_THREADS else None
     return replace(task, comm=kept or aliases.of("program", task.comm))
+
+
+def _label(label: Label, aliases: Aliases) -> Label:
+    name = label.name
+    if name and label.role in _KERNEL_THREADS:
+        name = name.partition("/")[0]
+    elif name:
+        name = aliases.of("program" if label.role == Role.NEIGHBOUR else "application", name)
+    return replace(
+        label,
+        label=aliases.number(label.label),
+        name=name,
+        user=label.user and aliases.of("user", label.user),
+        database=label.database and aliases.of("database", label.database),
+    )
+
+
+def _renumbered(block: Block, aliases: Aliases) -> Block:
+    rows = decode([block], COLUMNS[block.kind])
+    for name in (name for name in _HASHES if name in rows.columns):
+        numbers, which = np.unique(rows.columns[name], return_inverse=True)
+        rows.columns[name] = np.array([aliases.number(each) for each in numbers.tolist()], np.int64)[which]
+    return make_block(block.kind, encode(rows), block.count, block.first, block.last)
 
 
 def _note(text: str, aliases: Aliases) -> dict[str, Any] | None:
@@ -106,7 +137,7 @@ def _relation(entry: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
         "name": name,
         "kind": kind,
         "owner": owner and ".".join(aliases.relation(owner_schema, owner_name, "table")),
-    }
+    } | ({"oid": entry["oid"]} if isinstance(entry.get("oid"), int) else {})
 
 
 def _sample(note: dict[str, Any], aliases: Aliases) -> dict[str, Any]:

@@ -4,9 +4,10 @@ from datetime import datetime, timedelta
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.diagnosis.types import Finding
+from ckpttrace.diagnosis.types import Finding, Holder
 
 _MOST_NAMED = 4
+_SHORTAGES = {"cpu": "a shortage of CPU", "memory": "a shortage of memory", "filesystem": "a freeze"}
 
 
 def title(finding: Finding) -> str:
@@ -26,6 +27,18 @@ def when(report: Report, finding: Finding) -> str:
             _some([f"{clock(report, p.start_s)} for {units.duration(p.seconds)}" for p in finding.periods])
         )
     return "; ".join(said)
+
+
+def held_by(holder: Holder | None) -> str:
+    """Words that follow the length of a stall. There are none if its holder is unknown."""
+    if holder is None or holder.kind == "unknown":
+        return ""
+    name = holder.name and holder.name + f" (pid {holder.pid})" * bool(holder.pid)
+    if holder.kind in _SHORTAGES:
+        return f" by {_SHORTAGES[holder.kind]}{f', from {name}' * bool(name)}"
+    if not name:
+        return f" by a {holder.kind}"
+    return f" by {name}" if holder.kind == "checkpoint" else f" by the {holder.kind} {name}"
 
 
 def clock(report: Report, epoch_s: float) -> str:

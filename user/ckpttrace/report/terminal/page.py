@@ -7,7 +7,16 @@ from rich.console import Console, RenderableType
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.prose.checkpoints import choose
 from ckpttrace.report.prose.serverlog import summary as log_summary
-from ckpttrace.report.terminal import detail, findings, overview, recording, serverlog, throughput, waits
+from ckpttrace.report.terminal import (
+    detail,
+    findings,
+    incidents,
+    overview,
+    recording,
+    serverlog,
+    throughput,
+    waits,
+)
 from ckpttrace.report.terminal.console import make_console, show
 from ckpttrace.report.terminal.widgets import spaced
 
@@ -21,9 +30,9 @@ CLOSING: list[MakeSection] = [recording.activity, recording.closing, serverlog.q
 
 
 def opening(report: Report) -> list[RenderableType]:
-    """The findings and the summary, with which both the terminal report and the HTML page begin."""
+    """The findings, the incidents and the summary, with which both the terminal report and the HTML page begin."""
     more = [*log_summary(report), *throughput.summary(report)]
-    return spaced([findings.section(report), overview.opening(report, more)])
+    return spaced([findings.section(report), incidents.section(report), overview.opening(report, more)])
 
 
 def print_report(report: Report, checkpoint: int | None = None, console: Console | None = None) -> None:
