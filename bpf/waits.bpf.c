@@ -50,6 +50,8 @@ int sample_task(struct bpf_iter__task *ctx)
 	s.kernel = !!(task->flags & PF_KTHREAD);
 	s.born = task->start_time;
 	s.cpu = task->se.sum_exec_runtime;
+	if (bpf_core_field_exists(task->sched_info.run_delay))
+		s.run_delay = BPF_CORE_READ(task, sched_info.run_delay);
 	leader = BPF_CORE_READ(task, group_leader);
 	BPF_CORE_READ_STR_INTO(&s.comm, leader, comm);
 	pages = s.tid == s.pid && !s.kernel ? anonymous_pages(BPF_CORE_READ(task, mm)) : 0;
@@ -61,8 +63,6 @@ int sample_task(struct bpf_iter__task *ctx)
 		s.status = status_of(task);
 		s.switches = task->nvcsw + task->nivcsw;
 		s.code_start = BPF_CORE_READ(task, mm, start_code);
-		if (bpf_core_field_exists(task->sched_info.run_delay))
-			s.run_delay = BPF_CORE_READ(task, sched_info.run_delay);
 		if ((state = bpf_map_lookup_elem(&tasks, &s.tid)))
 			s.failures = state->failures;
 		if (s.status == STATUS_BLOCKED || watched[s.tid % WATCH_SLOTS] == (s.tid | WATCH_STACK))

@@ -1,9 +1,8 @@
-"""A made-up server: four clients that commit, on one disk that serves its requests in order."""
+"""A made-up server, as a trace with only SQL samples shows it: four clients that commit, on one disk."""
 
 from dataclasses import dataclass, field, replace
 
 from ckpttrace.diagnosis.diagnose import diagnose
-from ckpttrace.diagnosis.verdict import judged
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.waits.observe import Observer
 from ckpttrace.trace.kinds import Call, Mark, Op, Owner, Role
@@ -129,19 +128,17 @@ class Server:
         return made | {"wal_lsn": made["wal_lsn"] + extra, "counters": {"wal_fpi": images}}
 
 
-def findings(*traces):
-    reports = [measure(trace) for trace in traces]
-    return diagnose(reports[0], [observe(trace) for trace in traces])
+def findings(trace):
+    return reported(trace).findings
 
 
-def reported(trace):
-    report, seen = measure(trace), observe(trace)
-    recordings = [replace(report.recordings[0], waits=seen.waits)]
-    return judged(replace(report, recordings=recordings, findings=diagnose(report, [seen])))
+def reported(trace, since_s=None, until_s=None):
+    report, seen = measure(trace, since_s, until_s), observe(trace, since_s, until_s)
+    return diagnose(replace(report, recordings=[replace(report.recordings[0], waits=seen.waits)]), [seen])
 
 
 def verdict(report):
-    return judged(report).verdict_reasons
+    return report.verdict_reasons
 
 
 def roots(found):

@@ -48,7 +48,8 @@ def rows_block(kind, rows):
 def made_up(seconds=100, snapshot=None, ended=True, files=(), notes=(), **tables):
     """`tables` are rows by kind, such as mark=[...]; `files` are (id, root, path)."""
     blocks = [make_json_block(Kind.SNAPSHOT, [(START, SNAPSHOT | (snapshot or {}))])]
-    blocks += [rows_block(Kind[kind.upper()], rows) for kind, rows in tables.items() if rows]
+    for kind, rows in tables.items():
+        blocks += [rows_block(Kind[kind.upper()], rows[at : at + 16384]) for at in range(0, len(rows), 16384)]
     blocks += [make_json_block(Kind.FILE, [(START, {"file": f, "root": r, "path": p})]) for f, r, p in files]
     blocks += [make_json_block(Kind.NOTE, [(START, note)]) for note in notes]
     if ended:

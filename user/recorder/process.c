@@ -6,8 +6,13 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+
+/* Copying this much that nobody wants takes about as long as another system call. */
+#define GAP_BYTES 8192
+#define SPAN_BYTES 65536ull
 
 int open_of(int pid, const char *name, int flags)
 {
@@ -68,4 +73,47 @@ bool read_memory(int pid, __u64 address, void *to, size_t size)
 	struct iovec ours = {to, size}, theirs = {(void *)address, size};
 
 	return address && process_vm_readv(pid, &ours, 1, &theirs, 1, 0) == (ssize_t)size;
+}
+
+struct wanted_read {
+	__u64 address;
+	void *to;
+	size_t size;
+};
+
+void add_read(struct reads *reads, __u64 address, void *to, size_t size)
+{
+	if (reads->count == reads->room)
+		reads->at = resize(reads->at, (reads->room = 2 * reads->room + 64) * sizeof(*reads->at));
+	if (address && address < -2 * SPAN_BYTES)
+		reads->at[reads->count++] = (struct wanted_read){address, to, size};
+}
+
+static int by_address(const void *a, const void *b)
+{
+	const struct wanted_read *first = a, *second = b;
+
+	return (first->address > second->address) - (first->address < second->address);
+}
+
+void make_reads(struct reads *reads, int pid)
+{
+	struct wanted_read *from = reads->at, *end = reads->at + reads->count, *to;
+	char span[SPAN_BYTES];
+
+	if (reads->count)
+		qsort(from, reads->count, sizeof(*from), by_address);
+	for (; from < end; from = to) {
+		__u64 start = from->address, reach = start + from->size;
+
+		for (to = from + 1; to < end && to->address < reach + GAP_BYTES &&
+		                    to->address + to->size <= start + SPAN_BYTES;
+		     to++)
+			reach = MAX(reach, to->address + to->size);
+		if (!read_memory(pid, start, span, reach - start))
+			continue;
+		for (; from < to; from++)
+			memcpy(from->to, span + (from->address - start), from->size);
+	}
+	reads->count = 0;
 }

@@ -27,3 +27,12 @@ bool blocked_in(int pid, struct system_call *call);
 long long switches(int pid);
 
 bool read_memory(int pid, __u64 address, void *to, size_t size);
+
+/* Reads that are made together. Those of neighbouring addresses then cost one system call. */
+struct reads {
+	struct wanted_read *at;
+	size_t count, room;
+};
+/* `to` is left as it is if the read fails. */
+void add_read(struct reads *reads, __u64 address, void *to, size_t size);
+void make_reads(struct reads *reads, int pid);

@@ -73,7 +73,7 @@ static const struct column wake[] = {
 #define ROW struct usage_row
 static const struct column usage[] = {
 	COLUMN(time), COLUMN(duration), COLUMN(pid), COLUMN(who), COLUMN(cpu_us), COLUMN(resident), COLUMN(wal),
-	COLUMN(images), {},
+	COLUMN(images), COLUMN(run_delay_us), {},
 };
 #undef ROW
 

@@ -74,7 +74,7 @@ struct wake_row {
 /* What any task of the host used. */
 struct usage_row {
 	__u64 time, duration, who, resident, wal;
-	__u32 pid, cpu_us, images;
+	__u32 pid, cpu_us, run_delay_us, images;
 };
 
 /* What the clients with one label did in a round. A row with no label marks the round itself. */

@@ -19,18 +19,19 @@
 /* Rounds come less often where they would take over 1 / DUTY of the host's CPU time. */
 #define SHORTEST_ROUND (50 * MS)
 #define LONGEST_ROUND (200 * MS)
-#define DUTY 200
+#define DUTY 150
 /* A task's usage is reported when it has run for this long, and at least once a second. */
 #define USAGE_STEP (10 * MS)
 /* A process is reported even while it sleeps if it holds 1 / LARGE of the host's memory. */
 #define LARGE 50
-#define STUCK_AFTER (100 * MS)
+/* A process is stuck from the third round that finds it at the same point, or the second if they are slow. */
+#define STUCK_AFTER (SHORTEST_ROUND * 3 / 2)
 
 struct task {
 	__u64 tid;
 	struct activity activity;
-	__u64 seen_at, progressed_at, ran_at, reported_at;
-	__u64 cpu_step, cpu_reported, wal_reported, images_reported, stack;
+	__u64 seen_at, progressed_at, busy_since, ran_at, reported_at;
+	__u64 cpu_step, cpu_reported, delay_reported, wal_reported, images_reported, stack;
 	__u32 steps_before, failures_before;
 	bool counting;
 	UT_hash_handle hh;
@@ -74,6 +75,7 @@ static void report_usage(struct task *task)
 	                        .duration = now - task->reported_at,
 	                        .pid = a->task.pid,
 	                        .cpu_us = (a->task.cpu - task->cpu_reported) / 1000,
+	                        .run_delay_us = (a->task.run_delay - task->delay_reported) / 1000,
 	                        .resident = (__u64)a->task.resident_pages * getpagesize() >> 20 << 20};
 	__u64 wal, images;
 
@@ -88,6 +90,7 @@ static void report_usage(struct task *task)
 	}
 	row.who = label_use(&a->who);
 	task->cpu_reported = a->task.cpu;
+	task->delay_reported = a->task.run_delay;
 	task->reported_at = now;
 	outbox_add(BLOCK_USAGE, &row);
 }
@@ -113,6 +116,7 @@ static struct task *adopt(const struct task_sample *sample)
 	if (!task->counting) {
 		task->activity.task = *sample;
 		task->cpu_reported = sample->cpu;
+		task->delay_reported = sample->run_delay;
 	}
 	HASH_ADD(hh, tasks, tid, sizeof(task->tid), task);
 	return task;
@@ -186,7 +190,12 @@ static void report_wait(struct task *task)
 	struct wait_row row;
 
 	if (a->steps != task->steps_before)
-		task->progressed_at = now;
+		task->progressed_at = task->busy_since = now;
+	/* One that blocks others while it is idle is stuck too. */
+	if (a->idle && !a->wanted)
+		task->busy_since = 0;
+	else if (!task->busy_since)
+		task->busy_since = now;
 	if (idle && !a->wanted)
 		return;
 	if (!idle && !a->ran && (asleep || a->task.status == STATUS_BLOCKED))
@@ -197,7 +206,7 @@ static void report_wait(struct task *task)
 	                        .who = label_use(&a->who),
 	                        .status = a->task.status,
 	                        .event = a->event,
-	                        .stuck = now - task->progressed_at >= STUCK_AFTER,
+	                        .stuck = task->busy_since && now - task->busy_since >= STUCK_AFTER,
 	                        .stack = task->stack,
 	                        .query = a->query,
 	                        .blocker = a->blocker,
@@ -246,6 +255,7 @@ static bool usage_is_due(struct task *task)
 	if (!cpu || (second_over && cpu < MS && !sample->member)) {
 		task->reported_at = now;
 		task->cpu_reported = sample->cpu;
+		task->delay_reported = sample->run_delay;
 		return false;
 	}
 	return second_over;
@@ -261,7 +271,7 @@ static void sample_round(void)
 	member_count = 0;
 	if (!for_each_task(take_sample))
 		return;
-	if (read_activity(members, member_count, now)) {
+	if (read_activity(members, member_count)) {
 		for (size_t i = 0; i < member_count; i++)
 			report_wait(task_of(members[i]));
 		report_work();
@@ -288,7 +298,8 @@ static void *sample(void *unused)
 		used_before = used;
 		used = clock_ns(CLOCK_THREAD_CPUTIME_ID);
 		cost = (7 * cost + used - used_before) / 8;
-		pause = MIN(MAX(cost * DUTY / cpus, SHORTEST_ROUND), LONGEST_ROUND);
+		/* A round is cheap when nothing has run, so a stall is sampled closely from its start. */
+		pause = MIN(MAX(MIN(cost, used - used_before) * DUTY / cpus, SHORTEST_ROUND), LONGEST_ROUND);
 		/* Uneven, or it would keep in step with whatever has a period, such as a CPU quota. */
 		usleep(pause * (80 + rand_r(&seed) % 41) / 100 / 1000);
 	}

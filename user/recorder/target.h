@@ -39,7 +39,7 @@ struct activity {
 /* False if the target's memory cannot be read. */
 bool can_read_activity(void);
 /* Brings all of the target's processes up to date. False while the target is not running. */
-bool read_activity(struct activity **all, size_t count, __u64 now);
+bool read_activity(struct activity **all, size_t count);
 /* The process's running totals of bytes logged and of whole pages among them, or false. */
 bool read_logged(const struct activity *activity, __u64 *bytes, __u64 *pages);
 void forget_activity(struct activity *activity);

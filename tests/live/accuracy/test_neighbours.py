@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from ckpttrace.postgres.waits.stall_details import _dirtiers
+from ckpttrace.postgres.waits.users import dirtiers
 from ckpttrace.trace.kinds import Kind, Owner, Role, Span
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, recording
@@ -25,7 +25,7 @@ def test_each_program_gets_the_bytes_of_the_files_that_it_dirtied(bench, filesys
 
     trace = Trace.open(tmp_path / "trace")
     sent = trace.table(Kind.REQUEST, where=lambda r: (r.owner == Owner.NEIGHBOUR) & (r.role == Role.KWORKER))
-    tids = _dirtiers(trace.table(Kind.SPAN, where=lambda spans: spans.what == Span.DIRTIED), sent)
+    tids = dirtiers(trace.table(Kind.SPAN, where=lambda spans: spans.what == Span.DIRTIED), sent)
     written = {trace.tasks[tid].comm: sent.bytes[tids == tid].sum() for tid in np.unique(tids).tolist()}
     # A request that merges two files counts with the first.
     assert written["dd"] == pytest.approx(8 << 20, rel=0.2)

@@ -1,54 +1,57 @@
-"""The live stall rule, on made-up samples."""
+"""top and watch, fed a trace second by second, find the report's stalls."""
+
+from itertools import groupby
 
 import pytest
 
-from ckpttrace.record.live.stalls import LiveStalls
+from ckpttrace.record.live.tracker import Tracker
+from ckpttrace.record.live.types import Thresholds
+from ckpttrace.record.watch.triggers import Triggers
+from ckpttrace.trace.blocks import make_json_block
+from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.table import COLUMNS
+from tests.support.made_up_server import NEIGHBOUR, reported
+from tests.support.made_up_sessions import Episode, Sessions, disk_hog, locked
+from tests.support.made_up_traces import SECOND, START, at, made_up, rows_block
 
-BUSY = (1000, 500_000, 4, 2)
 
-
-def after(*seconds):
-    """Each second is transactions, WAL bytes, active clients and waiting clients."""
-    stalls, xid, lsn = LiveStalls(), 0, 0
-    for index, (transactions, wal, active, waiting) in enumerate(seconds):
-        xid, lsn = xid + transactions, lsn + wal
-        sample = {"clock": index * 10**9, "completed_xid": xid, "wal_lsn": lsn}
-        stalls.add(sample | {"active": active, "waiting": waiting})
-    return stalls
+def steps(trace, monkeypatch):
+    monkeypatch.setattr("ckpttrace.record.live.stalls._DUTY", 1e9)
+    tracker, blocks = (
+        Tracker(),
+        [block for block in trace.blocks if block.kind < Kind.CALL and block.kind != Kind.END],
+    )
+    for kind in (Kind.CALL, Kind.REQUEST, Kind.WAIT, Kind.USAGE, Kind.WORK):
+        rows = [dict(zip(COLUMNS[kind], row, strict=True)) for row in trace.table(kind).rows(*COLUMNS[kind])]
+        blocks += [rows_block(kind, list(own)) for _, own in groupby(rows, lambda row: row["time"] // SECOND)]
+    for second in range(1, (trace.end - START) // SECOND + 1):
+        blocks.append(make_json_block(Kind.SAMPLE, [(at(second) - 1, {"diskstats": [], "totals": []})]))
+    return [step for block in sorted(blocks, key=lambda block: block.first) if (step := tracker.add(block))]
 
 
 @pytest.mark.parametrize(
-    ("second", "stalled"),
+    ("server", "words"),
     [
-        pytest.param((0, 0, 4, 4), True, id="frozen"),
-        pytest.param((499, 200_000, 4, 3.5), True, id="under half"),
-        pytest.param((500, 200_000, 4, 3.5), False, id="half"),
-        pytest.param((0, 0, 0, 0), False, id="no demand"),
-        pytest.param((0, 0, 1, 0), False, id="a long query that waits for nothing"),
-        pytest.param((0, 9_000_000, 1, 1), False, id="the clients left, and one bulk load runs"),
-        pytest.param((0, 0, None, None), False, id="waits unknown"),
+        (Sessions(episodes=[Episode(4, 7, locked(8))]), "the session migrate (pid 50)"),
+        (disk_hog(NEIGHBOUR), "the program rsync (pid 900)"),
     ],
 )
-def test_three_such_seconds_after_a_busy_minute(second, stalled):
-    stalls = after(*[BUSY] * 60, *[second] * 3)
-    assert (stalls.running_s, stalls.total_s) == (3 * stalled, 3 * stalled)
+def test_a_stall_its_holder_and_its_trigger(server, words, monkeypatch):
+    trace, triggers = server.trace(), Triggers(Thresholds(fsync_s=None, wal_flush_s=None, stall_s=2))
+    found, (incident,) = steps(trace, monkeypatch), reported(trace).incidents
+    assert [step.stalled_s for step in found] == [0, 0, 0, 0, 1, 2, 3, 0, 0, 0, 0, 0]
+    assert (found[-1].stalled_by_holder, found[-1].holder) == ({incident.holder.kind: 3}, incident.holder)
+    fired = [(each.text, each.new) for step in found for each in triggers.check(step)]
+    assert fired == [(f"clients had been stalled for {n}.0 s by {words}", n == 2) for n in (2, 3)]
 
 
-def test_a_stall_ends_and_its_seconds_stay_counted():
-    stalls = after(*[BUSY] * 20, (0, 0, 4, 4), (0, 0, 4, 4), BUSY)
-    assert (stalls.running_s, stalls.total_s) == (0, 2)
+def test_pauses_add_up(monkeypatch):
+    pauses = [Episode(second + 0.2, second + 0.4, locked(8)) for second in range(3, 8)]
+    assert steps(Sessions(episodes=pauses).trace(), monkeypatch)[-1].stalled_by_holder == {
+        "session": pytest.approx(1)
+    }
 
 
-def test_what_is_no_stall():
-    assert after(BUSY, BUSY, (0, 0, 4, 4)).total_s == 0  # nothing usual to compare with
-    assert after(*[(0, 0, 4, 4)] * 30).total_s == 0  # readers only
-    assert after(*[BUSY] * 20, (-5000, -(10**6), 4, 4)).total_s == 0  # restored from a backup
-    assert after(*[(1000, 1000, None, None)] * 20).total_s is None
-
-
-def test_a_stall_is_not_carried_on_without_samples():
-    stalls = after(*[BUSY] * 20, (0, 0, 4, 4))
-    stalls.expire(22 * 10**9)
-    assert stalls.running_s == 1
-    stalls.expire(30 * 10**9)
-    assert stalls.running_s == 0
+def test_no_stall_is_0_and_no_sample_is_unknown(monkeypatch):
+    assert steps(Sessions().trace(), monkeypatch)[-1].stalled_by_holder == {}
+    assert steps(made_up(5), monkeypatch)[-1].stalled_by_holder is None

@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from ckpttrace import units
 from ckpttrace.diagnosis.facts import Facts, samples_in
 from ckpttrace.diagnosis.types import Holder, HolderKind, Period
@@ -12,12 +14,18 @@ from ckpttrace.postgres.waits.disk_usage import DiskUsage
 from ckpttrace.postgres.waits.holds import Hold
 from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
 from ckpttrace.postgres.waits.observe import Observed
+from ckpttrace.postgres.waits.summary import mean
 from ckpttrace.trace.kinds import Kind, Role
 from ckpttrace.trace.table import Bools
 from ckpttrace.units import SECOND
 
 _WHO = {ClientIo.COMMIT: "WAL writes and flushes", ClientIo.WRITE: "writes", ClientIo.READ: "reads"}
-_HOLDERS: dict[str, HolderKind] = {"frozen": "filesystem", "disk": "device", "failing": "unknown"}
+_HOLDERS: dict[str, HolderKind] = {
+    "frozen": "filesystem",
+    "disk": "device",
+    "failing": "unknown",
+    "turn": "unknown",
+}
 # With this share of the CPUs' time or of a disk's queue, a user has more than all the others twice over.
 MOST = 2 / 3
 
@@ -47,11 +55,11 @@ class Delay:
 
     @property
     def operation(self) -> ClientIo | None:
-        return self.hold.disk and self.hold.disk.operation
+        return self.hold.disk.operation if self.hold.disk else None
 
     @property
     def source(self) -> IoSource | None:
-        return self.hold.disk and self.hold.disk.source
+        return self.hold.disk.source if self.hold.disk else None
 
     @property
     def disk(self) -> str:
@@ -62,6 +70,27 @@ class Delay:
         """The source's use of the disk, if the wait was behind the heavy load of one of `sources`."""
         disk = self.hold.disk
         return disk.usage if disk and disk.heavy and disk.source in sources else None
+
+    @property
+    def near(self) -> Bools:
+        """Its samples and two on each side: WAL is made before it is flushed, and its images are counted late."""
+        return np.convolve(self.samples, np.ones(5))[2:-2] > 0
+
+    @cached_property
+    def behind_page_images(self) -> bool:
+        """Whether the wait was behind a surge of WAL, most of which was page images of many sessions."""
+        seen, seconds, elsewhere = self.seen, self.seen.samples.seconds, self.seen.calm & ~self.near
+        if not self.behind(IoSource.WAL) or self.hold.user:
+            return False
+        images, volume = (
+            float(((rate - (mean(rate, seconds * elsewhere) or 0)) * seconds)[self.near].sum())
+            for rate in (seen.samples.page_images, seen.calls.wal_volume / seconds)
+        )
+        if not np.isnan(images):
+            return images * seen.page_bytes >= volume / 2
+        # Old traces of PostgreSQL 13 have no count of images, so a surge must begin with a checkpoint.
+        began = any(-1 <= self.period.start_s - (each.start_s or 0) <= 2 for each in self.facts.serving)
+        return began and seen.settings.get("full_page_writes") != "off"
 
     @property
     def by_checkpoint(self) -> bool:
@@ -86,13 +115,17 @@ class Delay:
         if hold.disk and not kind and (user or self.behind(IoSource.NEIGHBOUR)):
             kind = "session" if user and user.is_session else "program"
         kind = kind or _HOLDERS.get(hold.kind) or hold.kind  # type: ignore[assignment]
+        if kind == "unknown":
+            return Holder(kind=kind)
         if kind == "device":
             return Holder(kind=kind, name=self.disk)
-        return Holder(kind=kind or "unknown", name=user and user.name, pid=user and user.pid)
+        return Holder(
+            kind=kind or "unknown", name=user.name if user else None, pid=user.pid if user else None
+        )
 
     @property
     def proven(self) -> bool:
-        """Whether every link was observed. In a disk, the wait must also come and go with the holder's load."""
+        """Whether every link was observed. At a disk, the wait must also come and go with the load."""
         hold, disk, user = self.hold, self.hold.disk, self.hold.user
         if not (self.seen.waits.saw_events and hold.observed) or hold.kind == "memory":
             return False

@@ -21,7 +21,7 @@ from ckpttrace.report.timelines import Span
 from ckpttrace.report.times import TimeAxis, Window, parse_time
 from ckpttrace.report.traces import in_zone, measure_traces, span_of, with_detail
 from ckpttrace.throughput.formats.merging import merge
-from ckpttrace.throughput.formats.series import Series
+from ckpttrace.throughput.formats.series import Options, Series
 from ckpttrace.throughput.measure import measure_throughput
 
 
@@ -32,8 +32,19 @@ def build_report(paths: Sequence[str | Path], options: ReportOptions | None = No
     with read_inputs(paths, reading) as inputs:
         if aliases := options.aliases:
             inputs.traces = [anonymize_trace(trace, aliases) for trace in inputs.traces]
-        report = _assemble(inputs, merge(inputs.benchmarks, reading), options)
+        report = _assemble(inputs, _benchmark(inputs, reading), options)
         return anonymize_report(report, aliases, inputs.names) if aliases else report
+
+
+def _benchmark(inputs: Inputs, reading: Options) -> Series | None:
+    """The one run in the inputs. A recorded command may have made several, which leave its trace readable."""
+    try:
+        return merge(inputs.benchmarks, reading)
+    except Problem as problem:
+        if not inputs.traces or len(inputs.names) > len(inputs.traces):
+            raise
+        inputs.warnings.append(f"The benchmark's output is left out. {problem.message}.")
+        return None
 
 
 def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> Report:

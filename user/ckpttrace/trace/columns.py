@@ -17,7 +17,7 @@ from ckpttrace.trace.table import SMALL, Ints, Table
 _RANGES = dict.fromkeys(SMALL, (0, 255)) | {
     "bytes": (0, 2**32 - 1),
     **dict.fromkeys(["tid", "pid", "blocker", "waker", "event"], (0, 2**32 - 1)),
-    **dict.fromkeys(["cpu_us", "images", "steps", "failures", "sessions"], (0, 2**32 - 1)),
+    **dict.fromkeys(["cpu_us", "run_delay_us", "images", "steps", "failures", "sessions"], (0, 2**32 - 1)),
     "result": (-(2**31), 2**31 - 1),
     "buffer": (-1, 2**31 - 1),
     "count": (0, 2**48),

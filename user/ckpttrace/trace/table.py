@@ -28,7 +28,7 @@ COLUMNS: Mapping[int, Sequence[str]] = {
         Kind.MARK: "time what tid cpu a b sequence",
         Kind.WAIT: "time duration pid who status event stuck stack query blocker database relation",
         Kind.WAKE: "time duration pid waker who",
-        Kind.USAGE: "time duration pid who cpu_us resident wal images",
+        Kind.USAGE: "time duration pid who cpu_us resident wal images run_delay_us",
         Kind.WORK: "time duration who cpu_us steps failures sessions",
     }.items()
 }

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/uio.h>
 
 #include "hash.h"
 #include "postgres/locks.h"
@@ -13,7 +12,6 @@
 #include "target.h"
 
 #define NAMEDATALEN 64
-#define BATCH 128
 /* The classes of wait events, in their top byte. */
 enum {
 	LWLOCK = 1,
@@ -29,9 +27,11 @@ enum {
 #define WAIT_LOCK_AT(major) ((major) == 13 ? 96 : 112)
 #define WAIT_EVENT_AT_IN_13 684
 #define DATABASE_NAME_AT(major) ((major) <= 16 ? 328 : (major) == 17 ? 320 : 384)
+#define APPLICATION_AT 240
 #define QUERY_ID_AT 424
 #define MAX_PGPROC 1024
 #define NEWEST_KNOWN 18
+#define NO_PROCESS 1
 
 struct build {
 	int postmaster, major;
@@ -39,14 +39,13 @@ struct build {
 };
 
 struct session {
-	__u64 proc, event, entry; /* addresses in shared memory */
+	__u64 proc, event, entry, application; /* addresses in shared memory */
 	struct {
 		__u64 lock, proclock;
 		int mode;
 	} awaited;
-	__u64 named_at;
-	bool sender, may_be_renamed;
-	enum role role;
+	char name[NAMEDATALEN], named[NAMEDATALEN]; /* its application's, now and in its label */
+	bool sender, settled;
 	struct activity *activity;
 	UT_hash_handle hh;
 };
@@ -104,7 +103,7 @@ static const char *read_name(const struct activity *a, __u64 address, char name[
 	return *name ? name : NULL;
 }
 
-static void name_session(struct session *s, __u64 now)
+static void name_session(struct session *s)
 {
 	struct activity *a = s->activity;
 	__u64 port = pointer(a, build.port), names[2] = {};
@@ -112,27 +111,24 @@ static void name_session(struct session *s, __u64 now)
 	struct text members;
 	FILE *out = text_open(&members);
 
-	/* A process has set its title by the time that it has a place in shared memory. */
-	if (!s->role || s->role == ROLE_AUXILIARY)
-		s->role = read_text(title, sizeof(title), "/proc/%d/cmdline", a->task.local_pid)
-		                  ? role_of_title(title)
-		                  : ROLE_UNKNOWN;
-	if (port) {
+	if (!port)
+		read_text(title, sizeof(title), "/proc/%d/cmdline", a->task.local_pid);
+	else
 		read_own(a, build.sender, &s->sender, 1);
-		if (build.major <= NEWEST_KNOWN)
-			read_memory(a->task.local_pid, port + DATABASE_NAME_AT(build.major), names,
-			            sizeof(names));
-	}
+	if (port && build.major <= NEWEST_KNOWN)
+		read_memory(a->task.local_pid, port + DATABASE_NAME_AT(build.major), names, sizeof(names));
 	a->client = port && !s->sender && s->proc;
-	json_number(out, "role", port ? ROLE_BACKEND : s->role);
+	json_number(out, "role", port ? ROLE_BACKEND : role_of_title(title));
 	json_flag(out, "client", a->client);
 	json_flag(out, "sender", s->sender);
-	json_text(out, "name", read_name(a, pointer(a, build.application), name));
+	/* A session that waits for a lock while it connects has not published its name yet. */
+	json_text(out, "name", *s->name ? s->name : read_name(a, pointer(a, build.application), name));
 	json_text(out, "user", read_name(a, names[1], name));
 	json_text(out, "database", read_name(a, names[0], name));
 	label_set(&a->who, &members);
-	s->named_at = now;
-	s->may_be_renamed = false;
+	strcpy(s->named, s->name);
+	/* A process has its title, its port and its names by the time that it has these. */
+	s->settled = s->proc && s->entry;
 }
 
 static void locate(struct session *s)
@@ -141,7 +137,9 @@ static void locate(struct session *s)
 	struct session *stale;
 	__u64 proc, event;
 
-	s->entry = pointer(a, build.entry);
+	if ((s->entry = pointer(a, build.entry)))
+		read_memory(a->task.local_pid, s->entry + APPLICATION_AT, &s->application,
+		            sizeof(s->application));
 	if (s->proc || !(proc = pointer(a, build.proc)))
 		return;
 	event = build.major == 13 ? proc + WAIT_EVENT_AT_IN_13 : pointer(a, build.event);
@@ -157,45 +155,28 @@ static void locate(struct session *s)
 	HASH_ADD(hh, by_proc, proc, sizeof(s->proc), s);
 }
 
-/* Shared memory is at the same address in every process, so one call serves many sessions. */
-static void read_shared(struct session **batch, size_t count)
+/* Shared memory is at the same address in every process, so all of this is read from the postmaster. */
+static void ask_about(struct session *s, struct reads *reads)
 {
-	static struct {
-		char proc[MAX_PGPROC + sizeof(__u32)], entry[QUERY_ID_AT + sizeof(__s64)];
-	} copies[BATCH];
-	struct iovec ours[2 * BATCH], theirs[2 * BATCH];
-	size_t parts = 0;
-	ssize_t left;
+	struct activity *a = s->activity;
 
-	for (size_t i = 0; i < count; i++) {
-		struct session *s = batch[i];
+	add_read(reads, s->event, &a->event, sizeof(a->event));
+	/* st_changecount, which rises by about ten for each statement. */
+	add_read(reads, s->entry, &a->steps, sizeof(a->steps));
+	if (build.major > NEWEST_KNOWN)
+		return;
+	add_read(reads, s->proc + WAIT_LOCK_AT(build.major), &s->awaited, sizeof(s->awaited));
+	if (s->entry && build.major > 13)
+		add_read(reads, s->entry + QUERY_ID_AT, &a->query, sizeof(a->query));
+	add_read(reads, s->application, s->name, NAMEDATALEN - 1);
+}
 
-		ours[parts] = (struct iovec){copies[i].proc, s->event - s->proc + sizeof(__u32)};
-		theirs[parts] = (struct iovec){(void *)s->proc, ours[parts].iov_len};
-		parts++;
-		ours[parts] = (struct iovec){copies[i].entry, s->entry ? sizeof(copies[i].entry) : 0};
-		theirs[parts] = (struct iovec){(void *)s->entry, ours[parts].iov_len};
-		parts++;
-	}
-	left = count ? process_vm_readv(build.postmaster, ours, parts, theirs, parts, 0) : 0;
-	for (size_t i = 0; i < count; i++) {
-		struct session *s = batch[i];
-		struct activity *a = s->activity;
-		int class;
+static void classify(struct activity *a)
+{
+	int class = a->event >> 24;
 
-		if ((left -= ours[2 * i].iov_len + ours[2 * i + 1].iov_len) < 0)
-			break;
-		memcpy(&a->event, copies[i].proc + (s->event - s->proc), sizeof(a->event));
-		memcpy(&s->awaited, copies[i].proc + WAIT_LOCK_AT(build.major), sizeof(s->awaited));
-		/* st_changecount, which rises by about ten for each statement. */
-		if (s->entry)
-			memcpy(&a->steps, copies[i].entry, sizeof(a->steps));
-		if (s->entry && build.major > 13 && build.major <= NEWEST_KNOWN)
-			memcpy(&a->query, copies[i].entry + QUERY_ID_AT, sizeof(a->query));
-		class = a->event >> 24;
-		a->idle = class == ACTIVITY || a->event == CLIENT_READ;
-		a->for_process = class == LWLOCK || class == LOCK || class == BUFFER_PIN || class == IPC;
-	}
+	a->idle = class == ACTIVITY || a->event == CLIENT_READ;
+	a->for_process = class == LWLOCK || class == LOCK || class == BUFFER_PIN || class == IPC;
 }
 
 static struct session *session_at(struct activity **all, size_t i)
@@ -250,6 +231,8 @@ static void find_blockers(struct activity **all, size_t count)
 		a->database = holder.database;
 		a->relation = holder.relation;
 		HASH_FIND(hh, by_proc, &holder.proc, sizeof(holder.proc), blocker);
+		/* A prepared transaction holds its locks with no process. */
+		a->blocker = holder.proc ? NO_PROCESS : 0;
 		if (blocker || (!holder.proc && (blocker = queued_ahead(s, all, count)))) {
 			a->blocker = blocker->activity->task.pid;
 			blocker->activity->wanted = true;
@@ -257,11 +240,10 @@ static void find_blockers(struct activity **all, size_t count)
 	}
 }
 
-bool read_activity(struct activity **all, size_t count, __u64 now)
+bool read_activity(struct activity **all, size_t count)
 {
-	struct session *batch[BATCH];
+	static struct reads reads;
 	bool awaiting_others = false;
-	size_t filled = 0;
 
 	pthread_mutex_lock(&mutex);
 	build = published;
@@ -279,31 +261,26 @@ bool read_activity(struct activity **all, size_t count, __u64 now)
 		}
 		a->wanted = false;
 		a->blocker = a->database = a->relation = 0;
-		if (!a->ran)
-			continue;
-		s->may_be_renamed = true;
-		if (!s->proc || !s->entry || !a->steps) {
+		if (a->ran && !s->settled)
 			locate(s);
-			s->named_at = s->proc || !a->who.id ? 0 : s->named_at;
-		}
-		if (s->proc)
-			batch[filled++] = s;
-		if (filled == BATCH) {
-			read_shared(batch, filled);
-			filled = 0;
-		}
+		if (a->ran && s->proc)
+			ask_about(s, &reads);
 	}
-	read_shared(batch, filled);
-	if (build.major <= NEWEST_KNOWN)
-		find_blockers(all, count);
-	for (size_t i = 0; i < count; i++)
-		awaiting_others |= all[i]->client && all[i]->event >> 24 == IPC;
+	make_reads(&reads, build.postmaster);
 	for (size_t i = 0; i < count; i++) {
 		struct session *s = session_at(all, i);
 
-		/* application_name can change at any time. An idle blocker's is worth having at once. */
-		if (s->may_be_renamed && (now - s->named_at >= SECOND || (all[i]->wanted && !all[i]->ran)))
-			name_session(s, now);
+		if (all[i]->ran && s->proc)
+			classify(all[i]);
+		awaiting_others |= all[i]->client && all[i]->event >> 24 == IPC;
+	}
+	find_blockers(all, count);
+	for (size_t i = 0; i < count; i++) {
+		struct session *s = session_at(all, i);
+
+		/* application_name can change at any time. */
+		if (all[i]->ran && (!s->settled || strcmp(s->name, s->named)))
+			name_session(s);
 		all[i]->wanted |= s->sender && awaiting_others;
 	}
 	return true;

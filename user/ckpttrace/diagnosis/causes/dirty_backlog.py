@@ -65,7 +65,7 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
     )
     flush_after = conditions.amount("checkpoint_flush_after")
     if not conditions.checkpoint:
-        own = f"Set {now('backend_flush_after')} to 256kB, which makes a backend that writes wait for the disk. Or"
+        own = f"Set {now('backend_flush_after')} to 256kB, which makes a writer wait for the disk. Or"
         return f"{'To leave fewer,' if conditions.amount('backend_flush_after') else own} {lower}"
     if flush_after == 0:
         return (

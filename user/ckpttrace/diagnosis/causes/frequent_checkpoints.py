@@ -29,8 +29,8 @@ class _EarlyCheckpoints:
 
 
 def explain(delay: Delay) -> Explanation | None:
-    """Explain a wait behind the writes of a checkpoint that came too soon, or behind the WAL that it causes."""
-    behind = delay.behind(IoSource.CHECKPOINT, IoSource.WAL) and not delay.hold.user
+    """Explain a wait behind the writes or the page images of a checkpoint that came too soon."""
+    behind = delay.behind(IoSource.CHECKPOINT) or delay.behind_page_images
     return explanation_for(delay.facts, delay.checkpoints) if behind else None
 
 

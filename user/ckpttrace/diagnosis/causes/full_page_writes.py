@@ -3,51 +3,37 @@
 from collections.abc import Iterator
 from statistics import median
 
-import numpy as np
-
 from ckpttrace import units
 from ckpttrace.diagnosis.causes import frequent_checkpoints
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import Conditions, Facts
 from ckpttrace.postgres.waits.io_sources import IoSource
-from ckpttrace.postgres.waits.summary import mean, per_transaction
+from ckpttrace.postgres.waits.summary import per_transaction
 
 # From a benchmark alone, a dip must lose this much of the throughput.
 _DIP_PERCENT = 30
 
 
 def explain(delay: Delay) -> Explanation | None:
-    """Explain a wait behind more WAL than usual, if page images are most of it."""
     seen, samples, usage = delay.seen, delay.seen.samples, delay.behind(IoSource.WAL)
-    if not usage or delay.hold.user:
+    if not (usage and delay.behind_page_images):
         return None
-    # WAL is made before it is flushed, and the server publishes its count of images late.
-    near = np.convolve(delay.samples, np.ones(5))[2:-2] > 0
-    usual = mean(samples.page_images, samples.seconds * (seen.calm & ~near)) or 0
-    images = float(((samples.page_images - usual) * samples.seconds)[near].sum())
-    evidence, figures = [delay.waited(f"were busy with {units.size(usage.bytes)} of WAL")], {}
-    if np.isnan(images):
-        began = [
-            each for each in delay.facts.serving if 0 <= delay.period.start_s + 1 - (each.start_s or 0) <= 3
-        ]
-        if not began or seen.settings.get("full_page_writes") == "off":
-            return None
-    elif images * seen.page_bytes < usage.bytes / 2:
-        return None
+    evidence = [delay.waited(f"were busy with {units.size(usage.bytes)} of WAL")]
+    figures: dict[str, float] = {"wal_bytes": usage.bytes}
     high, low = (per_transaction(samples, samples.wal_bytes, each) for each in (delay.samples, seen.calm))
     if high and low:
         evidence.append(f"A transaction wrote {units.size(high)} of it, against {units.size(low)}.")
         figures |= {"wal_bytes_per_transaction": high, "usual_wal_bytes_per_transaction": low}
-    if each := per_transaction(samples, samples.page_images, near):
+    if each := per_transaction(samples, samples.page_images, delay.near):
         evidence.append(f"It logged {units.factor(each)} page images.")
         figures["page_images_per_transaction"] = each
     return Explanation(
         cause="full-page-writes",
         summary="Full-page images made WAL surge after a checkpoint started, and throughput fell with it.",
         evidence=evidence,
-        figures=figures | {"wal_bytes": usage.bytes},
-        at_most="likely" if np.isnan(images) else "proven",
+        figures=figures,
+        at_most="proven" if each else "likely",
         precedence=Precedence.PAGE_IMAGES,
         holder="checkpoint",
     )

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ckpttrace import units
-from ckpttrace.diagnosis.causes import full_page_writes
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts
@@ -62,7 +61,7 @@ def _elsewhere(delay: Delay) -> Explanation | None:
         said = delay.waited("were kept off the CPUs by that limit")
         return _explanation("The server's control group had used up its CPU quota.", [said], "quota")
     if hold.kind == "cpu" and user:
-        took = f"{user.name} took {units.factor(user.amount)} CPUs, and {units.percent(user.share)} more of all CPU time than usual."
+        took = f"It used {units.factor(user.amount)} CPUs. Its growth was {units.percent(user.share)} of all use."
         return _explanation(
             f"The CPUs were taken by {user.name}.", [delay.waited("waited for a CPU"), took], "cpu"
         )
@@ -93,9 +92,7 @@ def _on_disk(delay: Delay) -> Explanation | None:
         made = f"{user.name} made {units.percent(user.share)} of the server's {what}."
         summary = f"{user.name} flooded the disk with {what}."
         return replace(_explanation(summary, [said, made], kind), precedence=Precedence.SESSION)
-    if usage.source is IoSource.READS or (
-        usage.source is IoSource.WAL and not full_page_writes.explain(delay)
-    ):
+    if usage.source is IoSource.READS or (usage.source is IoSource.WAL and not delay.behind_page_images):
         found = _explanation(
             f"A burst of {what} that no checkpoint caused held up the clients.", [said], kind
         )

@@ -87,7 +87,9 @@ def notice(facts: Facts) -> Iterator[Chain]:
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
     if not conditions.checkpoint:
-        return "Keys that grow in order dirty fewer index pages than random ones. Or get a disk that takes more requests."
+        return (
+            "Use keys that grow in order, which dirty fewer index pages, or a disk that takes more requests."
+        )
     if conditions.settings.get("checkpoint_sort") == "off":
         return f"Turn {now('checkpoint_sort')} on, as in a stock server. It costs a sort in memory."
     return (

@@ -31,10 +31,10 @@ def notice(facts: Facts) -> list[Chain]:
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     if "asked" in explanation.figures:
         return (
-            "Hold no lock that clients need while starting a backup or creating or dropping a database. Or ask "
-            "for a fast checkpoint, which ends sooner and loads the disk more."
+            "Hold no lock that clients need while starting a backup or creating or dropping a database. "
+            "Or ask for a fast checkpoint, which ends sooner and loads the disk more."
         )
     return (
         "The checkpointer empties that queue only between its fsyncs, so see what made those slow. Drop or "
-        f"truncate fewer tables at once. The queue has a place for each of {conditions.now('shared_buffers')}."
+        "truncate fewer tables at once."
     )

@@ -80,7 +80,7 @@ def score(scenario: Scenario, folder: Path, report: Report) -> Score:
         if any(_overlaps(each, windows.get(name)) for name, fault in felt.items() if fault.kinds)
     ]
     expected = {cause for fault in planted.values() for cause in fault.causes}
-    invented = unfelt or [e for e in report.findings if not (e.lost_s or e.effect_of or e.cause in expected)]
+    invented = unfelt or any(not (e.lost_s or e.effect_of or e.cause in expected) for e in report.findings)
     outcome: Literal["right", "wrong", "harmless", "disturbed"]
     if felt:
         outcome = "right" if all(answers) else "wrong"

@@ -10,8 +10,11 @@ from ckpttrace.postgres.wait_events import is_in
 from ckpttrace.postgres.waits.rounds import Process
 from ckpttrace.trace.kinds import Role, Status
 
-# What the last process of a chain was waiting for. A `session` waited for nothing: it ran, or was idle.
-End = Literal["session", "checkpoint", "standby", "frozen", "cpu", "memory", "disk", "failing", "unknown"]
+# What the last process of a chain was waiting for. A `session` waited for nothing: it ran, or was idle. A
+# `turn` is the queue that an application's own work makes, for its rows or for a CPU.
+End = Literal[
+    "session", "checkpoint", "standby", "frozen", "cpu", "memory", "disk", "turn", "failing", "unknown"
+]
 _OF_KERNEL: dict[str | None, End] = {
     sleeps.CPU: "cpu",
     sleeps.QUOTA: "cpu",
@@ -51,17 +54,18 @@ class WaitChain:
             return "standby"
         if is_in(last.event, wait_events.CHECKPOINT):
             return "checkpoint"
-        on_file = is_in(last.event, wait_events.IO)
         if last.kernel == sleeps.FROZEN:
             return "frozen"
-        if last.status == Status.BLOCKED or (on_file and last.status == Status.ASLEEP):
+        if last.status == Status.STOPPED:
+            return "session" if len(self.links) > 1 else "unknown"
+        if last.status == Status.BLOCKED or is_in(last.event, (*wait_events.IO, *wait_events.WAL_LOCKS)):
             return "disk"
-        if is_in(last.event, wait_events.WAL_LOCKS) and last.status == Status.ASLEEP:
-            return "disk"
-        waiting = last.status == Status.ASLEEP and wait_events.holds_up(last.event)
-        if len(self.links) > 1 and not waiting:
-            return "session"
-        return "session" if is_in(last.event, wait_events.LOCKS) and not last.blocker else "unknown"
+        if is_in(last.event, wait_events.LOCKS) and last.status == Status.ASLEEP:
+            # With no blocker, the lock was released a moment ago. A deadlock has one, and no end.
+            return "session" if last.blocker else "turn"
+        if last.status == Status.ASLEEP and wait_events.holds_up(last.event):
+            return "unknown"
+        return "turn" if last.who is self.victim.who and not last.stuck else "session"
 
     @property
     def table_holder(self) -> Process | None:

@@ -2,16 +2,19 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from ckpttrace.kernel.arrays import among
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.relations import Names
-from ckpttrace.postgres.waits.disk_usage import cost
+from ckpttrace.postgres.waits.disk_usage import DiskUsage, cost
 from ckpttrace.postgres.waits.io_per_sample import CALL_COLUMNS, DiskLoad
 from ckpttrace.postgres.waits.io_sources import REQUEST_COLUMNS, ClientIo, IoSource, PhaseTimes
 from ckpttrace.postgres.wal import WalFlushes
 from ckpttrace.trace.kinds import Kind, Span
 from ckpttrace.trace.reader import Trace, overlaps
-from ckpttrace.trace.table import Bools, Floats, Table
+from ckpttrace.trace.table import Bools, Floats, Ints, Table
+from ckpttrace.units import SECOND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +22,7 @@ class Context:
     """A trace and what was already worked out from it.
 
     `fills` are the calls that create or rename WAL segments, and `unreturned` are those open at the end.
-    `loads` have a row for each sample, of `sample_seconds`, and some samples are `calm` or `stalled`.
+    `loads` and the arrays after it have a row for each sample, from one of the `edges` to the next.
     """
 
     trace: Trace
@@ -30,15 +33,29 @@ class Context:
     unreturned: Table
     disks: dict[ClientIo, list[int]]
     loads: dict[ClientIo, DiskLoad]
-    sample_seconds: Floats
+    edges: Ints
+    wal_volume: Floats
     calm: Bools
     stalled: Bools
 
+    @property
+    def sample_seconds(self) -> Floats:
+        return np.diff(self.edges) / SECOND
+
     def work(self, operation: ClientIo, source: IoSource) -> Floats:
-        """A source's cost for each second, in each sample. WAL counts by its bytes, since commits group."""
+        """A source's cost for each second, in each sample. Commits group, so WAL counts by its volume."""
         load = self.loads[operation]
-        work: Floats = cost(load.requests[:, source] * (source != IoSource.WAL), load.bytes[:, source])
-        return work / self.sample_seconds
+        work: Floats = cost(load.requests[:, source], load.bytes[:, source])
+        return (self.wal_volume if source == IoSource.WAL else work) / self.sample_seconds
+
+    def work_during(self, operation: ClientIo, usage: DiskUsage, window: tuple[int, int]) -> float:
+        """As `work`, for a window. One of under a second counts as a second, since writes come in bursts."""
+        during = self.work(operation, usage.source)[
+            (self.edges[1:] > window[0]) & (self.edges[:-1] < window[1])
+        ]
+        if usage.source == IoSource.WAL:
+            return float(during.mean()) if len(during) else 0
+        return float(cost(usage.requests, usage.bytes)) * SECOND / max(window[1] - window[0], SECOND)
 
     def calls(self, start: int, end: int) -> Table:
         pending = self.unreturned.only(*CALL_COLUMNS)

@@ -85,7 +85,7 @@ def disk_waits(
                 throttled=throttled,
                 usage=usage,
                 heavy=True,
-                only_then=bool(level < _rate(source, usage, window) / _OVERTAKING),
+                only_then=bool(level < context.work_during(operation, usage, window) / _OVERTAKING),
                 user=_user(context, source, usage, window, victim),
             )
             yield own, usage.share / sum(each.share for each in heavy.values()), wait
@@ -106,15 +106,6 @@ def _typical_call(context: Context, operation: ClientIo, window: tuple[int, int]
     return float(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]) if len(lengths) else 0
 
 
-def _rate(source: IoSource, usage: DiskUsage, window: tuple[int, int]) -> float:
-    """The source's work for each second, as Context.work counts it."""
-    return (
-        float(cost(usage.requests * (source != IoSource.WAL), usage.bytes))
-        * SECOND
-        / max(window[1] - window[0], SECOND)
-    )
-
-
 def _heavy(
     context: Context,
     operation: ClientIo,
@@ -130,7 +121,7 @@ def _heavy(
     if calm or not context.calm.any():
         return source != IoSource.WAL
     # A source is cleared if the seconds in which it worked about as hard were mostly calm.
-    as_hard = context.work(operation, source) >= _rate(source, usage, window) / 2
+    as_hard = context.work(operation, source) >= context.work_during(operation, usage, window) / 2
     if (as_hard & context.calm).sum() > max((as_hard & context.stalled).sum(), 1):
         return False
     # So is any if the disk did under half of its usual work, both in requests and in bytes.
@@ -146,7 +137,7 @@ def _heavy(
 def _user(
     context: Context, source: IoSource, usage: DiskUsage, window: tuple[int, int], victim: int
 ) -> User | None:
-    """The program behind a neighbour's load, or the session or checkpointer that made most of the server's."""
+    """The program behind a neighbour's load, or the server process that made most of any other."""
     trace, rows, lately = context.trace, usage.rows, (window[0] - _DIRTIED_WITHIN, window[1])
     if source == IoSource.NEIGHBOUR:
         spans = context.spans(*lately)

@@ -14,19 +14,21 @@ from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.rounds import NOBODY, Process, WaitSource
 from ckpttrace.postgres.waits.stalls import Stall
 from ckpttrace.postgres.waits.users import User, stolen, used, users
-from ckpttrace.trace.kinds import Role, Status
+from ckpttrace.trace.kinds import Role
 
 # These bound the time and memory that one stall takes. A longer one is judged by its middle.
 _MOST_INSTANTS = 60
 LONGEST_WINDOW = 20_000_000_000
 # A holder with under this share of a stall is the queueing that follows any, and counts with the largest.
 _MINOR = 0.2
+# So does the clients' own queue, if someone else held them up for this share of the stall.
+_ENOUGH = 1 / 3
 # Someone caused a shortage of CPU if their use grew by this share of all that was used.
 _CPU_SHARE = 0.25
 _OTHERS_WRITES = (IoSource.CHECKPOINT, IoSource.FSYNC, IoSource.NEIGHBOUR)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Hold:
     """The `chains` of one stall that have the same `kind` of end, and the same `user` behind it.
 
@@ -115,11 +117,18 @@ class Examiner:
                 self._context, chains, window, main_victim, stall is self._calm
             ):
                 part = [replace(c, lost_s=c.lost_s * share, seconds=c.seconds * share) for c in own]
-                yield replace(hold, lost_s=_lost(part), chains=part, user=wait.user, disk=wait)
+                found = replace(hold, lost_s=_lost(part), chains=part, user=wait.user, disk=wait)
+                # The kernel's own threads carry requests too, as for dm-crypt, a loop device or a journal.
+                delays = (
+                    us for who, _, us in used(trace, "run_delay_us", *window) if who.role == Role.KERNEL
+                )
+                starved = not wait.heavy and sum(delays) / 1e6 >= found.lost_s / 2
+                hog = self._cpu_hog(window, main_victim) if starved else None
+                yield replace(found, kind="cpu", user=hog, disk=None) if hog else found
         elif hold.kind == "cpu":
             over_quota = _lost([chain for chain in chains if chain.last.kernel == sleeps.QUOTA])
             user = self._cpu_hog(window, main_victim)
-            yield replace(hold, kind="cpu" if user or over_quota > hold.lost_s / 2 else "unknown", user=user)
+            yield replace(hold, kind="cpu" if user or over_quota > hold.lost_s / 2 else "turn", user=user)
         elif hold.kind == "memory":
             largest = users(used(trace, "resident", *window))
             yield replace(hold, user=next((user for user in largest if user.share > 0.5), None))
@@ -127,7 +136,7 @@ class Examiner:
             # The program that thaws a filesystem wakes one sleeper, and each of those the next.
             wakers = users((c.last.waker[1], c.last.waker[0], c.lost_s) for c in chains if c.last.waker)
             yield replace(hold, user=next((user for user in wakers if user.who.role == Role.NEIGHBOUR), None))
-        elif hold.kind == "unknown":
+        elif hold.kind in ("unknown", "turn"):
             yield hold
         else:
             yield from _by_last(hold)
@@ -159,24 +168,19 @@ def _lost(chains: list[WaitChain]) -> float:
 
 
 def _by_last(hold: Hold) -> Iterator[Hold]:
-    """Divide a hold by the application at the end of its chains, which is unknown if a chain has one link."""
-    groups: dict[tuple[End, int | None], list[WaitChain]] = defaultdict(list)
+    """Divide a hold by the application at the end of its chains. That is unknown if a chain has one link."""
+    groups: dict[int | None, list[WaitChain]] = defaultdict(list)
     for chain in hold.chains:
-        last, seen = chain.last, len(chain.links) > 1 and bool(chain.last.who.user or chain.last.who.role)
-        # An application's own transactions always take turns on its rows.
-        turn = seen and last.who is chain.victim.who and not last.stuck and last.status != Status.STOPPED
-        groups[
-            "unknown" if turn and hold.kind == "session" else hold.kind, last.who.label if seen else None
-        ].append(chain)
-    for (kind, who), own in groups.items():
-        named = users((c.last.who, c.last.pid, c.lost_s) for c in own if who and kind != "unknown")
-        yield replace(hold, kind=kind, lost_s=_lost(own), chains=own, user=next(iter(named), None))
+        groups[chain.last.who.label if len(chain.links) > 1 else None].append(chain)
+    for who, own in groups.items():
+        named = users((chain.last.who, chain.last.pid, chain.lost_s) for chain in own if who)
+        yield replace(hold, lost_s=_lost(own), chains=own, user=next(iter(named), None))
 
 
 def _by_table_holder(hold: Hold) -> Iterator[Hold]:
     """A session that locks a table is the holder whatever work it does, unless someone else holds it up."""
     others = hold.disk and hold.disk.heavy and hold.disk.source in _OTHERS_WRITES
-    if others or hold.kind not in ("disk", "unknown", "cpu"):
+    if others or hold.kind not in ("disk", "unknown", "cpu", "turn"):
         yield hold
         return
     locked = [c for c in hold.chains if c.table_holder]
@@ -208,5 +212,13 @@ def _merged(holds: list[Hold], most_s: float) -> list[Hold]:
         )
     ranked, whole = sorted(joined.values(), key=lambda hold: -hold.lost_s), sum(hold.lost_s for hold in holds)
     major = [hold for hold in ranked if hold.lost_s >= _MINOR * whole > 0] or ranked[: whole > 0]
+    # Clients that were held up then queue behind each other, and for the disk, until they have caught up.
+    queueing = [
+        hold
+        for hold in major
+        if hold.kind == "turn" or (hold.disk and not (hold.disk.heavy or hold.disk.throttled))
+    ]
+    if (others := [hold for hold in major if hold not in queueing]) and others[0].lost_s >= _ENOUGH * whole:
+        major = others
     scale = min(most_s, whole) / sum(hold.lost_s for hold in major) if major else 0
     return [replace(hold, lost_s=hold.lost_s * scale) for hold in major]

@@ -11,6 +11,7 @@ from ckpttrace.kernel.arrays import among, distinct, firsts, grouped, positions,
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
 from ckpttrace.kernel.intervals import Intervals, reached, totals_between
 from ckpttrace.postgres.waits.io_sources import IoSource, PhaseTimes
+from ckpttrace.postgres.wal import WalCalls, WalReader
 from ckpttrace.trace.kinds import Call, Kind, Op, Owner, Role, Span
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Floats, Ints, Table
@@ -52,6 +53,7 @@ class CallActivity:
     forced. `fills` and `slowest_syncs` are tables of calls.
     """
 
+    wal_volume: Floats
     flushes: Floats
     flushing_s: Floats
     clients_s: Floats
@@ -95,16 +97,17 @@ class CallSums:
         self._flushing_ns = np.zeros(len(edges) - 1)
         self._fills: list[Table] = []
         self._syncs = Table.empty(CALL_COLUMNS)
-        self.add(unreturned, Table.empty(["time", "duration"]))
+        self.add(unreturned, WalReader().read(unreturned[:0]))
 
-    def add(self, calls: Table, flushes: Table) -> None:
-        """Add a chunk of calls, and the WAL flushes that they completed."""
-        calls = calls.only(*CALL_COLUMNS)
+    def add(self, calls: Table, wal: WalCalls) -> None:
+        """Add a chunk of calls, and the WAL writes and flushes that they completed."""
+        calls, flushes = calls.only(*CALL_COLUMNS), wal.flushes
         samples, edges = reached(self._edges, calls.time, calls.end, flushes.time)
         filling = _is_fill(calls, flushes)
         for name, values in _sum_calls(calls, filling, edges).items():
             self._sums[name][samples] += values
         self._sums["flushes"][samples] += totals_between(edges, flushes.end)
+        self._sums["wal_volume"][samples] += totals_between(edges, wal.writes.time, wal.writes.advance)
         self._flushing_ns[samples] += Intervals.of(flushes).nanoseconds_between(edges)
         self._fills.append(calls[filling])
         syncs = Table.join([self._syncs, calls[is_sync(calls) & (calls.owner == Owner.DATA)]])

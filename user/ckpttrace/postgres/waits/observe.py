@@ -87,7 +87,7 @@ class Observer:
         )
 
     def add_calls(self, calls: Table, wal: WalCalls) -> None:
-        self._call_sums.add(calls, wal.flushes)
+        self._call_sums.add(calls, wal)
 
     def add_requests(self, requests: Table) -> None:
         self._requests.add(requests)
@@ -115,7 +115,8 @@ class Observer:
             unreturned=scan.unreturned[scan.unreturned.time <= end],
             disks=disks,
             loads={operation: by_set[tuple(own)] for operation, own in disks.items()},
-            sample_seconds=samples.seconds,
+            edges=samples.edges,
+            wal_volume=calls.wal_volume,
             calm=busy & ~stalled,
             stalled=stalled,
         )

@@ -17,8 +17,8 @@ from ckpttrace.units import SECOND
 
 NOBODY = Label(label=0)
 SUMS = ("held", "stuck", "active", "work", "steps", "failures", "sessions")
-# An application that gets under this share of one CPU is doing no work to speak of.
-_LEAST_CPU = 0.001
+# At a light load, the CPU time of the same work varies by a good part of this share of one CPU.
+_SPARE_CPU = 0.25
 
 
 class Process(NamedTuple):
@@ -49,13 +49,14 @@ class Rounds:
 
     An application is the sessions with one name, user and database. `sums` has rows of `time` (a round's
     end), `who` and the SUMS, any number for each pair. `held`, `stuck` and `active` are nanoseconds summed
-    over sessions. `work` is their CPU time, or else their progress, and under `least_work` a second is none.
+    over sessions. `work` is their CPU time, or else their progress. `spare_work` a second is too little to
+    make anyone queue.
     """
 
     starts: Ints
     ends: Ints
     sums: Table
-    least_work: float = 0
+    spare_work: float = 0
 
     @property
     def seconds(self) -> Floats:
@@ -145,7 +146,7 @@ def join_rounds(parts: Iterable[Table]) -> Rounds:
     marks = sums[sums.who == 0].in_time_order()
     marks = marks[firsts(marks.time) & (marks.work > 0)]
     starts = np.maximum(marks.time - marks.work, np.append(0, marks.time[:-1]))
-    return Rounds(starts, marks.time, sums[sums.who != 0], _LEAST_CPU * SECOND)
+    return Rounds(starts, marks.time, sums[sums.who != 0], _SPARE_CPU * SECOND)
 
 
 @dataclass

@@ -18,6 +18,10 @@ from ckpttrace.units import SECOND
 
 _CLIENTS = Label(label=1, role=Role.BACKEND, client=True)
 _INSTANTS_A_SAMPLE = 10
+_HELD_DURING = {
+    wait_events.ROW_LOCKS: (*wait_events.WAL_WRITES, *wait_events.WAL_LOCKS),
+    ("Lock:extend",): ("IO:DataFileExtend", "IO:DataFileWrite"),
+}
 # A mean number of clients from which there is one.
 _SOMEONE = 0.5
 
@@ -34,7 +38,19 @@ class SqlWaits:
         uncounted = ((samples.active < 1 + _SOMEONE) & working) | (not progress.any())
         held = np.maximum(np.where(uncounted, np.minimum(held, locked), held), 0)
         known = ~samples.unsampled & ~np.isnan(samples.progress)
-        columns = {"held": held, "active": np.nan_to_num(samples.active), "work": progress / 1000}
+        # A few samples can catch all the clients in one commit, so the progress must have fallen too. It is
+        # also low in the seconds in which a load starts and ends.
+        idle = (
+            np.convolve((progress == 0) & (held < _SOMEONE), [1, 1, 1])[1:-1] > 0 if len(held) else held > 0
+        )
+        usual = np.median(progress[progress > 0]) if progress.any() else 0
+        stuck = held * (progress <= usual / 2) * ~(idle & (progress > 0))
+        columns = {
+            "held": held,
+            "stuck": stuck,
+            "active": np.nan_to_num(samples.active),
+            "work": progress / 1000,
+        }
         sums = {name: columns.get(name, 0 * held) * np.diff(samples.edges) for name in SUMS}
         sums |= {"sessions": samples.clients, "who": np.full(len(held), _CLIENTS.label)}
         table = Table({"time": samples.edges[1:]} | {k: v.round().astype(np.int64) for k, v in sums.items()})
@@ -64,11 +80,16 @@ class SqlWaits:
 
 
 def _processes(events: dict[str, float], seconds: float, throttled: bool) -> list[Process]:
-    """A row's holder keeps it until it has committed, so row locks are taken to follow a wait for WAL."""
-    wal = (*wait_events.WAL_WRITES, *wait_events.WAL_LOCKS)
-    committing = sum(n for name, n in events.items() if wait_events.is_in(name, wal))
     pids = {name: pid for pid, name in enumerate(events, 1) if wait_events.is_involuntary(name)}
-    commit = next((pids[name] for name in pids if wait_events.is_in(name, wal)), 0) * (committing >= _SOMEONE)
+
+    def blocker(event: str) -> int:
+        """A row's holder keeps it until it has committed, and whoever extends a table holds that lock."""
+        for locks, waits in _HELD_DURING.items():
+            holders = [name for name in pids if wait_events.is_in(name, waits)]
+            if wait_events.is_in(event, locks) and sum(events[name] for name in holders) >= _SOMEONE / 2:
+                return pids[holders[0]]
+        return -1 if wait_events.is_in(event, wait_events.LOCKS) else 0
+
     return [
         Process(
             pid=pid,
@@ -77,8 +98,9 @@ def _processes(events: dict[str, float], seconds: float, throttled: bool) -> lis
             status=Status.ASLEEP,
             seconds=seconds * events[name],
             held=not wait_events.is_in(name, wait_events.ADVISORY),
+            stuck=True,
             kernel=sleeps.THROTTLED if throttled and wait_events.is_in(name, wait_events.IO) else None,
-            blocker=commit * wait_events.is_in(name, wait_events.ROW_LOCKS),
+            blocker=blocker(name),
         )
         for name, pid in pids.items()
     ]

@@ -6,6 +6,7 @@ sessions. More demand has no such seconds, and is no stall either. report, top a
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,10 +23,13 @@ _SOMEONE = 0.5
 _BETTER = 0.25
 # Seconds are alike if their work, or their sessions, are within this factor.
 _ALIKE = 1.25
-# A pause loses this much without a break: more than two rounds, which one late round cannot fake.
-_PAUSE_S = 0.125
-# Shorter waits are a stall once they have lost a second, with no calm this long between them.
-_SLOWDOWN_S, _CALM_GAP = 1.0, 300_000_000
+# Under this fraction of the spare work, which is a thousandth of a CPU, an application is doing none.
+_NO_WORK = 250
+# A pause is a standstill that loses this much. That is over two rounds, so no single late one is a pause.
+_PAUSE_S, _STANDSTILL = 0.125, _SLOWER**2
+# A slowdown loses about a second, with no calm this long in it. Unless its clients were stuck, it must also
+# show in more rounds than chance would give.
+_SLOWDOWN_S, _CALM_GAP, _FEWEST_ROUNDS = 1 - _PAUSE_S, 300_000_000, 10
 # Transactions fail if one statement in ten does, for a statement is about ten steps. A few are a typing slip.
 _STEPS_A_FAILURE, _FEWEST_FAILURES = 100, 10
 
@@ -62,11 +66,13 @@ def find_stalls(rounds: Rounds) -> Table:
             continue
         starts, ends = rounds.starts[at], rounds.ends[at]
         second = (ends - ends[0] + int(ends[0] - starts[0]) // 2) // SECOND
-        usual = sums["work"] * _usual_ratios(second, ends - starts, sums, rounds.least_work)[second]
-        lost = (ends - starts) * np.clip(1 - usual / np.maximum(sums["held"], 1), 0, 1)
-        lost *= np.minimum(sums["held"] / (ends - starts), 1)
+        failing = _failing(second, sums)
+        usual = sums["work"] * _usual_ratios(second, ends - starts, sums, failing, rounds.spare_work)[second]
+        lost = np.minimum(sums["held"], ends - starts) * np.clip(
+            1 - usual / np.maximum(sums["held"], 1), 0, 1
+        )
         waiting = _waiting(starts, ends, sums, usual, lost)
-        failing = _failing(second, sums) & ~waiting
+        failing &= ~waiting
         columns = {"time": starts, "duration": ends - starts, "who": np.full(len(ends), who), "usual": usual}
         columns |= {"lost": np.where(failing, ends - starts, lost), "held": sums["held"] * waiting}
         columns["failures"] = sums["failures"] * (waiting | failing)
@@ -97,23 +103,24 @@ def runs(chosen: Bools) -> list[slice]:
     return [slice(first, last) for first, last in zip(borders[::2], borders[1::2], strict=True)]
 
 
-def _usual_ratios(second: Ints, durations: Ints, sums: dict[str, Floats], least_work: float) -> Floats:
-    """The usual waiting for a unit of work in each second. It is 0 if no work was ever done."""
+def _usual_ratios(
+    second: Ints, durations: Ints, sums: dict[str, Floats], failing: Bools, spare: float
+) -> Floats:
+    """The usual waiting for a unit of work in each second. It is 0 if no work to speak of was ever done."""
     length = np.maximum(np.bincount(second, durations), 1)
     held, work = (np.bincount(second, sums[name]) / length * SECOND for name in ("held", "work"))
-    sessions = np.bincount(second, sums["sessions"] * durations) / length
-    order = np.flatnonzero(work > least_work)
+    sessions = np.maximum(np.bincount(second, sums["sessions"] * durations) / length, 1)
+    order = np.flatnonzero((work > spare / _NO_WORK) & (np.bincount(second, failing) == 0))
     order = order[np.argsort(held[order] / work[order])]
     # Seconds that are alike get the same answer, so that a long recording takes no more passes.
-    levels = np.floor(np.log(np.maximum([work, sessions], 1)) / np.log(_ALIKE) * 2) / 2
+    levels = np.floor(np.log([work + spare + 1, sessions]) / np.log(_ALIKE) * 2) / 2
     kinds, kind = np.unique(levels, axis=1, return_inverse=True)
     ratios = np.zeros(kinds.shape[1])
-    for index, (its_work, its_sessions) in enumerate((_ALIKE ** (kinds - 1)).T):
+    for index, (its_work, its_sessions) in enumerate((_ALIKE**kinds - [[spare], [0]]).T):
+        as_busy = (work[order] + spare) * _ALIKE >= its_work + spare
         # Sessions pile up in a stall, so seconds with fewer count too if they did far more work.
-        crowded = (np.maximum(sessions[order], 1) >= its_sessions) | (
-            work[order] >= _SLOWER * its_work * _ALIKE
-        )
-        if len(alike := order[crowded & (work[order] >= its_work)]):
+        crowded = (sessions[order] * _ALIKE >= its_sessions) | (work[order] >= _SLOWER * its_work)
+        if len(alike := order[as_busy & crowded]):
             done = np.cumsum((work * length)[alike])
             better = alike[np.searchsorted(done, _BETTER * done[-1])]
             ratios[index] = held[better] / work[better]
@@ -122,17 +129,17 @@ def _usual_ratios(second: Ints, durations: Ints, sums: dict[str, Floats], least_
 
 def _waiting(starts: Ints, ends: Ints, sums: dict[str, Floats], usual: Floats, lost: Floats) -> Bools:
     """The rounds of pauses and of slowdowns."""
-    excess = sums["held"] - _SLOWER * usual - _SOMEONE * (ends - starts)
+    beyond, stuck = sums["held"] - _SOMEONE * (ends - starts), sums["stuck"] > 0
     found = np.zeros(len(ends), np.bool_)
-    for run in runs(excess > 0):
-        found[run] = lost[run].sum() >= _PAUSE_S * SECOND and sums["stuck"][run].any()
+    for run in runs(beyond > _STANDSTILL * usual):
+        found[run] = lost[run].sum() >= _PAUSE_S * SECOND and stuck[run].any()
+    excess = beyond - _SLOWER * usual
     so_far, middles = np.append(0, np.cumsum(excess * ~found)), (starts + ends) // 2
     low, high = (np.searchsorted(middles, middles + side) for side in (-SECOND // 2, SECOND // 2))
     slow = np.flatnonzero(found | ((excess > 0) & (so_far[high] > so_far[low])))
-    for run in _joined(starts[slow], ends[slow]):
-        whole = slice(slow[run][0], slow[run][-1] + 1)
-        # A lone sample of one second leaves a trickle of work.
-        found[whole] |= lost[slow[run]].sum() >= (_SLOWDOWN_S - _PAUSE_S) * SECOND
+    for own in (slow[run] for run in _joined(starts[slow], ends[slow])):
+        counted = own if len(own) >= _FEWEST_ROUNDS else own[stuck[own]]
+        found[own[0] : own[-1] + 1] |= lost[counted].sum() >= _SLOWDOWN_S * SECOND
     return found
 
 
@@ -149,4 +156,4 @@ def _failing(second: Ints, sums: dict[str, Floats]) -> Bools:
 def _joined(starts: Ints, ends: Ints) -> list[slice]:
     """Runs of intervals, which are in order, that no calm separates."""
     borders = [0, *(np.flatnonzero(starts[1:] - ends[:-1] >= _CALM_GAP) + 1).tolist(), len(starts)]
-    return [slice(*pair) for pair in zip(borders, borders[1:], strict=False) if len(starts)]
+    return [slice(*pair) for pair in pairwise(borders) if len(starts)]

@@ -79,5 +79,5 @@ class LiveStalls:
         hold = max(
             (hold for hold in seen.holds if hold.end > start), key=lambda hold: hold.lost_s, default=None
         )
-        self.holder = hold and Delay(Facts(Report(), [seen]), seen, hold).holder()
+        self.holder = Delay(Facts(Report(), [seen]), seen, hold).holder() if hold else None
         self._due = began + (time.process_time() - cpu) / _DUTY

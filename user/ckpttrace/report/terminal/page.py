@@ -30,7 +30,7 @@ CLOSING: list[MakeSection] = [recording.activity, recording.closing, serverlog.q
 
 
 def opening(report: Report) -> list[RenderableType]:
-    """The findings, the incidents and the summary, with which both the terminal report and the HTML page begin."""
+    """The findings, the incidents and the summary, with which the terminal report and the page begin."""
     more = [*log_summary(report), *throughput.summary(report)]
     return spaced([findings.section(report), incidents.section(report), overview.opening(report, more)])
 
