@@ -121,8 +121,10 @@ class Sessions:
             }
             tables["usage"].append(when | now.usage | amounts)
         slow = not now.share and any(row["status"] == Status.BLOCKED for row in now.waits)
-        flush_s = length_s * (0.9 if slow else 0.1)
-        if now.share or slow:
+        # Unless something loads the disk, a flush hangs for the whole episode.
+        hangs = slow and not (self.load or now.usage)
+        flush_s = (now.end_s - now.start_s) * self.slower if hangs else length_s * (0.9 if slow else 0.1)
+        if now.share or (slow and not (hangs and index * ROUND_S > now.start_s + ROUND_S / 2)):
             size = round(now.usage.get("wal", 0) * length_s) if now.usage else 0
             wal = {
                 "owner": Owner.WAL,

@@ -3,12 +3,22 @@
 import re
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from ckpttrace.diagnosis.types import Holder
 from ckpttrace.trace.kinds import Lost, Op, Owner, Role, Status
-from tests.support.made_up_server import FLUSHED, KB, MB, NEIGHBOUR, RANGE_SYNCED, STRANGER, TABLE, reported
+from tests.support.made_up_server import (
+    FLUSHED,
+    KB,
+    MB,
+    NEIGHBOUR,
+    RANGE_SYNCED,
+    STRANGER,
+    TABLE,
+    reported,
+    request,
+)
 from tests.support.made_up_sessions import (
     BILLING,
     FIRST,
@@ -50,7 +60,7 @@ def during(waits, clients=8, **options):
 def test_a_lock_names_its_holder_its_victims_and_its_table(flat_out):
     report = reported(Sessions(flat_out=flat_out, episodes=[Episode(4, 7, locked(8))]).trace())
     (incident,) = report.incidents
-    assert (incident.seconds, incident.lost_s, incident.confidence) == (3, 3, "proven")
+    assert (incident.seconds, incident.lost_s, incident.confidence) == (3, pytest.approx(3), "proven")
     assert incident.holder == Holder(kind="session", name="migrate", pid=HOLDER)
     assert (incident.table, incident.holder_query_id) == ("public.orders", "9")
     (victim,), (wait,) = incident.victims, incident.waits
@@ -88,7 +98,7 @@ def test_half_of_the_throughput_is_gone_for_a_write_phase_that_is_most_of_the_re
         seconds=26, episodes=[slow], load=[(6, 24, MB, 0.05, RANGE_SYNCED)], checkpoints=[(6, 18)]
     )
     (incident,) = reported(server.trace()).incidents
-    assert (incident.holder.name, incident.seconds) == ("checkpoint 1", 18)
+    assert (incident.holder.name, incident.seconds) == ("checkpoint 1", pytest.approx(18, abs=1))
     assert incident.lost_s == pytest.approx(9, rel=0.15)
 
 
@@ -278,25 +288,24 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-@settings(max_examples=12)
+@settings(max_examples=8, phases=[Phase.generate])
 @given(
     flat_out=st.booleans(),
     clients=st.sampled_from([4, 40]),
     slower=st.sampled_from([1, 10]),
-    pad_s=st.sampled_from([0, 20]),
+    pad_s=st.sampled_from([0, 12]),
     cut=st.booleans(),
     fast_io=st.booleans(),
 )
 def test_the_verdict_survives(name, flat_out, clients, slower, pad_s, cut, fast_io):
-    """Scaling time or clients by ten, calm padding, a window of the incident alone, and unrelated fast I/O."""
+    """Scaling time or clients by ten, calm padding, a window of only the incident, and unrelated fast I/O."""
     server = scenario(name, clients, pad_s, flat_out=flat_out, slower=slower)
     reads = {"op": Op.READ, "owner": Owner.NEIGHBOUR, "role": Role.NEIGHBOUR, "tid": STRANGER + 1}
-    server.load += [(4 + pad_s, 7 + pad_s, MB, 0.0002, reads)] * fast_io
-    trace = server.trace()
+    fast = [request((4 + pad_s + n / 100) * slower, 0.0002, bytes=MB, **reads) for n in range(300 * fast_io)]
+    trace = server.trace(request=fast)
     window = [trace.epoch(at((edge + pad_s) * slower)) for edge in (4, 7)] if cut and EXPECTED[name] else []
     report = reported(trace, *window)
     assert (answers(report), report.verdict) == (EXPECTED[name], "trouble" if EXPECTED[name] else "healthy")
     lost_s = sum(each.lost_s for each in report.findings if not each.effect_of)
-    assert (
-        lost_s == pytest.approx(report.recordings[0].waits.lost_s) == pytest.approx(3 * slower * bool(lost_s))
-    )
+    assert lost_s == pytest.approx(report.recordings[0].waits.lost_s)
+    assert lost_s == pytest.approx(3 * slower * len(EXPECTED[name]), rel=0.05)

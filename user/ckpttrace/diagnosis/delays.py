@@ -73,7 +73,7 @@ class Delay:
 
     @property
     def near(self) -> Bools:
-        """Its samples and two on each side: WAL is made before it is flushed, and its images are counted late."""
+        """Its samples and two on each side. WAL is made before it is flushed, and images are counted late."""
         return np.convolve(self.samples, np.ones(5))[2:-2] > 0
 
     @cached_property

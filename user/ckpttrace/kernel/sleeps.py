@@ -4,7 +4,7 @@ Names differ between kernels and are lost to inlining. So a stack that matches n
 its innermost function is shown in place of one.
 """
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 from ckpttrace.trace.kinds import Status
 
@@ -33,7 +33,8 @@ _OF_STACK = {
 }
 
 
-def reason(status: int, stack: Sequence[str]) -> str | None:
+@lru_cache(4096)
+def reason(status: int, stack: tuple[str, ...]) -> str | None:
     """None for a task that runs, and for a sleep with no stack."""
     known = (word for word, parts in _OF_STACK.items() if any(p in name for name in stack for p in parts))
     return _OF_STATUS.get(status) or next(known, stack[0] if stack else None)

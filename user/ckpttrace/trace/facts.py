@@ -154,7 +154,7 @@ class Label(Struct, kw_only=True, omit_defaults=True):
     name: str | None = None
     user: str | None = None
     database: str | None = None
-    stack: list[str] = field(default_factory=list)
+    stack: tuple[str, ...] = ()
 
 
 class End(Struct, kw_only=True):

@@ -61,7 +61,7 @@ def _elsewhere(delay: Delay) -> Explanation | None:
         said = delay.waited("were kept off the CPUs by that limit")
         return _explanation("The server's control group had used up its CPU quota.", [said], "quota")
     if hold.kind == "cpu" and user:
-        took = f"It used {units.factor(user.amount)} CPUs. Its growth was {units.percent(user.share)} of all use."
+        took = f"{user.name} used {units.factor(user.amount)} CPUs."
         return _explanation(
             f"The CPUs were taken by {user.name}.", [delay.waited("waited for a CPU"), took], "cpu"
         )

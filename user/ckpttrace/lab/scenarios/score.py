@@ -11,6 +11,7 @@ from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Incident
 from ckpttrace.lab.scenarios.draw import Scenario
 from ckpttrace.lab.scenarios.faults import BUILT_IN, FAULTS, Fault
+from ckpttrace.trace.table import Floats
 
 # Clients felt a time if their transactions then took this many times as long as usual.
 _SLOWER = 2
@@ -50,17 +51,17 @@ class ClientLog:
     def felt(self, start_s: float, end_s: float) -> bool:
         """Whether some run's transactions failed then, or were slow against those of its median second."""
         for ends, latencies in self._runs:
-            during = latencies[(ends >= start_s) & (ends - np.nan_to_num(latencies) <= end_s)]
-            seconds, other = (ends - ends.min()).astype(int), (ends < start_s) | (ends - latencies > end_s)
-            means = [
-                np.nanmean(latencies[other & (seconds == each)])
-                for each in np.unique(seconds[other & ~np.isnan(latencies)])
-            ]
-            if len(during) and (
-                np.isnan(during).any() or not means or during.mean() >= _SLOWER * np.median(means)
-            ):
+            during = (ends >= start_s) & (ends - np.nan_to_num(latencies) <= end_s)
+            seconds, others = ends.astype(int), ~during & ~np.isnan(latencies)
+            usual = [_typical(latencies[others & (seconds == each)]) for each in np.unique(seconds[others])]
+            if during.any() and not (usual and _typical(latencies[during]) < _SLOWER * np.median(usual)):
                 return True
         return not self._runs
+
+
+def _typical(latencies: Floats) -> float:
+    """The mean latency of the transaction that is under way at some instant. It is NaN if one failed."""
+    return float(np.average(latencies, weights=latencies))
 
 
 def score(scenario: Scenario, folder: Path, report: Report) -> Score:

@@ -15,10 +15,11 @@ from ckpttrace.postgres.waits.rounds import NOBODY, Process, WaitSource
 from ckpttrace.postgres.waits.stalls import Stall
 from ckpttrace.postgres.waits.users import User, stolen, used, users
 from ckpttrace.trace.kinds import Role
+from ckpttrace.units import SECOND
 
 # These bound the time and memory that one stall takes. A longer one is judged by its middle.
 _MOST_INSTANTS = 60
-LONGEST_WINDOW = 20_000_000_000
+LONGEST_WINDOW = 20 * SECOND
 # A holder with under this share of a stall is the queueing that follows any, and counts with the largest.
 _MINOR = 0.2
 # So does the clients' own queue, if someone else held them up for this share of the stall.
@@ -60,15 +61,17 @@ class Examiner:
         # What holds clients up even then.
         self.standing = self.examine(calm) if calm else []
         if calm:
-            for chain in (chains := self._chains(calm)):
-                self._usual[chain.end] += chain.lost_s / _lost(chains)
+            chains = self._chains(calm)
+            whole = _lost(chains)
+            for chain in chains:
+                self._usual[chain.end] += chain.lost_s / whole
             self._usual_cpu = {user.who.label: user.amount for user in self._cpu_users(*_window(calm))}
 
     def examine(self, stall: Stall) -> list[Hold]:
         """The holds, the largest first. Waiting for the work that one has asked for oneself is none."""
         chains, whole = self._chains(stall), Hold(kind="unknown", start=stall.start, end=stall.end, lost_s=0)
         by_end: dict[End, list[WaitChain]] = defaultdict(list)
-        for chain in chains:
+        for chain in _without_holders(chains):
             by_end[chain.end].append(chain)
         holds = [
             hold
@@ -84,6 +87,9 @@ class Examiner:
                 holds.append(replace(whole, kind="failing", lost_s=victim.lost_s, chains=[chain]))
             holds += [replace(whole, lost_s=victim.lost_s)] * (who not in seen and not failing)
         holds = _merged([kept for hold in holds if (kept := _without_own(hold))], stall.lost_s)
+        # Many sessions that connect or leave together make a short queue of their own, which nobody causes.
+        if stall.end - stall.start < SECOND and holds and holds[0].kind == "turn":
+            return []
         failures = sum(victim.failures for victim in stall.victims.values())
         return [replace(hold, failures=failures) for hold in holds]
 
@@ -104,8 +110,9 @@ class Examiner:
                 waited[chain.end] += chain.seconds
             grown = {end: max(s - victim.usual_s * self._usual[end], s / 1000) for end, s in waited.items()}
             for chain in own:
-                share = chain.seconds / waited[chain.end] * grown[chain.end] / sum(grown.values())
-                chain.lost_s = victim.lost_s * share
+                chain.lost_s = (
+                    victim.lost_s * chain.seconds / waited[chain.end] * grown[chain.end] / sum(grown.values())
+                )
             found += [chain for chain in own if chain.lost_s]
         return found
 
@@ -188,6 +195,13 @@ def _by_table_holder(hold: Hold) -> Iterator[Hold]:
     yield from _by_last(replace(hold, kind="session", chains=cut, disk=None))
     if rest := [chain for chain in hold.chains if not chain.table_holder]:
         yield replace(hold, lost_s=_lost(rest), chains=rest)
+
+
+def _without_holders(chains: list[WaitChain]) -> list[WaitChain]:
+    """Leave out an application whose one waiting session holds up another. Its wait is in their chains."""
+    holders = {link.pid for chain in chains for link in chain.links[1:] if link.who is not chain.victim.who}
+    victims = {chain.victim.who.label for chain in chains if chain.victim.pid not in holders}
+    return [chain for chain in chains if chain.victim.who.label in victims] or chains
 
 
 def _without_own(hold: Hold) -> Hold | None:

@@ -1,6 +1,6 @@
 """Where the clients' time went, as the recorder sampled it some twenty times a second."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -36,7 +36,7 @@ class Process(NamedTuple):
     held: bool
     stuck: bool = False
     kernel: str | None = None
-    stack: Sequence[str] = ()
+    stack: tuple[str, ...] = ()
     query: int = 0
     blocker: int = 0
     waker: tuple[int, Label] | None = None

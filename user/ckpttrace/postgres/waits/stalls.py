@@ -138,8 +138,9 @@ def _waiting(starts: Ints, ends: Ints, sums: dict[str, Floats], usual: Floats, l
     low, high = (np.searchsorted(middles, middles + side) for side in (-SECOND // 2, SECOND // 2))
     slow = np.flatnonzero(found | ((excess > 0) & (so_far[high] > so_far[low])))
     for own in (slow[run] for run in _joined(starts[slow], ends[slow])):
-        counted = own if len(own) >= _FEWEST_ROUNDS else own[stuck[own]]
-        found[own[0] : own[-1] + 1] |= lost[counted].sum() >= _SLOWDOWN_S * SECOND
+        whole = np.arange(own[0], own[-1] + 1)
+        counted = whole if len(own) >= _FEWEST_ROUNDS else own[stuck[own]]
+        found[whole] |= lost[counted].sum() >= _SLOWDOWN_S * SECOND
     return found
 
 
