@@ -2,7 +2,8 @@
 
 import pytest
 
-from ckpttrace.trace.kinds import IoFlag, Kind, Span
+from ckpttrace.postgres.waits.rounds import SampledWaits
+from ckpttrace.trace.kinds import IoFlag, Kind, Role, Span
 from tests.matrix.machine import HOST, MACHINES, stacks_on
 from tests.matrix.results import written
 from tests.matrix.workload import PAGE
@@ -102,6 +103,20 @@ def test_who_dirtied(machine, run):
         int(file) for tid, file in zip(spans.tid, spans.amount, strict=True) if trace.tasks[tid].comm == "dd"
     }
     assert by_dd >= {run.buffered.file_of(stack) for stack in stacks_on(machine) if stack.disks}
+
+
+@on("Sleeps have their wait event and the kernel's reason", GUESTS)
+def test_waits(machine, run):
+    trace = run.buffered.trace
+    instants = SampledWaits.of(trace).processes(trace.start, trace.end, 10_000)
+    seen = {(each.event, each.kernel) for processes in instants.values() for each in processes}
+    assert ("IPC:CheckpointDone", None) in seen
+    assert {kernel for event, kernel in seen if event.startswith("IO:")} & {
+        "page-writeback",
+        "journal-commit",
+    }
+    wakers = {trace.labels[who].role for who in trace.table(Kind.WAKE).who.tolist()}
+    assert Role.CHECKPOINTER in wakers and trace.table(Kind.USAGE).resident.any()
 
 
 @on("A missing probe is named, and its figures are unknown", GUESTS)

@@ -31,7 +31,7 @@ def waiting(cluster, connection, statement):
 
 
 def lock_queue(cluster, seconds=1.5):
-    """`shop` waits behind `migrate`, which waits for the idle `reporting`. Returns the server's view of it."""
+    """`shop` waits behind `migrate`, which waits for the idle `reporting`. Returns the server's view."""
     cluster.sql("DO $$ BEGIN CREATE ROLE ann LOGIN SUPERUSER; EXCEPTION WHEN duplicate_object THEN END $$")
     query_id = "query_id::text" if int(cluster.value("SHOW server_version_num")) >= 140000 else "NULL"
     with ExitStack() as stack:

@@ -16,7 +16,6 @@ from tests.matrix.versions import builds
 from tests.support.accuracy import assert_as_logged, logged, make_table, recording, relation, report
 from tests.support.commands import until
 from tests.support.faults import PACED, alone, paced_checkpoint, recovering, replayed
-from tests.support.waits import assert_lock_queue, lock_queue
 
 pytestmark = pytest.mark.live
 PAGES = 600
@@ -159,12 +158,3 @@ def test_sql_fills_every_key_and_troubles_nobody(life):
     assert {"transaction", "subtransaction", "multixact_offset"} <= set(sample["slru"])
     errors = [line for line in life.log.splitlines() if "ERROR" in line or "temporary file" in line]
     assert len(errors) == 2, errors  # the failed checkpoint's, and its client's
-
-
-@pytest.mark.parametrize("name", BUILDS)
-def test_sessions_and_their_locks_are_read_from_memory(name, bench, tmp_path):
-    cluster = bench.cluster(bindir=builds.bindir(name))
-    cluster.sql("CREATE TABLE orders ()")
-    with recording(cluster, tmp_path / "trace"):
-        seen = lock_queue(cluster)
-    assert_lock_queue(report(tmp_path / "trace"), *seen)

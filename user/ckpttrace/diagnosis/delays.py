@@ -87,7 +87,7 @@ class Delay:
             for rate in (seen.samples.page_images, seen.calls.wal_volume / seconds)
         )
         if not np.isnan(images):
-            return images * seen.page_bytes >= volume / 2
+            return images * seen.page_bytes >= volume / 2 > 0
         # Old traces of PostgreSQL 13 have no count of images, so a surge must begin with a checkpoint.
         began = any(-1 <= self.period.start_s - (each.start_s or 0) <= 2 for each in self.facts.serving)
         return began and seen.settings.get("full_page_writes") != "off"

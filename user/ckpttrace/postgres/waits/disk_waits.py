@@ -120,8 +120,12 @@ def _heavy(
         return False
     if calm or not context.calm.any():
         return source != IoSource.WAL
+    work, during = context.work(operation, source), context.work_during(operation, usage, window)
+    # Clients always write WAL, so it is no load unless they wrote more than in calm seconds.
+    if source == IoSource.WAL and during <= np.median(work[context.calm]):
+        return False
     # A source is cleared if the seconds in which it worked about as hard were mostly calm.
-    as_hard = context.work(operation, source) >= context.work_during(operation, usage, window) / 2
+    as_hard = work >= during / 2
     if (as_hard & context.calm).sum() > max((as_hard & context.stalled).sum(), 1):
         return False
     # So is any if the disk did under half of its usual work, both in requests and in bytes.

@@ -22,7 +22,7 @@ _MOST_INSTANTS = 60
 LONGEST_WINDOW = 20 * SECOND
 # A holder with under this share of a stall is the queueing that follows any, and counts with the largest.
 _MINOR = 0.2
-# So does the clients' own queue, if someone else held them up for this share of the stall.
+# So does a wait for a disk with no heavy load, if someone held the clients up for this share of the stall.
 _ENOUGH = 1 / 3
 # Someone caused a shortage of CPU if their use grew by this share of all that was used.
 _CPU_SHARE = 0.25
@@ -33,7 +33,8 @@ _OTHERS_WRITES = (IoSource.CHECKPOINT, IoSource.FSYNC, IoSource.NEIGHBOUR)
 class Hold:
     """The `chains` of one stall that have the same `kind` of end, and the same `user` behind it.
 
-    The user holds the lock, froze the filesystem, or used the CPUs, the memory or the disk.
+    The user holds the lock, froze the filesystem, or used the CPUs, the memory or the disk. A hold is
+    `stretched` if most of its lost time is the queueing that followed.
     """
 
     kind: End
@@ -44,11 +45,13 @@ class Hold:
     user: User | None = None
     disk: DiskWait | None = None
     failures: int = 0
+    stretched: bool = False
 
     @property
     def observed(self) -> bool:
         """Whether no link was inferred, in most of the chains."""
-        return 2 * _lost([chain for chain in self.chains if chain.observed]) > _lost(self.chains)
+        inferred = _lost([chain for chain in self.chains if not chain.observed])
+        return 2 * inferred < _lost(self.chains) and not self.stretched
 
 
 class Examiner:
@@ -226,13 +229,17 @@ def _merged(holds: list[Hold], most_s: float) -> list[Hold]:
         )
     ranked, whole = sorted(joined.values(), key=lambda hold: -hold.lost_s), sum(hold.lost_s for hold in holds)
     major = [hold for hold in ranked if hold.lost_s >= _MINOR * whole > 0] or ranked[: whole > 0]
-    # Clients that were held up then queue behind each other, and for the disk, until they have caught up.
-    queueing = [
+    # Clients that are held up then queue behind each other, and for the disk, until they have caught up.
+    named = [
         hold
         for hold in major
-        if hold.kind == "turn" or (hold.disk and not (hold.disk.heavy or hold.disk.throttled))
+        if hold.kind != "turn" and (not hold.disk or hold.disk.heavy or hold.disk.throttled)
     ]
-    if (others := [hold for hold in major if hold not in queueing]) and others[0].lost_s >= _ENOUGH * whole:
-        major = others
-    scale = min(most_s, whole) / sum(hold.lost_s for hold in major) if major else 0
-    return [replace(hold, lost_s=hold.lost_s * scale) for hold in major]
+    if named:
+        enough = named[0].lost_s >= _ENOUGH * whole
+        major = named if enough else [hold for hold in major if hold.kind != "turn"]
+    seen_s = sum(hold.lost_s for hold in major)
+    return [
+        replace(hold, lost_s=hold.lost_s * min(most_s, whole) / seen_s, stretched=seen_s < whole / 2)
+        for hold in major
+    ]

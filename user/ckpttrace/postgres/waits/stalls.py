@@ -17,7 +17,7 @@ from ckpttrace.units import SECOND
 
 # A stall has this many times the usual waiting for its work, as when half of the throughput is gone.
 _SLOWER = 2
-# And some client waits for most of the time.
+# And it has this many more clients waiting.
 _SOMEONE = 0.5
 # The usual ratio is the one under which this share of the work was done.
 _BETTER = 0.25
@@ -133,7 +133,7 @@ def _waiting(starts: Ints, ends: Ints, sums: dict[str, Floats], usual: Floats, l
     found = np.zeros(len(ends), np.bool_)
     for run in runs(beyond > _STANDSTILL * usual):
         found[run] = lost[run].sum() >= _PAUSE_S * SECOND and stuck[run].any()
-    excess = beyond - _SLOWER * usual
+    excess = np.minimum(beyond - usual, sums["held"] - _SLOWER * usual)
     so_far, middles = np.append(0, np.cumsum(excess * ~found)), (starts + ends) // 2
     low, high = (np.searchsorted(middles, middles + side) for side in (-SECOND // 2, SECOND // 2))
     slow = np.flatnonzero(found | ((excess > 0) & (so_far[high] > so_far[low])))
