@@ -15,6 +15,7 @@ from statistics import median
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.rules import CAUSES
+from ckpttrace.lab.experiment import built_in
 from ckpttrace.report.build import build_report
 from ckpttrace.trace.blocks import json_lines, make_json_block
 from ckpttrace.trace.kinds import Kind
@@ -67,7 +68,9 @@ def keep(source: Path, target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("causes", nargs="*", default=list(CAUSES))
+    parser.add_argument(
+        "causes", nargs="*", default=[each for each in CAUSES if f"cause-{each}" in built_in()]
+    )
     parser.add_argument("--repeats", default="3")
     parser.add_argument("--fixtures", action="store_true")
     args = parser.parse_intermixed_args()

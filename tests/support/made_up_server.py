@@ -83,10 +83,14 @@ class Server:
 
     def trace(self, **more):
         load, calls = sorted(self.load, key=lambda pair: pair[0]), list(self.calls)
-        requests, commits, free, now = [], [], 0, 0
+        requests, commits, free, now, lsn = [], [], 0, 0, 0
 
         def serve(when, columns):
-            nonlocal free
+            nonlocal free, lsn
+            if columns["owner"] == Owner.WAL:
+                size = columns.get("bytes", 8 * KB)
+                calls.append(call(when - 1e-5, 1e-5, Call.PWRITE, offset=lsn, result=size))
+                lsn += size
             began = max(when, free)
             factor = next((factor for a, b, factor in self.slow if a <= began < b), 1)
             free = began + (0.0002 + columns.get("bytes", 8 * KB) / (50 * MB)) * factor
@@ -97,7 +101,6 @@ class Server:
             while load and load[0][0] <= now:
                 serve(*load.pop(0))
             serve(now, {"owner": Owner.WAL, "file": WAL, "role": Role.BACKEND, "call": Call.FDATASYNC})
-            calls.append(call(now - 1e-5, 1e-5, Call.PWRITE, result=8 * KB))
             calls.append(call(now, free - now + 1e-6, Call.FDATASYNC))
             commits.append((now, free))
             now = free + 0.004

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "events.h"
-#include "outbox.h"
+#include "label.h"
 
 /* False if the kernel has no task iterator. */
 bool iterators_open(void);

@@ -9,8 +9,6 @@
 #include "probes.h"
 #include "tables.h"
 
-#define LABEL_BITS 48
-
 struct item {
 	enum block_kind kind;
 	union {
@@ -37,18 +35,6 @@ static struct item *append(struct items *items)
 	return &items->at[items->count++];
 }
 
-void label_set(struct label *label, struct text *members)
-{
-	__u64 id;
-
-	text_close(members);
-	id = hash_bytes(members->bytes, members->size) >> (64 - LABEL_BITS);
-	free(label->members);
-	label->members = members->bytes;
-	label->sent &= id == label->id;
-	label->id = id;
-}
-
 __u64 label_use(struct label *label)
 {
 	__u32 epoch = __atomic_load_n(&scope->epoch, __ATOMIC_ACQUIRE);
@@ -61,12 +47,6 @@ __u64 label_use(struct label *label)
 		label->sent_in = epoch;
 	}
 	return label->id;
-}
-
-void label_free(struct label *label)
-{
-	free(label->members);
-	*label = (struct label){};
 }
 
 void outbox_add(enum block_kind kind, const void *row)

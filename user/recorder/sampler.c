@@ -12,6 +12,7 @@
 #include "hash.h"
 #include "iterators.h"
 #include "maps.h"
+#include "outbox.h"
 #include "probes.h"
 #include "status.h"
 #include "target.h"

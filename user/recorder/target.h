@@ -6,7 +6,7 @@
 #pragma once
 
 #include "events.h"
-#include "outbox.h"
+#include "label.h"
 #include "util.h"
 
 /* The process whose control group holds the target's limits. */

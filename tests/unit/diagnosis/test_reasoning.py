@@ -1,7 +1,6 @@
 """Verdicts on made-up servers, for what the lab cannot plant or cannot repeat on demand."""
 
 import re
-from dataclasses import replace
 
 import pytest
 
@@ -60,37 +59,29 @@ def test_a_long_paced_write_phase_is_healthy():
 
 @pytest.mark.parametrize("factor", [30, 300, 3000])
 def test_a_checkpoint_is_not_blamed_for_a_disk_that_hiccups_under_its_usual_load(factor):
-    assert findings(paced(slow=[(9, 10.8, factor)]).trace()) == []
+    (found,) = reported(paced(slow=[(9, 10.8, factor)]).trace()).incidents
+    assert (found.holder.kind, found.confidence) == ("device", "likely")
 
 
-def test_a_shortage_of_cpu_is_no_finding_though_clients_wait_for_each_other():
+def test_row_locks_with_no_known_holder_name_nobody():
     waits = [("Lock:transactionid", 3), (None, 1)]
     pauses = [(second + 0.05, second + 0.85, waits) for second in range(8, 12)]
-    assert findings(paced(paused=pauses, usual_waits=[("Lock:transactionid", 2)]).trace()) == []
-
-
-@pytest.mark.parametrize(
-    ("trouble", "lead"),
-    [
-        ({"slow": [(9, 10.8, 300)]}, "Clients waited for storage"),
-        ({"paused": [(s + 0.05, s + 0.85, [(None, 3), ("LWLock:ProcArray", 1)]) for s in (8, 9)]}, "CPU"),
-    ],
-)
-def test_an_unexplained_stall_is_not_called_healthy_and_its_waits_give_a_lead(trouble, lead):
-    (said,) = verdict(reported(paced(**trouble).trace()))
-    assert "nothing traced explains" in said and lead in said
+    (found,) = reported(paced(paused=pauses, usual_waits=[("Lock:transactionid", 2)]).trace()).incidents
+    assert (found.cause, found.holder.name, found.confidence) == ("not-checkpoint", None, "likely")
 
 
 def test_a_sync_that_hangs_on_an_idle_server_is_not_called_healthy():
     hanging = call(3, 6, Call.FSYNC, TABLE, tid=CHECKPOINTER, role=Role.CHECKPOINTER)
-    (said,) = verdict(reported(made_up(9, files=FILES, pending=[hanging])))
+    said, _ = verdict(reported(made_up(9, files=FILES, pending=[hanging])))
     assert said.startswith("No finding yet, but a sync had run for 6.0")
 
 
 @pytest.mark.parametrize("event", ["Lock:relation", "Lock:transactionid", "IPC:SyncRep"])
 def test_a_wait_that_only_coincides_with_a_checkpoint(event):
     (found,) = findings(paced(paused=[(9, 12, [(event, 4)])]).trace())
-    assert (found.cause, found.confidence, found.checkpoints) == ("not-checkpoint", "proven", [1])
+    assert (found.cause, found.checkpoints) == ("not-checkpoint", [1])
+    # SQL samples do not show who holds a lock.
+    assert found.confidence == ("proven" if event == "IPC:SyncRep" else "likely")
     assert found.lost_s == pytest.approx(3, abs=0.05)
     assert event in found.evidence[0]
 
@@ -138,7 +129,7 @@ def test_a_neighbour_is_named_and_the_checkpoint_is_not_blamed():
 
 def test_a_neighbour_that_never_stops():
     found = findings(named(Server().send(0, 850, MB, NEIGHBOUR, over_s=20).trace(), "fio"))
-    assert [(each.cause, each.lost_s, each.processes) for each in found] == [
+    assert [(each.cause, each.lost_s, each.processes) for each in found if not each.effect_of] == [
         ("noisy-neighbour", None, ["fio"])
     ]
 
@@ -210,23 +201,24 @@ def test_advice_does_not_ask_for_the_value_in_effect(cause, settings):
 
 
 def test_a_ceiling_that_reads_ran_into_gets_no_advice_on_checkpoints():
-    (found,) = findings(Server().send(8, 190, MB, READS).trace())
-    assert found.cause == "device-limit"
-    assert "checkpoint" not in found.advice
+    found = findings(Server().send(8, 190, MB, READS).trace())
+    assert "device-limit" in [each.cause for each in found]
+    assert not any("checkpoint" in each.advice for each in found)
 
 
 def test_a_scan_during_a_paced_checkpoint():
     server = paced(slow=[(9.5, 10.5, 2), (11.5, 12.5, 1.5)]).send(8, 200, MB, READS, over_s=3)
-    (found,) = findings(server.trace())
+    (found,) = (each for each in findings(server.trace()) if not each.effect_of)
     assert (found.cause, found.evidence[-1]) == ("not-checkpoint", "Checkpoint 1 only ran at the same time.")
 
 
 @pytest.mark.parametrize("checkpoints", [[], [(3, 15)]])
-def test_a_frozen_filesystem(checkpoints):
+def test_a_write_that_hangs_with_no_request_and_no_stack_is_unexplained(checkpoints):
     waits = [("IO:WALWrite", 1), ("LWLock:WALWrite", 3)]
     server = Server(checkpoints=checkpoints, paused=[(8, 12, waits)], calls=[call(8, 4, Call.PWRITE)])
     (found,) = findings(server.trace())
-    assert (found.cause, found.summary) == ("not-checkpoint", "Storage stopped answering.")
+    assert (found.cause, round(found.lost_s)) == ("unexplained", 4)
+    assert "IO:WALWrite" in found.evidence[1]
 
 
 def test_a_rewrite_of_a_table_stalls_the_others_with_its_lock_and_not_its_writes():
@@ -234,7 +226,7 @@ def test_a_rewrite_of_a_table_stalls_the_others_with_its_lock_and_not_its_writes
     server = Server(paused=[(8, 12, [("Lock:relation", 4), ("IO:DataFileExtend", 0.8)])], calls=writes)
     (found,) = findings(server.send(8, 190, MB, FLUSHED).trace())
     assert (found.cause, round(found.lost_s)) == ("not-checkpoint", 4)
-    assert "Lock:relation" in found.summary
+    assert "Lock:relation" in found.evidence[0]
 
 
 def stuck(*waits):
@@ -243,7 +235,7 @@ def stuck(*waits):
 
 def test_a_recording_that_lies_wholly_inside_a_wait_for_a_lock():
     (found,) = stuck(("Lock:relation", 4)).findings
-    assert (found.cause, found.confidence, found.lost_s) == ("not-checkpoint", "likely", None)
+    assert (found.cause, found.confidence, found.lost_s) == ("not-checkpoint", "likely", 8)
 
 
 @pytest.mark.parametrize(
@@ -252,23 +244,25 @@ def test_a_recording_that_lies_wholly_inside_a_wait_for_a_lock():
     ids=["advisory", "disk"],
 )
 def test_a_recording_with_no_progress_at_all_is_not_called_healthy(waits):
-    (said,) = verdict(stuck(*waits))
-    assert said.startswith("No finding, but for 8.00 s clients waited")
+    assert stuck(*waits).verdict != "healthy"
 
 
 def test_an_unexplained_stall_names_the_wait_that_it_has_no_cause_for():
-    (said,) = verdict(reported(Server(paused=[(8, 11, [("LWLock:SubtransSLRU", 4)])]).trace()))
-    assert "mostly in LWLock:SubtransSLRU" in said
+    (found,) = findings(Server(paused=[(8, 11, [("LWLock:SubtransSLRU", 4)])]).trace())
+    assert found.cause == "unexplained"
+    assert "12.0 s in LWLock:SubtransSLRU" in found.evidence[1]
 
 
-def test_without_sql_the_verdict_says_what_it_cannot_see():
-    assert "Without SQL" in verdict(reported(Server(seconds=6, sql=False).trace()))[0]
-    assert "Without SQL" not in verdict(reported(Server(seconds=6).trace()))[0]
+def test_with_no_wait_events_health_is_unknown():
+    report = reported(Server(seconds=6, sql=False).trace())
+    assert report.verdict == "unknown" and "wait events" in verdict(report)[0]
+    assert reported(Server(seconds=6).trace()).verdict == "healthy"
 
 
 def test_a_finding_that_stalled_nobody_says_so():
-    report = reported(named(Server().send(0, 850, MB, NEIGHBOUR, over_s=20).trace(), "fio"))
-    assert verdict(report) == ["Clients were busy for 20.0 s and never fell below half of their usual pace."]
+    quota = {"quotas": [{"file": "io.max", "text": "0:0 wbps=1900000"}]}
+    report = reported(Server(usual_waits=[("IO:WALSync", 1)]).trace(snapshot=quota))
+    assert verdict(report) == ["Clients were busy for 20.0 s and never stalled."]
 
 
 def test_the_evidence_of_several_stalls_says_that_it_is_of_one():
@@ -282,15 +276,9 @@ def test_commits_that_are_slow_throughout_are_not_called_healthy():
     assert said.startswith("No finding, but a WAL flush typically took 24")
 
 
-def test_without_sql_an_unexplained_stall_is_one_of_storage():
-    (said,) = verdict(reported(Server(sql=False, slow=[(9, 10.8, 300)]).trace()))
-    assert "Clients waited for storage" in said
-
-
-def test_a_finding_beside_an_unexplained_stall_is_not_followed_by_no_finding():
-    report = reported(Server(slow=[(9, 10.8, 300)]).trace())
-    (said,) = verdict(replace(report, findings=stuck(("Lock:relation", 4)).findings))
-    assert said.startswith("Besides, 1.")
+def test_without_sql_a_slow_disk_is_still_found():
+    (found,) = reported(Server(sql=False, slow=[(9, 10.8, 300)]).trace()).incidents
+    assert found.holder.kind == "device"
 
 
 def starved(*waits):
@@ -307,8 +295,7 @@ def starved(*waits):
 def test_a_session_that_always_waits_for_a_lock_is_not_blamed_for_a_slow_application():
     assert starved().recordings[0].waits.stalls == []
     report = starved(("IO:WALSync", 0.6))
-    assert report.findings == []
-    assert "idle in a transaction" in verdict(report)[0]
+    assert [(each.cause, each.waits[0].event) for each in report.incidents] == [("unexplained", "IO:WALSync")]
 
 
 def test_a_server_that_recovered_is_not_called_healthy():
@@ -323,4 +310,4 @@ def test_checkpoints_are_frequent_only_within_one_recording(seconds, expected):
         checkpoints=[made.checkpoint(n, start_s=s + 1, causes=["wal"]) for n, s in enumerate(starts, 1)],
         recordings=[made.recording(start_s=start, seconds=seconds) for start in starts],
     )
-    assert roots(diagnose(report)) == expected
+    assert roots(diagnose(report).findings) == expected

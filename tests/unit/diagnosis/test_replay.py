@@ -22,7 +22,9 @@ from tests.support.made_up_server import observe
 from tests.support.paths import TOP, TRACES
 
 PLANTED = TRACES / "causes"
-every_cause = pytest.mark.parametrize("cause", list(CAUSES))
+# The lab's drawn scenarios plant the other two.
+WITH_EXPERIMENT = [cause for cause in CAUSES if cause not in ("waiting-for-checkpoint", "unexplained")]
+every_cause = pytest.mark.parametrize("cause", WITH_EXPERIMENT)
 
 
 @functools.cache
@@ -54,9 +56,13 @@ def test_with_the_advice_followed_there_is_no_finding(cause):
 
 
 @every_cause
-def test_each_cause_has_its_experiment_and_its_section(cause):
+def test_each_cause_has_its_experiment(cause):
     variants = experiment.load(experiment.locate(f"cause-{cause}")).variants
     assert [variant.name for variant in variants] == ["planted", "advised"]
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+def test_each_cause_has_its_section(cause):
     assert f"### {cause}\n" in (TOP / "docs/causes.md").read_text()
 
 
@@ -100,7 +106,7 @@ def test_a_cost_that_needs_a_second_run_is_only_possible_without_one(cause):
 def test_commits_that_are_flushed_promptly_are_not_called_late(flushes_per_s, causes):
     seen = observe(Trace.open(PLANTED / "hint-bits.planted.data"))
     seen = replace(seen, calls=replace(seen.calls, flushes=flushes_per_s * seen.samples.seconds))
-    assert [each.cause for each in diagnose(report("hint-bits"), [seen])] == causes
+    assert [each.cause for each in diagnose(report("hint-bits"), [seen]).findings] == causes
 
 
 def test_a_second_run_makes_flush_overhead_likely():

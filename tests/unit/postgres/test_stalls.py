@@ -1,4 +1,4 @@
-"""Which seconds count as stalled."""
+"""Which seconds count as stalled in a trace that has only SQL samples."""
 
 from itertools import accumulate
 
@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckpttrace.postgres.waits.client_samples import read_client_samples
-from ckpttrace.postgres.waits.stalls import find_stalls
-from tests.support.made_up_server import MB, RANGE_SYNCED, Server, findings, note, observe
+from ckpttrace.trace.kinds import Op
+from tests.support.made_up_server import MB, RANGE_SYNCED, Server, findings, note, observe, request
 from tests.support.made_up_traces import at, made_up
 
 GOING, STUCK = (100, [("IO:WALSync", 1), (None, 3)]), (10, [("IO:WALSync", 4)])
@@ -17,13 +17,16 @@ GOING, STUCK = (100, [("IO:WALSync", 1), (None, 3)]), (10, [("IO:WALSync", 4)])
 def judged(*seconds):
     done = accumulate(count for count, _ in seconds)
     notes = [note(0, 0), *(note(n + 1, total, seconds[n][1]) for n, total in enumerate(done))]
-    return find_stalls(read_client_samples(notes))
+    return stalled_s(notes)
 
 
-def test_under_half_of_the_median_with_clients_waiting():
-    stalls = judged(GOING, GOING, STUCK, (49, STUCK[1]), (50, STUCK[1]), GOING, GOING, GOING)
-    assert stalls.usual == 100
-    assert stalls.lost.tolist() == pytest.approx([0, 0, 0.9, 0.51, 0, 0, 0, 0])
+def stalled_s(notes, **more):
+    return round(observe(made_up(len(notes), notes=notes, **more)).waits.stalled_s or 0)
+
+
+@pytest.mark.parametrize(("pace", "stalled"), [(10, 2), (49, 2), (60, 0)])
+def test_under_half_of_the_usual_pace_with_clients_waiting(pace, stalled):
+    assert judged(GOING, GOING, *[(pace, STUCK[1])] * 2, GOING, GOING, GOING) == stalled
 
 
 @pytest.mark.parametrize(
@@ -37,16 +40,15 @@ def test_under_half_of_the_median_with_clients_waiting():
     ids=["no client", "nobody waits", "most clients left", "waiting for their own CHECKPOINT"],
 )
 def test_no_demand_is_no_stall(lull):
-    assert not judged(*[GOING] * 4, lull, lull, *[GOING] * 4).stalled.any()
+    assert not judged(*[GOING] * 4, lull, lull, *[GOING] * 4)
 
 
 def test_the_seconds_in_which_a_load_starts_and_ends_are_no_stall():
-    assert not judged((0, []), STUCK, *[GOING] * 5, STUCK, (0, [])).stalled.any()
+    assert not judged((0, []), STUCK, *[GOING] * 5, STUCK, (0, []))
 
 
 def test_a_server_that_is_stalled_most_of_the_time():
-    stalls = judged(*[GOING] * 4, *[STUCK] * 16)
-    assert (stalls.usual, stalls.stalled.sum()) == (100, 16)
+    assert judged(*[GOING] * 4, *[STUCK] * 16) == 16
 
 
 def test_too_few_busy_seconds_are_not_judged():
@@ -99,18 +101,16 @@ def test_a_note_may_hold_anything(key, value):
 
 
 def test_a_load_that_halves_with_its_clients_is_no_stall():
-    fewer = (45, [("IO:WALSync", 1), (None, 1.1)])
-    assert not judged(*[GOING] * 4, fewer, fewer, *[GOING] * 4).stalled.any()
+    fewer = (45, [("IO:WALSync", 0.6), (None, 1.5)])
+    assert not judged(*[GOING] * 4, fewer, fewer, *[GOING] * 4)
 
 
 def test_a_burst_of_demand_does_not_make_the_other_seconds_a_stall():
-    stalls = judged(*[GOING] * 8, *[(900, [("IO:WALSync", 1), (None, 4)])] * 3, *[GOING] * 8)
-    assert (stalls.usual, stalls.stalled.sum()) == (100, 0)
+    assert judged(*[GOING] * 8, *[(900, [("IO:WALSync", 1), (None, 4)])] * 3, *[GOING] * 8) == 0
 
 
 def test_the_second_in_which_a_load_starts_does_not_hide_a_stall_of_half_the_time():
-    stalls = judged((4, [(None, 0.1)]), *[GOING] * 3, *[STUCK] * 5, *[GOING] * 2)
-    assert (stalls.usual, stalls.stalled.sum()) == (100, 5)
+    assert judged((4, [(None, 0.1)]), *[GOING] * 3, *[STUCK] * 5, *[GOING] * 2) == 5
 
 
 @pytest.mark.parametrize(
@@ -119,18 +119,19 @@ def test_the_second_in_which_a_load_starts_does_not_hide_a_stall_of_half_the_tim
 def test_a_session_that_always_waits_for_a_lock_does_not_make_a_lull_a_stall(others, stalled):
     waiter = ("Lock:advisory", 1)
     light = [(100, [waiter, (None, 0.2)])] * 4
-    assert judged(*light, *[(0, [waiter, *others])] * 3, *light).stalled.sum() == stalled
+    assert judged(*light, *[(0, [waiter, *others])] * 3, *light) == stalled
 
 
 @pytest.mark.parametrize(("clients", "wal", "stalled"), [(1, 9 * MB, 0), (1, 0, 4), (4, 9 * MB, 4)])
 def test_one_long_statement_after_the_load_is_no_stall(clients, wal, stalled):
     notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
     notes += [note(6 + n, 600, [("IO:WALWrite", clients)], wal_lsn=120_000 + n * wal) for n in range(1, 5)]
-    assert find_stalls(read_client_samples(notes)).stalled.sum() == stalled
+    assert stalled_s(notes) == stalled
 
 
 @pytest.mark.parametrize(("reads", "stalled"), [(200, 0), (0, 4)])
 def test_a_scan_after_the_load_is_no_stall_unless_its_read_hangs(reads, stalled):
     notes = [note(n, 100 * n, [(None, 0.3)]) for n in range(7)]
     notes += [note(6 + n, 600, [("IO:DataFileRead", 1)]) for n in range(1, 5)]
-    assert find_stalls(read_client_samples(notes), reads).stalled.sum() == stalled
+    answered = [request(6 + n / 50, 0.01, op=Op.READ) for n in range(reads)]
+    assert stalled_s(notes, request=answered) == stalled

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report, Verdict
@@ -29,12 +30,12 @@ def _judge(report: Report) -> tuple[Verdict, list[str]]:
     if report.findings or harm:
         felt = any(e.lost_s or e.cause in _FELT for e in report.findings)
         if tested and not (felt or harm or blind):
-            harm.append(f"Clients were busy for {busy} and never fell below half of their usual pace.")
+            harm.append(f"Clients were busy for {busy} and never stalled.")
         return "trouble", harm + [f"More may have been missed: {units.listing(blind)}."] * bool(blind)
-    if blind:
-        return "unknown", [f"No finding, but health is unknown: {units.listing(blind)}."]
-    if sign := next(_bad_signs(report), None):
-        return "unknown", [sign]
+    doubts = [*islice(_bad_signs(report), 1)]
+    doubts += [f"No finding, but health is unknown: {units.listing(blind)}."] * bool(blind)
+    if doubts:
+        return "unknown", doubts
     if tested:
         return "healthy", [
             f"No finding: the server looks healthy. Clients were busy for {busy} and never stalled."

@@ -23,12 +23,12 @@ _OF_STACK = {
     RECLAIM: ("over_high", "try_to_free", "reclaim_throttle", "alloc_pages_slowpath", "mem_cgroup_oom"),
     THROTTLED: ("balance_dirty_pages",),
     FROZEN: ("sb_start_write", "percpu_rwsem_wait"),
-    "journal-commit": ("jbd2_", "wait_transaction", "xlog_", "xfs_log_", "btrfs_sync_log", "wait_for_commit"),
+    "journal-commit": ("jbd2_", "xlog_", "xfs_log_", "btrfs_sync_log", "wait_for_commit"),
     "writeback-throttling": ("wbt_wait", "rq_qos_wait"),
     "request-queue": ("blk_mq_get_tag",),
     "cache-flush": ("blkdev_issue_flush",),
     "page-writeback": ("wait_writeback", "wait_on_page_writeback", "fdatawait", "wait_stable"),
-    "page-read": ("filemap_read", "filemap_get_pages", "filemap_fault", "file_buffered_read"),
+    "page-read": ("filemap_read", "filemap_get_pages", "filemap_fault"),
     "direct-io": ("iomap_dio", "blk_io_schedule"),
 }
 

@@ -43,6 +43,7 @@ def explain(delay: Delay) -> Explanation | None:
         return None
     immediate = any("immediate" in each.causes for each in delay.checkpoints)
     burst = delay.source is IoSource.CHECKPOINT and immediate and ceiling.unit == "bytes"
+    burst |= bool(delay.behind(IoSource.WAL, IoSource.READS))
     reading = delay.source is IoSource.READS
     rate = _shown(ceiling.per_s, ceiling.unit == "bytes")
     return Explanation(

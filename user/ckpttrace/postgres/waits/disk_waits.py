@@ -121,8 +121,8 @@ def _heavy(
     if calm or not context.calm.any():
         return source != IoSource.WAL
     work, during = context.work(operation, source), context.work_during(operation, usage, window)
-    # Clients always write WAL, so it is no load unless they wrote more than in calm seconds.
-    if source == IoSource.WAL and during <= np.median(work[context.calm]):
+    # Clients always write WAL, so it is no load unless they wrote twice as much as in calm seconds.
+    if source == IoSource.WAL and during / 2 <= np.median(work[context.calm]):
         return False
     # A source is cleared if the seconds in which it worked about as hard were mostly calm.
     as_hard = work >= during / 2

@@ -11,9 +11,9 @@ from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.client_samples import ClientSamples
 from ckpttrace.postgres.waits.rounds import SUMS, Process, Rounds
 from ckpttrace.trace.facts import Label
-from ckpttrace.trace.kinds import Kind, Role, Span, Status
+from ckpttrace.trace.kinds import Kind, Op, Role, Span, Status
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Floats, Table
+from ckpttrace.trace.table import Bools, Floats, Table
 from ckpttrace.units import SECOND
 
 _CLIENTS = Label(label=1, role=Role.BACKEND, client=True)
@@ -34,7 +34,7 @@ class SqlWaits:
         progress, locked = np.nan_to_num(samples.progress), self._clients_in(wait_events.LOCKS)
         held = np.nan_to_num(samples.waiting) - self._clients_in(wait_events.ADVISORY)
         # Progress counts neither a lone client's long statement nor, in some versions, any that only read.
-        working = (np.nan_to_num(samples.wal_bytes) > 0) | (self._clients_in(wait_events.READS) > 0)
+        working = (np.nan_to_num(samples.wal_bytes) > 0) | self._reading()
         uncounted = ((samples.active < 1 + _SOMEONE) & working) | (not progress.any())
         held = np.maximum(np.where(uncounted, np.minimum(held, locked), held), 0)
         known = ~samples.unsampled & ~np.isnan(samples.progress)
@@ -43,7 +43,7 @@ class SqlWaits:
         idle = (
             np.convolve((progress == 0) & (held < _SOMEONE), [1, 1, 1])[1:-1] > 0 if len(held) else held > 0
         )
-        usual = np.median(progress[progress > 0]) if progress.any() else 0
+        usual = np.quantile(progress[progress > 0], 0.75) if progress.any() else 0
         stuck = held * (progress <= usual / 2) * ~(idle & (progress > 0))
         columns = {
             "held": held,
@@ -71,6 +71,13 @@ class SqlWaits:
                 strict=True,
             )
         }
+
+    def _reading(self) -> Bools:
+        """The samples in which a client read, and reads were answered."""
+        if not (reading := self._clients_in(wait_events.READS) > 0).any():
+            return reading
+        reads = self._trace.table(Kind.REQUEST, ["op"], where=lambda rows: rows.op == Op.READ)
+        return reading & (np.histogram(reads.end, self._samples.edges)[0] > 0)
 
     def _clients_in(self, events: wait_events.Prefixes) -> Floats:
         every = self._samples.events
