@@ -3,6 +3,7 @@
 # make test      run the tests, the live ones included; PYTEST_FLAGS=--lengthy adds the slowest
 # make test-unit run only those that need no root and no server
 # make bench     measure what tracing costs, beside other tracers; BENCH_FLAGS=--help lists its parts
+# make trial     score the diagnosis on 68 drawn scenarios; SEED=N is the first, and TRIAL=DIR is where they go
 # make lint      run the linters and the type checker
 # make wheel     build a wheel with the recorder inside, into dist/
 # make deb       build a Debian package, into dist/
@@ -17,7 +18,7 @@ BIN := .venv/bin
 AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo) env PYTHONDONTWRITEBYTECODE=1
 
 .DEFAULT_GOAL := all
-.PHONY: all demo test test-unit bench lint clean
+.PHONY: all demo test test-unit bench trial lint clean
 
 include user/recorder/recorder.mk
 include scripts/packaging/packaging.mk
@@ -56,6 +57,13 @@ bench:
 	@scripts/setup.sh bench
 	@$(MAKE) --no-print-directory all
 	$(AS_ROOT) $(BIN)/python -m scripts.bench.cost $(BENCH_FLAGS)
+
+SEED ?= 0
+TRIAL ?= /var/tmp/ckpttrace-trial
+trial:
+	@scripts/setup.sh test
+	@$(MAKE) --no-print-directory all
+	$(AS_ROOT) $(BIN)/python scripts/bench/trial.py $(TRIAL) --first-seed $(SEED)
 
 lint:
 	@scripts/setup.sh test

@@ -292,6 +292,7 @@ static void *sample(void *unused)
 	__u64 cpus = sysconf(_SC_NPROCESSORS_ONLN), used = 0, cost = 0, used_before, pause;
 	unsigned seed = started;
 
+	pthread_setname_np(pthread_self(), "sampler");
 	/* A shortage of CPU must not hide itself. */
 	setpriority(PRIO_PROCESS, gettid(), -10);
 	while (!stopping) {

@@ -18,13 +18,25 @@ from scripts.bench.cost.flood import flood
 from scripts.bench.cost.footprint import footprint
 from scripts.bench.cost.profile import profile
 from scripts.bench.cost.reports import reports
+from scripts.bench.cost.sampling import sampling
 from scripts.bench.cost.servers import Plan
 from scripts.bench.cost.throughput import read_write, select_only
 
 MEMORY = Path("/dev/shm")
 PARTS = {
     part.__name__.replace("_", "-"): part
-    for part in (read_write, select_only, cpu, duration, profile, bystander, flood, footprint, reports)
+    for part in (
+        read_write,
+        select_only,
+        cpu,
+        duration,
+        profile,
+        sampling,
+        bystander,
+        flood,
+        footprint,
+        reports,
+    )
 }
 
 

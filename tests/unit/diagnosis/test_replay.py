@@ -121,3 +121,27 @@ def test_a_window_that_leaves_the_stall_out_has_no_finding():
         build_report([PLANTED / "not-checkpoint.planted.data"], ReportOptions(until=stall.start_s)).findings
         == []
     )
+
+
+def test_a_recorded_flood_of_wal_names_its_session():
+    # The lab's scenario 61, in which the session `etl` wrote WAL during these seconds.
+    began_s, ended_s = 1798592031.58, 1798592037.22
+    found = build_report([TRACES / "waits.data"])
+    (incident,) = found.incidents
+    assert (incident.holder.kind, incident.holder.name, incident.confidence) == ("session", "etl", "proven")
+    assert began_s < incident.start_s < incident.start_s + incident.seconds < ended_s
+    assert [victim.application for victim in incident.victims] == ["shop"]
+    assert "ext4_sync_file" in incident.stack
+    assert [(each.cause, each.effect_of) for each in found.findings] == [
+        ("not-checkpoint", None),
+        ("device-limit", "not-checkpoint"),
+    ]
+    jsonschema.validate(json.loads(to_json(found)), report_schema())
+
+
+def test_an_anonymous_report_has_no_application_and_no_query_id():
+    (named,) = build_report([TRACES / "waits.data"]).incidents
+    hidden = build_report([TRACES / "waits.data"], ReportOptions(aliases=Aliases()))
+    assert hidden.incidents[0].lost_s == named.lost_s
+    for secret in ("etl", "shop", named.holder_query_id, named.victims[0].query_id):
+        assert secret not in to_json(hidden)

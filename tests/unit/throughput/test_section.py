@@ -48,7 +48,7 @@ def test_a_saw_tooth_is_told_with_its_depth_and_recovery(width):
 
 def test_what_is_unknown_is_not_shown_as_zero():
     sampled = printed(measure(transactions([1000] * 6, every=200)))
-    assert "whether they stalled is unknown" in sampled
+    assert "does not show whether they stalled" in sampled
     assert "] ?" in sampled
     assert "too short" in printed(measure(transactions([5])))
 

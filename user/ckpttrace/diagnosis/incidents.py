@@ -67,6 +67,9 @@ def doing(process: Process) -> str:
         process.status == Status.RUNNABLE and process.event == wait_events.RUNNING
     ):
         return "running" if process.status == Status.RUNNING else "waiting for a CPU"
+    idle = (*wait_events.CLIENT, *wait_events.MAIN_LOOP)
+    if process.status == Status.ASLEEP and process.who.sender and wait_events.is_in(process.event, idle):
+        return "a standby that had not answered"
     if process.status == Status.ASLEEP and wait_events.is_in(process.event, wait_events.CLIENT):
         return "idle in a transaction" if process.who.client else "waiting for its peer"
     kernel = (
@@ -88,7 +91,8 @@ def _phrases(delay: Delay, chain: WaitChain, holder: Holder) -> list[str]:
     if delay.hold.disk:
         said.append(delay.disk)
     if holder.name and holder.kind not in ("device", "standby") and (delay.hold.kind != "session"):
-        said.append(holder.name + f" (pid {holder.pid})" * bool(holder.pid))
+        named = holder.name + f" (pid {holder.pid})" * bool(holder.pid)
+        said.append(f"the I/O of {named}" if delay.hold.disk else named)
     return said
 
 

@@ -65,13 +65,10 @@ def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Explana
     sure = min(chain.confidence, explanation.at_most, key=CONFIDENCES.index)
     periods = _joined([p for each, _ in links if each.lost_s or not measured for p in each.periods])
     # One cause can have several holders, as not-checkpoint has with a lock and a shortage of CPU.
-    besides = [
-        f"Also: {e.summary}" for c, e in links if c.lost_s and e.summary != explanation.summary and not root
-    ]
-    lines = [
-        *(line for each in (explanation, *others) for line in each.evidence),
-        *list(dict.fromkeys(besides))[:2],
-    ]
+    worded = {e.summary: (c, e) for c, e in links if c.lost_s and e.summary != explanation.summary}
+    besides = [] if root else list(worded.values())[:2]
+    lines = [line for each in (explanation, *others) for line in each.evidence]
+    lines += [f"Also: {each.summary}" for _, each in besides]
     evidence = list(dict.fromkeys(lines))
     alike = _joined([p for c, e in links if c.lost_s and e.summary == explanation.summary for p in c.periods])
     if len(alike) > 1:
@@ -89,7 +86,7 @@ def _finding(links: _Links, root: Cause | None, advise: Callable[[Chain, Explana
             name: float(value) for each in (*others, explanation) for name, value in each.figures.items()
         },
         processes=list(dict.fromkeys(name for _, each in links for name in each.processes)),
-        advice=advise(chain, explanation),
+        advice=" ".join(dict.fromkeys(advise(*link) for link in (links[0], *besides))),
     )
 
 

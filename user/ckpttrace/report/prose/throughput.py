@@ -34,7 +34,7 @@ def headline(t: Throughput) -> list[str]:
     mean = f"Clients averaged {rate(t.mean_tps)} tps"
     limit = f"at or below {t.stall_tps:g} tps"
     if t.stalled_percent is None:
-        said = [f"{mean}; whether they stalled is unknown."]
+        said = [f"{mean}; the benchmark does not show whether they stalled."]
     elif t.stalled_s:
         longest = f", at most {duration(t.longest_stall_s)} in a row" * (t.longest_stall_s != t.stalled_s)
         stalled = f"{duration(t.stalled_s)} ({PERCENT.show(t.stalled_percent)})"
