@@ -12,12 +12,13 @@ from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import COLUMNS, Table
 
 START, SECOND = 10**12, 10**9
+POSTMASTER = 40
 SNAPSHOT = {
     "began": START,
     "wall_ns": 1_700_000_000 * SECOND,
     "host": "db1",
     "kernel": "6.1",
-    "server": {"major": 15, "data_directory": "/data", "probes": "usdt"},
+    "server": {"major": 15, "data_directory": "/data", "probes": "usdt", "postmaster": POSTMASTER},
     "limits": {},
     "roots": [{"path": "", "disks": [0]}, {"path": "pg_wal", "disks": [0]}],
     "disks": [{"name": "sda"}],

@@ -40,7 +40,11 @@ def test_names_cover_every_database_and_give_owners(server):
         names = relations(sql.notes)
 
     def entry(relation):
-        return names[path_of(server, relation, "dbname=odd é")]
+        found = dict(names[path_of(server, relation, "dbname=odd é")])
+        assert [(found.pop("oid"),)] == server.sql(
+            f"SELECT '{relation}'::regclass::oid", database="dbname=odd é"
+        )
+        return found
 
     table = {"database": "dbname=odd é", "schema": "app", "name": "t", "kind": "r", "owner": None}
     assert entry("app.t") == table

@@ -21,6 +21,7 @@ from tests.support.made_up_server import (
 )
 from tests.support.made_up_sessions import (
     BILLING,
+    CHECKPOINTER,
     FIRST,
     FROZEN,
     HOLDER,
@@ -37,7 +38,7 @@ from tests.support.made_up_sessions import (
     locked,
     process,
 )
-from tests.support.made_up_traces import SECOND, at
+from tests.support.made_up_traces import POSTMASTER, SECOND, at
 
 IMMEDIATE = 0x4 | 0x8 | 0x20
 BY_MIGRATE = ("not-checkpoint", "session", "migrate")
@@ -61,7 +62,7 @@ def test_a_lock_names_its_holder_its_victims_and_its_table(flat_out):
     report = reported(Sessions(flat_out=flat_out, episodes=[Episode(4, 7, locked(8))]).trace())
     (incident,) = report.incidents
     assert (incident.seconds, incident.lost_s, incident.confidence) == (3, pytest.approx(3), "proven")
-    assert incident.holder == Holder(kind="session", name="migrate", pid=HOLDER)
+    assert incident.holder == Holder(kind="session", name="migrate", pid=HOLDER, user="ann", database="erp")
     assert (incident.table, incident.holder_query_id) == ("public.orders", "9")
     (victim,), (wait,) = incident.victims, incident.waits
     assert (victim.application, victim.user, victim.database, victim.query_id) == ("shop", "ann", "erp", "-7")
@@ -117,6 +118,11 @@ def test_transactions_fail():
     report = during([], share=1, work={"failures": 40, "steps": 1200})
     assert answers(report) == [UNEXPLAINED]
     assert (report.findings[0].figures, report.incidents[0].seconds) == ({"failures": 2400}, 3)
+    assert (report.incidents[0].failures, report.incidents[0].chain, report.incidents[0].waits) == (
+        2400,
+        [],
+        [],
+    )
     assert during(committing(7, stuck=0), share=1, work={"failures": 1}).verdict == "healthy"
 
 
@@ -213,6 +219,35 @@ def test_holders_that_are_no_checkpoint(waits, usage, holder, kernel):
     report = during(waits, usage=usage)
     assert answers(report) == [("not-checkpoint", *holder)]
     assert report.incidents[0].waits[0].kernel == kernel
+
+
+@pytest.mark.parametrize(
+    ("waits", "state", "advice"),
+    [
+        (locked(8), "idle in a transaction.", "idle_in_transaction_session_timeout"),
+        ([*everyone(8, "Lock:advisory", blocker=HOLDER), locked(0)[0]], "idle.", "pg_try_advisory_lock"),
+        (locked(8, status=Status.STOPPED), "stopped by a signal.", "kill -CONT"),
+        (everyone(8, "running", status=Status.STOPPED), "stopped by a signal.", "kill -CONT"),
+        (everyone(8, "Lock:relation", blocker=1), "in Lock:relation.", "pg_prepared_xacts"),
+    ],
+)
+def test_the_advice_fits_the_holders_state(waits, state, advice):
+    (finding,) = during(waits).findings
+    assert finding.evidence[-2].endswith(state)
+    assert advice in finding.advice
+
+
+def test_the_evidence_gives_the_time_in_the_lock_without_the_queue_after_it():
+    episodes = [Episode(4, 7, locked(8)), Episode(7, 8, RUNNABLE)]
+    (finding,) = reported(Sessions(episodes=episodes).trace()).findings
+    assert finding.lost_s == pytest.approx(4)
+    assert finding.evidence[0] == "For 3.00 s of 4.00 s, clients were in Lock:relation."
+
+
+def test_a_server_that_accepted_no_connection_is_not_called_healthy():
+    stopped = process(POSTMASTER, CHECKPOINTER, "running", Status.STOPPED)
+    report = during([*committing(7, stuck=0), stopped], share=1)
+    assert (report.verdict, report.recordings[0].waits.postmaster_blocked_s) == ("unknown", 3)
 
 
 def test_waiting_for_a_cpu_that_nobody_took_is_unexplained():

@@ -119,8 +119,11 @@ class Delay:
             return Holder(kind=kind)
         if kind == "device":
             return Holder(kind=kind, name=self.disk)
+        if not user:
+            return Holder(kind=kind or "unknown")
+        who = user.who
         return Holder(
-            kind=kind or "unknown", name=user.name if user else None, pid=user.pid if user else None
+            kind=kind or "unknown", name=user.name, pid=user.pid, user=who.user, database=who.database
         )
 
     @property
@@ -147,5 +150,5 @@ class Delay:
     def waited(self, what: str) -> str:
         """The sentence that every explanation starts from."""
         who = _WHO[self.operation] if self.operation else "clients"
-        held = units.duration(min(self.hold.lost_s, self.seconds))
+        held = units.duration(min(self.hold.lost_s - self.hold.queued_s, self.seconds))
         return f"For {held} of {units.duration(self.seconds)}, {who} {what}."

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from ckpttrace.diagnosis.delays import Delay
@@ -20,8 +21,9 @@ def incident(delays: Sequence[Delay], cause: Cause, confidence: Confidence, hold
     """`delays` follow one another, and have the same cause and holder."""
     chains = [chain for delay in delays for chain in delay.hold.chains]
     worst = max(delays, key=lambda delay: delay.hold.lost_s)
+    waiting = [] if worst.hold.kind == "failing" else chains
     shapes = _largest(
-        chains, lambda chain: tuple((link.who.label, link.event, link.kernel) for link in chain.links)
+        waiting, lambda chain: tuple((link.who.label, link.event, link.kernel) for link in chain.links)
     )
     commonest = shapes[0][2] if shapes else None
     held_by = next((link for chain in chains for link in chain.links[1:] if link.pid == holder.pid), None)
@@ -29,6 +31,7 @@ def incident(delays: Sequence[Delay], cause: Cause, confidence: Confidence, hold
         start_s=delays[0].period.start_s,
         seconds=delays[-1].period.start_s + delays[-1].seconds - delays[0].period.start_s,
         lost_s=sum(delay.hold.lost_s for delay in delays),
+        failures=sum(delay.hold.failures for delay in delays),
         cause=cause,
         confidence=confidence,
         holder=holder,
@@ -36,7 +39,7 @@ def incident(delays: Sequence[Delay], cause: Cause, confidence: Confidence, hold
         table=worst.table,
         chain=_phrases(worst, commonest, holder) if commonest else [],
         stack=list(commonest.last.stack) if commonest and commonest.end != "session" else [],
-        waits=waits_of(chains),
+        waits=waits_of(waiting),
         victims=[
             IncidentVictim(
                 application=chain.victim.who.name,
@@ -61,8 +64,10 @@ def waits_of(chains: Sequence[WaitChain]) -> list[IncidentWait]:
     ]
 
 
-def doing(process: Process) -> str:
-    """What a process was doing, to follow "was"."""
+def doing(process: Process, awaited: str = wait_events.RUNNING) -> str:
+    """What a process was doing, to follow "was". Another may have `awaited` it in some event."""
+    if process.status == Status.STOPPED:
+        return "stopped by a signal"
     if process.status == Status.RUNNING or (
         process.status == Status.RUNNABLE and process.event == wait_events.RUNNING
     ):
@@ -71,7 +76,11 @@ def doing(process: Process) -> str:
     if process.status == Status.ASLEEP and process.who.sender and wait_events.is_in(process.event, idle):
         return "a standby that had not answered"
     if process.status == Status.ASLEEP and wait_events.is_in(process.event, wait_events.CLIENT):
-        return "idle in a transaction" if process.who.client else "waiting for its peer"
+        # Only an advisory lock outlasts a transaction.
+        outside = wait_events.is_in(awaited, wait_events.ADVISORY)
+        return (
+            ("idle" if outside else "idle in a transaction") if process.who.client else "waiting for its peer"
+        )
     kernel = (
         process.kernel if wait_events.holds_up(process.event) or process.status != Status.ASLEEP else None
     )
@@ -80,12 +89,13 @@ def doing(process: Process) -> str:
 
 
 def _phrases(delay: Delay, chain: WaitChain, holder: Holder) -> list[str]:
-    victim, *others = chain.links
+    victim = chain.victim
     on_table = f" on {delay.table}" * bool(delay.table and wait_events.is_in(victim.event, wait_events.LOCKS))
-    said = ["a CPU" if victim.status == Status.RUNNABLE else doing(victim).removeprefix("in ") + on_table]
+    special: dict[int, str] = {Status.RUNNABLE: "a CPU", Status.STOPPED: "SIGCONT"}
+    said = [special.get(victim.status) or doing(victim).removeprefix("in ") + on_table]
     said += [
-        f"{User(link.who, None).name} (pid {link.pid}), {doing(link)}"
-        for link in others
+        f"{User(link.who, None).name} (pid {link.pid}), {doing(link, waiter.event)}"
+        for waiter, link in pairwise(chain.links)
         if link.who.user or not link.who.client
     ]
     if delay.hold.disk:

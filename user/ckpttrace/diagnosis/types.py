@@ -68,6 +68,8 @@ class Holder:
     kind: HolderKind
     name: str | None = None
     pid: int | None = None
+    user: str | None = None
+    database: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,11 +99,13 @@ class Incident:
     `lost_s` is the work not done, in seconds at the usual rate. `chain` is the commonest chain: the clients
     waited for its first entry, and each entry for the next. `stack` is the kernel's at its end, the innermost
     function first. `table` is the one that was locked, and `holder_query_id` the holder's latest statement.
+    `failures` are the transactions that failed meanwhile. Clients that only failed have no chain or waits.
     """
 
     start_s: float
     seconds: float
     lost_s: float
+    failures: int
     cause: Cause
     confidence: Confidence
     holder: Holder

@@ -94,6 +94,11 @@ def _bad_signs(report: Report) -> Iterator[str]:
             f"No finding yet, but a sync had run for {units.duration(max(hanging))} when the recording "
             "ended. Record until it returns."
         )
+    if (blocked_s := max((waits.postmaster_blocked_s or 0 for waits in every), default=0)) >= 1:
+        yield (
+            f"No finding, but the postmaster was stopped or blocked for {units.duration(blocked_s)}. Any "
+            "client that tried to connect then had to wait."
+        )
     for each in report.checkpoints:
         if "end-of-recovery" in each.causes:
             yield (

@@ -8,12 +8,21 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts
 from ckpttrace.diagnosis.incidents import doing
+from ckpttrace.postgres import wait_events
+from ckpttrace.postgres.wait_events import is_in
 from ckpttrace.postgres.waits.io_sources import IoSource
+from ckpttrace.trace.kinds import Status
 
 _STEPS = {
     "lock": "Shorten the holder's transaction, or run it in a quiet hour. lock_timeout makes a waiter fail "
     "instead of holding up those behind it, and idle_in_transaction_session_timeout ends an idle holder.",
-    "standby": "Look at the synchronous standby: its disk, its replay and the network to it.",
+    "unheld": "Find the holder in pg_locks, or else in pg_prepared_xacts, and end its transaction sooner. "
+    "lock_timeout makes a waiter fail instead of holding up those behind it.",
+    "advisory": "Release the advisory lock sooner, or have the others use pg_try_advisory_lock.",
+    "busy": "See what that process was doing, in the server's log or by its query id.",
+    "stopped": "Find the debugger or script that stopped it. `kill -CONT` resumes it.",
+    "standby": "See in pg_stat_replication whether the standby is connected. Then look at its disk, "
+    "its replay and the network to it.",
     "reads": "Find the query that reads so much, with pg_stat_statements or log_min_duration_statement.",
     "wal": "Write that WAL in smaller batches, which takes longer. pg_stat_statements and pg_waldump --stats "
     "show what writes it.",
@@ -42,13 +51,7 @@ def explain(delay: Delay) -> Explanation | None:
 def _elsewhere(delay: Delay) -> Explanation | None:
     hold, user = delay.hold, delay.hold.user
     if hold.kind == "session":
-        chain = max(hold.chains, key=lambda chain: chain.lost_s)
-        table = f" on {delay.table}" * bool(delay.table)
-        holder = (
-            [f"The holder{f', pid {user.pid},' * bool(user.pid)} was {doing(chain.last)}."] if user else []
-        )
-        summary = f"Clients waited for a lock{table}{f' that {user.name} held' if user else ''}."
-        return _explanation(summary, [delay.waited(f"were in {chain.victim.event}"), *holder], "lock")
+        return _behind_session(delay)
     if hold.kind == "standby":
         summary = f"Commits waited for {f'the standby {user.name}' if user else 'a synchronous standby'}."
         return _explanation(summary, [delay.waited("were in IPC:SyncRep")], "standby")
@@ -70,6 +73,22 @@ def _elsewhere(delay: Delay) -> Explanation | None:
         said = delay.waited("waited while the kernel freed memory or read it back from swap")
         return _explanation("Memory was short.", [said, *held], "memory")
     return None
+
+
+def _behind_session(delay: Delay) -> Explanation:
+    chain, user = max(delay.hold.chains, key=lambda chain: chain.lost_s), delay.hold.user
+    event, table = chain.victim.event, f" on {delay.table}" * bool(delay.table)
+    said = [delay.waited(f"were in {event}" if len(chain.links) > 1 or not user else "could not go on")]
+    if not user:
+        return _explanation(f"Clients waited for a lock{table}.", said, "unheld")
+    awaited = chain.links[-2:][0].event
+    said.append(f"The holder{f', pid {user.pid},' * bool(user.pid)} was {doing(chain.last, awaited)}.")
+    if chain.last.status == Status.STOPPED:
+        return _explanation(f"A process of {user.name} was stopped.", said, "stopped")
+    if not is_in(awaited, wait_events.LOCKS):
+        return _explanation(f"Clients waited for {user.name}.", said, "busy")
+    kind = "advisory" if is_in(awaited, wait_events.ADVISORY) else "lock"
+    return _explanation(f"Clients waited for a lock{table} that {user.name} held.", said, kind)
 
 
 def _on_disk(delay: Delay) -> Explanation | None:

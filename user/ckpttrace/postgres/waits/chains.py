@@ -57,7 +57,7 @@ class WaitChain:
         if last.kernel == sleeps.FROZEN:
             return "frozen"
         if last.status == Status.STOPPED:
-            return "session" if len(self.links) > 1 else "unknown"
+            return "session"
         if last.status == Status.BLOCKED or is_in(last.event, (*wait_events.IO, *wait_events.WAL_LOCKS)):
             return "disk"
         if is_in(last.event, wait_events.LOCKS) and last.status == Status.ASLEEP:

@@ -14,7 +14,7 @@ from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.rounds import NOBODY, Process, WaitSource
 from ckpttrace.postgres.waits.stalls import Stall
 from ckpttrace.postgres.waits.users import User, stolen, used, users
-from ckpttrace.trace.kinds import Role
+from ckpttrace.trace.kinds import Role, Status
 from ckpttrace.units import SECOND
 
 # These bound the time and memory that one stall takes. A longer one is judged by its middle.
@@ -33,8 +33,8 @@ _OTHERS_WRITES = (IoSource.CHECKPOINT, IoSource.FSYNC, IoSource.NEIGHBOUR)
 class Hold:
     """The `chains` of one stall that have the same `kind` of end, and the same `user` behind it.
 
-    The user holds the lock, froze the filesystem, or used the CPUs, the memory or the disk. A hold is
-    `stretched` if most of its lost time is the queueing that followed.
+    The user holds the lock, froze the filesystem, or used the CPUs, the memory or the disk. `queued_s` is
+    the part of the lost time that went to the queueing which followed.
     """
 
     kind: End
@@ -45,13 +45,13 @@ class Hold:
     user: User | None = None
     disk: DiskWait | None = None
     failures: int = 0
-    stretched: bool = False
+    queued_s: float = 0
 
     @property
     def observed(self) -> bool:
-        """Whether no link was inferred, in most of the chains."""
+        """Whether no link was inferred, in most of the chains, and they have most of the lost time."""
         inferred = _lost([chain for chain in self.chains if not chain.observed])
-        return 2 * inferred < _lost(self.chains) and not self.stretched
+        return 2 * inferred < _lost(self.chains) and 2 * self.queued_s <= self.lost_s
 
 
 class Examiner:
@@ -178,10 +178,11 @@ def _lost(chains: list[WaitChain]) -> float:
 
 
 def _by_last(hold: Hold) -> Iterator[Hold]:
-    """Divide a hold by the application at the end of its chains. That is unknown if a chain has one link."""
+    """Divide a hold by the application at the end of its chains, which is unknown if that is the waiter."""
     groups: dict[int | None, list[WaitChain]] = defaultdict(list)
     for chain in hold.chains:
-        groups[chain.last.who.label if len(chain.links) > 1 else None].append(chain)
+        known = len(chain.links) > 1 or chain.last.status == Status.STOPPED
+        groups[chain.last.who.label if known else None].append(chain)
     for who, own in groups.items():
         named = users((chain.last.who, chain.last.pid, chain.lost_s) for chain in own if who)
         yield replace(hold, lost_s=_lost(own), chains=own, user=next(iter(named), None))
@@ -238,8 +239,12 @@ def _merged(holds: list[Hold], most_s: float) -> list[Hold]:
     if named:
         enough = named[0].lost_s >= _ENOUGH * whole
         major = named if enough else [hold for hold in major if hold.kind != "turn"]
-    seen_s = sum(hold.lost_s for hold in major)
+    seen_s, lost_s = sum(hold.lost_s for hold in major), min(most_s, whole)
     return [
-        replace(hold, lost_s=hold.lost_s * min(most_s, whole) / seen_s, stretched=seen_s < whole / 2)
+        replace(
+            hold,
+            lost_s=hold.lost_s * lost_s / seen_s,
+            queued_s=hold.lost_s * lost_s * (1 / seen_s - 1 / whole),
+        )
         for hold in major
     ]

@@ -21,7 +21,7 @@ from ckpttrace.postgres.waits.rounds import Rounds, SampledWaits, WaitSource
 from ckpttrace.postgres.waits.slow_calls import slow_calls
 from ckpttrace.postgres.waits.sql_rounds import SqlWaits
 from ckpttrace.postgres.waits.stalls import Stall, find_stalls, runs, split_stalls, stall_of
-from ckpttrace.postgres.waits.summary import by_phase, summarise, unsampled_seconds
+from ckpttrace.postgres.waits.summary import by_phase, postmaster_blocked_s, summarise, unsampled_seconds
 from ckpttrace.postgres.waits.types import Waits
 from ckpttrace.postgres.wal import WalCalls
 from ckpttrace.trace.facts import Disk
@@ -127,7 +127,12 @@ class Observer:
             trace, samples, busy, context.calm, holds, phases, slow_calls(context, calls.slowest_syncs)
         )
         return Observed(
-            waits=replace(waits, unsampled_s=unsampled_seconds(rounds, start, end), saw_events=sampled),
+            waits=replace(
+                waits,
+                unsampled_s=unsampled_seconds(rounds, start, end),
+                saw_events=sampled,
+                postmaster_blocked_s=postmaster_blocked_s(trace, start, end),
+            ),
             trace=trace,
             names=scan.names,
             start_s=trace.epoch(start),

@@ -32,18 +32,14 @@ def _pattern(report: Report, own: list[Incident]) -> list[RenderableType]:
         f"{units.factor(seconds / worst.seconds)} clients{f' of {name}' * bool(name)}"
         for name, seconds in waited.most_common(_MOST_SHOWN)
     ]
-    failing = worst.chain == ["error"]
     harm = f"on average {units.listing(clients)} waited" if clients else "clients waited"
-    harm = (
-        f"transactions of {units.listing([name or 'a client' for name in waited])} failed"
-        if failing
-        else harm
-    )
-    pairs = [
-        ("which waited for" if at else "They waited for", link)
-        for at, link in enumerate(worst.chain)
-        if not failing
-    ]
+    if worst.failures and not worst.waits:
+        names = units.listing([name or "a client" for name in waited])
+        harm = f"{units.plural(worst.failures, 'transaction')} of {names} failed"
+    pairs = [("which waited for" if at else "They waited for", link) for at, link in enumerate(worst.chain)]
+    sessions = [("Clients", _session(each.user, each.database, each.query_id)) for each in worst.victims[:1]]
+    sessions.append(("Holder", _session(worst.holder.user, worst.holder.database, worst.holder_query_id)))
+    pairs += [(who, said) for who, said in sessions if said]
     pairs.append(("Cause", f"{worst.cause} ({worst.confidence})"))
     if rest := own[1:]:
         pairs.append(
@@ -51,3 +47,8 @@ def _pattern(report: Report, own: list[Incident]) -> list[RenderableType]:
         )
     title = f"{clock(report, worst.start_s)}, {units.duration(worst.seconds)}: {harm}"
     return [paragraph(title, "bold"), Indented(facts(pairs))]
+
+
+def _session(user: str | None, database: str | None, query_id: str | None) -> str:
+    known = {"user": user, "database": database, "query id": query_id}
+    return ", ".join(f"{word} {value}" for word, value in known.items() if value)
