@@ -20,7 +20,7 @@
 /* Rounds come less often where they would take over 1 / DUTY of the host's CPU time. */
 #define SHORTEST_ROUND (50 * MS)
 #define LONGEST_ROUND (200 * MS)
-#define DUTY 150
+#define DUTY 180
 /* A task's usage is reported when it has run for this long, and at least once a second. */
 #define USAGE_STEP (10 * MS)
 /* A process is reported even while it sleeps if it holds 1 / LARGE of the host's memory. */
