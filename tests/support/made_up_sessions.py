@@ -95,7 +95,9 @@ class Sessions:
             tables[kind] = [*tables.get(kind, []), *rows]
         names = {"base/5/16400": {"schema": "public", "name": "orders", "oid": TABLE_OID}}
         notes = [{"type": "relations", "relations": names}]
-        trace = made_up(self.seconds * self.slower, files=FILES, notes=notes, **tables)
+        trace = made_up(
+            self.seconds * self.slower, files=FILES, notes=notes, snapshot={"limits": {"cpus": 2}}, **tables
+        )
         task = {"tid": STRANGER, "pid": STRANGER, "role": Role.NEIGHBOUR, "comm": "rsync"}
         labels = make_json_block(Kind.LABEL, [(START, label) for label in LABELS])
         return Trace([*trace.blocks, labels, make_json_block(Kind.TASK, [(START, task)])])

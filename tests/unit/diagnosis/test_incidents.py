@@ -250,6 +250,21 @@ def test_a_server_that_accepted_no_connection_is_not_called_healthy():
     assert (report.verdict, report.recordings[0].waits.postmaster_blocked_s) == ("unknown", 3)
 
 
+@pytest.mark.parametrize(("cpu_us", "verdict"), [(1.5e6, "unknown"), (2e5, "healthy")])
+def test_less_demand_is_in_doubt_while_a_program_has_the_cpus(cpu_us, verdict):
+    assert during(committing(2, stuck=0), share=0.3, usage=HOG | {"cpu_us": cpu_us}).verdict == verdict
+
+
+def test_a_query_that_takes_the_cpus_and_holds_one_row_is_a_shortage_of_cpu():
+    waits = [
+        *everyone(7, "running", status=Status.RUNNABLE),
+        *everyone(1, "Lock:tuple", first=9, blocker=HOLDER),
+    ]
+    waits.append(process(HOLDER, MIGRATE, "running", Status.RUNNING))
+    report = during(waits, usage={"pid": HOLDER, "who": MIGRATE, "cpu_us": 1.9e6})
+    assert answers(report) == [("not-checkpoint", "cpu", "migrate")]
+
+
 def test_waiting_for_a_cpu_that_nobody_took_is_unexplained():
     assert answers(during(RUNNABLE, share=0.2)) == [UNEXPLAINED]
 
@@ -276,6 +291,14 @@ def test_a_paced_checkpoint_is_not_blamed_for_a_disk_that_hangs_under_its_usual_
     server = Sessions(seconds=14, episodes=[Episode(4, 7, committing(8))], checkpoints=[(2, 11)])
     server.load = [*paced, (7, 13, 256 * KB, 0.001, RANGE_SYNCED)]
     assert all(each.holder.kind == "device" for each in reported(server.trace()).incidents)
+
+
+def test_a_disk_that_keeps_its_pace_under_a_checkpoint_is_not_called_slow():
+    load = [(2, 10, MB, 0.05, RANGE_SYNCED)]
+    report = reported(
+        Sessions(episodes=[Episode(4, 4.6, committing(8))], load=load, checkpoints=[(2, 8)]).trace()
+    )
+    assert answers(report) == [UNEXPLAINED]
 
 
 def test_a_wait_at_a_disk_is_not_proven_if_events_were_lost():

@@ -99,6 +99,11 @@ def _bad_signs(report: Report) -> Iterator[str]:
             f"No finding, but the postmaster was stopped or blocked for {units.duration(blocked_s)}. Any "
             "client that tried to connect then had to wait."
         )
+    if crowded_s := sum(waits.crowded_out_s or 0 for waits in every):
+        yield (
+            f"No finding, but for {units.duration(crowded_s)} the server did under half its usual work while "
+            "other programs had most of the CPUs. Clients that run on this host may have been starved."
+        )
     for each in report.checkpoints:
         if "end-of-recovery" in each.causes:
             yield (

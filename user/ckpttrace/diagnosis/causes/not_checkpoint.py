@@ -98,7 +98,7 @@ def _on_disk(delay: Delay) -> Explanation | None:
         # Storage that is only somewhat slower than usual may be so for want of a CPU, or of anything.
         chains = delay.hold.chains
         hung = 2 * sum(chain.lost_s for chain in chains if chain.last.stuck) > sum(c.lost_s for c in chains)
-        if not hung or not disk.usage or disk.throttled or disk.usage.ceiling or delay.seen.quotas:
+        if not (hung and disk.slow_disk) or disk.throttled or delay.seen.quotas:
             return None
         said = delay.waited(f"waited for {delay.disk}, which had no more load than usual")
         return replace(_explanation("Storage was slow to answer.", [said], "storage"), at_most="likely")

@@ -51,6 +51,12 @@ class DiskWait:
     def source(self) -> IoSource | None:
         return self.usage.source if self.usage else None
 
+    @property
+    def slow_disk(self) -> bool:
+        """Whether the disk itself was slow. Behind someone else's load, that takes more than a long wait."""
+        own = (IoSource.WAL, IoSource.JOURNAL, IoSource.CACHE_FLUSH)
+        return bool(self.usage and not self.usage.ceiling and (self.source in own or _hung(self.usage.rows)))
+
 
 def disk_waits(
     context: Context, chains: list[WaitChain], window: tuple[int, int], victim: int, calm: bool
@@ -104,6 +110,13 @@ def _typical_call(context: Context, operation: ClientIo, window: tuple[int, int]
     chosen = on_wal if operation is ClientIo.COMMIT else ~on_wal & (operation is ClientIo.WRITE)
     lengths = np.sort(calls.duration[chosen & (calls.role != Role.CHECKPOINTER)]).clip(0)
     return float(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]) if len(lengths) else 0
+
+
+def _hung(requests: Table) -> bool:
+    """Whether one of them took too long even from the completion of the one before."""
+    rows = requests[np.argsort(requests.end)]
+    served_s = (rows.end - np.maximum(rows.time, np.append(0, rows.end)[:-1])) / SECOND
+    return bool((served_s > _SLOWEST_REQUEST_S + rows.bytes / _SLOWEST_BYTES_PER_S).any())
 
 
 def _heavy(

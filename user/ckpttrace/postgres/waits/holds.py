@@ -219,7 +219,7 @@ def _merged(holds: list[Hold], most_s: float) -> list[Hold]:
     """Join the holds of one holder, add the minor ones to the largest, and keep the sum within `most_s`."""
     joined: dict[object, Hold] = {}
     # What a program does to the CPUs is a part of what it does to the disk.
-    for hold in sorted(holds, key=lambda hold: (hold.kind == "cpu", -hold.lost_s)):
+    for hold in sorted(holds, key=lambda hold: (hold.kind != "disk", -hold.lost_s)):
         disk = hold.disk and (hold.disk.source if hold.disk.heavy else None, hold.disk.throttled)
         key = hold.user.name if hold.user and hold.kind != "checkpoint" else (hold.kind, disk)
         known = joined.get(key)

@@ -21,8 +21,9 @@ from ckpttrace.postgres.waits.rounds import Rounds, SampledWaits, WaitSource
 from ckpttrace.postgres.waits.slow_calls import slow_calls
 from ckpttrace.postgres.waits.sql_rounds import SqlWaits
 from ckpttrace.postgres.waits.stalls import Stall, find_stalls, runs, split_stalls, stall_of
-from ckpttrace.postgres.waits.summary import by_phase, postmaster_blocked_s, summarise, unsampled_seconds
+from ckpttrace.postgres.waits.summary import by_phase, summarise, unsampled_seconds
 from ckpttrace.postgres.waits.types import Waits
+from ckpttrace.postgres.waits.unseen_clients import crowded_out_s, postmaster_blocked_s
 from ckpttrace.postgres.wal import WalCalls
 from ckpttrace.trace.facts import Disk
 from ckpttrace.trace.kinds import Kind
@@ -132,6 +133,7 @@ class Observer:
                 unsampled_s=unsampled_seconds(rounds, start, end),
                 saw_events=sampled,
                 postmaster_blocked_s=postmaster_blocked_s(trace, start, end),
+                crowded_out_s=crowded_out_s(trace, rounds, samples.edges),
             ),
             trace=trace,
             names=scan.names,

@@ -21,7 +21,6 @@ from ckpttrace.postgres.waits.types import (
     Waits,
 )
 from ckpttrace.postgres.wal import WalFlushes
-from ckpttrace.trace.kinds import Kind, Status
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Floats, Ints
 from ckpttrace.units import SECOND
@@ -68,17 +67,6 @@ def unsampled_seconds(rounds: Rounds, start: int, end: int) -> float:
     kept = (rounds.ends > start) & (rounds.starts < end) & (rounds.seconds <= LONGEST_STEP_S)
     gaps = (np.append(rounds.starts[kept], end) - np.append(start, rounds.ends[kept])).clip(0) / SECOND
     return float(gaps[1:-1].sum() + sum(gap for gap in {*gaps[:1], *gaps[-1:]} if gap > LONGEST_STEP_S))
-
-
-def postmaster_blocked_s(trace: Trace, start: int, end: int) -> float | None:
-    """Its longest time stopped or in uninterruptible sleep. Clients that wait for it have no process yet."""
-    if not trace.rows(Kind.WORK):
-        return None
-    pids = [each.server.postmaster or 0 for each in trace.snapshots]
-    rows = trace.table(Kind.WAIT, ["pid", "status"], start, end, where=lambda rows: np.isin(rows.pid, pids))
-    rows = rows[np.isin(rows.status, [Status.STOPPED, Status.BLOCKED])]
-    stretch = np.cumsum(rows.time > np.append(0, rows.end)[:-1])
-    return float(np.bincount(stretch, rows.duration).max(initial=0)) / SECOND
 
 
 def by_phase(

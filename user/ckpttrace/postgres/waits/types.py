@@ -75,7 +75,8 @@ class Waits:
     `usual_per_s` and the sums over the stalls are null if the clients were busy for too few seconds to judge.
     The figures per transaction need SQL. `unsampled_s` is the time in which nobody watched the clients.
     Unless it `saw_events`, a wait for a lock looks like a lull. `postmaster_blocked_s` is the longest time
-    for which the server could accept no connection.
+    for which the server could accept no connection. In `crowded_out_s` it did under half its usual work
+    while other programs had most of the CPUs.
     """
 
     progress: Progress
@@ -86,6 +87,7 @@ class Waits:
     unsampled_s: float = 0
     saw_events: bool = True
     postmaster_blocked_s: float | None = None
+    crowded_out_s: float | None = None
     stalls: list[Stall] = field(default_factory=list)
     phases: list[PhaseWaits] = field(default_factory=list)
     slow_calls: list[SlowCall] = field(default_factory=list)
