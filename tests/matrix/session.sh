@@ -7,7 +7,9 @@ as_owner=(setpriv --pdeathsig QUIT --reuid "$owner" --regid 65534 --clear-groups
 prepare_guest() {
 	local scheduler=/sys/kernel/debug/sched
 	PATH=/run/guest/bin:$PATH # busybox starts much faster
-	echo 360000 >/proc/sys/vm/dirty_expire_centisecs # or a slow run has a flusher send some of the pages
+	# Or in a slow run a flusher wakes, and sends some of the pages.
+	echo 360000 >/proc/sys/vm/dirty_expire_centisecs
+	echo 0 >/proc/sys/vm/dirty_writeback_centisecs
 	# Where programs can be preempted, the kernel skips one while another task is inside it. An emulated
 	# CPU runs them for so long that this is common, so tasks get time slices to match.
 	mount -t debugfs debugfs /sys/kernel/debug

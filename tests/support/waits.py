@@ -58,7 +58,8 @@ def assert_lock_queue(found, event, query_id, holder, table="public.orders"):
     """`found` is a report's JSON."""
     incident = max(found["incidents"], key=lambda each: each["lost_s"])
     assert (incident["cause"], incident["confidence"]) == ("not-checkpoint", "proven")
-    assert incident["holder"] == {"kind": "session", "name": "reporting", "pid": holder}
+    session = {"name": "reporting", "pid": holder, "user": "ann", "database": "postgres"}
+    assert incident["holder"] == {"kind": "session", **session}
     assert (incident["table"], incident["waits"][0]["event"]) == (table, event)
     assert incident["seconds"] >= 1.3
     shop = next(each for each in incident["victims"] if each["application"] == "shop")

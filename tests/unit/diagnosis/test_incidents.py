@@ -301,6 +301,13 @@ def test_a_disk_that_keeps_its_pace_under_a_checkpoint_is_not_called_slow():
     assert answers(report) == [UNEXPLAINED]
 
 
+@pytest.mark.parametrize("waits", [locked(8), committing(8), RUNNABLE], ids=["lock", "disk", "cpu"])
+def test_a_recording_of_under_a_second(waits):
+    report = reported(Sessions(seconds=0.6, episodes=[Episode(0.1, 0.5, waits)]).trace())
+    assert report.verdict != "healthy"
+    assert [each.seconds for each in report.incidents] == [pytest.approx(0.4)] * (waits is not RUNNABLE)
+
+
 def test_a_wait_at_a_disk_is_not_proven_if_events_were_lost():
     lost = [{"time": at(5), "duration": 1, "kind": Lost.REQUEST, "count": 5}]
     sure = [reported(disk_hog(NEIGHBOUR).trace(loss=loss)).incidents[0].confidence for loss in ([], lost)]

@@ -161,8 +161,8 @@ def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | N
 
 
 def whole_seconds(start: int, end: int) -> ClientSamples:
-    """Samples of one second in which nothing is known, for a recording without SQL."""
-    edges = np.arange(start, end + 1, SECOND, dtype=np.int64)
+    """Samples of one second in which nothing is known, for a recording without SQL. There is at least one."""
+    edges = np.arange(start, max(end, start + SECOND) + 1, SECOND, dtype=np.int64)
     unknown = np.full(len(edges) - 1, np.nan)
     return ClientSamples(
         edges=edges,
