@@ -147,6 +147,16 @@ class Delay:
         locked = Counter(link.relation for chain in self.hold.chains for link in chain.links if link.relation)
         return next((self.seen.names.of_oid(*relation) for relation, _ in locked.most_common(1)), None)
 
+    @property
+    def clients(self) -> int | None:
+        """The most sessions that were at work. One that had been idle for a second was not."""
+        sums = self.seen.source.rounds.sums.only("time", "sessions")
+        sums = sums[(sums.time > self.hold.start) & (sums.time <= self.hold.end)]
+        return (
+            int(np.bincount(np.unique(sums.time, return_inverse=True)[1], sums.sessions).max(initial=0))
+            or None
+        )
+
     def waited(self, what: str) -> str:
         """The sentence that every explanation starts from."""
         who = _WHO[self.operation] if self.operation else "clients"

@@ -1,11 +1,11 @@
 """Name the causes of what a report shows. docs/causes.md says how each one is recognised."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ckpttrace.diagnosis import storage_error
+from ckpttrace.diagnosis import empty_syncs, slow_statements, storage_error
 from ckpttrace.diagnosis.causes import unexplained
 from ckpttrace.diagnosis.delays import MOST, Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation
@@ -28,12 +28,14 @@ def diagnose(report: Report, observed: Sequence[Observed] = ()) -> Report:
     standing = [replace(_explain(delay), lost_s=None, confidence="likely") for delay in _standing(facts)]
     chains = [*(chain for _, chain in explained), *standing]
     chains += [chain for cause in CAUSES.values() for chain in cause.notice(facts)]
+    chains += empty_syncs.notice(facts)
+    chains += list(slow_statements.notice(facts, chains))
 
     def advise(chain: Chain, explanation: Explanation) -> str:
-        return CAUSES[explanation.cause].advise(_conditions(observed, chain), explanation)
+        return explanation.advice or CAUSES[explanation.cause].advise(_conditions(facts, chain), explanation)
 
     findings = storage_error.findings(report) + rank(chains, advise)
-    return judged(replace(report, findings=findings, incidents=_incidents(explained)))
+    return judged(replace(report, findings=findings, incidents=_incidents(explained, advise)))
 
 
 def _explain(delay: Delay) -> Chain:
@@ -77,28 +79,35 @@ def _standing(facts: Facts) -> Iterator[Delay]:
                 yield delay
 
 
-def _incidents(explained: list[tuple[Delay, Chain]]) -> list[Incident]:
-    """The parts of a long stall are joined again where they agree."""
-    groups: list[tuple[Chain, Holder, list[Delay]]] = []
-    latest: dict[object, list[Delay]] = {}
+def _incidents(
+    explained: list[tuple[Delay, Chain]], advise: Callable[[Chain, Explanation], str]
+) -> list[Incident]:
+    """The parts of a long stall are joined again where they agree. The worst part gives the words."""
+    groups: list[tuple[Holder, list[tuple[Delay, Chain]]]] = []
+    latest: dict[object, list[tuple[Delay, Chain]]] = {}
     for delay, chain in explained:
         root = chain.explanations[0]
         holder = delay.holder(root.holder)
         before = latest.get(key := (root.cause, chain.confidence, holder))
-        if before and before[-1].hold.end >= delay.hold.start:
-            before.append(delay)
+        if before and before[-1][0].hold.end >= delay.hold.start:
+            before.append((delay, chain))
         else:
-            latest[key] = [delay]
-            groups.append((chain, holder, latest[key]))
-    return [
-        incident(own, chain.explanations[0].cause, chain.confidence, holder) for chain, holder, own in groups
-    ]
+            latest[key] = [(delay, chain)]
+            groups.append((holder, latest[key]))
+    found = []
+    for holder, own in groups:
+        _, worst = max(own, key=lambda pair: pair[0].hold.lost_s)
+        found.append(
+            incident([delay for delay, _ in own], worst, holder, advise(worst, worst.explanations[0]))
+        )
+    return found
 
 
-def _conditions(observed: Sequence[Observed], chain: Chain) -> Conditions:
+def _conditions(facts: Facts, chain: Chain) -> Conditions:
     """The settings and limits of the recording that is nearest in time to the chain."""
+    observed, log = facts.observed, facts.report.log
     if not observed:
-        return Conditions({}, {})
+        return Conditions({}, {}, version=log.newest_version if log else None)
     at = chain.periods[0].start_s if chain.periods else observed[-1].end_s
     seen = min(observed, key=lambda seen: max(seen.start_s - at, at - seen.end_s))
-    return Conditions(seen.settings, seen.limits, chain.by_checkpoint)
+    return Conditions(seen.settings, seen.limits, chain.by_checkpoint, seen.trace.snapshots[-1].server.major)

@@ -35,7 +35,10 @@ class Precedence(IntEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """What one cause says about some harm. `at_most` caps its confidence, and `holder` corrects the kind."""
+    """What one cause says about some harm. `at_most` caps its confidence, and `holder` corrects the kind.
+
+    Its own `advice` replaces the cause's usual one.
+    """
 
     cause: Cause
     summary: str
@@ -45,6 +48,7 @@ class Explanation:
     at_most: Confidence = "proven"
     precedence: int = 0
     holder: HolderKind | None = None
+    advice: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,9 @@ from ckpttrace.units import parse_bytes, parse_seconds
 
 # Where no client was seen to wait, a cause must have taken this long to be a finding.
 NOTICEABLE_S = 1.0
+# The version with which each of these came, where a log can be older.
+_SINCE = {"max_wal_size": 9.5, "min_wal_size": 9.5, "wal_compression": 9.5, "checkpoint_flush_after": 9.6}
+_SINCE |= {"--wal-segsize": 11, "wal_recycle": 12, "lz4": 15}
 
 
 @dataclass(frozen=True)
@@ -67,12 +70,22 @@ class Facts:
 class Conditions:
     """The server's settings and the kernel's limits, for advice. A log gives none.
 
-    Unless a `checkpoint` took part, advice must not name its settings.
+    Unless a `checkpoint` took part, advice must not name its settings. The server is no newer than `version`.
     """
 
     settings: dict[str, str]
     limits: dict[str, int]
     checkpoint: bool = True
+    version: float | None = None
+
+    def has(self, feature: str) -> bool:
+        """Whether the server may be new enough for a setting."""
+        return self.version is None or self.version >= _SINCE[feature]
+
+    @property
+    def wal_limit(self) -> str:
+        """The setting for the WAL that starts a checkpoint."""
+        return self.now("max_wal_size" if self.has("max_wal_size") else "checkpoint_segments")
 
     def now(self, name: str) -> str:
         """A setting's name, with its value if that is known."""

@@ -7,6 +7,7 @@ from ckpttrace.diagnosis.types import Finding, Incident
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.log.types import ServerLog
+from ckpttrace.postgres.statistics import Statistics
 from ckpttrace.postgres.types import Quality, Recording
 from ckpttrace.throughput.types import Throughput
 
@@ -30,5 +31,6 @@ class Report:
     checkpoints: list[Checkpoint] = field(default_factory=list)
     devices: list[Device] = field(default_factory=list)
     log: ServerLog | None = None
+    statistics: Statistics | None = None
     throughput: Throughput | None = None
     quality: Quality = field(default_factory=Quality)

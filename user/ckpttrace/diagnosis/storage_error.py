@@ -25,6 +25,8 @@ def findings(report: Report) -> list[Finding]:
         return []
     full = [failure.error in _FULL for failure in failures]
     crashed = ", and the server crashed" * any(failure.panic for failure in failures)
+    if report.log and report.log.start_failed:
+        crashed = ", and the server did not start"
     damaged = any(failure.error == "Structure needs cleaning" for failure in failures)
     what = "The filesystem is damaged" if damaged else "The storage returned an error"
     given_up = [each.number for each in report.checkpoints if "abandoned" in each.partial]

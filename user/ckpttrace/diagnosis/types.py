@@ -100,14 +100,19 @@ class Incident:
     waited for its first entry, and each entry for the next. `stack` is the kernel's at its end, the innermost
     function first. `table` is the one that was locked, and `holder_query_id` the holder's latest statement.
     `failures` are the transactions that failed meanwhile. Clients that only failed have no chain or waits.
+    `clients` is the most sessions that were at work. `effects` are the causes that followed from `cause`.
     """
 
     start_s: float
     seconds: float
     lost_s: float
     failures: int
+    clients: int | None
     cause: Cause
     confidence: Confidence
+    summary: str
+    effects: list[Cause]
+    advice: str
     holder: Holder
     holder_query_id: str | None
     table: str | None

@@ -43,6 +43,9 @@ def _judge(report: Report) -> tuple[Verdict, list[str]]:
     if report.recordings:
         said = "No finding, but health is unknown: too little client work was seen to test for stalls."
         return "unknown", [said]
+    if report.statistics and not report.checkpoints:
+        said = f"No finding in {report.statistics.view}, but totals hide single slow checkpoints and stalls."
+        return "unknown", [f"{said} The server's log shows more."]
     said = "No finding: nothing in the log points to a problem. Only a recording can rule one out."
     return "unknown", [said] * bool(report.checkpoints)
 

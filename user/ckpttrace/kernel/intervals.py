@@ -38,6 +38,13 @@ class Intervals(NamedTuple):
         begun, ended = (np.searchsorted(ascending(side[near]), times, side="right") for side in self)
         return np.greater(begun, ended)
 
+    def united(self) -> "Intervals":
+        """The same time as intervals that are in order, and do not touch."""
+        order = np.argsort(self.starts)
+        starts, ends = self.starts[order], np.maximum.accumulate(self.ends[order])
+        apart = starts[1:] > ends[:-1]
+        return Intervals(np.append(starts[:1], starts[1:][apart]), np.append(ends[:-1][apart], ends[-1:]))
+
     def seconds_between(self, edges: Ints) -> Floats:
         """The intervals' summed seconds in each step between the ascending `edges`."""
         return self.nanoseconds_between(edges) / SECOND

@@ -4,7 +4,8 @@ from ckpttrace.trace.reader import Trace
 
 _MEMORY = [("TB", 1 << 40), ("GB", 1 << 30), ("MB", 1 << 20), ("kB", 1 << 10)]
 _TIME = [("d", 86400), ("h", 3600), ("min", 60), ("s", 1)]
-_BLOCK = 8192
+# Nearly every server has pages of this size. A log does not say.
+USUAL_PAGE_BYTES = 8192
 # For each setting: the unit of the server's variable (None for blocks), and the units that SHOW uses.
 _UNITS: dict[str, tuple[int | None, list[tuple[str, int]]]] = {
     "checkpoint_timeout": (1, _TIME),
@@ -32,7 +33,7 @@ def page_bytes(trace: Trace) -> int:
 
 
 def _block(size: str) -> int:
-    return int(size) if size in {str(1024 << shift) for shift in range(6)} else _BLOCK
+    return int(size) if size in {str(1024 << shift) for shift in range(6)} else USUAL_PAGE_BYTES
 
 
 def _shown(name: str, value: float, block: int) -> str:

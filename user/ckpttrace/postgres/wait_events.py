@@ -49,6 +49,27 @@ TABLE_LOCKS = ("Lock:relation", "Lock:object", "Lock:virtualxid")
 ADVISORY = ("Lock:advisory",)
 SYNC_REP = ("IPC:SyncRep",)
 
+# What a process in an event waits for. The first entry that fits counts.
+_WORDS = {
+    WAL_FILLS: "a new WAL segment",
+    ("IO:WALSync", "IO:WALWrite", "LWLock:WALWrite"): "a WAL flush",
+    WAL_LOCKS: "room in the WAL buffers",
+    READS: "a read",
+    ("IO:DataFileExtend", "Lock:extend"): "a table to grow",
+    ("IO:DataFileWrite", "IO:DataFileFlush"): "a write of a page",
+    ("IO:DataFileSync", "IO:DataFileImmediateSync"): "an fsync",
+    ("IO:BufFileWrite",): "a write of a temporary file",
+    ROW_LOCKS: "a row's lock",
+    ADVISORY: "an advisory lock",
+    LOCKS: "a lock",
+    SYNC_REP: "a standby's answer",
+    CHECKPOINT_REQUEST: "a checkpoint",
+    CHECKPOINT: "room in the checkpointer's queue",
+    ("LWLock:BufferContent", "IPC:BufferIO", "BufferPin:"): "a page that another process held",
+    LWLOCKS: "an internal lock",
+    IO: "a file",
+}
+
 # By the top byte of an event's number. scripts/write_wait_events.py writes the names within each type.
 _TYPES = {1: "LWLock", 3: "Lock", 4: "BufferPin", 5: "Activity", 6: "Client", 7: "Extension", 8: "IPC"}
 _TYPES |= {9: "Timeout", 10: "IO"}
@@ -69,6 +90,11 @@ def is_involuntary(event: str) -> bool:
 def holds_up(event: str) -> bool:
     """Whether a client that sleeps in this event loses time. One that asked for a checkpoint does not."""
     return event == RUNNING or (is_involuntary(event) and not is_in(event, CHECKPOINT_REQUEST))
+
+
+def words(event: str) -> str | None:
+    """What a process in this event waits for, if there are plainer words than its name."""
+    return next((said for events, said in _WORDS.items() if is_in(event, events)), None)
 
 
 def event_name(kind: str | None, name: str | None) -> str:

@@ -97,6 +97,7 @@ def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> 
         report,
         checkpoints=checkpoints,
         log=measure_logs(logs, log_numbers) if logs.files else None,
+        statistics=inputs.statistics,
         throughput=throughput,
         quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
     )

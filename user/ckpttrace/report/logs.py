@@ -31,6 +31,7 @@ def within(logs: Logs, wall: Window, reading: Window) -> Logs:
         checkpoints=[logged for logged in logs.checkpoints if inside(logged.start, end(logged))],
         too_frequent=[warned for warned in logs.too_frequent if inside(warned.moment, None)],
         failures=[line for line in logs.failures if inside(line.moment, None)],
+        notices=[line for line in logs.notices if inside(line.moment, None)],
         spans=[
             (replace(first, s=span[0]), replace(last, s=span[1]))
             for first, last in logs.spans

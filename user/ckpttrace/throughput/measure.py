@@ -44,6 +44,7 @@ def measure_throughput(
         stall_tps=stall_tps,
         reported_tps=summary.tps,
         reported_s=summary.seconds,
+        new_orders_per_minute=summary.new_orders_per_minute,
         source=series.kind,
         inputs=list(series.names),
         notes=list(series.notes),
@@ -84,7 +85,11 @@ def _from_summary(base: Throughput, series: Series, summary: Summary) -> Through
     elif series.summary is None:
         return base
     else:
-        note = "A summary cannot show stalls: run pgbench with -P 1, or sysbench with --report-interval=1."
+        how = {
+            "sysbench": "run sysbench with --report-interval=1",
+            "hammerdb": "start HammerDB's counter with tcstart",
+        }
+        note = f"A summary cannot show stalls: {how.get(series.kind, 'run pgbench with -P 1')}."
     return replace(
         base,
         seconds=summary.seconds,

@@ -9,6 +9,7 @@ BenchKind = Literal[
     "pgbench-progress",
     "pgbench-summary",
     "sysbench",
+    "hammerdb",
     "per-second-table",
 ]
 PhaseName = Literal["outside", "checkpoint", "prepare", "write", "sync", "cleanup"]
@@ -89,7 +90,8 @@ class Throughput:
     """Transactions per second, weighted by time and scaled for sampling.
 
     `reported_tps` and `reported_s` are the benchmark's own summary of its whole run. `total_tps`
-    is that figure if the series covers the run, and otherwise the mean.
+    is that figure if the series covers the run, and otherwise the mean. `new_orders_per_minute` is HammerDB's
+    NOPM.
     """
 
     seconds: float | None
@@ -107,6 +109,7 @@ class Throughput:
     total_tps: float | None = None
     reported_tps: float | None = None
     reported_s: float | None = None
+    new_orders_per_minute: int | None = None
     source: BenchKind = "pgbench-progress"
     inputs: list[str] = field(default_factory=list)
     interval_s: float | None = None

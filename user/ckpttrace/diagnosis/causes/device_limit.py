@@ -80,7 +80,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
 
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     spread = (
-        f"raise {conditions.now('checkpoint_timeout')} and {conditions.now('max_wal_size')}, so that "
+        f"raise {conditions.now('checkpoint_timeout')} and {conditions.wal_limit}, so that "
         "checkpoints write less each second. Recovery after a crash then takes longer."
     )
     if not conditions.checkpoint:

@@ -8,6 +8,7 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, span_of, sync_period, sync_seconds
 from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.log.summary import cause_of
 from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
 
@@ -43,7 +44,12 @@ def notice(facts: Facts) -> Iterator[Chain]:
     for seen in facts.observed:
         for checkpoint in facts.unattended(seen):
             yield from _unattended(seen, checkpoint)
-    slow = [(each, seconds) for each in facts.logged if (seconds := _slow_files_s(each)) >= NOTICEABLE_S]
+    slow = [
+        (each, seconds)
+        for each in facts.logged
+        if (seconds := syncs.slow_files_s(each)) >= NOTICEABLE_S
+        and syncs.pages_could_take(seconds, each.buffers)
+    ]
     if slow:
         worst, _ = max(slow, key=lambda pair: pair[1])
         explanation = Explanation(
@@ -67,6 +73,8 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
     if not conditions.checkpoint:
         own = f"Set {now('backend_flush_after')} to 256kB, which makes a writer wait for the disk. Or"
         return f"{'To leave fewer,' if conditions.amount('backend_flush_after') else own} {lower}"
+    if not conditions.has("checkpoint_flush_after"):
+        return f"Upgrade, since checkpoint_flush_after came with 9.6 to prevent this. Until then, {lower}"
     if flush_after == 0:
         return (
             f"Set {now('checkpoint_flush_after')} to 256kB, so that pages go to the disk as they are "
@@ -84,10 +92,6 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
         f"{now('backend_flush_after')} to 256kB for the others', which makes a backend that writes wait for "
         f"the disk. Or {lower}"
     )
-
-
-def _slow_files_s(checkpoint: Checkpoint) -> float:
-    return (checkpoint.longest_sync_s or 0) if syncs.is_many_small(checkpoint) else sync_seconds(checkpoint)
 
 
 def _unattended(seen: Observed, checkpoint: Checkpoint) -> Iterator[Chain]:
@@ -145,6 +149,7 @@ def _figures(checkpoint: Checkpoint) -> dict[str, float]:
 def _overrun(facts: Facts, checkpoint: Checkpoint) -> list[str]:
     following = next((c for c in facts.serving if c.number == checkpoint.number + 1), None)
     span = span_of(checkpoint)
-    if span and following and following.start_s and abs(following.start_s - span[1]) < 1.5:
+    due = following and cause_of(following.causes) in ("time", "wal") and following.start_s
+    if span and due and abs(due - span[1]) < 1.5:
         return ["It overran: the next one was already due, and started as it ended."]
     return []

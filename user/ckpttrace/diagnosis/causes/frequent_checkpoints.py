@@ -11,6 +11,7 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import Conditions, Facts, amount, numbers
 from ckpttrace.postgres.checkpoint.types import Checkpoint
+from ckpttrace.postgres.log.summary import cause_of
 from ckpttrace.postgres.waits.io_sources import IoSource
 
 # The defaults of checkpoint_warning and checkpoint_timeout.
@@ -59,6 +60,24 @@ def notice(facts: Facts) -> Iterator[Chain]:
             confidence="likely" if often else "possible",
             checkpoints=numbers(forced),
         )
+    totals = facts.report.statistics
+    # A standby counts its requests otherwise, and a log shows what the totals only suggest.
+    if (
+        totals
+        and not (totals.restartpoints or facts.serving)
+        and totals.requested > max(totals.timed, _FEWEST_GAPS["requested"])
+    ):
+        count = totals.requested + totals.timed
+        explanation = Explanation(
+            cause="frequent-checkpoints",
+            summary="Most checkpoints came before their time, most often because max_wal_size is too small.",
+            evidence=[
+                f"{totals.requested:,} of {count:,} ({units.percent(totals.requested / count)}) were requested. "
+                "That also counts CHECKPOINT and backups, which only the server's log tells apart."
+            ],
+            figures={"requested_share": totals.requested / count},
+        )
+        yield Chain(explanations=[explanation], confidence="possible")
 
 
 def advise(conditions: Conditions, explanation: Explanation) -> str:
@@ -78,16 +97,15 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
             "page images."
         )
     return (
-        f"Raise {conditions.now('max_wal_size')} until {conditions.now('checkpoint_timeout')} starts "
+        f"Raise {conditions.wal_limit} until {conditions.now('checkpoint_timeout')} starts "
         f"them.{enough} It takes that much disk, and recovery after a crash takes longer."
     )
 
 
 def _started_by(checkpoint: Checkpoint) -> str | None:
-    causes = set(checkpoint.causes)
-    if checkpoint.forced_by_recorder or checkpoint.kind != "checkpoint" or "time" in causes:
+    if checkpoint.forced_by_recorder or checkpoint.kind != "checkpoint" or "time" in checkpoint.causes:
         return None
-    return "wal" if "wal" in causes else "requested" if causes & {"force", "immediate", "wait"} else None
+    return cause if (cause := cause_of(checkpoint.causes)) in _FEWEST_GAPS else None
 
 
 def _one_server(facts: Facts, first_s: float, second_s: float) -> bool:
@@ -147,6 +165,11 @@ def _explanation(facts: Facts, series: _EarlyCheckpoints) -> Explanation:
     if rates and by_wal:
         figures["wal_bytes_per_s"] = median(rates)
         evidence.append(f"WAL grew by {units.size(figures['wal_bytes_per_s'])}/s.")
+    starts = [each.start_s for each in facts.serving if each.start_s]
+    if by_wal and series.gaps and (seen_s := max(starts) - min(starts)) < _TIMEOUT_S:
+        evidence.append(
+            f"They all began within {units.duration(seen_s)}, which cannot tell whether this load lasts."
+        )
     if images := next(
         filter(None, (seen.waits.page_images_per_transaction for seen in facts.observed)), None
     ):
@@ -156,7 +179,7 @@ def _explanation(facts: Facts, series: _EarlyCheckpoints) -> Explanation:
         )
     return Explanation(
         cause="frequent-checkpoints",
-        summary=f"{'max_wal_size' if by_wal else 'Requests'} forced one checkpoint soon after another.",
+        summary=f"{'The volume of WAL' if by_wal else 'Requests'} forced one checkpoint soon after another.",
         evidence=evidence,
         figures=figures,
         precedence=Precedence.FREQUENT,

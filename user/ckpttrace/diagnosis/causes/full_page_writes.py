@@ -42,12 +42,21 @@ def explain(delay: Delay) -> Explanation | None:
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
     rarer = (
-        f"{now('checkpoint_timeout')} and {now('max_wal_size')}, so that the surge comes less often. "
+        f"{now('checkpoint_timeout')} and {conditions.wal_limit}, so that the surge comes less often. "
         "Recovery after a crash then takes longer."
     )
     if conditions.settings.get("wal_compression", "off") != "off":
         return f"With {now('wal_compression')} already set, raise {rarer}"
-    return f"Set {now('wal_compression')} to lz4 (on, before version 15), which costs CPU. Also raise {rarer}"
+    if not conditions.has("wal_compression"):
+        return f"Raise {rarer}"
+    method = (
+        "lz4 (on, before version 15)"
+        if conditions.version is None
+        else "lz4"
+        if conditions.has("lz4")
+        else "on"
+    )
+    return f"Set {now('wal_compression')} to {method}, which costs CPU. Also raise {rarer}"
 
 
 def notice(facts: Facts) -> Iterator[Chain]:

@@ -50,12 +50,18 @@ def notice(facts: Facts) -> Iterator[Chain]:
 
 
 def advise(conditions: Conditions, explanation: Explanation) -> str:
-    return (
+    fewer = (
         "Change fewer tables and indexes between two checkpoints: use fewer, larger partitions, drop unused "
         "indexes, and make scratch tables temporary. Each fsync costs a cache flush, so a disk whose cache "
-        f"is protected against power loss helps too. Raising {conditions.now('checkpoint_timeout')} makes "
-        "the fsyncs rarer, and recovery after a crash longer."
+        "is protected against power loss helps too."
     )
+    timeout = conditions.now("checkpoint_timeout")
+    if "requested" in explanation.figures:
+        return (
+            f"{fewer} Give whoever asks for the checkpoint more time, or ask less often. A higher {timeout} "
+            "would leave it more to sync."
+        )
+    return f"{fewer} Raising {timeout} makes the fsyncs rarer, and recovery after a crash longer."
 
 
 def _kept_waiting(checkpoint: Checkpoint) -> bool:
@@ -76,6 +82,6 @@ def _explanation(checkpoint: Checkpoint, *more: str) -> Explanation:
         cause="many-files",
         summary="The sync phase went to a great many small fsyncs, and not to one slow file.",
         evidence=[*evidence, *more],
-        figures=syncs.sync_figures(checkpoint),
+        figures=syncs.sync_figures(checkpoint) | ({"requested": 1} if "wait" in checkpoint.causes else {}),
         precedence=Precedence.MANY_FILES,
     )

@@ -7,7 +7,7 @@ from ckpttrace import units
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts
-from ckpttrace.diagnosis.incidents import doing
+from ckpttrace.diagnosis.links import doing
 from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.wait_events import is_in
 from ckpttrace.postgres.waits.io_sources import IoSource

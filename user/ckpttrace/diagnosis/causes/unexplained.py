@@ -1,10 +1,15 @@
 """Lost time that no other cause explains. It shows the measured waits, and guesses nothing."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
 from ckpttrace import units
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation
-from ckpttrace.diagnosis.facts import Conditions, Facts
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts
 from ckpttrace.diagnosis.incidents import waits_of
+from ckpttrace.postgres.waits.stalls import runs
 
 _MOST_SHOWN = 3
 
@@ -13,8 +18,29 @@ def explain(delay: Delay) -> None:
     """`describe` is used instead, once every other cause has declined."""
 
 
-def notice(facts: Facts) -> list[Chain]:
-    return []
+def notice(facts: Facts) -> Iterator[Chain]:
+    """Find the stalls of a brisk benchmark that no log or trace lies beside."""
+    run = facts.report.throughput
+    if facts.observed or not (
+        run and run.series and not run.phases and (run.stalled_s or 0) >= 2 * NOTICEABLE_S
+    ):
+        return
+    if (run.median_tps or 0) < 10 * run.stall_tps:
+        return
+    series = run.series
+    stalls = runs(np.array(series.min_tps) <= run.stall_tps)
+    origin = series.start_s[0] if series.wall_clock else 0
+    begins = [units.duration(series.start_s[each.start] - origin) for each in stalls[:_MOST_SHOWN]]
+    more = [f"{len(stalls) - _MOST_SHOWN:,} more times"] * (len(stalls) > _MOST_SHOWN)
+    explanation = Explanation(
+        cause="unexplained",
+        summary="The benchmark stalled, and its output cannot tell why.",
+        evidence=[f"Counted from its start, stalls began after {units.listing(begins + more)}."],
+        figures={"stalled_s": run.stalled_s or 0},
+        advice="Give `ckpttrace report` the server's log of the same time too, or run the benchmark under "
+        "`sudo ckpttrace record`.",
+    )
+    yield Chain(explanations=[explanation], confidence="possible")
 
 
 def describe(delay: Delay) -> Explanation:
@@ -40,4 +66,4 @@ def describe(delay: Delay) -> Explanation:
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     if "failures" in explanation.figures:
         return "The server's log has their errors."
-    return "PostgreSQL's manual describes each wait event. `ckpttrace report --json` has the kernel's stacks."
+    return "PostgreSQL's manual describes each wait event. `ckpttrace report --at TIME` shows the kernel's stacks."

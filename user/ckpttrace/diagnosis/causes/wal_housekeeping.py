@@ -66,28 +66,64 @@ def notice(facts: Facts) -> Iterator[Chain]:
                 checkpoints=numbers(facts.during(periods)),
                 periods=periods,
             )
+    yield from _logged(facts)
+
+
+def _logged(facts: Facts) -> Iterator[Chain]:
+    """Find checkpoints whose clean-up was long, since each segment was slow or since none was reused."""
+    # One checkpoint that reuses nothing is only shedding the WAL of a burst.
+    wasteful = [each for each in facts.logged if (s := each.server) and s.wal_removed and s.wal_recycled == 0]
+    always = 2 * len(wasteful) > max(len(facts.logged), 2)
     slow = [
         each
         for each in facts.logged
-        if _handled(each) and _rest_s(each) >= max(3 * NOTICEABLE_S, _SLOW_SEGMENT_S * _handled(each))
+        if _handled(each) and _rest_s(each) >= 3 * NOTICEABLE_S
+        if _rest_s(each) >= _SLOW_SEGMENT_S * _handled(each)
+        or (always and each.server and not each.server.wal_recycled)
     ]
-    if slow:
-        worst = max(slow, key=_rest_s)
-        said = f"It spent {units.duration(_rest_s(worst))} outside its write and sync phases."
-        yield Chain(
-            explanations=[_explanation(_CLEANING, [_segments(worst), said], {"other_s": _rest_s(worst)})],
-            confidence="possible",
-            weight_s=sum(map(_rest_s, slow)),
-            checkpoints=numbers(slow),
+    if not slow:
+        return
+    worst = max(slow, key=_rest_s)
+    assert worst.server
+    rest = units.duration(_rest_s(worst))
+    said = [
+        _segments(worst),
+        f"It spent {rest} outside its write and sync phases, {units.duration(_rest_s(worst) / _handled(worst))} a segment.",
+        "Whether commits waited cannot be told from a log.",
+    ]
+    figures = {"other_s": _rest_s(worst)}
+    if always and not worst.server.wal_recycled:
+        figures["none_recycled"] = 1
+        said.insert(
+            1, f"{len(wasteful):,} of {len(facts.logged):,} reused none, so every segment is made anew."
         )
+    elif worst.server.wal_recycled == _handled(worst):
+        figures["all_recycled"] = 1
+    yield Chain(
+        explanations=[_explanation(_CLEANING, said, figures)],
+        confidence="possible",
+        weight_s=sum(map(_rest_s, slow)),
+        checkpoints=numbers(slow),
+    )
 
 
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     now = conditions.now
-    keep = (
-        f"Raise {now('min_wal_size')} to the WAL of two busy checkpoint cycles, so that segments are reused."
-    )
+    floor = now("min_wal_size" if conditions.has("min_wal_size") else "checkpoint_segments")
+    keep = f"Raise {floor} to the WAL of two busy checkpoint cycles, so that segments are reused."
     cost = " That space stays taken."
+    larger = " In a new cluster, larger segments (initdb --wal-segsize) mean fewer renames."
+    larger *= conditions.has("--wal-segsize")
+    if "all_recycled" in explanation.figures:
+        return (
+            "Every segment is reused already, so keeping more cannot help. Either the renames are slow or "
+            f"other work at the checkpoint's end is, and a recording shows which.{larger}"
+        )
+    if "none_recycled" in explanation.figures and conditions.has("wal_recycle"):
+        return (
+            f"Check that {now('wal_recycle')} is on, unless the filesystem copies on write, as ZFS and btrfs "
+            "do. If it is, look for a replication slot or an archiver that holds WAL back."
+        )
     if conditions.settings.get("wal_recycle") == "off":
         return (
             f"Turn {now('wal_recycle')} on, unless the filesystem copies on write, as ZFS and btrfs do. "
@@ -97,7 +133,7 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
         return f"Mount the filesystem without discard, and run fstrim in a quiet hour instead. {keep}{cost}"
     if "creating_s" in explanation.figures:
         return f"{keep}{cost} Check that no replication slot or failing archiver keeps old ones from reuse."
-    return f"{keep}{cost} In a new cluster, larger segments (initdb --wal-segsize) mean fewer renames."
+    return f"{keep}{cost}{larger}"
 
 
 def _explanation(summary: str, evidence: list[str], figures: dict[str, float]) -> Explanation:

@@ -9,7 +9,8 @@ from ckpttrace.postgres.log.clock import LogClock, Moment
 from ckpttrace.postgres.log.events import LogEvent, LogEvents, SyncSummary
 from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import StartingMessage, TooFrequent
-from ckpttrace.postgres.log.pairing import SLACK_S, CheckpointPairer, LogLine, PairedLines
+from ckpttrace.postgres.log.notices import Notice
+from ckpttrace.postgres.log.pairing import SLACK_S, CheckpointPairer, LogLine, PairedLines, deduplicated
 
 _HALF_YEAR_S = 182 * 86400
 _AT_FULL_SPEED = {"immediate", "fast", "shutdown"}
@@ -29,6 +30,7 @@ class LoggedCheckpoint:
     pid: int | None
     stretches: set[int]
     syncs: SyncSummary
+    newest_version: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,7 @@ class Logs:
     checkpoints: list[LoggedCheckpoint]
     too_frequent: list[LogLine[TooFrequent]]
     failures: list[LogLine[LoggedError]]
+    notices: list[LogLine[Notice]]
     spans: list[tuple[Moment, Moment]]
     notes: list[str]
 
@@ -61,11 +64,15 @@ def combine(
     """
     before_s = before_s if near_s is None else near_s + _HALF_YEAR_S
     stamps = [event.stamp for log in files for event in log.events if event.stamp]
+    stamps += [each.stamp for log in files for each in log.notices if each.stamp]
     clock = LogClock(stamps + [edge for log in files for edge in log.edges], zone, year, before_s)
     pairing = CheckpointPairer()
     spans = []
     notes = []
-    for log in files:
+    notices: list[LogLine[Notice]] = []
+    for index, log in enumerate(files):
+        placed = zip(log.notices, clock.place(each.stamp for each in log.notices), strict=True)
+        notices += [LogLine(each.notice, moment, index) for each, moment in placed]
         events = log.events[::-1] if _newest_first(log.events) else log.events
         moments = clock.place(event.stamp for event in events)
         pairing.add_file(events, moments)
@@ -87,12 +94,19 @@ def combine(
         files=files,
         checkpoints=[
             LoggedCheckpoint(
-                _checkpoint(entry), entry.start, entry.ended, entry.pid, entry.stretches, entry.syncs
+                _checkpoint(entry),
+                entry.start,
+                entry.ended,
+                entry.pid,
+                entry.stretches,
+                entry.syncs,
+                entry.complete.newest_version if entry.complete else None,
             )
             for entry in entries
         ],
         too_frequent=pairing.warnings(),
         failures=pairing.failures(),
+        notices=deduplicated(notices),
         spans=spans,
         notes=[*clock.notes, *notes],
     )

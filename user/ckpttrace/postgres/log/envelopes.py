@@ -78,7 +78,8 @@ def _from_text(text: str, fields: dict[str, Any], stamp: Timestamp | None, depth
         ours = is_server_level(level) and str(fields.get("backendtype", "")).lower() in _CHECKPOINTERS
         level = "" if RAISED in str(fields.get("context")) else level
         message = tidy(text.replace("\n", " "))
-        yield LogRecord("json", "server" if ours else "client", message, stamp, process, level)
+        statement = str(fields.get("statement") or fields.get("query") or "")
+        yield LogRecord("json", "server" if ours else "client", message, stamp, process, level, statement)
         return
     if OPENS_JSON.match(text):
         yield from unwrap(decode_json(text, 0), stamp, depth + 1)

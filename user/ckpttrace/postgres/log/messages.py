@@ -21,10 +21,13 @@ class StartingMessage:
 
 @dataclass(frozen=True, slots=True)
 class CompleteMessage:
+    """`newest_version` is the last that words the message so, for a server before 10."""
+
     kind: Kind
     flags: tuple[str, ...]
     figures: ServerFigures
     lsn: str | None
+    newest_version: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -218,4 +221,8 @@ def _complete(kind: Kind, flags: tuple[str, ...], found: dict[str, str | None], 
         estimate_bytes=count("estimate", 1024),
     )
     lsn = _LSN.search(rest)
-    return CompleteMessage(kind, flags, figures, lsn[1].upper() if lsn else None)
+    newest = None
+    if re.search(r"transaction\s*log", rest):
+        # distance= came with 9.5. A line without average= may have lost it to a cut.
+        newest = 9.4 if "average=" in rest and "dist" not in rest else 9.6
+    return CompleteMessage(kind, flags, figures, lsn[1].upper() if lsn else None, newest)

@@ -10,6 +10,7 @@ from ckpttrace.postgres.log.clock import Moment
 from ckpttrace.postgres.log.events import LogEvent, SyncSummary
 from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import CompleteMessage, StartingMessage, TooFrequent
+from ckpttrace.postgres.log.notices import Notice
 
 # Two log destinations give one message timestamps that differ by at most a rounding to seconds.
 SAME_LINE_S = 1.0
@@ -17,7 +18,7 @@ SAME_LINE_S = 1.0
 # earlier checkpoint.
 SLACK_S = 30.0
 
-_Message = TypeVar("_Message", TooFrequent, LoggedError)
+_Message = TypeVar("_Message", TooFrequent, LoggedError, Notice)
 
 
 @dataclass(slots=True)
@@ -109,10 +110,10 @@ class CheckpointPairer:
         )
 
     def warnings(self) -> list[LogLine[TooFrequent]]:
-        return _deduplicated(self._warnings)
+        return deduplicated(self._warnings)
 
     def failures(self) -> list[LogLine[LoggedError]]:
-        return _deduplicated(self._failures)
+        return deduplicated(self._failures)
 
     def _new(
         self, pid: int | None, starting: StartingMessage | None = None, at: Moment | None = None
@@ -121,7 +122,7 @@ class CheckpointPairer:
         return self._entries[-1]
 
 
-def _deduplicated(lines: list[LogLine[_Message]]) -> list[LogLine[_Message]]:
+def deduplicated(lines: list[LogLine[_Message]]) -> list[LogLine[_Message]]:
     """Drop the copies of overlapping files: keep each message as often as any one stretch has it."""
     seen: dict[object, dict[int, list[LogLine[_Message]]]] = defaultdict(lambda: defaultdict(list))
     for line in lines:

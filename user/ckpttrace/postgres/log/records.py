@@ -1,5 +1,6 @@
 """Split a line of stderr, syslog or csvlog into its prefix, its level and its message."""
 
+import csv
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -23,7 +24,8 @@ class LogRecord:
     """One line of a log, split into its parts.
 
     `author` is `client` for text that a session can choose, and `unknown` if the level is not recognised.
-    `level` is empty for what may be a later line of a statement.
+    `level` is empty for what may be a later line of a statement. `statement` is the one that the message is
+    about, in a format that has a field for it.
     """
 
     format: LogFormat
@@ -32,6 +34,7 @@ class LogRecord:
     stamp: Timestamp | None
     pid: int | None
     level: str = ""
+    statement: str = ""
 
 
 # A label is a level with its colon, as in `LOG:  `. Only a line's first counts; a later one is part of its
@@ -81,7 +84,7 @@ def read_record(line: str) -> LogRecord | None:
         # The whole line is a quoted field of some export.
         text = text.partition('"')[0]
     form: LogFormat = "syslog" if _SYSLOG_TAG.search(prefix) else "stderr"
-    word = "" if continued else label["server"] or label["client"] or ""
+    word = "" if continued else label["server"] or label["client"] or label["squeezed"] or ""
     return LogRecord(form, author, text, find_stamp(prefix), find_pid(prefix), word)
 
 
@@ -126,4 +129,6 @@ def _csv_record(line: str, level: re.Match[str]) -> LogRecord:
     stamp = find_stamp(_SESSION_ID.split(prefix)[0])
     author = "client" if by_client else author
     word = "" if RAISED in rest else level["level"]
-    return LogRecord("csvlog", author, text.strip(), stamp, find_pid(prefix), word)
+    # The statement is the sixth field after the message.
+    later = next(csv.reader(rest.splitlines()[:1], delimiter=separator), []) if word == "ERROR" else []
+    return LogRecord("csvlog", author, text.strip(), stamp, find_pid(prefix), word, "".join(later[6:7]))

@@ -1,4 +1,4 @@
-"""Find the checkpoint messages of one log file without looking at its other lines.
+"""Find the checkpoint messages and the signs of harm in one log file, without looking at its other lines.
 
 One multi-pattern search runs over each chunk. Only a line that it hits is parsed, with its neighbours
 where the record was wrapped or is indented JSON.
@@ -11,6 +11,7 @@ from functools import cache
 
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
+from ckpttrace.postgres.log import notices
 from ckpttrace.postgres.log.clock import Timestamp
 from ckpttrace.postgres.log.envelopes import OPENS_JSON, decode_json, decode_object, unwrap
 from ckpttrace.postgres.log.events import LogEvents
@@ -33,7 +34,7 @@ from ckpttrace.postgres.log.wording import ANCHORS, SERVER_LEVELS
 _MARGIN = 16 << 10
 # A long line is searched in steps, which bounds the list of hits.
 _STEP = 1 << 19
-_ANCHOR_BYTES = max(len(anchor.encode()) for anchor in ANCHORS)
+_ANCHOR_BYTES = max(len(anchor.encode()) for anchor in (*ANCHORS, *notices.ANCHORS))
 _WRAPPED_LINES = 10
 _EDGE_LINES = 40
 _JSON_MEMBER = re.compile(r'\s*"[^"]+"\s*:\s*"')
@@ -91,7 +92,10 @@ class LogScanner:
         while self.searched < stop:
             step_end = min(self.searched + _STEP, stop)
             part = memoryview(self.window)[self.searched : min(step_end + _ANCHOR_BYTES, stop)]
-            for hit in sorted(at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(part)):
+            hits = [at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(part)]
+            # A log may give every statement's duration, so the quick ones are passed over here.
+            slow = re.finditer(rb"duration: \d{%d}" % (len(str(self.log.slow_s)) + 3), part)
+            for hit in sorted([*hits, *(each.start() for each in slow)]):
                 position = self.searched + hit
                 if position >= max(line_end, self.taken):
                     line_end = self.window.index(b"\n", position) + 1
@@ -110,7 +114,7 @@ class LogScanner:
             return
         if record and record.stamp and record.format == "stderr" and raw[0] not in " \t>":
             self.tab_continues = True
-        if record and not continued and self._keep_failure(record, self._line_at(end)[0]):
+        if record and not continued and self._keep_harm(record, self._line_at(end)[0]):
             self.taken = end
             return
         following = list(self._lines_after(end))
@@ -136,15 +140,22 @@ class LogScanner:
         if len(records) < 2 or any(record.format != "stderr" for record, _ in records):
             return False
         for record, line in records:
-            if not self._keep_failure(record):
+            if not self._keep_harm(record):
                 self._keep(record, read_message(record.text, []), line)
         return True
 
-    def _keep_failure(self, record: LogRecord, following: str = "") -> bool:
-        """Store any failure in the record, unless the `following` line shows that RAISE made it up."""
-        failure = None if RAISED in following else read_failure(record.level, record.text)
-        if failure:
+    def _keep_harm(self, record: LogRecord, following: str = "") -> bool:
+        """Store any failure or notice in the record, unless the `following` line shows that RAISE made it."""
+        if RAISED in following:
+            return False
+        if failure := read_failure(record.level, record.text):
             self.log.add(record, failure, record.text)
+        elif notice := notices.read_notice(record.level, record.text):
+            self.log.add_notice(notice, record.stamp)
+            # csvlog and jsonlog give an error's statement in a field, where stderr has a line for it.
+            if record.statement and (asked := notices.read_notice("STATEMENT", record.statement)):
+                self.log.add_notice(asked, record.stamp)
+            return True
         return failure is not None
 
     def _keep(self, record: LogRecord, message: Message | None, line: str, quote_depth: int = 0) -> bool:
@@ -218,7 +229,7 @@ class LogScanner:
                 self.log.add_unreadable(tidy(raw))
             return
         for record in records:
-            if not self._keep_failure(record):
+            if not self._keep_harm(record):
                 self._keep(record, read_message(record.text, []), record.text)
         if not records and ENGLISH.search(raw):
             self.log.add_unreadable(tidy(raw))  # An envelope with an unknown key for the message.
@@ -243,18 +254,19 @@ class LogScanner:
 
 @cache
 def _searchers() -> list[BytesAhoCorasick]:
-    """Two searchers for the anchors.
+    """The searchers for the anchors.
 
     The vectorised search takes at most 64 patterns, and a pattern under four bytes slows it sevenfold, so the
     short ones are searched for apart.
     """
+    groups = [[each for each in ANCHORS if (len(each.encode()) < 4) == short] for short in (True, False)]
     return [
         BytesAhoCorasick(
-            [anchor.encode() for anchor in ANCHORS if (len(anchor.encode()) < 4) == short],
+            [anchor.encode() for anchor in group],
             matchkind=MatchKind.LeftmostFirst,
             implementation=Implementation.DFA,
         )
-        for short in (True, False)
+        for group in (*groups, notices.ANCHORS)
     ]
 
 

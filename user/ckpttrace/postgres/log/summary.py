@@ -9,7 +9,7 @@ from typing import get_args
 import numpy as np
 
 from ckpttrace.kernel.failures import Failure
-from ckpttrace.postgres.log import patterns
+from ckpttrace.postgres.log import harm, patterns
 from ckpttrace.postgres.log.combine import LoggedCheckpoint, Logs
 from ckpttrace.postgres.log.events import UNREADABLE_KEPT
 from ckpttrace.postgres.log.intervals import intervals, overlapping, wal_rate
@@ -58,6 +58,10 @@ def measure_logs(logs: Logs, numbers: Sequence[int]) -> ServerLog:
         end=edges[-1].iso() if edges else None,
         checkpoints=len(rows),
         failures=_failures(logs),
+        start_failed=any(line.message.subject == "start-failed" for line in logs.notices),
+        slow_statements=harm.slow_statements(logs, numbers),
+        waiters=harm.waiters(logs, numbers),
+        newest_version=harm.newest_version(logs),
         causes=_groups(rows),
         measures=[measure for name in _LEAST_CHANGE if (measure := _measure(rows, name))],
         outliers=[outlier for name in _WITH_OUTLIERS for outlier in _outliers(rows, name)],

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ckpttrace.kernel.failures import Failure
+from ckpttrace.postgres.log.notices import Slow
 
 LogFormat = Literal["stderr", "syslog", "csvlog", "json", "bare"]
 CauseName = Literal["time", "wal", "requested", "shutdown", "end-of-recovery", "unknown"]
@@ -60,12 +61,54 @@ class Outlier:
 
 
 @dataclass(frozen=True, kw_only=True)
+class InPhase:
+    """The slow statements in one phase of the `checkpoints`. That phase fills `time_share` of the log."""
+
+    count: int
+    stalls: int
+    time_share: float | None
+    checkpoints: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SlowStatements:
+    """The commits or other statements that took a second or more, or those that hit statement_timeout.
+
+    Those that overlap make one of the `stalls`. Of a great many, only the slowest are counted.
+    """
+
+    kind: Slow
+    count: int
+    stalls: int
+    shortest_s: float | None
+    longest_s: float | None
+    write: InPhase
+    sync: InPhase
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiter:
+    """`who` waited for a checkpoint of `seconds`: "shutdown", "recovery", "a backup", a command, or null.
+
+    `replay_s` is how long the recovery before it took.
+    """
+
+    checkpoint: int
+    who: str | None
+    seconds: float
+    cancelled: bool
+    refused_connections: int
+    replay_s: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class ServerLog:
     """All the server logs. `start` and `end` are ISO 8601, with no offset if the zone is unknown.
 
     `too_frequent` counts the server's "occurring too frequently" warnings, and `file_syncs` its per-file
     lines. `quoted_lines` read like a checkpoint's but came from a client. `unreadable` holds the first few
-    of the `unreadable_lines`, which are the checkpointer's and could not be read.
+    of the `unreadable_lines`, which are the checkpointer's and could not be read. `newest_version` is
+    9.4 or 9.6 if the wording shows that the server is no newer.
     """
 
     inputs: list[str]
@@ -74,6 +117,10 @@ class ServerLog:
     end: str | None
     checkpoints: int
     failures: list[Failure] = field(default_factory=list)
+    start_failed: bool = False
+    slow_statements: list[SlowStatements] = field(default_factory=list)
+    waiters: list[Waiter] = field(default_factory=list)
+    newest_version: float | None = None
     causes: list[CauseGroup] = field(default_factory=list)
     measures: list[LogMeasure] = field(default_factory=list)
     outliers: list[Outlier] = field(default_factory=list)

@@ -46,6 +46,7 @@ class Observed:
 
     waits: Waits
     trace: Trace
+    source: WaitSource
     names: Names
     start_s: float
     end_s: float
@@ -136,6 +137,7 @@ class Observer:
                 crowded_out_s=crowded_out_s(trace, rounds, samples.edges),
             ),
             trace=trace,
+            source=source,
             names=scan.names,
             start_s=trace.epoch(start),
             end_s=trace.epoch(end),

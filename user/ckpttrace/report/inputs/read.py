@@ -11,6 +11,7 @@ from pathlib import Path
 from ckpttrace.errors import Problem
 from ckpttrace.postgres.log.events import LogEvents
 from ckpttrace.postgres.log.scan import LogScanner, is_log, scan
+from ckpttrace.postgres.statistics import Statistics, read_statistics
 from ckpttrace.report.inputs.files import open_inputs
 from ckpttrace.report.inputs.unpack import Input
 from ckpttrace.throughput.formats.merging import Part
@@ -20,7 +21,7 @@ from ckpttrace.trace.blocks import is_trace
 from ckpttrace.trace.joining import joined
 from ckpttrace.trace.reader import Trace
 
-_KINDS = "a trace, a PostgreSQL server log, or the output of pgbench or sysbench"
+_KINDS = "a trace, a PostgreSQL server log, psql's checkpoint statistics, or a benchmark's output"
 _NAMES_SHOWN = 3
 # Progress reports are looked for in this many chunks of a file that begins with something else.
 _OPENING_CHUNKS = 3
@@ -36,6 +37,7 @@ class Inputs:
     names: list[str] = field(default_factory=list)
     logs: list[LogEvents] = field(default_factory=list)
     benchmarks: list[Part] = field(default_factory=list)
+    statistics: Statistics | None = None
     modified_s: float | None = None
     warnings: list[str] = field(default_factory=list)
 
@@ -64,7 +66,7 @@ def read_inputs(paths: Sequence[str | Path], options: Options) -> Iterator[Input
             lines = [(trace.epoch(note["time"]), note["line"]) for note in trace.notes("output")]
             if part := read_output(trace.name, lines):
                 found.benchmarks.append(part)
-        if not (found.traces or found.logs or found.benchmarks):
+        if not (found.traces or found.logs or found.benchmarks or found.statistics):
             raise _nothing(paths, found.warnings, skipped)
         if skipped:
             found.warnings.append(f"Passed over, as no trace, log or benchmark output: {_some(skipped)}.")
@@ -80,6 +82,10 @@ def _read(file: Input, found: Inputs, options: Options, keep: ExitStack) -> bool
         return False
     head = file.head
     kind = recognise(head.decode(), options)
+    statistics = None if kind == "per-second-table" else read_statistics(file.name, head.decode())
+    if statistics and found.statistics:
+        found.warnings.append(f"Of several outputs of {statistics.view}, only {file.name} is used.")
+    found.statistics = statistics or found.statistics
     if kind and kind not in PRINTED:
         try:
             found.benchmarks.append(read_benchmark(file.name, file.chunks(), kind, options))
@@ -95,8 +101,8 @@ def _read(file: Input, found: Inputs, options: Options, keep: ExitStack) -> bool
     chunks = chain(opening, rest)
     # A log can open with anything, such as the rest of a long statement, so all of it is searched.
     log = _read_both(file, kind, chunks, found, options) if kind else scan(file.name, head, chunks)
-    if not (log.events or log.unreadable_count or (not kind and is_log(head))):
-        return bool(kind)
+    if not (log.events or log.notices or log.unreadable_count or (not kind and is_log(head))):
+        return bool(kind or statistics)
     found.logs.append(log)
     if file.path:
         found.modified_s = max(found.modified_s or 0, file.path.stat().st_mtime)

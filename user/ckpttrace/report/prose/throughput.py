@@ -10,6 +10,7 @@ _SOURCES = {
     "pgbench-progress": "pgbench's progress reports",
     "pgbench-summary": "pgbench's summary",
     "sysbench": "sysbench",
+    "hammerdb": "HammerDB's counter",
     "per-second-table": "a table",
 }
 
@@ -42,6 +43,16 @@ def headline(t: Throughput) -> list[str]:
     else:
         step = "second" if t.interval_s == 1 else "report"
         said = [f"{mean}, with no {step} {limit}."]
+    if t.source == "hammerdb":
+        said += (
+            [f"The median was {count(60 * t.median_tps)} tpm ({count(t.median_tps)} tps)."]
+            if t.median_tps
+            else []
+        )
+        if t.reported_tps is not None:
+            said.append(
+                f"Its result was {count(60 * t.reported_tps)} tpm and {count(t.new_orders_per_minute)} NOPM."
+            )
     if t.fold and t.fold.distinct:
         after = (
             "checkpoints began"

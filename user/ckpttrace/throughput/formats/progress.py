@@ -66,9 +66,12 @@ def read_progress(name: str, lines: Iterable[str], options: Options) -> list[Ser
             notes += (f"{name}: only run {options.run} of {len(runs)} is read.",)
             runs = [runs[options.run - 1]]
         elif not all(run.reports and run.reports[0].time >= EPOCH_MIN for run in runs):
-            starts = ", ".join(str(run.line) for run in runs[:8]) + (", ..." if len(runs) > 8 else "")
+            starts = ", ".join(
+                f"{run.figures['tps']:,.1f} tps" if run.ended else f"one from line {run.line}"
+                for run in runs[:8]
+            ) + (", ..." if len(runs) > 8 else "")
             raise Problem(
-                f"{name}: holds {len(runs)} benchmark runs (from lines {starts}) that share no clock",
+                f"{name}: holds {len(runs)} benchmark runs ({starts}) that share no clock",
                 "choose one with --bench-run N, or save each to a file and use `ckpttrace compare`",
             )
     elif runs[0].reports and (options.run or 1) > 1:

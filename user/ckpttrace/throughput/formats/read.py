@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from ckpttrace.throughput.formats import columns, layout, printed
+from ckpttrace.throughput.formats.hammerdb import is_hammerdb, read_hammerdb
 from ckpttrace.throughput.formats.lines import limited, text_lines, tidy
 from ckpttrace.throughput.formats.merging import Part
 from ckpttrace.throughput.formats.numbers import is_number
@@ -18,7 +19,7 @@ from ckpttrace.throughput.formats.unwrap import unwrapped
 from ckpttrace.throughput.types import BenchKind
 
 # What a benchmark prints among other text, as opposed to a file of nothing but rows.
-PRINTED = ("pgbench-progress", "pgbench-summary", "sysbench")
+PRINTED = ("pgbench-progress", "pgbench-summary", "sysbench", "hammerdb")
 _REPORT_MARKS = (b"progress: ", b"s ] thds: ")
 _FEWEST_REPORTS = 3
 _MOST_TRIED = 200
@@ -40,6 +41,8 @@ def recognise(head: str, options: Options | None = None) -> BenchKind | None:
     reports = [report for _, line in unwrapped(filled) if (report := printed.progress(line))]
     if len(reports) > server_lines:
         return reports[0].kind
+    if sum(map(is_hammerdb, filled)) > server_lines:
+        return "hammerdb"
     if server_lines or any(
         "checkpoint starting:" in line or "checkpoint complete:" in line for line in filled
     ):
@@ -73,6 +76,8 @@ def read_benchmark(name: str, chunks: Iterable[bytes], kind: str, options: Optio
         return Part(logs=[read_transactions(name, chunks)])
     if kind == "pgbench-aggregate":
         return Part(logs=read_aggregate(name, chunks))
+    if kind == "hammerdb":
+        return Part([read_hammerdb(name, text_lines(chunks), options)])
     if kind == "per-second-table":
         return Part([read_table(name, text_lines(chunks), options)])
     return Part(read_progress(name, text_lines(chunks), options))

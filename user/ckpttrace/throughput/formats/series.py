@@ -55,6 +55,7 @@ class Summary:
     threads: int | None = None
     skipped: int | None = None
     failed: int | None = None
+    new_orders_per_minute: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
