@@ -10,7 +10,7 @@ from pathlib import Path
 from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
-from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default
+from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default, time_text
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import UsageProblem
 from ckpttrace.report.build import build_report
@@ -30,12 +30,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a trace, a server log or benchmark output, plain or compressed; a folder or an archive of "
         f"them; or - for standard input (default: {DEFAULT_INPUT})",
     )
+    parser.add_argument("--full", action="store_true", help="print every section, and not only one screen")
+    parser.add_argument(
+        "--at",
+        type=time_text,
+        metavar="TIME",
+        help="show what every process was waiting for then, with the chains and the kernel's stacks",
+    )
     parser.add_argument(
         "--checkpoint",
         type=int,
         metavar="N",
-        help="show this checkpoint in detail, counting from 1 within --since and --until "
-        "(default: the most telling); with --json, list only this one",
+        help="show this checkpoint in detail, counting from 1 within --since and --until; "
+        "with --json, list only this one",
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print every figure as JSON")
@@ -46,6 +53,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.html is not None:
+        if args.at is not None:
+            raise UsageProblem("a page has no --at", "leave out --html, or click an incident on the page")
         check_target(args.html)
     _refuse_labs(args.inputs)
     with progress("Reading and measuring"):
@@ -62,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _options(args: argparse.Namespace) -> ReportOptions:
     """Skip the work that will not be shown: the terminal has no timeline, and details one checkpoint."""
-    options = input_options(args)
+    options = replace(input_options(args), at=args.at)
     if args.html is not None or (args.json and args.checkpoint is None):
         return options
 
@@ -93,4 +102,4 @@ def _show(report: Report, args: argparse.Namespace) -> None:
     elif args.html is not None:
         write_page(args.html, report_page(report, args.checkpoint))
     else:
-        print_report(report, args.checkpoint)
+        print_report(report, args.checkpoint, args.full)

@@ -58,7 +58,8 @@ def _explanation(checkpoint: Checkpoint, seconds: float) -> Explanation:
         )
     return Explanation(
         cause="unexplained",
-        summary=f"Syncs took up to {units.duration(seconds)} with few buffers to send. They wait for what other "
+        summary=f"Syncs took up to {units.duration(seconds)} with few buffers to send. They wait "
+        "for what other "
         "processes wrote or for a saturated disk, and a log cannot tell which.",
         evidence=evidence,
         figures=syncs.sync_figures(checkpoint),

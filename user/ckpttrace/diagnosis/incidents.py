@@ -35,6 +35,7 @@ def incident(delays: Sequence[Delay], causes: Chain, holder: Holder, advice: str
         cause=root.cause,
         confidence=causes.confidence,
         summary=root.summary,
+        evidence=root.evidence,
         effects=[each.cause for each in effects],
         advice=advice,
         holder=holder,

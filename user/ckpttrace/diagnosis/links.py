@@ -42,12 +42,7 @@ _LOADS = {
 
 def links(delay: Delay, chain: WaitChain, holder: Holder) -> list[str]:
     """The clients waited for the first, and each for the next."""
-    said = [awaited(chain.victim, delay.table)]
-    for waiter, link in pairwise(chain.links):
-        # One commit flushes WAL for the others, which is the same wait seen from inside.
-        same = wait_events.words(link.event) == wait_events.words(waiter.event) and delay.hold.disk
-        if (link.who.user or not link.who.client) and not same:
-            said.append(f"{User(link.who, None).name} (pid {link.pid}), {doing(link, waiter.event)}")
+    said = [awaited(chain.victim, delay.table), *holders(chain, delay.table, at_disk=bool(delay.hold.disk))]
     named = holder.name and holder.name + f" (pid {holder.pid})" * bool(
         holder.pid and holder.kind != "checkpoint"
     )
@@ -69,6 +64,18 @@ def links(delay: Delay, chain: WaitChain, holder: Holder) -> list[str]:
     return said
 
 
+def holders(chain: WaitChain, table: str | None, at_disk: bool = False) -> list[str]:
+    """The processes after the client, whose lock may be on `table`."""
+    return [
+        f"{User(link.who, None).name} (pid {link.pid}), "
+        + doing(link, waiter.event, table if link.relation == chain.victim.relation else None)
+        for waiter, link in pairwise(chain.links)
+        if link.who.user or not link.who.client
+        # One commit flushes WAL for the others, which is the same wait seen from inside.
+        if not (at_disk and wait_events.words(link.event) == wait_events.words(waiter.event))
+    ]
+
+
 def awaited(process: Process, table: str | None = None) -> str:
     """What a process that is held up waits for, with PostgreSQL's name for it."""
     if process.status in _OF_STATUS:
@@ -82,7 +89,7 @@ def awaited(process: Process, table: str | None = None) -> str:
     return f"{words}{on_table} ({event})" if words else event + on_table
 
 
-def doing(process: Process, awaited_in: str = wait_events.RUNNING) -> str:
+def doing(process: Process, awaited_in: str | None = wait_events.RUNNING, table: str | None = None) -> str:
     """What a process was doing, to follow "was". Another may have awaited it in some event."""
     if process.status == Status.STOPPED:
         return "stopped by a signal"
@@ -92,11 +99,10 @@ def doing(process: Process, awaited_in: str = wait_events.RUNNING) -> str:
     if asleep and process.who.sender and is_in(process.event, (*wait_events.CLIENT, *wait_events.MAIN_LOOP)):
         return "a standby that had not answered"
     if asleep and is_in(process.event, wait_events.CLIENT):
+        if not (process.who.client and awaited_in):
+            return "waiting for its client" if process.who.client else "waiting for its peer"
         # Only an advisory lock outlasts a transaction.
-        outside = is_in(awaited_in, wait_events.ADVISORY)
-        return (
-            ("idle" if outside else "idle in a transaction") if process.who.client else "waiting for its peer"
-        )
+        return "idle" if is_in(awaited_in, wait_events.ADVISORY) else "idle in a transaction"
     if asleep and not (wait_events.holds_up(process.event) or is_in(process.event, wait_events.CHECKPOINT)):
         return f"asleep in {process.event}"
-    return f"waiting for {awaited(process)}"
+    return f"waiting for {awaited(process, table)}"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ckpttrace.diagnosis.types import Finding, Incident
+from ckpttrace.diagnosis.types import Finding, Incident, Instant
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.log.types import ServerLog
@@ -27,6 +27,7 @@ class Report:
     verdict_reasons: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     incidents: list[Incident] = field(default_factory=list)
+    instant: Instant | None = None
     recordings: list[Recording] = field(default_factory=list)
     checkpoints: list[Checkpoint] = field(default_factory=list)
     devices: list[Device] = field(default_factory=list)

@@ -58,7 +58,7 @@ def findings(report: Report) -> list[Finding]:
 def _sentence(failure: Failure) -> str:
     which = "the first on " * (failure.count > 1)
     name = f" ({which}{failure.name})" * bool(failure.name and failure.name not in str(failure.error))
-    when = f" at {units.clock(failure.first)}" * bool(failure.first)
+    when = f" at {units.moment(failure.first)}" * bool(failure.first)
     often = f", {units.count(failure.count)} times in all" * (failure.count > 1)
     article = "An" if failure.operation[0] in "aeiou" or failure.operation.startswith(("fs", "fd")) else "A"
     crash = " with a PANIC" * failure.panic

@@ -111,6 +111,7 @@ class Incident:
     cause: Cause
     confidence: Confidence
     summary: str
+    evidence: list[str]
     effects: list[Cause]
     advice: str
     holder: Holder
@@ -120,3 +121,40 @@ class Incident:
     stack: list[str]
     waits: list[IncidentWait]
     victims: list[IncidentVictim]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstantProcesses:
+    """Processes of one application that were `doing` the same. `stack` is the kernel's, the innermost first.
+
+    A trace without the kernel's samples has no `pids`, and its `count` is the mean over a second.
+    """
+
+    count: float
+    pids: list[int]
+    name: str
+    user: str | None
+    database: str | None
+    query_id: str | None
+    doing: str
+    event: str
+    kernel: str | None
+    stack: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InstantChain:
+    """Clients of the application `name` waited for the first entry of `chain`, and each for the next."""
+
+    name: str
+    pids: list[int]
+    chain: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instant:
+    """The sample that --at chose. Idle processes are left out."""
+
+    time_s: float
+    processes: list[InstantProcesses]
+    chains: list[InstantChain]

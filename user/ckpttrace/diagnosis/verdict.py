@@ -53,7 +53,7 @@ def _judge(report: Report) -> tuple[Verdict, list[str]]:
 def _panics(report: Report) -> Iterator[str]:
     for failure in report.log.failures if report.log else ():
         if failure.error is None:
-            when = f" at {units.clock(failure.first)}" * bool(failure.first)
+            when = f" at {units.moment(failure.first)}" * bool(failure.first)
             yield f"The server crashed with a PANIC{when}, for a reason that only its log can tell."
 
 

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right, insort
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, BinaryIO
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (  # type: ignore[import-untyped]
@@ -17,7 +17,17 @@ Path = tuple[str, ...]
 
 _SEQUENCE = 1
 _PACKETS_AT_ONCE = 20_000
-_GROUPS = ("Checkpoints", "Clients", "Checkpointer", "Devices", "Kernel", "Other processes", "Lost events")
+_GROUPS = (
+    "Incidents",
+    "Checkpoints",
+    "Clients",
+    "Checkpointer",
+    "Devices",
+    "Kernel",
+    "Waits",
+    "Other processes",
+    "Lost events",
+)
 
 
 def _call_track(row: Row) -> Path:
@@ -29,8 +39,40 @@ def _request_name(row: Row) -> str:
     return "checkpoint" if row["checkpoint"] else str(row["owner" if row["bytes"] else "op"])
 
 
+def _wait_name(row: Row) -> str:
+    waiting = row["wait_type"] and row["status"] in ("asleep", "blocked")
+    return f"{row['wait_type']}:{row['wait_event']}" if waiting else str(row["status"])
+
+
+def _joined(samples: Iterable[Row]) -> Iterator[Row]:
+    """Each run of a process's samples that agree in everything, as one row."""
+    latest: dict[int, Row] = {}
+    for row in samples:
+        before = latest.get(row["pid"])
+        if (
+            before
+            and abs(row["elapsed_s"] - before["elapsed_s"] - before["duration_s"]) < 1e-6
+            and row | {key: before[key] for key in ("elapsed_s", "duration_s")} == before
+        ):
+            before["duration_s"] += row["duration_s"]
+        else:
+            yield from [before] if before else []
+            latest[row["pid"]] = row
+    yield from latest.values()
+
+
 # For each table that is drawn as slices: a row's track, its name, and the columns shown with it.
 _SLICES: dict[str, tuple[Callable[[Row], Path], Callable[[Row], str], str]] = {
+    "incidents": (
+        lambda _: ("Incidents", "incident"),
+        lambda row: row["cause"],
+        "confidence lost_s failures holder_kind holder_name holder_pid relation summary chain stack advice",
+    ),
+    "process_waits": (
+        lambda row: ("Waits", f"{row['application'] or row['role']} {row['pid']}"),
+        _wait_name,
+        "held blocker relation kernel stack query_id",
+    ),
     "checkpoints": (
         lambda _: ("Checkpoints", "checkpoint"),
         lambda row: f"{row['kind']} {row['checkpoint']}",
@@ -62,7 +104,7 @@ def write_perfetto(file: BinaryIO, read: Callable[[str], Iterable[Row]]) -> None
     writer = _Writer(file)
     for table, (track, name, shown) in _SLICES.items():
         keys = shown.split()
-        for row in read(table):
+        for row in _joined(read(table)) if table == "process_waits" else read(table):
             seconds = row["total_s" if table == "checkpoints" else "duration_s"] or 0
             details = [
                 (key, row[key]) for key in keys if row[key] is not None and row[key] is not _USUAL.get(key)

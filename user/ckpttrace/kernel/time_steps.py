@@ -22,10 +22,10 @@ class Steps:
     count: int
 
     @classmethod
-    def covering(cls, start: int, end: int) -> "Steps":
+    def covering(cls, start: int, end: int, finest: int = _FINEST_NS) -> "Steps":
         """The finest round length that needs no more than MOST_STEPS."""
         lengths = (_FINEST_NS * digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
-        length = next(length for length in lengths if end - start <= length * MOST_STEPS)
+        length = next(length for length in lengths if length >= finest and end - start <= length * MOST_STEPS)
         return cls(start, length, max(math.ceil((end - start) / length), 1))
 
     def total(self, times: Ints, amounts: Ints | None = None) -> Floats:
@@ -35,6 +35,20 @@ class Steps:
     def concurrency(self, starts: Ints, durations: Ints) -> Floats:
         """The mean number of operations under way."""
         return (self._time_since(starts) - self._time_since(starts + durations)) / self.length
+
+    def spread(self, starts: Ints, durations: Ints, amounts: Ints | Floats) -> Floats:
+        """The sum of the amounts in each step, where each is spread evenly over its duration."""
+        within = self._slots(starts) == self._slots(starts + durations)
+        first, last, rates = (
+            starts[~within],
+            (starts + durations)[~within],
+            amounts[~within] / durations[~within],
+        )
+        across = self._time_since(first, rates) - self._time_since(last, rates)
+        return self._sums(self._slots(starts[within]), amounts[within])[1:-1] + np.maximum(across, 0)
+
+    def step_start(self, times: Ints) -> Ints:
+        return times - (times - self.start) % self.length
 
     def longest(self, starts: Ints, durations: Ints) -> Floats:
         """The whole duration of the longest operation under way at any time in each step, or NaN."""
@@ -66,14 +80,14 @@ class Steps:
         """The slot of each time: 0 before the steps, 1 to `count` in them, and one more after them."""
         return np.clip((times - self.start) // self.length + 1, 0, self.count + 1)
 
-    def _sums(self, slots: Ints, amounts: Ints | None) -> Floats:
+    def _sums(self, slots: Ints, amounts: Ints | Floats | None) -> Floats:
         return np.bincount(slots, amounts, self.count + 2).astype(np.float64)
 
-    def _time_since(self, times: Ints) -> Floats:
+    def _time_since(self, times: Ints, weights: Floats | None = None) -> Floats:
         """For each step, how much of it comes after each of `times`, summed."""
         slots = self._slots(times)
-        earlier = np.cumsum(self._sums(slots, None))[:-2]
-        return earlier * self.length + self._sums(slots, self.start + slots * self.length - times)[1:-1]
+        earlier, left = np.cumsum(self._sums(slots, weights))[:-2], self.start + slots * self.length - times
+        return earlier * self.length + self._sums(slots, left if weights is None else left * weights)[1:-1]
 
 
 def doubling_buckets(durations: Ints) -> list[Bucket]:

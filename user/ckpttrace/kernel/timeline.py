@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ckpttrace.kernel.requests import is_issued, is_timed
+from ckpttrace.kernel.requests import is_done, is_issued, is_timed
 from ckpttrace.kernel.time_steps import Steps, doubling_buckets
 from ckpttrace.kernel.types import Bucket, DeviceSteps, Distribution
 from ckpttrace.trace.kinds import Op
@@ -52,11 +52,21 @@ class DeviceTimeline:
         for index in range(len(self._disks)):
             own = part.where(part.disk == index)
             for op, moved in ((Op.WRITE, self._written), (Op.READ, self._read)):
-                rows = np.flatnonzero(own.op == op)
-                moved[index] += steps.total(own.time[rows], own.bytes[rows])
+                moved[index] += self._transferred(own[(own.op == op) & is_done(own)].in_time_order())
             own = own.where(is_timed(own))
             self._depth[index] += steps.concurrency(own.time, own.duration)
             self._longest[index] = np.fmax(self._longest[index], steps.longest(own.time, own.duration))
+
+    def _transferred(self, requests: Table) -> Floats:
+        """The bytes in each step. A request moves data only after those that were issued before it.
+
+        Requests that end in the same step may have been served together, so they share their turn.
+        """
+        ends = requests.time + requests.duration * is_timed(requests)
+        done = np.append(0, np.maximum.accumulate(ends))
+        before = np.minimum(np.searchsorted(done[1:], self._steps.step_start(ends)), np.arange(len(ends)))
+        starts = np.maximum(requests.time, done[before])
+        return self._steps.spread(starts, ends - starts, requests.bytes)
 
     def measured(self) -> list[DeviceSteps]:
         return [

@@ -149,7 +149,7 @@ class CallPart:
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceSteps:
-    """Bytes count in the step in which their request was issued.
+    """Bytes are spread over the time in which the device served their request, once it has completed.
 
     `queue_depth` is the mean number of requests on the device, and `longest_request_s` is the whole
     duration of the slowest one that was there during the step.

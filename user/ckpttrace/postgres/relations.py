@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from ckpttrace.trace.reader import Trace
 
@@ -16,6 +16,7 @@ _RELATION = re.compile(
 _SLRU = re.compile(r"(pg_(?:xact|subtrans|commit_ts|serial|notify|multixact/(?:offsets|members)))/[0-9A-F]+")
 _FORKS = [None, "fsm", "vm", "init"]
 _DEFAULT_TABLESPACE, _GLOBAL_TABLESPACE = 1663, 1664
+Part = Literal["index", "partition", "toast"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +34,8 @@ class FileName:
     tablespace: int | None = None
     slru: bool = False
     rank: tuple[int, ...] = ()
+    table: str | None = None
+    part: Part | None = None
 
 
 class Names:
@@ -87,7 +90,16 @@ class Names:
         fixed = _GLOBAL_TABLESPACE if found["folder"] == "global" else _DEFAULT_TABLESPACE
         tablespace = int(found["tablespace"] or fixed)
         rank = (tablespace, int(found["node"]), _FORKS.index(found["fork"]), int(found["segment"] or 0))
-        return FileName(path, name, database, tablespace, rank=rank)
+        table, part = _table(self._catalog[stem]) if stem in self._relations else (None, None)
+        return FileName(path, name, database, tablespace, rank=rank, table=table, part=part)
+
+
+def _table(entry: dict[str, Any]) -> tuple[str, Part | None]:
+    """The table at the top of a relation's owners, and which part of it the relation is."""
+    name = str(entry.get("root") or entry.get("owner") or _relation(entry)[0])
+    if entry.get("owner"):
+        return name, "index" if entry.get("kind") == "i" else "toast"
+    return name, "partition" if entry.get("root") else None
 
 
 def _relation(entry: dict[str, Any]) -> tuple[str, str | None]:

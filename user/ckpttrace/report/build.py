@@ -7,10 +7,13 @@ from pathlib import Path
 
 from ckpttrace import zones
 from ckpttrace.diagnosis.diagnose import diagnose
+from ckpttrace.diagnosis.instant import instant
 from ckpttrace.diagnosis.report import Report
+from ckpttrace.diagnosis.types import Instant
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.postgres.log.combine import Logs, combine
 from ckpttrace.postgres.log.summary import log_warnings, measure_logs
+from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.report import matching, timelines
 from ckpttrace.report.anonymize.report import anonymize_report
 from ckpttrace.report.anonymize.trace import anonymize_trace
@@ -101,11 +104,24 @@ def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> 
         throughput=throughput,
         quality=replace(report.quality, warnings=list(dict.fromkeys(warnings))),
     )
-    recordings = [
-        replace(each, waits=seen.waits) for each, seen in zip(report.recordings, traced.observed, strict=True)
-    ]
-    report = diagnose(replace(report, recordings=recordings), traced.observed)
+    report = diagnose(report, traced.observed)
+    if options.at is not None:
+        report = replace(report, instant=_instant(options.at, wall, traced.observed))
     return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
+
+
+def _instant(at: str, wall: TimeAxis | None, observed: list[Observed]) -> Instant:
+    """The sample for --at. A time in whole seconds means all of that second."""
+    if not (wall and observed):
+        raise UsageProblem(
+            "--at needs a trace, since a log shows no waits", "record one: sudo ckpttrace record"
+        )
+    time_s = wall.place(at, "--at")
+    inside = [seen for seen in observed if seen.start_s - 1 < time_s <= seen.end_s and seen.waits.saw_events]
+    if found := instant(inside, time_s, float(parse_time(at).seconds % 1 == 0)):
+        return found
+    covered = replace(wall, first_s=observed[0].start_s, last_s=observed[-1].end_s)
+    raise Problem(f"the traces have no sample of waits at {at}", _edges(covered))
 
 
 def _run_time(recorded: list[Span], series: Series | None) -> float | None:
@@ -132,11 +148,14 @@ def _bench_start(value: float | str, timeline: TimeAxis | None, logs: Logs, opti
 def _empty_window(timeline: TimeAxis | None, series: Series | None) -> Problem:
     """The error for a --since and --until that select nothing. Its hint gives the times of the inputs."""
     if timeline:
-        edges = (timeline.first_s, timeline.last_s)
-        first, last = (zones.reading(at + timeline.offset_at(at)) for at in edges)
-        hint = f"they run from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"
+        hint = _edges(timeline)
     elif series and series.last_s is not None:
         hint = f"the benchmark's reports run from {series.first_s:g} s to {series.last_s:g} s"
     else:
         hint = "they have no times, so leave both out"
     return Problem("the inputs have nothing between --since and --until", hint)
+
+
+def _edges(timeline: TimeAxis) -> str:
+    first, last = (zones.reading(at + timeline.offset_at(at)) for at in (timeline.first_s, timeline.last_s))
+    return f"they run from {first:%Y-%m-%d %H:%M:%S} to {last:%Y-%m-%d %H:%M:%S}"

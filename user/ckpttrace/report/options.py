@@ -21,6 +21,7 @@ class ReportOptions:
 
     since: float | str | None = None
     until: float | str | None = None
+    at: str | None = None
     bench_start: float | str | None = None
     log_zone: tzinfo | None = None
     log_year: int | None = None

@@ -15,7 +15,7 @@ from ckpttrace.zones import DAY_S
 
 FORMS = "2025-03-01 14:30[:05][+01:00], 14:30, 90s or 5m from the start, end-5m, or seconds since 1970"
 
-_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?", re.A)
+_TIME_OF_DAY = re.compile(r"(\d\d?:\d\d(?::\d\d(?:\.\d+)?)?) ?(UTC|Z|[+-][\d:]+)?", re.A)
 _DATED = re.compile(r"((?:19|2\d)\d\d-\d\d-\d\d(?:[T ][\d:.,]+)?) ?(\S*)", re.A)
 
 
@@ -24,11 +24,12 @@ class Time:
     """A TIME from the command line.
 
     `counted` says what `seconds` counts from: 1970 in UTC (`epoch`), 1970 on a local clock (`reading`), local
-    midnight (`time-of-day`), or the `start` or `end` of the inputs.
+    midnight (`time-of-day`), or the `start` or `end` of the inputs. A time of day may have a UTC `offset`.
     """
 
     counted: Literal["epoch", "reading", "time-of-day", "start", "end"]
     seconds: float
+    offset: int | None = None
 
 
 def parse_time(value: float | str) -> Time:
@@ -42,9 +43,11 @@ def parse_time(value: float | str) -> Time:
             return Time("epoch", seconds)
         if seconds < EPOCH_MIN and not text.startswith("@"):
             return Time("end", -seconds) if text.startswith(("-", "end-")) else Time("start", seconds)
-    elif _TIME_OF_DAY.fullmatch(text):
-        face = time.fromisoformat(text if text[2] == ":" else f"0{text}")
-        return Time("time-of-day", zones.wall_of(datetime.combine(zones.reading(0), face)))
+    elif daily := _TIME_OF_DAY.fullmatch(text):
+        face = time.fromisoformat(daily[1] if text[2] == ":" else f"0{daily[1]}")
+        offset = zones.offset_named(daily[2], 0) if daily[2] else None
+        if offset is not None or not daily[2]:
+            return Time("time-of-day", zones.wall_of(datetime.combine(zones.reading(0), face)), offset)
     elif dated := _DATED.fullmatch(text):
         wall = zones.wall_of(datetime.fromisoformat(dated[1]))
         if not dated[2]:
@@ -82,22 +85,22 @@ class TimeAxis:
                 f"{option} is a time on the clock, but the benchmark's times count from its own start",
                 f"say when it began with --bench-start, or count from there too, as in {option} 90s",
             )
+        if self.kind == "reading" and (when.counted == "epoch" or when.offset is not None):
+            raise UsageProblem(
+                f"{option} cannot be placed in a log whose time zone is unknown",
+                "give --log-timezone, or write the time as the log does, without a zone",
+            )
         if when.counted == "epoch":
-            if self.kind == "reading":
-                raise UsageProblem(
-                    f"{option} cannot be placed in a log whose time zone is unknown",
-                    "give --log-timezone, or write the time as the log does, without a zone",
-                )
             return when.seconds
         if when.counted == "reading":
             return when.seconds - self.offset_at(when.seconds)
-        return self._time_of_day(when.seconds, option)
+        return self._time_of_day(when, option)
 
-    def _time_of_day(self, seconds: float, option: str) -> float:
+    def _time_of_day(self, when: Time, option: str) -> float:
         """When that time of day occurs inside the inputs, or else its occurrence nearest to them."""
         first_day = math.floor(self.first_s / DAY_S)
-        walls = [day * DAY_S + seconds for day in range(first_day - 2, first_day + 5)]
-        moments = [wall - self.offset_at(wall) for wall in walls]
+        walls = [day * DAY_S + when.seconds for day in range(first_day - 2, first_day + 5)]
+        moments = [wall - (self.offset_at(wall) if when.offset is None else when.offset) for wall in walls]
         inside = [wall for wall, at in zip(walls, moments, strict=True) if self.first_s <= at <= self.last_s]
         if len(inside) > 1:
             raise UsageProblem(

@@ -10,6 +10,7 @@ from ckpttrace.postgres.log.clock import Moment
 from ckpttrace.postgres.measure import Measurer, TraceFigures
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.types import Quality
+from ckpttrace.postgres.waits.by_wait import by_wait
 from ckpttrace.postgres.waits.observe import Observed, Observer
 from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.times import Window
@@ -54,7 +55,11 @@ def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptio
         measurer, observer = Measurer(scan, timeline=options.timeline), Observer(scan)
         scan.run(measurer, observer)
         observed.append(observer.observed())
-        reports.append(measurer.report(detailed=options.detailed is None))
+        waits = replace(observed[-1].waits, by_wait=by_wait(observed[-1]) if options.timeline else None)
+        figures = measurer.report(detailed=options.detailed is None)
+        reports.append(
+            replace(figures, recordings=[replace(each, waits=waits) for each in figures.recordings])
+        )
         measurers.append(measurer)
     return Measured(_joined(reports), observed, measurers)
 

@@ -72,7 +72,8 @@ def notice(facts: Facts) -> Iterator[Chain]:
             cause="frequent-checkpoints",
             summary="Most checkpoints came before their time, most often because max_wal_size is too small.",
             evidence=[
-                f"{totals.requested:,} of {count:,} ({units.percent(totals.requested / count)}) were requested. "
+                f"{totals.requested:,} of {count:,} ({units.percent(totals.requested / count)}) "
+                "were requested. "
                 "That also counts CHECKPOINT and backups, which only the server's log tells apart."
             ],
             figures={"requested_share": totals.requested / count},

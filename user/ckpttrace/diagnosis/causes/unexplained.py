@@ -66,4 +66,7 @@ def describe(delay: Delay) -> Explanation:
 def advise(conditions: Conditions, explanation: Explanation) -> str:
     if "failures" in explanation.figures:
         return "The server's log has their errors."
-    return "PostgreSQL's manual describes each wait event. `ckpttrace report --at TIME` shows the kernel's stacks."
+    return (
+        "PostgreSQL's manual describes each wait event. `ckpttrace report --at TIME` shows the "
+        "kernel's stacks."
+    )

@@ -62,7 +62,8 @@ def _waited(waiter: Waiter, checkpoint: Checkpoint) -> Explanation:
     took, size = units.duration(waiter.seconds), (checkpoint.buffers or 0) * USUAL_PAGE_BYTES
     pace = "" if checkpoint.paced else f" unpaced, at {units.size(size / waiter.seconds)}/s"
     evidence = [
-        f"{checkpoint.kind.capitalize()} {checkpoint.number} wrote {units.plural(checkpoint.buffers, 'buffer')} "
+        f"{checkpoint.kind.capitalize()} {checkpoint.number} wrote "
+        f"{units.plural(checkpoint.buffers, 'buffer')} "
         f"({units.size(size)}){pace}, and synced for {units.duration(checkpoint.sync_s)}."
     ]
     if refused := waiter.refused_connections:
@@ -79,7 +80,8 @@ def _waited(waiter: Waiter, checkpoint: Checkpoint) -> Explanation:
         summary = f"The checkpoint at the end of recovery kept the server closed for {took}{replay}."
         evidence.append("Why the disk took no more cannot be told from a log.")
         advice = (
-            "Let it finish, since a restart replays everything again. For the next crash, a faster disk helps, "
+            "Let it finish, since a restart replays everything again. For the next crash, a faster "
+            "disk helps, "
             "and so do more frequent checkpoints, at the price of more WAL."
         )
     elif waiter.who == BACKUP and checkpoint.paced:

@@ -88,7 +88,10 @@ def _logged(facts: Facts) -> Iterator[Chain]:
     rest = units.duration(_rest_s(worst))
     said = [
         _segments(worst),
-        f"It spent {rest} outside its write and sync phases, {units.duration(_rest_s(worst) / _handled(worst))} a segment.",
+        (
+            f"It spent {rest} outside its write and sync phases, "
+            f"{units.duration(_rest_s(worst) / _handled(worst))} a segment."
+        ),
         "Whether commits waited cannot be told from a log.",
     ]
     figures = {"other_s": _rest_s(worst)}

@@ -40,17 +40,17 @@ def phases(source: Source) -> Iterator[Columns]:
         for mark, name in _PHASE_NAMES.items()
         if (span := outline.phase(mark))
     ]
-    yield _timed("phases", source, seen)
+    yield timed("phases", source, seen)
 
 
 def memory(source: Source) -> Iterator[Columns]:
     names = list(SCHEMAS["memory"])[3:]
     samples = (sample for sample in source.trace.samples if source.holds(sample.time))
-    yield _timed("memory", source, [(s.time, {name: getattr(s, name) for name in names}) for s in samples])
+    yield timed("memory", source, [(s.time, {name: getattr(s, name) for name in names}) for s in samples])
 
 
 def activity(source: Source) -> Iterator[Columns]:
-    yield _timed("activity", source, _sql(source))
+    yield timed("activity", source, _sql(source))
 
 
 def waits(source: Source) -> Iterator[Columns]:
@@ -59,7 +59,7 @@ def waits(source: Source) -> Iterator[Columns]:
         for time, note in _sql(source)
         for wait in note.get("waits") or []
     ]
-    yield _timed("waits", source, rows)
+    yield timed("waits", source, rows)
 
 
 def throughput(source: Source) -> Iterator[Columns]:
@@ -88,7 +88,7 @@ def _sql(source: Source) -> list[tuple[int, dict[str, Any]]]:
     return [(note["time"], note) for note in source.trace.notes("sql") if source.holds(note["time"])]
 
 
-def _timed(table: str, source: Source, rows: list[tuple[int, dict[str, Any]]]) -> Columns:
+def timed(table: str, source: Source, rows: list[tuple[int, dict[str, Any]]]) -> Columns:
     return _filled(table, source.when([time for time, _ in rows]), [row for _, row in rows])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckpttrace.errors import Problem
-from ckpttrace.export.tables import events, facts
+from ckpttrace.export.tables import events, facts, waits
 from ckpttrace.export.tables.schema import SCHEMAS
 from ckpttrace.export.tables.source import Columns, Source
 
@@ -25,6 +25,8 @@ _MAKERS: dict[str, Callable[[Source], Iterator[Columns]]] = {
     "memory": facts.memory,
     "activity": facts.activity,
     "waits": facts.waits,
+    "process_waits": waits.process_waits,
+    "incidents": waits.incidents,
     "throughput": facts.throughput,
     "tasks": facts.tasks,
     "losses": events.losses,

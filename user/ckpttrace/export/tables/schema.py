@@ -25,6 +25,12 @@ _COLUMNS = {
     "memory": f"{_WHEN} dirty_bytes writeback_bytes dirty_threshold_bytes background_threshold_bytes",
     "activity": f"{_WHEN} clients:real active:real waiting:real wal_lsn completed_xid",
     "waits": f"{_WHEN} state:text wait_type:text wait_event:text backends:real",
+    "process_waits": f"{_WHEN} duration_s:real pid role:text application:text user_name:text database:text "
+    "status:text wait_type:text wait_event:text held:flag query_id blocker relation:text "
+    "kernel:text stack:text",
+    "incidents": f"incident {_WHEN} duration_s:real lost_s:real failures clients cause:text confidence:text "
+    "holder_kind:text holder_name:text holder_pid relation:text summary:text chain:text stack:text "
+    "advice:text",
     "throughput": f"{_WHEN} duration_s:real tps:real latency_ms:real stddev_ms:real percentile_ms:real",
     "tasks": "tid pid role:text program:text",
     "losses": f"{_WHEN} duration_s:real kind:text events",

@@ -46,12 +46,14 @@ def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) ->
     for file, wrote, reached in zip(events.files, written.tolist(), sent.tolist(), strict=True):
         found[file.name, file.database][0] += wrote
         found[file.name, file.database][1] += reached
+    named = {(file.name, file.database): file for file in events.files}
     if inherited is not None:
         ids, index = np.unique(events.extents.file[inherited > 0], return_inverse=True)
         for one, size in zip(
             ids.tolist(), sums(index, inherited[inherited > 0], len(ids)).tolist(), strict=True
         ):
             found[names[one].name, names[one].database][2] += size
+            named[names[one].name, names[one].database] = names[one]
     return [
         Relation(
             name=name,
@@ -59,6 +61,8 @@ def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) ->
             pages=wrote // events.page_bytes,
             bytes=reached if events.has_disks else None,
             inherited_bytes=None if inherited is None else others,
+            table=named[name, database].table,
+            part=named[name, database].part,
         )
         for (name, database), (wrote, reached, others) in sorted(
             found.items(), key=lambda item: (-item[1][0] - item[1][2], item[0][0])

@@ -23,13 +23,18 @@ class Phases:
 
 @dataclass(frozen=True, kw_only=True)
 class Relation:
-    """A table or index, or a file that is neither, and the checkpoint's bytes that reached the device."""
+    """A table or index, or a file that is neither, and the checkpoint's bytes that reached the device.
+
+    `table` is the table that it is, or is a `part` of. For a partition that is the one at the top.
+    """
 
     name: str
     bytes: int | None
     pages: int
     inherited_bytes: int | None
     database: str | None = None
+    table: str | None = None
+    part: Literal["index", "partition", "toast"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -97,14 +97,14 @@ class Summer:
 
     def work(self, rows: Table) -> Table:
         """The rows that mark the rounds have `who` 0, and keep their duration as `work`."""
-        rows = rows[(rows.who == 0) | self._of_clients(rows)]
+        rows = rows[(rows.who == 0) | self.of_clients(rows)]
         work = np.where(rows.who == 0, rows.duration, rows.cpu_us * 1000)
         return _sums(rows, work=work, steps=rows.steps, failures=rows.failures, sessions=rows.sessions)
 
     def waits(self, rows: Table) -> Table:
         if self._standing is None and len(rows):
             self._standing = rows.pid[(rows.end == rows.end[0]) & self._in(rows, wait_events.ADVISORY)]
-        rows = rows[self._of_clients(rows)]
+        rows = rows[self.of_clients(rows)]
         held = self.held(rows) * rows.duration
         active = np.maximum(held, rows.duration * (rows.status == Status.RUNNING))
         rows = _sums(rows, held=held, stuck=held * rows.stuck, active=active)
@@ -119,7 +119,7 @@ class Summer:
         standing = np.isin(rows.pid, [] if self._standing is None else self._standing)
         asleep = np.isin(rows.event, losing) & ~(standing & self._in(rows, wait_events.ADVISORY))
         held: Bools = np.where(rows.status == Status.ASLEEP, asleep, rows.status != Status.RUNNING)
-        return held & self._of_clients(rows)
+        return held & self.of_clients(rows)
 
     def event(self, number: int) -> str:
         return wait_events.event_numbered(number, self._major)
@@ -128,7 +128,7 @@ class Summer:
         numbers = [n for n in distinct(rows.event).tolist() if wait_events.is_in(self.event(n), events)]
         return np.isin(rows.event, numbers)
 
-    def _of_clients(self, rows: Table) -> Bools:
+    def of_clients(self, rows: Table) -> Bools:
         labels = (self.labels.get(who, NOBODY) for who in distinct(rows.who).tolist())
         return np.isin(
             rows.who, [who.label for who in labels if who.client and who.name != wait_events.OWN_APPLICATION]

@@ -69,6 +69,18 @@ class ClientSeries:
 
 
 @dataclass(frozen=True, kw_only=True)
+class WaitSteps:
+    """The mean number of clients in each wait, for the `step_s` seconds from `start_s + i * step_s`.
+
+    A wait is an event, `running`, or a reason of the kernel's such as `cpu`. An unsampled step is null.
+    """
+
+    start_s: float
+    step_s: float
+    clients: dict[str, list[float | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Waits:
     """`progress` is what the rates count: the best measure that this recording has.
 
@@ -95,3 +107,4 @@ class Waits:
     page_images_per_transaction: float | None = None
     clog_lookups_per_transaction: float | None = None
     series: ClientSeries | None = None
+    by_wait: WaitSteps | None = None

@@ -30,16 +30,25 @@ WITH builtin AS MATERIALIZED (
            (SELECT nspname FROM pg_namespace n WHERE n.oid = relnamespace),
            (SELECT indrelid FROM pg_index WHERE relkind = 'i' AND indexrelid = c.oid)
     FROM pg_class c WHERE oid > %s::oid AND relkind IN ('r', 'i', 't', 'm', 'S') ORDER BY oid LIMIT %s
-)
-SELECT c.oid, pg_relation_filepath(c.oid), c.relisshared, c.nspname, c.relname, c.relkind::text, (
-    SELECT (SELECT nspname FROM pg_namespace n WHERE n.oid = o.relnamespace) || '.' || o.relname
-    FROM pg_class o WHERE o.oid = CASE WHEN c.nspname !~ '^pg_toast' THEN c.indrelid ELSE coalesce(
+), owned AS MATERIALIZED (
+    SELECT *, CASE WHEN c.nspname !~ '^pg_toast' THEN c.indrelid ELSE coalesce(
         (SELECT min(refobjid) FROM pg_depend
          WHERE classid = 'pg_class'::regclass AND objid = coalesce(c.indrelid, c.oid)
            AND refclassid = 'pg_class'::regclass AND deptype = 'i'),
         (SELECT min(b.oid) FROM builtin b WHERE b.reltoastrelid = coalesce(c.indrelid, c.oid)),
-        c.indrelid) END)
-FROM page c
+        c.indrelid) END AS owner
+    FROM page c
+)
+SELECT c.oid, pg_relation_filepath(c.oid), c.relisshared, c.nspname, c.relname, c.relkind::text, (
+    SELECT (SELECT nspname FROM pg_namespace n WHERE n.oid = o.relnamespace) || '.' || o.relname
+    FROM pg_class o WHERE o.oid = c.owner
+), (
+    SELECT (SELECT nspname FROM pg_namespace n WHERE n.oid = r.relnamespace) || '.' || r.relname
+    FROM pg_class r WHERE r.oid = (
+        SELECT pg_partition_root(p.oid)::oid FROM pg_class p
+        WHERE p.oid = coalesce(c.owner, c.oid) AND p.relispartition)
+)
+FROM owned c
 """
 # Compiling the query takes longer than running it, and a spill would write to the disk being measured.
 _PLANNING = "SET jit = off; SET enable_seqscan = off; SET enable_sort = off; SET work_mem = '16MB'"
@@ -106,7 +115,8 @@ class Namer:
                     "owner": owner,
                     "oid": oid,
                 }
-                for oid, path, shared, schema, name, kind, owner in rows
+                | ({"root": root} if root else {})
+                for oid, path, shared, schema, name, kind, owner, root in rows
                 if path
             }
             if len(rows) < size:

@@ -49,7 +49,12 @@ def draw(console: Console, scene: ScreenState, width: int, height: int) -> list[
         return [line for block in blocks for line in console.render_lines(block, options, pad=False)]
 
     view = scene.view
-    head = lines([_ends(scene.title, time.strftime("%H:%M:%S"), width, "bold"), *_alarms(scene, width)])
+    head = lines(
+        [
+            _ends(scene.title, time.strftime("%H:%M:%S UTC", time.gmtime()), width, "bold"),
+            *_alarms(scene, width),
+        ]
+    )
     sections = [lines(part) for part in (_current(scene), _series(view, width), _latencies(view))]
     sections.append(lines(_recent(view.recent[-height:])))
     gap: list[Line] = [[]] * (height >= 32)
@@ -155,7 +160,7 @@ def _recent(checkpoints: Sequence[LiveCheckpoint]) -> list[RenderableType]:
         return [heading, widgets.note("None has ended yet.")]
     rows = [
         [
-            time.strftime("%H:%M:%S", time.localtime(one.start_s)),
+            time.strftime("%H:%M:%S", time.gmtime(one.start_s)),
             "abandoned" if one.abandoned else _cause(one) if one.start_seen else "partial",
             units.count(one.buffers),
             units.duration(one.phase_s.get("write")),
@@ -168,7 +173,7 @@ def _recent(checkpoints: Sequence[LiveCheckpoint]) -> list[RenderableType]:
         ]
         for one in reversed(checkpoints)
     ]
-    headers = ["start", "cause", "buffers", "write", "sync", "longest", "request", "seq.", "merged"]
+    headers = ["start (UTC)", "cause", "buffers", "write", "sync", "longest", "request", "seq.", "merged"]
     return [heading, widgets.table([*headers, "peak backlog"], rows, "ll", optional=[9, 8, 5, 1, 7, 6])]
 
 

@@ -127,16 +127,21 @@ def _note(text: str, aliases: Aliases) -> dict[str, Any] | None:
 
 
 def _relation(entry: dict[str, Any], aliases: Aliases) -> dict[str, Any]:
-    database, kind, owner = (entry.get(key) for key in ("database", "kind", "owner"))
+    database, kind = entry.get("database"), entry.get("kind")
     word = _RELATION_WORDS.get(str(kind), "table")
     schema, name = aliases.relation(str(entry.get("schema")), str(entry.get("name")), word)
-    owner_schema, _, owner_name = str(owner).partition(".")
+
+    def table(key: str) -> str | None:
+        its_schema, _, its_name = str(entry.get(key)).partition(".")
+        return ".".join(aliases.relation(its_schema, its_name, "table")) if entry.get(key) else None
+
     return {
         "database": database and aliases.of("database", str(database)),
         "schema": schema,
         "name": name,
         "kind": kind,
-        "owner": owner and ".".join(aliases.relation(owner_schema, owner_name, "table")),
+        "owner": table("owner"),
+        "root": table("root"),
     } | ({"oid": entry["oid"]} if isinstance(entry.get("oid"), int) else {})
 
 

@@ -12,11 +12,11 @@ Chart = dict[str, Any]
 
 
 def rounded(values: Iterable[float | None]) -> list[float | None]:
-    """`values` to four significant digits, which is more than a screen resolves and keeps the page small."""
-    found = [
-        float(f"{value:.4g}") if value is not None and math.isfinite(value) else None for value in values
+    """`values` with more digits than a reading shows: every one before the point, and at least four."""
+    known = (value if value is not None and math.isfinite(value) else None for value in values)
+    return [
+        v if v is None else round(v) if abs(v) >= 1000 or v == round(v) else float(f"{v:.4g}") for v in known
     ]
-    return [int(value) if value is not None and value.is_integer() else value for value in found]
 
 
 def from_plot(plot: Plot) -> Chart:

@@ -16,7 +16,16 @@ from ckpttrace.report.html import blocks
 from ckpttrace.report.html.charts import Chart
 from ckpttrace.text import printable
 
-_SCRIPTS = ("uplot/uPlot.iife.min.js", "format.js", "charts.js", "timeline.js", "page.js")
+_SCRIPTS = (
+    "uplot/uPlot.iife.min.js",
+    "format.js",
+    "charts.js",
+    "steps.js",
+    "band.js",
+    "timeline.js",
+    "address.js",
+    "page.js",
+)
 _STYLES = ("uplot/uPlot.min.css", "page.css")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.html.blocks import Block
 from ckpttrace.report.html.timelines import Marker
-from ckpttrace.report.prose.findings import clock
+from ckpttrace.report.prose.local_time import clock
 from ckpttrace.report.prose.waits import call_title
 from ckpttrace.report.terminal.waits import call_parts
 
@@ -30,13 +30,13 @@ def slowest(report: Report) -> list[SlowCallRow]:
             Marker(
                 call.start_s,
                 call.seconds,
-                row,
+                kind,
                 f"{clock(report, call.start_s)} {call_title(call)}",
                 f"{kind}-{rank}",
             ),
             call_parts(call),
         )
-        for row, kind in enumerate(("fsync", "wal-flush"))
+        for kind in ("fsync", "wal-flush")
         for rank, call in enumerate([call for call in calls if call.call == kind][:_MOST_OF_A_KIND], 1)
     ]
     return sorted(entries, key=lambda entry: -entry.mark.seconds)

@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
+from statistics import fmean, median
+from typing import Literal
 
+from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.types import Recording
 from ckpttrace.report.html.charts import Chart, rounded
 from ckpttrace.report.prose import checkpoints as words
+from ckpttrace.report.prose.local_time import known_times
 from ckpttrace.text import printable
 from ckpttrace.throughput.types import ThroughputSeries
 
@@ -32,7 +36,7 @@ class Marker:
 
     start_s: float
     seconds: float
-    row: int
+    row: Literal["incident", "fsync", "wal-flush"]
     label: str
     target: str
 
@@ -42,7 +46,7 @@ class _Panel:
     """One panel: series of values whose steps begin at `starts`.
 
     Where steps are merged to keep the page small, a series keeps its highest value, or its lowest if it is
-    named in `lows`.
+    named in `lows`. Stacked series keep their means, which still add up.
     """
 
     title: str
@@ -67,17 +71,29 @@ class _Panel:
             return None
         order = sorted(range(len(self.starts)), key=self.starts.__getitem__)
         groups = _groups(order, most, lambda i: all(values[i] is None for values in series.values()))
+        x = [round(self.starts[group[0]] - origin, 4) for group in groups]
+        picks = {
+            name: fmean if self.style == "stack" else min if name in self.lows else max for name in series
+        }
         return {
             "title": self.title,
+            "step": self._step(x, merged=len(groups) < len(order)),
             "unit": self.unit,
             "style": self.style,
             "log": self.log,
-            "x": [round(self.starts[group[0]] - origin, 4) for group in groups],
+            "x": x,
             "series": [
-                {"name": printable(name), "y": _extremes(values, groups, min if name in self.lows else max)}
+                {"name": printable(name), "y": _merged(values, groups, picks[name])}
                 for name, values in series.items()
             ],
         }
+
+    def _step(self, starts: Sequence[float], merged: bool) -> str:
+        """What one reading stands for."""
+        if len(starts) < 2 or (self.style == "points" and not merged):
+            return ""
+        length = units.duration(median(after - before for before, after in pairwise(starts)))
+        return f"the worst of each {length}" if merged and self.style != "stack" else f"steps of {length}"
 
 
 def timelines(report: Report, marks: Sequence[Marker] = (), most: int = MOST_POINTS) -> list[Chart]:
@@ -90,7 +106,7 @@ def timelines(report: Report, marks: Sequence[Marker] = (), most: int = MOST_POI
     sampled = _sample_panels(recordings, with_progress=not aligned)
     wall = [*aligned, *sampled, *_trace_panels(recordings), *_log_panels(placed)]
     edges = [edge for r in report.recordings for edge in (r.start_s, r.start_s + r.seconds)]
-    found = [_timeline(wall, words.notable(placed, most // 2, None), marks, edges, _utc_offset(report), most)]
+    found = [_timeline(wall, words.notable(placed, most // 2), marks, edges, _zones(report), most)]
     if series and not series.wall_clock:
         found.append(_timeline(clients, [], [], [], None, most))
     return [chart for chart in found if chart]
@@ -101,18 +117,21 @@ def _timeline(
     checkpoints: Sequence[Checkpoint],
     marks: Sequence[Marker],
     edges: Sequence[float],
-    offset: float | None,
+    zones: Sequence[tuple[float, float, str]] | None,
     most: int,
 ) -> Chart | None:
     ends = [(c.start_s or 0) + (words.total(c).seconds or 0) for c in checkpoints]
     times = [*edges, *ends, *(time for panel in panels for time in panel.starts)]
-    origin = min(times, default=0) if offset is not None else 0
+    origin = min(times, default=0) if zones else 0
     charts = [chart for panel in panels if (chart := panel.chart(origin, most))]
     if not charts or max(times) <= min(times):
         return None
     return {
         "type": "timeline",
-        "clock": None if offset is None else origin + offset,
+        "clock": origin if zones else None,
+        "zones": [
+            {"from": since - origin, "offset": offset, "name": name} for since, offset, name in zones or []
+        ],
         "range": [min(times) - origin, max(times) - origin],
         "panels": charts,
         "checkpoints": [_band(checkpoint, origin) for checkpoint in checkpoints],
@@ -165,15 +184,21 @@ def _benchmark_panels(series: ThroughputSeries) -> list[_Panel]:
 
 def _sample_panels(recordings: Sequence[Recording], with_progress: bool) -> list[_Panel]:
     """The panels from samples of the server. `with_progress` adds its throughput where no benchmark does."""
-    progress, waiting = _Panel("Throughput", "number"), _Panel("Clients waiting", "number")
+    progress, waiting = _Panel("Throughput", "number"), _Panel("Clients by wait", "number", style="stack")
     for recording in recordings:
-        if not recording.waits or not (series := recording.waits.series) or not series.start_s:
+        if not (waits := recording.waits):
             continue
-        end, unit = series.start_s[-1] + series.seconds[-1], recording.waits.progress
-        waiting.add(series.start_s, end, {"on I/O or locks": series.waiting})
-        if with_progress and unit in _PROGRESS:
-            progress.add(series.start_s, end, {_PROGRESS[unit]: series.progress_per_s})
-            progress.lows += (_PROGRESS[unit],)
+        if (steps := waits.by_wait) and steps.clients:
+            starts = [
+                steps.start_s + n * steps.step_s for n in range(len(next(iter(steps.clients.values()))))
+            ]
+            waiting.add(starts, max(steps.start_s + recording.seconds, starts[-1]), dict(steps.clients))
+        if with_progress and waits.progress in _PROGRESS and (series := waits.series) and series.start_s:
+            name = _PROGRESS[waits.progress]
+            progress.add(
+                series.start_s, series.start_s[-1] + series.seconds[-1], {name: series.progress_per_s}
+            )
+            progress.lows += (name,)
     return [progress, waiting]
 
 
@@ -182,6 +207,7 @@ def _trace_panels(recordings: Sequence[Recording]) -> list[_Panel]:
     panels = [
         _Panel("Lost events", "number"),
         _Panel("WAL flush latency", "seconds", log=True),
+        _Panel("Checkpointer's writes", "rate"),
         _Panel("Dirty backlog", "bytes"),
         _Panel("Data written", "rate"),
         _Panel("Device queue", "number"),
@@ -196,11 +222,9 @@ def _trace_panels(recordings: Sequence[Recording]) -> list[_Panel]:
         columns: list[dict[str, Values]] = [
             {"lost": t.lost_events if any(t.lost_events) else []},
             {"mean": t.wal_flush_mean_s, "longest": t.wal_flush_max_s},
+            {"to the page cache": rate(t.checkpoint_bytes)},
             {"written by checkpoints, not yet sent": t.backlog_bytes or []},
-            {
-                "by the checkpointer": rate(t.checkpoint_bytes),
-                **{f"to {device.name}, by anyone": rate(device.write_bytes) for device in devices},
-            },
+            {f"to {device.name}, by anyone": rate(device.write_bytes) for device in devices},
             {device.name: rate([depth * t.step_s for depth in device.queue_depth]) for device in devices},
             {device.name: device.longest_request_s for device in devices},
             {"WAL": rate(t.wal_bytes)},
@@ -231,11 +255,17 @@ def _log_panels(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:
     return [buffers, write, sync]
 
 
-def _utc_offset(report: Report) -> float:
-    """Seconds east of UTC of the zone in which the report gives its times."""
-    starts = [*(r.start for r in report.recordings), *(c.start for c in report.checkpoints if c.start)]
-    offset = datetime.fromisoformat(starts[0]).utcoffset() if starts else None
-    return offset.total_seconds() if offset else 0
+def _zones(report: Report) -> list[tuple[float, float, str]]:
+    """Each UTC offset that the report's times have, from when, and its name. Clocks change on the hour."""
+    found: list[tuple[float, float, str]] = []
+    before = -math.inf
+    for offset, own in groupby(known_times(report), lambda pair: datetime.fromisoformat(pair[1]).utcoffset()):
+        times = list(own)
+        first, seconds = times[0][0], offset.total_seconds() if offset else 0
+        hour = first - (first + seconds) % 3600
+        found.append((hour if hour > before else first, seconds, units.moment(times[0][1]).split()[-1]))
+        before = times[-1][0]
+    return found or [(0.0, 0.0, "UTC")]
 
 
 def _groups(order: Sequence[int], most: int, is_gap: Callable[[int], bool]) -> list[list[int]]:
@@ -247,8 +277,6 @@ def _groups(order: Sequence[int], most: int, is_gap: Callable[[int], bool]) -> l
     return [list(order[start:end]) for start, end in pairwise(edges)]
 
 
-def _extremes(
-    values: Values, groups: Sequence[Sequence[int]], pick: Callable[[list[float]], float]
-) -> Values:
+def _merged(values: Values, groups: Sequence[Sequence[int]], pick: Callable[[list[float]], float]) -> Values:
     known = ([value for index in group if (value := values[index]) is not None] for group in groups)
     return rounded(pick(some) if some else None for some in known)

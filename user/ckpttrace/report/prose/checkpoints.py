@@ -1,6 +1,6 @@
 """Words for one checkpoint, and the choice of the checkpoints to show."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ckpttrace import units
@@ -148,8 +148,8 @@ def find(checkpoints: Sequence[Checkpoint], number: int) -> Checkpoint:
     raise UsageProblem(f"there is no checkpoint {number}", choice)
 
 
-def notable(checkpoints: Sequence[Checkpoint], limit: int, chosen: Checkpoint | None) -> list[Checkpoint]:
-    """At most `limit` checkpoints: `chosen`, then by turns the longest sync, the largest and the latest."""
+def notable(checkpoints: Sequence[Checkpoint], limit: int, named: Collection[int] = ()) -> list[Checkpoint]:
+    """Those `named`, and up to `limit` by turns the longest sync, the largest and the latest."""
     if len(checkpoints) <= limit:
         return list(checkpoints)
     latest = list(reversed(checkpoints))
@@ -158,7 +158,7 @@ def notable(checkpoints: Sequence[Checkpoint], limit: int, chosen: Checkpoint | 
         sorted(latest, key=lambda c: -(c.buffers or 0)),
         sorted(latest, key=lambda c: c.source != "trace"),
     ]
-    kept = {chosen.number} if chosen else set()
+    kept = set(named)
     for turn in zip(*rankings, strict=True):
         for checkpoint in turn:
             if len(kept) < limit:

@@ -1,19 +1,12 @@
-"""Words for a finding's confidence, cost and times."""
-
-from datetime import datetime, timedelta
+"""Words for a finding's times, and for a holder."""
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Finding, Holder
+from ckpttrace.report.prose.local_time import clock
 
 _MOST_NAMED = 4
 _SHORTAGES = {"cpu": "a shortage of CPU", "memory": "a shortage of memory", "filesystem": "a freeze"}
-
-
-def title(finding: Finding) -> str:
-    """A finding's confidence, and the lost progress that it explains."""
-    cost = f", explains {units.duration(finding.lost_s)} of lost progress" if finding.lost_s else ""
-    return f"{finding.confidence}{cost}"
 
 
 def when(report: Report, finding: Finding) -> str:
@@ -39,18 +32,6 @@ def held_by(holder: Holder | None) -> str:
     if not name:
         return f" by a {holder.kind}"
     return f" by {name}" if holder.kind == "checkpoint" else f" by the {holder.kind} {name}"
-
-
-def clock(report: Report, epoch_s: float) -> str:
-    """`epoch_s` as a time of day, in the zone of the report's other times."""
-    known = [(each.start_s, each.start) for each in report.recordings]
-    known = known or [
-        (each.start_s, each.start) for each in report.checkpoints if each.start_s and each.start
-    ]
-    if not known:
-        return units.UNKNOWN
-    start_s, start = min(known, key=lambda pair: abs(pair[0] - epoch_s))
-    return f"{datetime.fromisoformat(start) + timedelta(seconds=epoch_s - start_s):%H:%M:%S}"
 
 
 def _some(items: list[str]) -> str:

@@ -35,7 +35,7 @@ def span(log: ServerLog) -> str:
     start, end = units.moment(log.start), units.moment(log.end)
     if start[19:] == end[19:]:
         start = start[:19]
-    return f"{start} to {end[11:] if start[:10] == end[:10] else end}"
+    return f"{start} to {end[11:] if start[:10] == end[:10] else end}{', zone unknown' * (not end[19:])}"
 
 
 def summary(report: Report) -> list[str]:
@@ -105,10 +105,10 @@ def open_questions(report: Report) -> list[str]:
         asked.append(
             f"Where did #{other.checkpoint}'s {units.duration(other.value)} outside write and sync go?"
         )
-    if any(checkpoint.paced for checkpoint in finished):
-        asked.append("Is the write time work, or naps? The log's write= includes the naps of pacing.")
     asked.append("Do the writes reach the device in order, and in how many requests?")
-    if report.throughput is None:
+    if report.log.slow_statements:
+        asked.append("What do the slow statements wait for?")
+    elif report.throughput is None:
         asked.append("Do clients stall while a checkpoint runs? A benchmark's output shows that too.")
     return asked
 

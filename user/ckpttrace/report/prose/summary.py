@@ -1,6 +1,7 @@
 """The sentences of the summary: what was recorded, what the checkpoints did, and the warnings."""
 
 from collections import Counter
+from statistics import median
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.devices import device_kind
@@ -29,6 +30,11 @@ def system(recording: Recording) -> str:
     return f"{server}{host}, Linux {recording.kernel}, in {recording.data_directory}{filesystems}"
 
 
+def remarks(report: Report) -> list[str]:
+    """What the recorders said, each once."""
+    return list(dict.fromkeys(remark for recording in report.recordings for remark in recording.notes))
+
+
 def device_traits(device: Device) -> list[str]:
     """The device's kind, I/O scheduler and write cache, where the kernel reports them."""
     scheduler = "no scheduler" if device.scheduler == "none" else device.scheduler
@@ -46,15 +52,26 @@ def traffic_name(label: str) -> str:
     }.get(label, label)
 
 
-def overview(report: Report) -> list[str]:
-    """How many checkpoints there were, how much they wrote, and the worst fsync."""
-    if not report.checkpoints:
-        return _no_checkpoint(report.recordings[-1]) if report.recordings else []
-    return [_work(report.checkpoints), *_requests(report.checkpoints), *_longest_sync(report.checkpoints)]
+def overview(checkpoints: list[Checkpoint]) -> list[str]:
+    """How many checkpoints there were, how much they wrote, and the worst fsync. One's row has its sums."""
+    sums = [_work(checkpoints), *_requests(checkpoints)] if len(checkpoints) > 1 else []
+    return [*sums, *_longest_sync(checkpoints)]
+
+
+def spread(checkpoints: list[Checkpoint]) -> list[str]:
+    """The usual checkpoint, for when there are too many to list."""
+    whole = [each for each in checkpoints if each.complete and each.write_s is not None]
+    if not (syncs := [each.sync_s for each in whole if each.sync_s is not None]):
+        return []
+    slow = sum(seconds >= SLOW_SYNC_S for seconds in syncs)
+    return [
+        f"Typically one wrote for {duration(median(each.write_s or 0 for each in whole))} and synced for "
+        f"{duration(median(syncs))}; {count(slow) if slow else 'none'} synced for {SLOW_SYNC_S:g} s or more."
+    ]
 
 
 def alerts(report: Report) -> list[str]:
-    """Warnings about calls that had not returned, lost events and a truncated trace."""
+    """What to know before trusting the rest: calls that had not returned, losses and faults of the inputs."""
     calls = [call for recording in report.recordings for call in recording.open_calls]
     stuck = [open_call(c) for c in sorted(calls, key=lambda c: -c.at_least_s) if c.at_least_s >= STUCK_S]
     said = stuck[:_MOST_ALERTS_OF_A_KIND]
@@ -67,7 +84,10 @@ def alerts(report: Report) -> list[str]:
         )
     if quality.truncated:
         said.append("The trace is truncated: the report covers it up to its last whole block.")
-    return said
+    # A recording shows the stalls that a benchmark's summary cannot.
+    if (run := report.throughput) and (run.series or not report.recordings):
+        said += run.notes
+    return list(dict.fromkeys([*said, *quality.warnings]))
 
 
 def open_call(call: OpenCall) -> str:
@@ -78,7 +98,7 @@ def open_call(call: OpenCall) -> str:
     )
 
 
-def _no_checkpoint(recording: Recording) -> list[str]:
+def no_checkpoint(recording: Recording) -> list[str]:
     if not recording.whole:
         return ["No checkpoint ran in this part of the recording."]
     due = recording.next_checkpoint_in_s
@@ -99,10 +119,7 @@ def _work(checkpoints: list[Checkpoint]) -> str:
     if not counts:
         return f"{subject}, with no count of buffers."
     bound = len(counts) < len(checkpoints) or any(counted_in_part(c) or c.lost_events for c in checkpoints)
-    work = f"{subject} wrote {'at least ' if bound else ''}{plural(sum(counts), 'buffer')}"
-    if len(checkpoints) == 1 and checkpoints[0].complete and checkpoints[0].total_s is not None:
-        work += f" in {duration(checkpoints[0].total_s)}"
-    return f"{work}."
+    return f"{subject} wrote {'at least ' if bound else ''}{plural(sum(counts), 'buffer')}."
 
 
 def _requests(checkpoints: list[Checkpoint]) -> list[str]:

@@ -28,14 +28,14 @@ def origin(t: Throughput) -> str:
     return f"{f'{duration(t.seconds)} ' if t.seconds else ''}from {_SOURCES[t.source]}"
 
 
-def headline(t: Throughput) -> list[str]:
-    """Sentences on the mean tps, the stalls, and any dip after checkpoints begin."""
+def headline(t: Throughput, recorded: bool = False) -> list[str]:
+    """Sentences on the mean tps, the stalls, and any dip after checkpoints begin. It may be `recorded`."""
     if t.mean_tps is None:
         return ["The benchmark's output gives no rate."]
     mean = f"Clients averaged {rate(t.mean_tps)} tps"
     limit = f"at or below {t.stall_tps:g} tps"
     if t.stalled_percent is None:
-        said = [f"{mean}; the benchmark does not show whether they stalled."]
+        said = [f"{mean}{'; the benchmark does not show whether they stalled' * (not recorded)}."]
     elif t.stalled_s:
         longest = f", at most {duration(t.longest_stall_s)} in a row" * (t.longest_stall_s != t.stalled_s)
         stalled = f"{duration(t.stalled_s)} ({PERCENT.show(t.stalled_percent)})"

@@ -29,6 +29,22 @@ def checks(report: Report) -> list[TrustCheck]:
     return [*_events(report), *_diskstats(report.devices), *_server(traced)]
 
 
+def in_brief(report: Report) -> TrustCheck:
+    """All the checks on the report's traces as one."""
+    quality, every = report.quality, checks(report)
+    if failed := [check.text for check in every if check.passed is False]:
+        return TrustCheck(" ".join(failed[:_MOST_DISAGREEMENTS]), False)
+    sources = {
+        "the kernel's": any(device.agreement for device in report.devices),
+        "PostgreSQL's": any(checkpoint.agrees_with_server for checkpoint in report.checkpoints),
+    }
+    agreeing = listing([name for name, agrees in sources.items() if agrees])
+    lost = "No event was lost" if quality.lost_events == 0 else "Losses are unknown"
+    checked = f"{agreeing} counts agree" if agreeing else "there are no counts to check against"
+    missing = " Some probes were not available." * bool(quality.missing_probes)
+    return TrustCheck(f"{lost}, and {checked}.{missing}", all(check.passed for check in every) or None)
+
+
 def _events(report: Report) -> list[TrustCheck]:
     quality = report.quality
     events = plural(quality.events, "event")

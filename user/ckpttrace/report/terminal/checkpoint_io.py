@@ -7,6 +7,7 @@ from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
 from ckpttrace.report.figures import FIGURES
 from ckpttrace.report.prose.checkpoints import at_least, total
 from ckpttrace.report.prose.summary import traffic_name
+from ckpttrace.report.tables import by_table
 from ckpttrace.report.terminal.plots import Bar, Plot, SideBySide
 from ckpttrace.report.terminal.widgets import Cell, note, paragraph, subheading, table
 from ckpttrace.units import count, duration, factor, listing, percent, size
@@ -68,19 +69,21 @@ def _figures(checkpoint: Checkpoint) -> list[RenderableType]:
     return [paragraph(f"{said[0].upper()}{said[1:]}.")] if said else []
 
 
-def pictures(checkpoint: Checkpoint) -> list[RenderableType]:
+def pictures(checkpoint: Checkpoint, height: int = 8) -> list[RenderableType]:
     """Plots of position over time for the write calls and the requests, on one time scale."""
     if checkpoint.io is None or checkpoint.io.pages < FEWEST_PAGES or checkpoint.lost_events:
         return []
-    panels = [[subheading(layer), plot] for layer, plot in position_plots(checkpoint)]
+    panels = [[subheading(layer), plot] for layer, plot in position_plots(checkpoint, height)]
     return [SideBySide(panels), note(PICTURE_NOTE)] if panels else []
 
 
 def position_plots(checkpoint: Checkpoint, height: int = 8) -> list[tuple[str, Plot]]:
-    """A named plot for each layer that has positions. Relations have the colours of their table's bars."""
+    """A named plot for each layer that has positions. Tables have the colours of their bars."""
     layers = {"Write calls": checkpoint.call_positions, "Requests": checkpoint.request_positions}
     drawn = {layer: positions for layer, positions in layers.items() if positions and positions.time_s}
     seconds = max([total(checkpoint).seconds or 0, *(max(each.time_s) for each in drawn.values())])
+    tables = by_table(checkpoint.relations)
+    group = {index: at for at, each in enumerate(tables) for index in each.relations}
     return [
         (
             layer,
@@ -91,8 +94,8 @@ def position_plots(checkpoint: Checkpoint, height: int = 8) -> list[tuple[str, P
                 y_range=(0, 1),
                 x_labels=("0", duration(seconds)),
                 height=height,
-                groups=positions.relation,
-                legend=[relation.name for relation in checkpoint.relations],
+                groups=[group.get(index, -1) for index in positions.relation],
+                legend=[each.name for each in tables],
             ),
         )
         for layer, positions in drawn.items()

@@ -1,4 +1,4 @@
-"""The detail of one checkpoint: its order, phases, relations and latencies."""
+"""The detail of one checkpoint: its order, phases, tables and latencies."""
 
 from rich.console import RenderableType
 
@@ -8,13 +8,14 @@ from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
 from ckpttrace.report.figures import FIGURES, LAYERS
 from ckpttrace.report.prose import checkpoints as words
 from ckpttrace.report.prose.order import explain_order
+from ckpttrace.report.tables import by_table
 from ckpttrace.report.terminal import checkpoint_io, whatif
 from ckpttrace.report.terminal.plots import Bar, group_style
 from ckpttrace.report.terminal.widgets import Cell, facts, heading, note, paragraph, spaced, table, text
 from ckpttrace.units import count, duration, moment, percent, plural, size
 
 _MOST_FILES = 3
-_MOST_RELATIONS = 6
+_MOST_TABLES = 6
 # These operations overlap in time, so a total of their latencies would mislead.
 _OVERLAPPING = ("queue", "device", "read", "time_to_disk")
 
@@ -27,7 +28,7 @@ def detail(report: Report, checkpoint: Checkpoint, reason: str) -> list[Renderab
 
 
 def parts(report: Report, checkpoint: Checkpoint, most_rows: int = 0) -> list[list[RenderableType]]:
-    """The parts of the detail. `most_rows` raises the limit on relations and fsyncs for the HTML page."""
+    """The parts of the detail. `most_rows` raises the limit on tables and fsyncs for the HTML page."""
     story = [explain_order(checkpoint, report.devices), words.circumstances(checkpoint)]
     return [
         *([paragraph(" ".join(sentences))] for sentences in story if sentences),
@@ -36,7 +37,7 @@ def parts(report: Report, checkpoint: Checkpoint, most_rows: int = 0) -> list[li
         _logged(checkpoint),
         checkpoint_io.funnel(checkpoint),
         checkpoint_io.order(checkpoint),
-        _relations(checkpoint, most_rows or _MOST_RELATIONS),
+        _tables(checkpoint, most_rows or _MOST_TABLES),
         checkpoint_io.submitters(checkpoint),
         _latency(checkpoint),
         _slowest_syncs(checkpoint, most_rows or _MOST_FILES),
@@ -92,31 +93,41 @@ def _logged(checkpoint: Checkpoint) -> list[RenderableType]:
     return [facts(pairs), hint] if pairs else [hint]
 
 
-def _relations(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
-    relations = checkpoint.relations
-    pages = sum(relation.pages for relation in relations)
+def _tables(checkpoint: Checkpoint, most: int) -> list[RenderableType]:
+    tables = by_table(checkpoint.relations)
+    pages = sum(each.pages for each in tables)
     if not pages:
         return []
-    inherits = any(relation.inherited_bytes for relation in relations)
-    ranked = list(enumerate(relations))
+    inherits, indexed = (
+        any(each.inherited_bytes for each in tables),
+        any(e.index_pages for e in tables[:most]),
+    )
     rows: list[list[Cell]] = [
         [
-            relation.name,
-            count(relation.pages),
-            size(relation.bytes),
-            size(relation.inherited_bytes) if inherits else "",
-            percent(relation.pages / pages),
-            Bar(relation.pages / pages, 12, group_style(index)),
+            each.name + f" ({plural(each.partitions, 'partition')})" * bool(each.partitions),
+            count(each.pages),
+            count(each.index_pages) * indexed,
+            size(each.bytes),
+            size(each.inherited_bytes) * inherits,
+            percent(each.pages / pages),
+            Bar(each.pages / pages, 12, group_style(index)),
         ]
-        for index, relation in ranked[:most]
+        for index, each in enumerate(tables[:most])
     ]
-    if rest := [relation for _, relation in ranked[most:]]:
-        rest_pages = sum(relation.pages for relation in rest)
+    if rest := tables[most:]:
+        rest_pages = sum(each.pages for each in rest)
         rows.append(
-            [text(f"{count(len(rest))} more", "dim"), count(rest_pages), "", "", percent(rest_pages / pages)]
+            [
+                text(f"{count(len(rest))} more", "dim"),
+                count(rest_pages),
+                "",
+                "",
+                "",
+                percent(rest_pages / pages),
+            ]
         )
-    headers = ["Relation", "pages", "sent", "inherited" if inherits else "", "share", ""]
-    return [table(headers, rows, align="lrrrrl", optional=(5,), titled=True)]
+    headers = ["Table", "pages", "of indexes" * indexed, "sent", "inherited" * inherits, "share", ""]
+    return [table(headers, rows, align="lrrrrrl", optional=(6,), titled=True)]
 
 
 def _latency(checkpoint: Checkpoint) -> list[RenderableType]:

@@ -1,4 +1,6 @@
-"""The top of the report: the recording, the summary, and one row for each checkpoint."""
+"""The section on the checkpoints together: a summary, and a row for each."""
+
+from collections.abc import Collection
 
 from rich.console import RenderableType
 
@@ -7,62 +9,47 @@ from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.figures import COUNT, FIGURES, Figure
 from ckpttrace.report.prose import checkpoints as words
-from ckpttrace.report.prose import summary
-from ckpttrace.report.terminal.widgets import Cell, heading, note, paragraph, spaced, table, text, warning
+from ckpttrace.report.prose import serverlog, summary
+from ckpttrace.report.prose.pacing import pacing
+from ckpttrace.report.terminal.widgets import Cell, heading, note, paragraph, table, text
 
-MOST_ROWS = 15
-_MOST_RECORDINGS = 3
 # The columns that a narrow terminal drops, in this order.
 _OPTIONAL = ("total_s", "longest_sync_s", "bytes_per_request")
 
 
-def opening(report: Report, more: list[str]) -> list[RenderableType]:
-    """What was recorded and what happened. `more` are other sections' sentences for the summary."""
-    recordings = report.recordings
-    if len(recordings) == 1:
-        span = f"{units.duration(recordings[0].seconds)} from {units.moment(recordings[0].start)}"
-    elif recordings:
-        span = f"{len(recordings)} recordings from {units.moment(recordings[0].start)}"
-    else:
-        span = ""
-    systems = list(dict.fromkeys(map(summary.system, recordings)))[:_MOST_RECORDINGS]
-    remarks = dict.fromkeys(remark for recording in recordings for remark in recording.notes)
-    overview = summary.overview(report)
-    lines = [" ".join(overview), *more] if report.checkpoints else [*overview, *more]
-    alerts = dict.fromkeys([*summary.alerts(report), *report.quality.warnings])
-    if not lines and not alerts:
-        lines = ["The input has no checkpoint."]
+def section(
+    report: Report, chosen: Checkpoint | None, most: int, named: Collection[int] = ()
+) -> list[RenderableType]:
+    """Of more than `most` checkpoints it lists the notable ones, with `chosen` and those `named`."""
+    every = report.checkpoints
+    if not every:
+        said = summary.no_checkpoint(report.recordings[-1]) if report.recordings else []
+        return [heading("Checkpoints"), *map(paragraph, said)] if said else []
+    shown = words.notable(every, most, [*named, *([chosen.number] if chosen else [])])
+    cut = len(shown) < len(every)
+    said = [*summary.overview(every), *serverlog.summary(report), *(summary.spread(every) if cut else [])]
+    said += pacing(report)
+    which = f"{len(shown)} of {len(every):,}: the longest syncs, the largest and the latest" * cut
     return [
-        heading("Summary", span),
-        *spaced([[*map(paragraph, lines), *map(warning, alerts)], [*map(note, [*systems, *remarks])]]),
+        heading("Checkpoints"),
+        *[paragraph(" ".join(said))] * bool(said),
+        _table(shown, chosen, len({units.day(each.start) for each in every if each.start}) > 1),
+        *[note(f"{which}. --json lists them all.")] * cut,
     ]
 
 
-def rows(report: Report, chosen: Checkpoint | None, most: int = MOST_ROWS) -> list[RenderableType]:
-    """The table of checkpoints. If there are more than `most`, it shows only the notable ones."""
-    shown = words.notable(report.checkpoints, most, chosen)
-    if not shown:
-        return []
-    dated = len({units.day(checkpoint.start) for checkpoint in shown if checkpoint.start}) > 1
+def _table(shown: list[Checkpoint], chosen: Checkpoint | None, dated: bool) -> RenderableType:
     traced = any(checkpoint.io and checkpoint.io.requests is not None for checkpoint in shown)
     figures = [each for each in FIGURES.values() if each.column and (traced or ".io." not in each.path)]
     place = {figure.key: index for index, figure in enumerate(figures, 2)}
-    body = [_row(each, figures, each is chosen and len(shown) > 1, dated) for each in shown]
-    total = len(report.checkpoints)
-    blocks = [
-        heading("Checkpoints", f"{len(shown)} of {units.count(total)}" if total > MOST_ROWS else ""),
-        table(
-            ["#", "start", *(figure.column for figure in figures), "kind"],
-            body,
-            align=f"rl{'r' * len(figures)}l",
-            flexible=2 + len(figures),
-            optional=[place[key] for key in _OPTIONAL if key in place],
-            definitions={place[figure.key]: figure.definition for figure in figures},
-        ),
-    ]
-    if len(shown) < total:
-        blocks.append(note("The longest syncs, the largest and the latest. --json lists them all."))
-    return blocks
+    return table(
+        ["#", "start", *(figure.column for figure in figures), "kind"],
+        [_row(each, figures, each is chosen and len(shown) > 1, dated) for each in shown],
+        align=f"rl{'r' * len(figures)}l",
+        flexible=2 + len(figures),
+        optional=[place[key] for key in _OPTIONAL if key in place],
+        definitions={place[figure.key]: figure.definition for figure in figures},
+    )
 
 
 def _row(checkpoint: Checkpoint, figures: list[Figure], marked: bool, dated: bool) -> list[Cell]:

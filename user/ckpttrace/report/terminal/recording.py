@@ -6,9 +6,10 @@ from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.types import Device, Latency
 from ckpttrace.postgres.types import Recording
 from ckpttrace.report.prose import summary, trust
-from ckpttrace.report.terminal.widgets import facts, heading, paragraph, spaced, table, warning
+from ckpttrace.report.terminal.widgets import facts, heading, note, paragraph, spaced, table, warning
 from ckpttrace.units import count, duration, listing, percent, plural, size
 
+_MOST_SYSTEMS = 3
 _NOT_TRACED = "unknown: not traced on this kernel"
 
 
@@ -17,7 +18,9 @@ def activity(report: Report) -> list[RenderableType]:
     if not report.recordings:
         return []
     several = len(report.recordings) > 1
-    parts = [
+    systems = list(dict.fromkeys(map(summary.system, report.recordings)))[:_MOST_SYSTEMS]
+    parts = [[*map(note, [*systems, *summary.remarks(report)])]]
+    parts += [
         [facts([*([("Recording", recording.path)] if several else []), *_facts(recording)])]
         for recording in report.recordings
     ]

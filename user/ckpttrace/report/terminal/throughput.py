@@ -22,7 +22,6 @@ from ckpttrace.report.terminal.widgets import (
     subheading,
     table,
     text,
-    warning,
 )
 from ckpttrace.throughput.types import Fold, PhaseThroughput, Throughput, ThroughputSeries
 
@@ -40,11 +39,6 @@ _MOST_MARKS = 40
 _MOST_STEPS = 150
 
 
-def summary(report: Report) -> list[str]:
-    """A paragraph for the top of the report."""
-    return [" ".join(words.headline(report.throughput))] if report.throughput else []
-
-
 def section(report: Report) -> list[RenderableType]:
     t = report.throughput
     if t is None:
@@ -55,7 +49,6 @@ def section(report: Report) -> list[RenderableType]:
         _phases(t),
         _fold(t.fold) if t.fold else [],
         _latencies(t),
-        [warning(remark) for remark in t.notes],
     ]
     return [heading("Throughput", words.origin(t)), *spaced(parts)]
 

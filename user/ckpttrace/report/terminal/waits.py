@@ -6,7 +6,7 @@ from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.postgres.waits.types import SlowCall, Waits
 from ckpttrace.report.prose import waits as words
-from ckpttrace.report.prose.findings import clock
+from ckpttrace.report.prose.local_time import clock
 from ckpttrace.report.terminal.plots import Bar
 from ckpttrace.report.terminal.widgets import (
     Indented,

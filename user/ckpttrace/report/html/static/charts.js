@@ -18,12 +18,17 @@ function axis(options) {
 
 const labelled = (format) => (_, splits) => splits.map((value) => (value === null ? "" : format(value)));
 
+// For each chart, a function that makes it as wide as its box.
+const fitters = [];
+
 /** A chart at the end of `box` that follows its width and the colour scheme. */
 function plot(box, options, data) {
   const chart = new uPlot({ width: box.clientWidth, legend: { show: false }, ...options }, data, box);
-  new ResizeObserver(() => {
+  const fit = () => {
     if (box.clientWidth && box.clientWidth !== chart.width) chart.setSize({ width: box.clientWidth, height: chart.height });
-  }).observe(box);
+  };
+  fitters.push(fit);
+  new ResizeObserver(fit).observe(box);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => chart.redraw(false, true));
   return chart;
 }

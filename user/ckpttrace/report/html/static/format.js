@@ -24,7 +24,6 @@ const FORMATS = {
 function clockTime(local, step) {
   const iso = new Date(Math.round(local * 1000)).toISOString();
   if (step >= 86400) return iso.slice(0, 10);
-  if (step >= 3600) return `${iso.slice(5, 10)} ${iso.slice(11, 16)}`;
   return iso.slice(11, step >= 60 ? 16 : step >= 1 ? 19 : 23);
 }
 

@@ -1,18 +1,15 @@
-// Sets up the tabs and the sortable tables, and draws each chart when it first becomes visible.
+// Sets up the tabs, the links and the sortable tables, and draws each chart when it first becomes visible.
 
-function openTab(tab, scroll = false) {
-  const group = tab.parentElement;
-  for (const each of group.querySelectorAll(":scope > [data-tab]")) each.hidden = each !== tab;
-  for (const button of group.querySelectorAll(":scope > nav button")) button.ariaPressed = String(button.value === tab.id);
-  if (scroll) group.scrollIntoView();
-}
+const MOST_BUTTONS = 12;
 
 function makeTabs(group) {
   const tabs = [...group.querySelectorAll(":scope > [data-tab]")];
   if (tabs.length < 2) return;
-  const buttons = tabs.map((tab) => Object.assign(element("button", "", tab.dataset.tab), { value: tab.id, onclick: () => openTab(tab) }));
-  group.prepend(element("nav", "", ...buttons));
-  openTab(tabs.find((tab) => "chosen" in tab.dataset) ?? tabs[0]);
+  const many = tabs.length > MOST_BUTTONS;
+  const choices = tabs.map((tab) => Object.assign(element(many ? "option" : "button", "", tab.dataset.tab), { value: tab.id }));
+  const nav = element("nav", "", ...(many ? [Object.assign(element("select", "", ...choices), { ariaLabel: "Show" })] : choices));
+  nav.addEventListener(many ? "change" : "click", ({ target }) => target.value && openTab(target.value));
+  group.prepend(nav);
 }
 
 /** A click sorts by the column: largest first, then smallest first, then as it was. Unknowns stay last. */
@@ -37,12 +34,16 @@ function makeSortable(table) {
 }
 
 function linkCheckpoint(cell) {
-  const tab = document.getElementById(`checkpoint-${cell.textContent.trim()}`);
-  if (tab) cell.replaceChildren(Object.assign(element("a", "", cell.textContent), { href: `#${tab.id}`, onclick: () => openTab(tab) }));
+  const id = `checkpoint-${cell.textContent.trim()}`;
+  if (document.getElementById(id)) cell.replaceChildren(Object.assign(element("a", "", cell.textContent), { href: `#${id}` }));
 }
 
 function drawWhenShown(box, spec) {
-  const draw = { scatter: drawScatter, line: drawLine, histogram: drawHistogram, timeline: (...given) => (box.timeline = new Timeline(...given)) };
+  const timeline = () => {
+    const place = [...document.querySelectorAll(".timeline")].indexOf(box);
+    box.timeline = new Timeline(box, spec, `zoom${place ? place + 1 : ""}`);
+  };
+  const draw = { scatter: drawScatter, line: drawLine, histogram: drawHistogram, timeline };
   const observer = new ResizeObserver(() => {
     if (!box.clientWidth) return;
     observer.disconnect();
@@ -52,11 +53,37 @@ function drawWhenShown(box, spec) {
   observer.observe(box);
 }
 
+/** A link to a checkpoint keeps the zoom, and a finding's button shows its period. */
+function followClick(event) {
+  const [link, zoom] = ['a[href^="#checkpoint-"]', "button.zoom"].map((selector) => event.target.closest(selector));
+  if (!(link || zoom) || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  if (link) return visit(link.hash.slice(1));
+  const box = document.querySelector(".timeline");
+  box.timeline.zoomTo(Number(zoom.dataset.start), Number(zoom.dataset.seconds));
+  box.parentElement.scrollIntoView();
+  box.focus({ preventScroll: true });
+}
+
+/** The printer lays the page out before any observer hears of its width, so the charts are told first. */
+function setPrinting(printing) {
+  document.body.classList.toggle("printing", printing);
+  for (const fit of fitters) fit();
+}
+
 document.querySelectorAll(".tabs").forEach(makeTabs);
 document.querySelectorAll("table.sortable").forEach(makeSortable);
 document.querySelectorAll("#checkpoints td:first-child").forEach(linkCheckpoint);
+followAddress();
 const specs = JSON.parse(document.getElementById("charts").textContent);
 for (const box of document.querySelectorAll("[data-chart]")) drawWhenShown(box, specs[box.dataset.chart]);
+// The charts take their room in the second frame.
+const opensOn = address().has("zoom") ? document.querySelector(".timeline") : tabInAddress();
+if (opensOn) requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(() => opensOn.parentElement.scrollIntoView())));
+addEventListener("popstate", followAddress);
+addEventListener("click", followClick);
+addEventListener("beforeprint", () => setPrinting(true));
+addEventListener("afterprint", () => setPrinting(false));
 addEventListener("keydown", (event) => {
-  if (event.key === "Escape") for (const box of document.querySelectorAll(".timeline")) box.timeline?.closePopup();
+  if (event.key === "Escape") for (const box of document.querySelectorAll(".timeline")) box.timeline?.band.closePopup();
 });

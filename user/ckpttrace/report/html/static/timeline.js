@@ -1,243 +1,196 @@
 // Panels on one time axis: zooming or pointing in one does the same in all.
 
-const PHASE_COLOURS = { prepare: 6, write: 0, sync: 1, "clean-up": 6 };
-const AXIS_WIDTH = 76;
-// With more checkpoints in view, shading them would only grey the panels.
-const MOST_SHADED = 60;
-// This width in pixels keeps a very short checkpoint visible in a recording of hours.
-const NARROWEST = 2;
+const [AXIS_WIDTH, TIME_AXIS_HEIGHT] = [76, 40];
 const TIME_STEPS = [
   ...[0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30],
   ...[1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720].map((minutes) => minutes * 60),
   ...[1, 2, 7, 14, 30, 91, 365, 3650].map((days) => days * 86400),
 ];
-const lengthOf = (checkpoint) => checkpoint.phases.reduce((sum, [, seconds]) => sum + seconds, 0);
-
-/** The first and last index of the steps in `view`, with those that only reach into it. */
-function stepsIn(starts, [min, max]) {
-  const after = starts.findIndex((start) => start >= max);
-  return [Math.max(starts.findLastIndex((start) => start <= min), 0), (after < 0 ? starts.length : after) - 1];
-}
-
-/** uPlot's own steps leave out the last one before a gap at the end, which may be the stall. */
-function stepPaths(u, seriesIndex) {
-  const [starts, values] = [u.data[0], u.data[seriesIndex]];
-  const [first, last] = stepsIn(starts, [u.scales.x.min, u.scales.x.max]);
-  const [stroke, fill] = [new Path2D(), new Path2D()];
-  const floor = u.bbox.top + u.bbox.height;
-  for (let at = first; at <= last && at + 1 < starts.length; at++) {
-    if (values[at] === null) continue;
-    const [left, right] = [at, at + 1].map((index) => Math.round(u.valToPos(starts[index], "x", true)));
-    const y = Math.round(u.valToPos(values[at], "y", true));
-    if (at === first || values[at - 1] === null) stroke.moveTo(left, y);
-    stroke.lineTo(left, y);
-    stroke.lineTo(Math.max(right, left + 1), y);
-    fill.rect(left, y, right - left, floor - y);
-  }
-  return { stroke, fill };
-}
+const SHORTEST_VIEW = 10 * TIME_STEPS[0];
+// The seventh colour is grey, which a stack keeps for its other waits.
+const seriesColour = (name, index) => (name === "others" ? 6 : index % 6);
 
 class Timeline {
-  constructor(box, spec) {
-    Object.assign(this, { box, spec, charts: [], view: spec.range });
+  /** `name` is its key in the page's address. */
+  constructor(box, spec, name) {
+    Object.assign(this, { box, spec, name, charts: [], readers: [], view: spec.range, at: null, band: null });
+    const button = (text, ariaLabel, onclick) => Object.assign(element("button", "", text), { ariaLabel, onclick });
     this.time = element("output", "");
-    this.reset = element("button", "", "Show all");
-    this.reset.hidden = true;
-    this.reset.onclick = () => this.zoom(...spec.range);
-    box.append(element("div", "tools", "Drag across a panel to zoom, and double-click to go back.", this.reset, this.time));
-    if (spec.checkpoints.length || spec.marks.length) this.addPhases();
+    this.reset = button("Show all", null, () => this.zoom(...spec.range));
+    const hint = element("span", "hint", "Drag to zoom. Keys: ← → read, + − zoom, 0 shows all.");
+    box.append(element("div", "tools", button("+", "Zoom in", () => this.scale(0.5)), button("−", "Zoom out", () => this.scale(2)), this.reset, hint, this.time));
+    Object.assign(box, { tabIndex: 0, role: "group", ariaLabel: "Timeline", onkeydown: (event) => this.press(event) });
+    this.band = new Band(this);
+    if (spec.checkpoints.length || spec.marks.length) this.band.add();
     spec.panels.forEach((panel, index) => this.addPanel(panel, index === spec.panels.length - 1));
-    this.zoom(...spec.range);
+    this.follow();
   }
 
-  zoom(min, max) {
-    this.view = [min, max];
-    this.reset.hidden = min <= this.spec.range[0] && max >= this.spec.range[1];
-    for (const chart of this.charts) chart.setScale("x", { min, max });
+  /** Shows the part that the address names, or everything. */
+  follow() {
+    const [min, max] = (address().get(this.name) ?? "").split(",").map(Number);
+    this.view = min < max ? this.bounded(min, max) : this.spec.range;
+    this.reset.disabled = this.view[0] <= this.spec.range[0] && this.view[1] >= this.spec.range[1];
+    this.band.closePopup();
+    for (const chart of this.charts) chart.batch(() => chart.setScale("x", { min: this.view[0], max: this.view[1] }));
+    this.read(this.at);
+  }
+
+  /** The nearest view of that length that lies inside the timeline. */
+  bounded(min, max) {
+    const [first, last] = this.spec.range;
+    const length = Math.min(Math.max(max - min, SHORTEST_VIEW), last - first);
+    const start = Math.min(Math.max(min, first), last - length);
+    return [start, start + length];
+  }
+
+  zoom(min, max, replace = false) {
+    const whole = max - min >= this.spec.range[1] - this.spec.range[0];
+    setAddress({ [this.name]: whole ? null : this.bounded(min, max).map((x) => Number(x.toFixed(3))).join() }, replace);
+  }
+
+  /** Zooms to a period on the wall clock, with as much again before and after it. */
+  zoomTo(start, seconds) {
+    const [x, margin] = [start - this.spec.clock, Math.max(seconds, 0.5)];
+    this.zoom(x - margin, x + seconds + margin);
+  }
+
+  scale(factor) {
+    const [min, max] = this.view;
+    const around = this.at ?? (min + max) / 2;
+    this.zoom(around - factor * (around - min), around + factor * (max - around));
+  }
+
+  press(event) {
+    if (event.ctrlKey || event.metaKey || event.altKey) return;
+    const [min, max] = this.view;
+    const move = (sign) => () => {
+      const x = this.at === null ? (min + max) / 2 : this.at + (sign * (max - min)) / (event.shiftKey ? 10 : 100);
+      if (x < min || x > max) this.zoom(min + (sign * (max - min)) / 2, max + (sign * (max - min)) / 2, true);
+      this.read(Math.min(Math.max(x, this.view[0]), this.view[1]));
+    };
+    const closer = () => this.scale(0.5);
+    const act = { ArrowLeft: move(-1), ArrowRight: move(1), "+": closer, "=": closer, "-": () => this.scale(2), 0: () => this.zoom(...this.spec.range) }[event.key];
+    if (!act) return;
+    event.preventDefault();
+    act();
+  }
+
+  /** Shows the time and every panel's values at `x`, or nothing for null. */
+  read(x) {
+    this.at = x !== null && x >= this.view[0] && x <= this.view[1] ? x : null;
+    for (const chart of this.charts) chart.setCursor({ left: this.at === null ? -10 : chart.valToPos(x, "x"), top: 0 });
+    for (const reader of this.readers) reader(this.at);
+    if (this.at === null) this.time.value = "";
+    else this.time.value = this.spec.clock === null ? FORMATS.seconds(x) : `${this.label(x, 86400)} ${this.label(x, 0)} ${this.zone(x).name}`;
+  }
+
+  zone(x) {
+    return this.spec.zones.findLast((zone) => zone.from <= x) ?? this.spec.zones[0] ?? { offset: 0 };
   }
 
   label(x, step) {
-    return this.spec.clock === null ? FORMATS.seconds(x) : clockTime(this.spec.clock + x, step);
+    return this.spec.clock === null ? FORMATS.seconds(x) : clockTime(this.spec.clock + x + this.zone(x).offset, step);
   }
 
-  /** Ticks fall on round times of the clock, not of the recording. */
+  /** Ticks fall on round times of the clock. The date and the zone stand under the first, and wherever they change. */
   timeAxis(labels) {
-    const shift = this.spec.clock ?? 0;
-    const splits = (_, __, min, max, step) => {
-      const first = Math.ceil((min + shift) / step);
-      return Array.from({ length: Math.floor((max + shift) / step) - first + 1 }, (_, n) => (first + n) * step - shift);
+    const origin = this.spec.clock ?? 0;
+    const splits = (_, __, min, max, step) =>
+      [...new Set([min, max].map((x) => this.zone(x).offset))]
+        .flatMap((offset) => {
+          const first = Math.ceil((min + origin + offset) / step);
+          const count = Math.floor((max + origin + offset) / step) - first + 1;
+          return Array.from({ length: count }, (_, n) => (first + n) * step - origin - offset).filter((x) => this.zone(x).offset === offset);
+        })
+        .filter((x, index, all) => !index || x - all[index - 1] > step / 2);
+    const values = (_, found, __, ___, step) => {
+      const under = found.map((x) => (this.spec.clock === null ? "" : `${step < 86400 ? this.label(x, 86400) : ""} ${this.zone(x).name}`.trim()));
+      return found.map((x, at) => (labels ? `${this.label(x, step)}\n${under[at] === under[at - 1] ? "" : under[at]}` : ""));
     };
-    const values = (_, found, __, ___, step) => found.map((x) => (labels ? this.label(x, step) : ""));
-    return axis({ size: labels ? 26 : 8, space: 100, incrs: TIME_STEPS, splits, values });
+    return axis({ size: labels ? TIME_AXIS_HEIGHT : 8, space: 110, lineGap: 1.2, incrs: TIME_STEPS, splits, values });
   }
 
   add(caption, options, data) {
     this.box.append(element("div", "caption", ...caption));
-    const select = (u) => {
-      if (u.select.width > 2) this.zoom(...[0, u.select.width].map((x) => u.posToVal(u.select.left + x, "x")));
-      for (const chart of this.charts) chart.setSelect({ width: 0, height: 0 }, false);
-    };
-    const point = (u) => {
-      const { left } = u.cursor;
-      const x = u.posToVal(left, "x");
-      const day = this.spec.clock === null || left < 0 ? "" : `${this.label(x, 86400)} `;
-      this.time.value = left < 0 ? "" : day + this.label(x, 0);
-    };
-    const chart = plot(
-      this.box,
-      {
-        ...options,
-        padding: [6, 36, 0, 0],
-        cursor: {
-          y: false,
-          drag: { setScale: false },
-          sync: { key: this.box.dataset.chart, filters: { pub: (type) => type === "mousemove" } },
-          bind: { dblclick: () => () => this.zoom(...this.spec.range) },
-          ...options.cursor,
-        },
-        scales: { x: { time: false, range: () => this.view }, ...options.scales },
-        hooks: { ...options.hooks, setSelect: [select], setCursor: [point, ...(options.hooks.setCursor ?? [])] },
-      },
-      data,
-    );
+    const none = () => null;
+    const cursor = { y: false, points: { show: false }, bind: { mousedown: none, mousemove: none, mouseleave: none, dblclick: none } };
+    const scales = { x: { time: false, range: () => this.view }, ...options.scales };
+    const chart = plot(this.box, { ...options, padding: [6, 44, 0, 0], cursor, scales }, data);
+    this.followPointer(chart);
     this.charts.push(chart);
     return chart;
   }
 
+  /** The pointer is captured, so a drag may end anywhere. A finger drags as a mouse does. */
+  followPointer(chart) {
+    let from = null;
+    const left = (event) => Math.min(Math.max(event.clientX - chart.over.getBoundingClientRect().left, 0), chart.over.clientWidth);
+    const select = (a, b) => {
+      for (const each of this.charts) each.setSelect({ left: Math.min(a, b), width: Math.abs(b - a), top: 0, height: each.over.clientHeight }, false);
+    };
+    const stop = () => {
+      from = null;
+      select(0, 0);
+    };
+    Object.assign(chart.over, {
+      onpointerdown: (event) => {
+        if (event.button || event.target.closest("button")) return;
+        chart.over.setPointerCapture(event.pointerId);
+        this.read(chart.posToVal((from = left(event)), "x"));
+      },
+      onpointermove: (event) => {
+        this.read(chart.posToVal(left(event), "x"));
+        if (from !== null) select(from, left(event));
+      },
+      onpointerup: (event) => {
+        const ends = [from ?? left(event), left(event)].sort((a, b) => a - b);
+        stop();
+        if (ends[1] - ends[0] > 2) this.zoom(...ends.map((each) => chart.posToVal(each, "x")));
+      },
+      onpointercancel: stop,
+      onpointerleave: (event) => event.pointerType === "mouse" && this.read(null),
+      ondblclick: () => this.zoom(...this.spec.range),
+    });
+  }
+
   addPanel(panel, last) {
     const format = FORMATS[panel.unit];
-    const steps = panel.style === "steps";
+    const [steps, stack] = [panel.style !== "points", panel.style === "stack"];
+    const colours = panel.series.map(({ name }, index) => seriesColour(name, index));
     const readings = panel.series.map(() => element("output", ""));
-    const keys = panel.series.map((series, index) => element("span", "", key(index, series.name), " ", readings[index]));
-    const show = ({ cursor: { idxs: [, at] } }) =>
+    const keys = panel.series.map(({ name }, index) => element("span", "", key(colours[index], name), " ", readings[index]));
+    this.readers.push((x) => {
+      const at = x === null ? -1 : indexAt(panel, x);
       panel.series.forEach(({ y }, index) => (readings[index].value = y[at] == null ? "" : format(y[at])));
-    const series = panel.series.map((_, index) => ({
-      stroke: paint(`c${index}`),
-      fill: steps && !panel.log && index === 0 ? paint("c0", "26") : undefined,
+    });
+    const values = panel.series.map(({ y }) => (panel.log ? y.map((value) => value || null) : y));
+    const series = colours.map((index) => ({
+      stroke: stack ? undefined : paint(`c${index}`),
+      fill: stack ? paint(`c${index}`) : steps && !panel.log && index === 0 ? paint("c0", "26") : undefined,
       paths: steps ? stepPaths : () => null,
       points: { show: !steps, size: 4, width: 0, fill: paint(`c${index}`) },
     }));
+    // The highest of a stack is drawn first, and each lower one over it.
+    const drawn = stack ? stacked(values).reverse() : values;
+    if (stack) series.reverse();
     const binary = ["bytes", "rate"].includes(panel.unit) ? { incrs: Array.from({ length: 50 }, (_, n) => 2 ** n) } : {};
     const range = () => {
       const [first, last] = stepsIn(panel.x, this.view);
-      const shown = panel.series.flatMap(({ y }) => y.slice(first, last + (steps ? 1 : 2))).filter((value) => value > 0);
+      const shown = drawn.flatMap((y) => y.slice(first, last + (steps ? 1 : 2))).filter((value) => value > 0);
       const [low, high] = shown.length ? [Math.min(...shown), Math.max(...shown)] : [1, 1];
       return panel.log ? [10 ** Math.floor(Math.log10(low)), 10 ** Math.ceil(Math.log10(high * 1.01))] : [0, high * 1.05];
     };
     this.add(
-      [element("b", "", panel.title), ...keys],
+      [element("b", "", panel.title), ...keys, element("span", "step", panel.step)],
       {
-        height: last ? 104 : 86,
-        // A step holds until the next begins, so the one under the pointer is never to its right.
-        cursor: { points: { show: !steps }, dataIdx: (u, _, nearest, x) => (steps && panel.x[nearest] > x ? nearest - 1 : nearest) },
+        height: (stack ? 110 : 78) + (last ? TIME_AXIS_HEIGHT : 8),
         scales: { y: { distr: panel.log ? 3 : 1, range } },
         axes: [this.timeAxis(last), axis({ size: AXIS_WIDTH, ...(panel.log ? logAxis(format) : { space: 20, values: labelled(format), ...binary }) })],
         series: [{}, ...series],
-        hooks: { drawClear: [(u) => this.shade(u, u.bbox.height, "16", MOST_SHADED)], setCursor: [show] },
+        hooks: { drawClear: [(u) => this.band.shade(u)] },
       },
-      [panel.x, ...panel.series.map(({ y }) => (panel.log ? y.map((value) => value || null) : y))],
+      [panel.x, ...drawn],
     );
-  }
-
-  addPhases() {
-    const { checkpoints, marks, range } = this.spec;
-    const keys = [key(0, "write"), key(1, "sync"), key(6, "prepare, clean-up")];
-    if (marks.length) keys.push(element("span", "", "below: the slowest fsyncs, then WAL flushes. Click one."));
-    const buttons = [];
-    const place = (u) => {
-      for (const [button, start, seconds] of buttons) {
-        const [left, right] = [start, start + seconds].map((x) => u.valToPos(x, "x"));
-        const width = u.bbox.width / uPlot.pxRatio;
-        button.hidden = right < 0 || left > width;
-        Object.assign(button.style, { left: `${Math.max(left, 0)}px`, width: `${Math.min(right, width) - Math.max(left, 0)}px` });
-      }
-    };
-    const chart = this.add(
-      [element("b", "", "Checkpoints"), ...keys],
-      {
-        height: marks.length ? 86 : 56,
-        scales: { y: { range: [0, 1] } },
-        axes: [this.timeAxis(true), axis({ size: AXIS_WIDTH, splits: () => [] })],
-        series: [{}, {}],
-        hooks: { draw: [(u) => this.shade(u, 22 * uPlot.pxRatio, "", Infinity), (u) => this.number(u), place] },
-      },
-      [range, [null, null]],
-    );
-    const addButton = (className, title, start, seconds, act) => {
-      const button = Object.assign(element("button", className), { title, ariaLabel: title });
-      // uPlot would take the press for the start of a drag, and swallow the click.
-      button.onmousedown = (event) => event.stopPropagation();
-      button.onclick = () => act(button);
-      buttons.push([button, start, seconds]);
-      chart.over.append(button);
-    };
-    for (const checkpoint of checkpoints) {
-      const tab = document.getElementById(`checkpoint-${checkpoint.number}`);
-      if (tab) addButton("band", `Show checkpoint ${checkpoint.number}`, checkpoint.start, lengthOf(checkpoint), () => openTab(tab, true));
-    }
-    // The slowest come first, and must end up on top.
-    for (const mark of [...marks].reverse()) addButton(`mark row${mark.row}`, mark.label, mark.start, mark.seconds, (button) => this.explain(mark, button));
-  }
-
-  inView() {
-    return this.spec.checkpoints.filter((each) => each.start <= this.view[1] && each.start + lengthOf(each) >= this.view[0]);
-  }
-
-  shade(u, height, alpha, most) {
-    const shown = this.inView();
-    if (shown.length > most) return;
-    const fills = Object.fromEntries(Object.entries(PHASE_COLOURS).map(([name, index]) => [name, colour(`c${index}`) + alpha]));
-    u.ctx.save();
-    for (const checkpoint of shown) {
-      let start = checkpoint.start;
-      const [from, to] = this.pixels(u, start, start + lengthOf(checkpoint));
-      if (to - from < NARROWEST * uPlot.pxRatio) {
-        const [longest] = checkpoint.phases.reduce((a, b) => (b[1] > a[1] ? b : a), ["write", 0]);
-        u.ctx.fillStyle = fills[longest];
-        u.ctx.fillRect(Math.round(from), u.bbox.top, NARROWEST * uPlot.pxRatio, height);
-        continue;
-      }
-      for (const [name, seconds] of checkpoint.phases) {
-        const [left, right] = this.pixels(u, start, (start += seconds));
-        u.ctx.fillStyle = fills[name];
-        if (right > left) u.ctx.fillRect(left, u.bbox.top, right - left, height);
-      }
-    }
-    u.ctx.restore();
-  }
-
-  number(u) {
-    u.ctx.save();
-    Object.assign(u.ctx, { font: `600 ${12 * uPlot.pxRatio}px system-ui`, fillStyle: colour("paper"), textAlign: "left", textBaseline: "middle" });
-    for (const checkpoint of this.inView()) {
-      const [left, right] = this.pixels(u, checkpoint.start, checkpoint.start + lengthOf(checkpoint));
-      const text = ` ${checkpoint.number} `;
-      if (u.ctx.measureText(text).width < right - left) u.ctx.fillText(text, left, u.bbox.top + 12 * uPlot.pxRatio);
-    }
-    u.ctx.restore();
-  }
-
-  pixels(u, ...times) {
-    return times.map((x) => Math.min(Math.max(u.valToPos(x, "x", true), u.bbox.left), u.bbox.left + u.bbox.width));
-  }
-
-  /** What a slow call waited for, in a box under its mark. */
-  explain(mark, button) {
-    const again = button.ariaPressed === "true";
-    this.closePopup();
-    if (again) return;
-    const close = Object.assign(element("button", "", "✕"), { ariaLabel: "Close", onclick: () => this.closePopup() });
-    const body = document.querySelector(`#${mark.target} > div`).cloneNode(true);
-    const popup = element("div", "popup", close, element("h3", "", mark.label), body);
-    this.box.append(popup);
-    const [at, frame] = [button, this.box].map((each) => each.getBoundingClientRect());
-    const left = Math.min(Math.max(at.left - frame.left - 40, 0), frame.width - popup.offsetWidth);
-    Object.assign(popup.style, { left: `${left}px`, top: `${button.parentElement.getBoundingClientRect().bottom - frame.top + 2}px` });
-    button.ariaPressed = "true";
-  }
-
-  closePopup() {
-    this.box.querySelector(".popup")?.remove();
-    for (const mark of this.box.querySelectorAll(".mark")) mark.ariaPressed = "false";
   }
 }
