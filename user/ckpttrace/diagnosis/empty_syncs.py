@@ -46,6 +46,9 @@ def _explanation(checkpoint: Checkpoint, seconds: float) -> Explanation:
         syncs.sync_sentence(checkpoint),
         f"It had written only {units.plural(buffers, 'buffer')} ({units.size(buffers * USUAL_PAGE_BYTES)}).",
     ]
+    outside_s = (checkpoint.total_s or 0) - (checkpoint.write_s or 0) - (checkpoint.sync_s or 0)
+    if checkpoint.write_s is not None and outside_s >= NOTICEABLE_S:
+        evidence.append(f"{units.duration(outside_s)} more went outside its write and sync phases.")
     # The first change of each page logs it whole, so the WAL bounds what other processes can have written.
     if wal is not None and not syncs.pages_could_take(seconds, buffers + wal / USUAL_PAGE_BYTES):
         return Explanation(

@@ -16,12 +16,14 @@ from ckpttrace.units import SECOND
 
 
 def instant(observed: Sequence[Observed], start_s: float, seconds: float) -> Instant | None:
-    """The sample in which most clients waited, of those that cover a part of a period. None if none does."""
+    """The period's sample in which most clients waited, or else the one that covers its start, if any does."""
     for seen in observed:
         rounds, start = seen.source.rounds, seen.trace.clock(start_s)
-        inside = np.flatnonzero((rounds.ends > start) & (rounds.starts <= start + seconds * SECOND))
-        if len(inside):
-            at = inside[np.argmax((rounds.total("held") / rounds.seconds)[inside].round(-6))]
+        taken = rounds.ends if isinstance(seen.source, SampledWaits) else (rounds.starts + rounds.ends) // 2
+        inside = np.flatnonzero((taken >= start) & (taken < start + seconds * SECOND))
+        covering = np.flatnonzero((rounds.starts <= start) & (start <= rounds.ends))
+        if len(chosen := inside if len(inside) else covering):
+            at = chosen[np.argmax((rounds.total("held") / rounds.seconds)[chosen].round(-6))]
             return _instant(seen, int(rounds.starts[at]), int(rounds.ends[at]))
     return None
 
@@ -51,7 +53,7 @@ def _instant(seen: Observed, start: int, end: int) -> Instant:
             InstantProcesses(
                 count=number(own),
                 pids=[each.pid for each in own if sampled],
-                name=User(own[0].who, None).name if sampled else "clients",
+                name=User(own[0].who, None).name if sampled else "client",
                 user=own[0].who.user,
                 database=own[0].who.database,
                 query_id=str(query) if query else None,

@@ -60,7 +60,11 @@ def notice(facts: Facts) -> Iterator[Chain]:
 
 def _waited(waiter: Waiter, checkpoint: Checkpoint) -> Explanation:
     took, size = units.duration(waiter.seconds), (checkpoint.buffers or 0) * USUAL_PAGE_BYTES
-    pace = "" if checkpoint.paced else f" unpaced, at {units.size(size / waiter.seconds)}/s"
+    pace = (
+        ""
+        if checkpoint.paced
+        else f" unpaced, at {units.size(size / (checkpoint.write_s or waiter.seconds))}/s"
+    )
     evidence = [
         f"{checkpoint.kind.capitalize()} {checkpoint.number} wrote "
         f"{units.plural(checkpoint.buffers, 'buffer')} "

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import partial
 from itertools import groupby, pairwise
 from statistics import fmean, median
 from typing import Literal
@@ -21,6 +20,8 @@ from ckpttrace.throughput.types import ThroughputSeries
 
 MOST_POINTS = 4000
 _MOST_DEVICES = 4
+# Over less than a couple of the checkpointer's naps, a rate shows only single calls and requests.
+_SHORTEST_RATE_S = 0.2
 # "wal-bytes" is left out, because the panel "WAL written" shows the same.
 _PROGRESS = {
     "transactions": "writing transactions a second",
@@ -217,28 +218,35 @@ def _trace_panels(recordings: Sequence[Recording]) -> list[_Panel]:
     for recording in recordings:
         if (t := recording.timeline) is None:
             continue
-        rate = partial(_per_second, t.step_s, recording.seconds)
         devices = sorted(t.devices, key=lambda device: -sum(device.write_bytes))[:_MOST_DEVICES]
         columns: list[dict[str, Values]] = [
             {"lost": t.lost_events if any(t.lost_events) else []},
             {"mean": t.wal_flush_mean_s, "longest": t.wal_flush_max_s},
-            {"to the page cache": rate(t.checkpoint_bytes)},
+            {"to the page cache": t.checkpoint_bytes},
             {"written by checkpoints, not yet sent": t.backlog_bytes or []},
-            {f"to {device.name}, by anyone": rate(device.write_bytes) for device in devices},
-            {device.name: rate([depth * t.step_s for depth in device.queue_depth]) for device in devices},
+            {f"to {device.name}, by anyone": device.write_bytes for device in devices},
+            {
+                device.name: _per_second([n * t.step_s for n in device.queue_depth], 1, t.step_s, recording)
+                for device in devices
+            },
             {device.name: device.longest_request_s for device in devices},
-            {"WAL": rate(t.wal_bytes)},
+            {"WAL": t.wal_bytes},
         ]
-        starts = [t.start_s + index * t.step_s for index in range(len(t.wal_bytes))]
         for panel, series in zip(panels, columns, strict=True):
+            joined = math.ceil(round(_SHORTEST_RATE_S / t.step_s, 6)) if panel.unit == "rate" else 1
+            if panel.unit == "rate":
+                series = {name: _per_second(own, joined, t.step_s, recording) for name, own in series.items()}
+            starts = [t.start_s + index * t.step_s for index in range(0, len(t.wal_bytes), joined)]
             panel.add(starts, max(t.start_s + recording.seconds, starts[-1]), series)
     return panels
 
 
-def _per_second(step_s: float, seconds: float, totals: Sequence[float]) -> Values:
-    """Each step's total per second. The last step is unknown if under half of it was recorded."""
-    last_s = seconds - (len(totals) - 1) * step_s
-    return [*(total / step_s for total in totals[:-1]), totals[-1] / last_s if last_s >= step_s / 2 else None]
+def _per_second(totals: Values, joined: int, step_s: float, recording: Recording) -> Values:
+    """The total per second of each `joined` steps. The last is unknown if under half of it was recorded."""
+    *sums, last = (sum(filter(None, totals[at : at + joined])) for at in range(0, len(totals), joined))
+    length_s = joined * step_s
+    last_s = recording.seconds - len(sums) * length_s
+    return [*(total / length_s for total in sums), last / last_s if last_s >= length_s / 2 else None]
 
 
 def _log_panels(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:

@@ -11,6 +11,8 @@ from ckpttrace.report.prose.checkpoints import SLOW_SYNC_S
 
 # Write times this close are the same, since the checkpointer naps for 0.1 s at a time and is never early.
 _ALIKE = 1.05
+# Nobody takes a shorter write phase for a slow disk.
+_LONG_S = 10
 _AS_IT_SHOULD_BE = "The write time is pacing, and is as it should be"
 
 
@@ -28,6 +30,8 @@ def pacing(report: Report) -> list[str]:
     write_s = median(each.write_s or 0 for each in paced)
     if said := _on_schedule(report, paced, write_s):
         return [said]
+    if write_s < _LONG_S:
+        return []
     quick = all((each.sync_s or 0) < SLOW_SYNC_S for each in paced)
     if quick and not any(pages_could_take(each.write_s or 0, each.buffers) for each in paced):
         return [

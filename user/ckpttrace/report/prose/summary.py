@@ -55,7 +55,7 @@ def traffic_name(label: str) -> str:
 def overview(checkpoints: list[Checkpoint]) -> list[str]:
     """How many checkpoints there were, how much they wrote, and the worst fsync. One's row has its sums."""
     sums = [_work(checkpoints), *_requests(checkpoints)] if len(checkpoints) > 1 else []
-    return [*sums, *_longest_sync(checkpoints)]
+    return [*sums, *_longest_sync(checkpoints)] if sums or checkpoints[0].slowest_syncs else []
 
 
 def spread(checkpoints: list[Checkpoint]) -> list[str]:
