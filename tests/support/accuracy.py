@@ -39,7 +39,7 @@ def report(path):
 
 def shown(path):
     """The terminal report, on one line."""
-    return " ".join(subprocess.check_output([*CKPTTRACE, "report", path], text=True).split())
+    return " ".join(subprocess.check_output([*CKPTTRACE, "report", "--full", path], text=True).split())
 
 
 def logged(log):

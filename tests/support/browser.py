@@ -29,7 +29,9 @@ def opened(browser, tmp_path):
         page.on("pageerror", lambda error: trouble.append(error.stack))
         page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
         page.on("dialog", lambda dialog: trouble.append(dialog.message))
-        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+        page.on(
+            "request", lambda request: request.url.startswith(path.as_uri()) or trouble.append(request.url)
+        )
         page.goto(path.as_uri())
         page.locator(".chart canvas").first.wait_for()
         return page

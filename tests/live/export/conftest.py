@@ -11,10 +11,18 @@ SET_UP = (
     "CREATE SCHEMA secret_schema",
     "CREATE TABLE secret_schema.secret_table (n int PRIMARY KEY, note text)",
     "ALTER TABLE secret_schema.secret_table ALTER note SET STORAGE EXTERNAL",
+    "CREATE TABLE secret_schema.secret_root (n int PRIMARY KEY) PARTITION BY RANGE (n)",
+    "CREATE TABLE secret_schema.secret_low PARTITION OF secret_schema.secret_root "
+    "FOR VALUES FROM (0) TO (500)",
+    "CREATE TABLE secret_schema.secret_high PARTITION OF secret_schema.secret_root DEFAULT "
+    "PARTITION BY HASH (n)",
+    "CREATE TABLE secret_leaf PARTITION OF secret_schema.secret_high "
+    "FOR VALUES WITH (MODULUS 1, REMAINDER 0)",
     'CREATE SCHEMA "=secret"',
     'CREATE TABLE "=secret"."[bold]secret\x1b[2J,""x" (n int)',
 )
 WRITE = (
+    "INSERT INTO secret_schema.secret_root SELECT generate_series(1, 60000)",
     "INSERT INTO secret_schema.secret_table SELECT n, repeat('x', 5000) FROM generate_series(1, 500) n",
     'INSERT INTO "=secret"."[bold]secret\x1b[2J,""x" SELECT generate_series(1, 5000)',
 )

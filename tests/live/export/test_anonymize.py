@@ -62,7 +62,7 @@ def test_what_a_later_release_adds_is_left_out(recorded):
 @live
 @pytest.mark.parametrize("form", [[], ["--json"], ["--html", "-"]], ids=["terminal", "json", "html"])
 def test_reports_and_comparisons(run, recorded, form):
-    for words in (["report", recorded.folder], ["compare", recorded.trace, recorded.log]):
+    for words in (["report", "--full", recorded.folder], ["compare", recorded.trace, recorded.log]):
         assert "secret" in run(*words, *form)
         public = run(*words, *form, "--anonymize")
         assert "secret" not in public

@@ -3,49 +3,20 @@
 import csv
 import io
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 
 import duckdb
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace
 
 from ckpttrace.export.csv_output import csv_lines, write_csv
 from ckpttrace.export.perfetto import write_perfetto
 from ckpttrace.export.tables.schema import SCHEMAS
+from tests.support.export import read_perfetto
 
 live = pytest.mark.live
-
-
-def read_perfetto(data):
-    """Slices and counter values by track, under the rules that Perfetto's importer applies."""
-    tracks, events = {}, []
-    for packet in Trace.FromString(data).packet:
-        assert packet.trusted_packet_sequence_id
-        if packet.HasField("track_descriptor"):
-            track = packet.track_descriptor
-            assert track.uuid not in tracks
-            above = tracks[track.parent_uuid][0] if track.parent_uuid else ()
-            tracks[track.uuid] = (*above, track.name), track.HasField("counter")
-        else:
-            assert packet.track_event.track_uuid in tracks
-            events.append((packet.timestamp, packet.track_event))
-    found, opened = defaultdict(list), {}
-    for time, event in sorted(events, key=lambda pair: pair[0]):
-        path, is_counter = tracks[event.track_uuid]
-        assert is_counter == (event.type == TrackEvent.TYPE_COUNTER)
-        if is_counter:
-            found[path[1:]].append(event.double_counter_value)
-        elif event.type == TrackEvent.TYPE_SLICE_END:
-            found[path[1:]].append((*opened.pop(event.track_uuid), time))
-        elif event.type == TrackEvent.TYPE_INSTANT:
-            found[path[1:]].append((event.name, time, time))
-        else:
-            assert event.track_uuid not in opened
-            opened[event.track_uuid] = event.name, time
-    assert not opened
-    return found
 
 
 def only(table, rows):
@@ -103,7 +74,7 @@ def test_parquet_and_csv_hold_the_tables_of_query(run, recorded, tmp_path):
             header, *rows = csv.reader(file)
         assert header == parquet.columns == list(schema)
         assert len(rows) == len(parquet)
-        assert rows or table in ("losses", "writeback", "waits")
+        assert rows or table in ("losses", "writeback", "waits", "incidents")
         both = f"(FROM '{tmp_path}/parquet/{table}.parquet' EXCEPT ALL FROM {table})"
         assert run.rows(f"SELECT count(*), (SELECT count(*) FROM {both}) FROM {table}", recorded.trace) == [
             (len(rows), 0)

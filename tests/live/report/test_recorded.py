@@ -69,7 +69,7 @@ def test_the_timeline_adds_up_to_the_report(traces, pages):
 
 
 def test_report_in_a_pipe_and_as_json(traces):
-    output = ckpttrace("report", traces[32])
+    output = ckpttrace("report", "--full", traces[32])
     assert max(map(len, output.splitlines())) <= 80
     assert TABLE in output
     assert "Its writes were sequential" in output

@@ -165,7 +165,7 @@ def test_the_longest_fsync_is_the_sync_phases_everywhere():
     rows[-1]["time"] = at(6)
     report = measure(made_up(files=[*FILES, (17, 0, "global/pg_control")], call=syncs, mark=rows))
     assert report.checkpoints[0].longest_sync_s == 0.2
-    assert overview(report)[1:] == [
+    assert overview(report.checkpoints) == [
         "The longest fsync took 200 ms, on base/5/16384.",
         "Outside the sync phase, an fsync of global/pg_control took 2.00 s.",
     ]

@@ -67,7 +67,10 @@ def test_a_lock_names_its_holder_its_victims_and_its_table(flat_out):
     (victim,), (wait,) = incident.victims, incident.waits
     assert (victim.application, victim.user, victim.database, victim.query_id) == ("shop", "ann", "erp", "-7")
     assert (wait.event, wait.seconds, victim.seconds) == ("Lock:relation", *[pytest.approx(24)] * 2)
-    assert incident.chain == ["Lock:relation on public.orders", "migrate (pid 50), idle in a transaction"]
+    assert incident.chain == [
+        "a lock on public.orders (Lock:relation)",
+        "migrate (pid 50), idle in a transaction",
+    ]
 
 
 @either_load

@@ -50,7 +50,8 @@ def test_17_s_over_885_files_with_the_longest_at_3_8_s(log):
 
 
 def test_74_s_with_one_file_at_64_s_and_the_next_checkpoint_in_the_same_second(log):
-    (found,) = build_report([log(logged(0, sync=74, longest=64, files=600), logged(343.1))]).findings
+    slow = logged(0, sync=74, longest=64, files=600, buffers=90_000)
+    (found,) = build_report([log(slow, logged(343.1))]).findings
     assert (found.cause, found.confidence, found.checkpoints) == ("dirty-backlog", "likely", [1])
     assert found.figures == {"sync_s": 74, "sync_files": 600, "longest_sync_s": 64}
     assert "overran" in found.evidence[1]

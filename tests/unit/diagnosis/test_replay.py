@@ -44,8 +44,10 @@ def test_the_planted_cause_ranks_first_and_opens_the_report(cause):
     assert (first.cause, first.effect_of) == (cause, None)
     assert first.evidence and first.figures and first.advice
     lines = shown(report(cause))
-    assert lines[0].startswith("Findings") and lines[1].startswith(f"{cause}  {first.confidence}")
+    assert lines[0].startswith("Verdict: trouble")
+    assert next(line.split()[1] for line in lines if line.startswith("  Cause ")) == cause
     assert max(map(len, lines)) <= 80
+    assert len(lines) <= 60
     jsonschema.validate(json.loads(to_json(report(cause))), report_schema())
 
 

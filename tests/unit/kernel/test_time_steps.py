@@ -60,3 +60,12 @@ def test_a_bucket_includes_its_bound():
     buckets = doubling_buckets(np.array([1001, 2000, 2001, 4000, 16_000]))
     assert [(b.up_to, b.count) for b in buckets] == [(2e-6, 2), (4e-6, 2), (8e-6, 0), (16e-6, 1)]
     assert doubling_buckets(np.array([0, 1000]))[0].count == 2
+
+
+@given(OPERATIONS)
+def test_an_amount_is_spread_over_its_duration(pairs):
+    def share(start, length, step):
+        return len(set(range(start, start + length)) & set(step)) / length if length else start in step
+
+    expected = [sum(7 * share(start, length, step) for start, length in pairs) for step in RANGES]
+    assert STEPS.spread(*arrays(pairs), np.full(len(pairs), 7)) == pytest.approx(expected, abs=1e-9)

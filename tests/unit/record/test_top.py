@@ -1,7 +1,9 @@
 """`ckpttrace top`: its screen at any size, and the real thing in tmux."""
 
 import io
+import os
 import subprocess
+import sys
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -13,6 +15,7 @@ from ckpttrace.record.live.types import LiveCheckpoint, LiveView, Second
 from ckpttrace.record.top.screen import ScreenState, draw
 from ckpttrace.report.terminal.console import make_console
 from tests.support.commands import CKPTTRACE
+from tests.support.paths import TOP
 
 CHECKPOINT = LiveCheckpoint(
     kind="checkpoint",
@@ -70,3 +73,14 @@ def test_without_a_terminal(tmp_path):
     done = subprocess.run([*CKPTTRACE, "top", "-D", tmp_path], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "")
     assert "top needs a terminal" in done.stderr
+
+
+def test_times_are_in_utc_as_in_a_report():
+    script = (
+        "from tests.unit.record.test_top import *\n"
+        "for line in draw(make_console(), SCENE, 120, 30): print(''.join(part.text for part in line))"
+    )
+    env = os.environ | {"TZ": "Asia/Kolkata"}
+    screen = subprocess.check_output([sys.executable, "-c", script], cwd=TOP, env=env, text=True)
+    assert screen.splitlines()[0].endswith(" UTC")
+    assert "\n00:00:00 " in screen

@@ -61,7 +61,7 @@ def test_one_declaration_reaches_every_output(monkeypatch):
     many, few = (report(with_io(checkpoint(), splits=amount)) for amount in (4321, 1000))
     comparison = compare(runs(many=many, few=few))
 
-    shown = words(printed(print_report, many, width=120))
+    shown = words(printed(print_report, many, None, True, width=120))
     assert all(part in shown for part in ("splits kind", "75 % 4,321", "split bios 4,321."))
     assert "split bios 4,321 1,000 0.23×" in words(printed(show_comparison, comparison))
     assert json.loads(to_json(comparison))["variants"][1]["changes"]["splits"]["verdict"] == "lower"

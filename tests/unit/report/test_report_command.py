@@ -29,7 +29,7 @@ def test_json_follows_the_published_schema(capsys):
 
 def test_one_checkpoint(capsys):
     assert main(["report", "server.log", "--checkpoint", "3"]) == 0
-    assert "\nCheckpoint 3 " in capsys.readouterr().out
+    assert capsys.readouterr().out.startswith("Checkpoint 3 ")
     assert main(["report", "server.log", "--checkpoint", "3", "--json"]) == 0
     assert [each["number"] for each in json.loads(capsys.readouterr().out)["checkpoints"]] == [3]
     assert main(["report", "server.log", "--checkpoint", "4"]) == 2

@@ -41,7 +41,7 @@ REPORTS = {
 
 
 def said(each):
-    return words(printed(print_report, each))
+    return words(printed(print_report, each, None, True))
 
 
 def story(one, devices=None):
@@ -50,14 +50,15 @@ def story(one, devices=None):
 
 @pytest.mark.parametrize("width", [40, 80, 120])
 @pytest.mark.parametrize("name", REPORTS)
-def test_fits_the_width(name, width):
-    lines = printed(print_report, REPORTS[name], width=width).splitlines()
+@pytest.mark.parametrize("full", [False, True])
+def test_fits_the_width(name, width, full):
+    lines = printed(print_report, REPORTS[name], None, full, width=width).splitlines()
     assert max(map(cell_len, lines)) <= width
     assert all(line == line.rstrip() and "…" not in line and "None" not in line for line in lines)
 
 
 def test_a_name_is_text():
-    output = printed(print_report, REPORTS["odd name"], width=200)
+    output = printed(print_report, REPORTS["odd name"], None, True, width=200)
     assert "\x1b" not in output
     assert made.ODD_NAME.replace("\x1b", "\\x1b") in output
 
@@ -71,9 +72,11 @@ def test_no_color_leaves_no_escape(monkeypatch, no_color, coloured):
 
 def test_an_ascii_stream_gets_the_same_layout():
     stream = io.TextIOWrapper(io.BytesIO(), "ascii")
-    print_report(REPORTS["many"], console=make_console(file=stream, width=80))
+    print_report(REPORTS["many"], full=True, console=make_console(file=stream, width=80))
     plain = stream.buffer.getvalue().decode().splitlines()
-    assert list(map(len, plain)) == list(map(cell_len, printed(print_report, REPORTS["many"]).splitlines()))
+    assert list(map(len, plain)) == list(
+        map(cell_len, printed(print_report, REPORTS["many"], None, True).splitlines())
+    )
 
 
 def test_signs_become_ascii_of_the_same_width_and_letters_become_escapes():

@@ -16,7 +16,7 @@ from tests.support.benchmarks import checkpoints, measure, saw_tooth, series, tr
 def printed(throughput, found=(), width=80):
     out = io.StringIO()
     report = Report(throughput=throughput, checkpoints=list(found))
-    print_report(report, console=make_console(file=out, width=width))
+    print_report(report, full=True, console=make_console(file=out, width=width))
     assert max(map(len, out.getvalue().splitlines())) <= width
     return out.getvalue()
 

@@ -109,7 +109,9 @@ def test_leaving_out_what_is_not_shown_changes_nothing_else():
     bare = dict.fromkeys(["what_if", "call_positions", "request_positions"])
     assert build_report([STALLED], ReportOptions(timeline=False, detailed=lambda _: [2])) == replace(
         whole,
-        recordings=[replace(each, timeline=None) for each in whole.recordings],
+        recordings=[
+            replace(each, timeline=None, waits=replace(each.waits, by_wait=None)) for each in whole.recordings
+        ],
         checkpoints=[each if each.number == 2 else replace(each, **bare) for each in whole.checkpoints],
     )
 

@@ -45,12 +45,23 @@ def build_parser(*chosen: str) -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(words: list[str]) -> argparse.Namespace:
+    """argparse takes no more files once an option has followed a positional, so they are added here."""
+    parser = build_parser(*words[:1])
+    args, rest = parser.parse_known_args(words)
+    if rest and ("inputs" not in args or any(word.startswith("-") and word != "-" for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.inputs = [*args.inputs, *rest]
+    return args
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     # As root, write no bytecode into a user's virtualenv or checkout: its owner could not remove it.
     sys.dont_write_bytecode |= os.stat(__file__).st_uid != os.geteuid()
     try:
-        args = build_parser(*words[:1]).parse_args(words)
+        args = _parse(words)
         code: int = args.run(args)
         sys.stdout.flush()
         return code

@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("sql", metavar="SQL", help="in DuckDB's dialect, which is close to PostgreSQL's")
     parser.add_argument(
-        "traces", nargs="*", metavar="TRACE", help=f"a trace or a folder of them (default: {DEFAULT_INPUT})"
+        "inputs", nargs="*", metavar="TRACE", help=f"a trace or a folder of them (default: {DEFAULT_INPUT})"
     )
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--csv", action="store_true", help="print CSV")
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     with ExitStack() as stack:
         sources = []
         if not _ABOUT_TABLES.fullmatch(args.sql):
-            traces = or_default(args.traces)
+            traces = or_default(args.inputs)
             sources = stack.enter_context(open_traces(traces, args.since, args.until, args.anonymize))
         warn_of_gaps(sources)
         with progress() as doing:

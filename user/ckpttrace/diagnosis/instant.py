@@ -16,7 +16,7 @@ from ckpttrace.units import SECOND
 
 
 def instant(observed: Sequence[Observed], start_s: float, seconds: float) -> Instant | None:
-    """The period's sample in which most clients waited, or else the one that covers its start, if any does."""
+    """The period's sample in which most clients waited, or else the one that covers its start, if any."""
     for seen in observed:
         rounds, start = seen.source.rounds, seen.trace.clock(start_s)
         taken = rounds.ends if isinstance(seen.source, SampledWaits) else (rounds.starts + rounds.ends) // 2

@@ -83,7 +83,7 @@ def test_only_the_checkpointers_error_fails_its_checkpoint(tmp_path):
 def test_any_panic_is_trouble(tmp_path):
     report = report_on(tmp_path, LOG + at_end("stuck spinlock detected at x", "PANIC"))
     assert (report.verdict, report.findings) == ("trouble", [])
-    assert "crashed with a PANIC at 10:11:40" in report.verdict_reasons[0]
+    assert "crashed with a PANIC at 2025-03-01 10:11:40 UTC" in report.verdict_reasons[0]
 
 
 def test_a_slots_name_is_anonymized(tmp_path):

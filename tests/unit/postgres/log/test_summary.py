@@ -21,7 +21,7 @@ def measures(report):
 
 
 def shown(report, width=80):
-    print_report(report, console=make_console(file=(file := io.StringIO()), width=width))
+    print_report(report, full=True, console=make_console(file=(file := io.StringIO()), width=width))
     assert max(map(len, file.getvalue().splitlines())) <= width
     return " ".join(file.getvalue().split())
 

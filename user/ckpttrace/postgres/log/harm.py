@@ -1,5 +1,6 @@
 """Set the lines that show harm against the checkpoints: slow statements, and who waited for a checkpoint."""
 
+import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from typing import get_args
@@ -88,14 +89,10 @@ def waiters(logs: Logs, numbers: Sequence[int]) -> list[Waiter]:
         checkpoint, flags = logged.checkpoint, set(logged.checkpoint.causes)
         if checkpoint.total_s is None or not flags & {"wait", "shutdown", "end-of-recovery"}:
             continue
-        first = last = 0
-        if logged.start and logged.end:
-            first, last = (
-                bisect_left(times, logged.start.s - _NEAR_S),
-                bisect_right(times, logged.end.s + _NEAR_S),
-            )
+        span = (logged.start.s, logged.end.s) if logged.start and logged.end else (-math.inf, -math.inf)
+        first, last = bisect_left(times, span[0] - _NEAR_S), bisect_right(times, span[1] + _NEAR_S)
         during = timed[first:last]
-        asked = [(time, notice.command) for time, notice in during if notice.command]
+        asked = _askers(during, *span)
         cancelled = {time for time, notice in during if notice.subject in ("cancelled", "timeout")}
         # Only a backup asks for a checkpoint and lets it be paced.
         command = BACKUP if checkpoint.paced and "force" in flags else next((name for _, name in asked), None)
@@ -105,12 +102,22 @@ def waiters(logs: Logs, numbers: Sequence[int]) -> list[Waiter]:
                 checkpoint=number,
                 who=who,
                 seconds=checkpoint.total_s,
-                cancelled=any(time in cancelled for time, _ in asked),
+                cancelled=any(time in cancelled for time, name in asked if name == command),
                 refused_connections=sum(notice.subject == "refused" for _, notice in during),
                 replay_s=_replay_s(timed[:last]) if who == "recovery" else None,
             )
         )
     return found
+
+
+def _askers(lines: list[tuple[float, Notice]], start_s: float, end_s: float) -> list[tuple[float, str]]:
+    """The commands that may have asked for a checkpoint, with their times. The nearest to it comes first."""
+    ranked = sorted(
+        (max(start_s - time, time - (notice.seconds or 0) - end_s, 0), -time, notice.command)
+        for time, notice in lines
+        if notice.command
+    )
+    return [(-time, command) for _, time, command in ranked]
 
 
 def _replay_s(before: list[tuple[float, Notice]]) -> float | None:

@@ -55,6 +55,7 @@ def print_report(
         parts = [
             verdict.section(report, found, _BRIEF_ANSWERS, full),
             overview.section(report, chosen, _BRIEF_ROWS),
+            throughput.section(report, full) if not report.recordings else [],
             brief.order(report, *choice) if choice else [],
             brief.closing(report, found[0] if found else None, chosen),
         ]

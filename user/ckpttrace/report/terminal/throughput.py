@@ -39,7 +39,8 @@ _MOST_MARKS = 40
 _MOST_STEPS = 150
 
 
-def section(report: Report) -> list[RenderableType]:
+def section(report: Report, full: bool = True) -> list[RenderableType]:
+    """Unless it is `full`, it has only the row and the plot."""
     t = report.throughput
     if t is None:
         return []
@@ -50,7 +51,7 @@ def section(report: Report) -> list[RenderableType]:
         _fold(t.fold) if t.fold else [],
         _latencies(t),
     ]
-    return [heading("Throughput", words.origin(t)), *spaced(parts)]
+    return [heading("Throughput", words.origin(t)), *(spaced(parts) if full else parts[0][:2] + parts[1])]
 
 
 def _series(t: Throughput, checkpoints: Sequence[Checkpoint]) -> list[RenderableType]:
