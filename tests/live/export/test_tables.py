@@ -10,7 +10,8 @@ from ckpttrace.report.tables import by_table
 pytestmark = pytest.mark.live
 
 
-def test_each_relation_counts_under_its_table(run, recorded):
+def test_each_relation_counts_under_its_table(run, recorded, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "120")
     relations = build_report([recorded.trace]).checkpoints[0].relations
     tables = {each.name: each for each in by_table(relations)}
     parts = {name: sorted(str(relations[at].part) for at in each.relations) for name, each in tables.items()}

@@ -20,7 +20,7 @@ from ckpttrace.report.terminal.console import encodable
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "runs",
+        "inputs",
         nargs="+",
         metavar="RUN",
         help="an input as `report` takes it, a lab's folder, or LABEL=PATH[,PATH] for the inputs of one "
@@ -34,10 +34,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.html is None:
-        print_comparison(args.runs, args.form, input_options(args))
+        print_comparison(args.inputs, args.form, input_options(args))
     else:
         check_target(args.html)
-        write_page(args.html, comparison_page(_read(args.runs, input_options(args))))
+        write_page(args.html, comparison_page(_read(args.inputs, input_options(args))))
     return 0
 
 
