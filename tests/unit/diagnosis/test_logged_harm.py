@@ -139,3 +139,48 @@ def test_hammerdbs_counter_with_its_times_lies_beside_a_log(tmp_path):
     assert (report.throughput.median_tps, report.throughput.stalled_s) == (2000, 20)
     assert causes(report) == ["dirty-backlog"]
     assert report.findings[0].lost_s == pytest.approx(20, abs=3)
+
+
+HEALTHY = "".join(logged(300 * n) for n in range(20))
+
+
+@pytest.mark.parametrize(("after_s", "expected"), [(500, []), (7000, ["unexplained"])])
+def test_a_checkpoint_that_never_ends(tmp_path, after_s, expected):
+    hanging = line(after(6000), "checkpoint starting: time") + line(
+        after(6000 + after_s), "connection received", 9
+    )
+    assert causes(report_on(tmp_path, HEALTHY + hanging)) == expected
+
+
+def test_checkpoints_that_all_overrun_are_not_called_pacing(tmp_path):
+    report = report_on(
+        tmp_path, "".join(logged(742 * n, write=741, buffers=10**6 + n * 10**5) for n in range(9))
+    )
+    assert (causes(report), pacing(report)) == (["device-limit"], [])
+
+
+def test_one_mild_commit_and_a_nightly_backup_are_told_but_no_finding(tmp_path):
+    report = report_on(tmp_path, in_order(HEALTHY, logged(6000, "force wait"), statement(50, 1.3, "COMMIT")))
+    assert (report.verdict, report.findings) == ("unknown", [])
+    assert all(
+        part in " ".join(report.verdict_reasons) for part in ("1 commit took 1.30 s", "A backup waited")
+    )
+
+
+def test_commits_that_stalled_together_have_their_time(tmp_path):
+    storm = [statement(290, 5 + n / 10, "COMMIT") for n in range(30)]
+    (found,) = report_on(tmp_path, in_order(HEALTHY, statement(1480, 9, "COMMIT"), *storm)).findings
+    assert "30 ran together, from 2025-03-01 10:04:42 UTC" in found.evidence[0]
+    assert (found.periods[0].start_s, found.periods[0].seconds) == pytest.approx(
+        (after(282.1).timestamp(), 7.9), abs=0.01
+    )
+
+
+def test_a_crash_is_trouble(tmp_path):
+    report = report_on(
+        tmp_path, HEALTHY + line(after(5990), "terminating any other active server processes", 70)
+    )
+    assert (report.verdict, "crashed at 2025-03-01 11:39:50 UTC" in report.verdict_reasons[0]) == (
+        "trouble",
+        True,
+    )

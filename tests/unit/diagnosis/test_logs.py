@@ -162,4 +162,4 @@ def test_a_rare_warning_of_frequent_checkpoints_is_a_bulk_load(log, warnings, ch
 def test_the_worst_sync_phase_is_not_passed_off_as_typical(log):
     path = log(*(logged(300 * n, sync=s, longest=s) for n, s in enumerate([20, 2, 2, 0.1])))
     said = build_report([path]).findings[0].evidence[-1]
-    assert said == "It is the worst of 3 slow ones, typically 2.00 s long, among the 4 in the log."
+    assert said == "Of the 4 in the log, 3 were slow, typically 2.00 s."

@@ -198,3 +198,10 @@ def test_a_benchmark_that_is_not_lined_up_is_warned_of_at_the_top(opened, tmp_pa
     progress = "".join(f"progress: {n}.0 s, 900.0 tps, lat 1.000 ms stddev 0.100\n" for n in range(1, 30))
     page = opened(report_page(logs.report_on(tmp_path, logs.LOG, progress)))
     expect(page.locator(".alert", has_text="not set against the checkpoints")).to_be_in_viewport()
+
+
+def test_a_logged_checkpoint_is_read_anywhere_in_its_span(opened, tmp_path):
+    log = "".join(logs.checkpoint(logs.after(30 * n), buffers=100 + n) for n in range(4))
+    page = opened(report_page(logs.report_on(tmp_path, log)))
+    point(page, 56)
+    assert readings(page, "Buffers written") == ["101"]

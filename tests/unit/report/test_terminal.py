@@ -169,11 +169,11 @@ def test_trust_names_each_disagreement():
 def test_the_most_telling_checkpoint():
     small, large = checkpoint(1, pages=100, requests=50), checkpoint(2)
     slow = checkpoint(3, pages=100, requests=50, sync_s=4)
-    assert choose([small, large], None)[0] is large
-    assert choose([small, large, slow], None)[0] is slow
-    assert choose([small, large, slow], 1)[0] is small
+    assert choose(report(small, large), None)[0] is large
+    assert choose(report(small, large, slow), None)[0] is slow
+    assert choose(report(small, large, slow), 1)[0] is small
     with pytest.raises(UsageProblem, match="no checkpoint 9"):
-        choose([small, large], 9)
+        choose(report(small, large), 9)
 
 
 @pytest.mark.parametrize("name", ["odd name", "hanging", "bare log", "empty"])

@@ -76,7 +76,7 @@ def _options(args: argparse.Namespace) -> ReportOptions:
         return options
 
     def shown(report: Report) -> list[int]:
-        chosen = choose(report.checkpoints, args.checkpoint)
+        chosen = choose(report, args.checkpoint)
         return [chosen[0].number] if chosen else []
 
     return replace(options, timeline=args.json, detailed=shown)

@@ -53,7 +53,11 @@ def links(delay: Delay, chain: WaitChain, holder: Holder) -> list[str]:
         )
         if (usage := delay.behind(*_LOADS)) and usage.bytes:
             who = named if named and holder.kind != "device" else "the server"
-            said.append(_LOADS[usage.source].format(size=units.size(usage.bytes), who=who))
+            images = usage.source is IoSource.WAL and holder.kind == "checkpoint"
+            load = (
+                "{size} of WAL, swollen by page images since {who} began" if images else _LOADS[usage.source]
+            )
+            said.append(load.format(size=units.size(usage.bytes), who=who))
     elif named and holder.kind not in ("device", "standby") and delay.hold.kind != "session":
         part = {
             "cpu": ", which took the CPUs",

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from ckpttrace import units
 from ckpttrace.diagnosis.explanation import Chain, Explanation
-from ckpttrace.diagnosis.facts import Facts
-from ckpttrace.diagnosis.types import Cause
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Facts
+from ckpttrace.diagnosis.types import Cause, Period
 from ckpttrace.postgres.log.types import InPhase, SlowStatements
 
 _CHANCE = 0.05
+_PLAINLY_SLOW_S, _FEWEST_STALLS = 3 * NOTICEABLE_S, 3
 _RECORD = "Record the next stall with `sudo ckpttrace record`, or leave `watch` running."
 
 
 def notice(facts: Facts, found: Sequence[Chain]) -> Iterator[Chain]:
-    """A slow commit is always harm. Other statements may be slow by nature, so they must follow a phase.
+    """Commits count unless mild and rare. Other statements may be slow by nature, so must follow a phase.
 
     Those that are already evidence for what was `found` make no finding of their own.
     """
@@ -24,7 +26,8 @@ def notice(facts: Facts, found: Sequence[Chain]) -> Iterator[Chain]:
     for slow in _logged(facts):
         phase = next((name for name in ("sync", "write") if _follows(slow, getattr(slow, name))), None)
         cited = any(describe(slow) in each.evidence for chain in found for each in chain.explanations)
-        if cited or (not phase and slow.kind != "commit"):
+        mild = (slow.longest_s or 0) < _PLAINLY_SLOW_S and slow.stalls < _FEWEST_STALLS
+        if cited or (not phase and (slow.kind != "commit" or mild)):
             continue
         noun = "Commits" if slow.kind == "commit" else "Statements"
         cause: Cause = "unexplained"
@@ -39,6 +42,7 @@ def notice(facts: Facts, found: Sequence[Chain]) -> Iterator[Chain]:
             summary = "Commits stalled, and the log does not tie that to a checkpoint."
         evidence = [describe(slow), "What they waited for cannot be told from a log."]
         figures = {"slow": slow.count, "in_write_phase": slow.write.count, "in_sync_phase": slow.sync.count}
+        worst = datetime.fromisoformat(slow.worst_start)
         yield Chain(
             explanations=[
                 Explanation(
@@ -48,6 +52,7 @@ def notice(facts: Facts, found: Sequence[Chain]) -> Iterator[Chain]:
             confidence="possible",
             weight_s=slow.longest_s or 0,
             checkpoints=getattr(slow, phase).checkpoints if phase else [],
+            periods=[Period(start_s=worst.timestamp(), seconds=slow.worst_s)] * bool(worst.tzinfo),
         )
 
 
@@ -68,12 +73,10 @@ def describe(slow: SlowStatements) -> str:
         for name, phase in (("write", slow.write), ("sync", slow.sync))
         if phase.count
     ]
-    timed = slow.write.time_share or slow.sync.time_share
-    return (
-        f"{what}: {units.listing(parts) or 'none while a checkpoint wrote or synced'}."
-        if timed
-        else f"{what}."
-    )
+    if slow.write.time_share or slow.sync.time_share:
+        what += f": {units.listing(parts) or 'none while a checkpoint wrote or synced'}"
+    together = f"{slow.worst_count:,} ran together, from" if slow.worst_count > 1 else "The worst began at"
+    return f"{what}. {'It began at' if slow.count == 1 else together} {units.moment(slow.worst_start)}."
 
 
 def _logged(facts: Facts) -> list[SlowStatements]:

@@ -11,6 +11,7 @@ _MAKE_ROOM = (
     "Make room, or enlarge the filesystem. Never delete files in pg_wal: look for a failing archive_command, "
     "a stale replication slot, temporary files and old logs."
 )
+_SPILL = "It was a query's temporary files that found no room: temp_file_limit bounds those."
 _REPAIR = (
     "Read the kernel's log with dmesg, and check the device and the filesystem. Make sure of a good backup "
     "before any repair, and check the data afterwards. No checkpoint setting helps."
@@ -24,6 +25,7 @@ def findings(report: Report) -> list[Finding]:
     if not (failures := sorted(traced + logged, key=lambda each: (not each.panic, each.first_s or 0))):
         return []
     full = [failure.error in _FULL for failure in failures]
+    spilled = all(full) and all("pgsql_tmp" in (failure.name or "") for failure in failures)
     crashed = ", and the server crashed" * any(failure.panic for failure in failures)
     if report.log and report.log.start_failed:
         crashed = ", and the server did not start"
@@ -50,7 +52,7 @@ def findings(report: Report) -> list[Finding]:
             evidence=evidence,
             # A trace and a log of the same time show the same failures.
             figures={"failures": max(sum(each.count for each in source) for source in (traced, logged))},
-            advice=" ".join([_REPAIR] * (not all(full)) + [_MAKE_ROOM] * any(full)),
+            advice=" ".join([_REPAIR] * (not all(full)) + [_SPILL] * spilled + [_MAKE_ROOM] * any(full)),
         )
     ]
 
@@ -62,4 +64,5 @@ def _sentence(failure: Failure) -> str:
     often = f", {units.count(failure.count)} times in all" * (failure.count > 1)
     article = "An" if failure.operation[0] in "aeiou" or failure.operation.startswith(("fs", "fd")) else "A"
     crash = " with a PANIC" * failure.panic
-    return f"{article} {failure.operation}{name} failed{crash}{when}{often}: {failure.error}."
+    operation = failure.operation.replace("extend", "extension of a file")
+    return f"{article} {operation}{name} failed{crash}{when}{often}: {failure.error}."

@@ -98,9 +98,9 @@ def from_log(facts: Facts, slow: Sequence[tuple[Checkpoint, float]], explanation
     explanation.evidence.extend(slow_statements.during_sync(facts))
     if len(slow) > 1:
         typical = units.duration(median(sync_seconds(checkpoint) for checkpoint, _ in slow))
+        some = "all" if len(slow) == len(facts.logged) else f"{len(slow):,}"
         explanation.evidence.append(
-            f"It is the worst of {len(slow):,} slow ones, typically {typical} long, among the "
-            f"{len(facts.logged):,} in the log."
+            f"Of the {len(facts.logged):,} in the log, {some} were slow, typically {typical}."
         )
     return [
         Chain(

@@ -6,6 +6,8 @@ from itertools import islice
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report, Verdict
+from ckpttrace.diagnosis.slow_statements import describe
+from ckpttrace.postgres.log.notices import BACKUP
 from ckpttrace.postgres.waits.types import Waits
 
 # A trace still supports a verdict if it lost at most this share of its events, or differs by this much from
@@ -46,8 +48,16 @@ def _judge(report: Report) -> tuple[Verdict, list[str]]:
     if report.statistics and not report.checkpoints:
         said = f"No finding in {report.statistics.view}, but totals hide single slow checkpoints and stalls."
         return "unknown", [f"{said} The server's log shows more."]
-    said = "No finding: nothing in the log points to a problem. Only a recording can rule one out."
-    return "unknown", [said] * bool(report.checkpoints)
+    said = "No finding: no checkpoint in the log points to a problem. Only a recording can rule one out."
+    return "unknown", [said] * bool(report.checkpoints) + list(_besides(report))
+
+
+def _besides(report: Report) -> Iterator[str]:
+    """What a log shows of slow statements and backups that is no finding."""
+    if log := report.log:
+        yield from map(describe, log.slow_statements)
+        if waited := [each.seconds for each in log.waiters if each.who == BACKUP]:
+            yield f"A backup waited up to {units.duration(max(waited))} for its checkpoint."
 
 
 def _panics(report: Report) -> Iterator[str]:
@@ -55,6 +65,9 @@ def _panics(report: Report) -> Iterator[str]:
         if failure.error is None:
             when = f" at {units.moment(failure.first)}" * bool(failure.first)
             yield f"The server crashed with a PANIC{when}, for a reason that only its log can tell."
+    if report.log and (crashes := report.log.crashes) and not any(each.panic for each in report.log.failures):
+        when = f"{len(crashes):,} times, first at" if len(crashes) > 1 else "at"
+        yield f"The server crashed {when} {units.moment(crashes[0])}. Its log names the process that died."
 
 
 def _blind_spots(report: Report) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
+from statistics import median
 
 import numpy as np
 
@@ -24,6 +25,7 @@ _AT_QUOTA = 0.6
 # turn.
 _BEYOND_QUOTA = 1.5
 _LASTING_S = 3 * NOTICEABLE_S
+_NO_PAUSE = 0.97
 
 
 def explain(delay: Delay) -> Explanation | None:
@@ -139,6 +141,13 @@ def _behind_schedule(facts: Facts) -> Iterator[Chain]:
     # The setting cannot be under 30 s.
     timeout = min((gap for gap in gaps if gap >= 29), default=None)
     late = [each for each in timed if timeout and (each.write_s or 0) > 1.2 * timeout]
+    due = f"though one is due every {units.duration(timeout)}"
+    # If all of them are late, the timeout does not show, and each begins as the one before ends.
+    if timeout and len(gaps) > 2 and median(each.write_s or 0 for each in timed) > _NO_PAUSE * median(gaps):
+        late, due = (
+            timed,
+            "and they ran without a pause. Only a checkpoint_completion_target of 1 intends that",
+        )
     if timeout and late:
         worst = max(late, key=lambda each: each.write_s or 0)
         explanation = Explanation(
@@ -146,7 +155,7 @@ def _behind_schedule(facts: Facts) -> Iterator[Chain]:
             summary="A paced checkpoint could not keep its schedule, as when the disk is at its limit.",
             evidence=[
                 f"Checkpoint {worst.number} took {units.duration(worst.write_s)} to write "
-                f"{units.plural(worst.buffers, 'buffer')}, though one is due every {units.duration(timeout)}."
+                f"{units.plural(worst.buffers, 'buffer')}, {due}."
             ],
             figures={"write_s": worst.write_s or 0, "interval_s": timeout},
         )

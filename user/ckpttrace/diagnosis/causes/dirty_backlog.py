@@ -54,7 +54,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
         worst, _ = max(slow, key=lambda pair: pair[1])
         explanation = Explanation(
             cause="dirty-backlog",
-            summary="The sync phase was long, as it is when written pages pile up in the page cache.",
+            summary=f"A sync took {units.duration(worst.sync_s)}, the sign of a backlog in the page cache.",
             evidence=[syncs.sync_sentence(worst), *_overrun(facts, worst)],
             figures=syncs.sync_figures(worst),
             at_most="possible" if syncs.is_many_small(worst) else "likely",

@@ -16,6 +16,7 @@ from ckpttrace.postgres.settings import USUAL_PAGE_BYTES
 
 # pg_ctl waits this long for a start or a stop, and then reports a failure.
 _PATIENCE_S = 60
+_ROUTINE_AMONG = 10
 
 
 def explain(delay: Delay) -> Explanation | None:
@@ -43,8 +44,10 @@ def notice(facts: Facts) -> Iterator[Chain]:
     for waiter in log.waiters if log else []:
         checkpoint = by_number[waiter.checkpoint]
         root = roots.get(checkpoint.number) if (checkpoint.sync_s or 0) > waiter.seconds / 2 else None
+        # Among many checkpoints, a backup that lets one be paced is routine.
+        routine = checkpoint.paced and len(facts.logged) > _ROUTINE_AMONG
         if (
-            waiter.seconds >= _PATIENCE_S
+            (waiter.seconds >= _PATIENCE_S and not routine)
             or (root and waiter.who)
             or (waiter.cancelled and waiter.seconds >= NOTICEABLE_S)
         ):
@@ -95,7 +98,7 @@ def _waited(waiter: Waiter, checkpoint: Checkpoint) -> Explanation:
         who = waiter.who or "a session"
         summary = f"{who[0].upper()}{who[1:]} asked for a checkpoint of the whole cluster, which took {took}."
         summary += " It was cancelled while it waited." * waiter.cancelled
-        advice = "Give it more time, or run it less often or in a quiet hour."
+        advice = "Run it less often or in a quiet hour, and with a statement_timeout that allows for this."
     return Explanation(
         cause="waiting-for-checkpoint",
         summary=summary,

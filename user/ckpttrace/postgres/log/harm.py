@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -40,8 +41,15 @@ def slow_statements(logs: Logs, numbers: Sequence[int]) -> list[SlowStatements]:
         stalls = Intervals(ends - np.maximum(lengths, SECOND), ends).united()
         known = lengths[lengths > 0] / SECOND
         write, sync = (_in_phase(phases[name], ends - lengths // 2, stalls, covered) for name in phases)
+        stall = np.searchsorted(stalls.ends, ends)
+        worst = int(np.bincount(stall, np.maximum(lengths, SECOND)).argmax())
+        moment = lines[int(np.flatnonzero(stall == worst)[0])].moment
+        assert moment
         found.append(
             SlowStatements(
+                worst_start=replace(moment, s=int(stalls.starts[worst]) / SECOND).iso(),
+                worst_s=int(stalls.ends[worst] - stalls.starts[worst]) / SECOND,
+                worst_count=int((stall == worst).sum()),
                 kind=kind,
                 count=len(lines),
                 stalls=len(stalls.starts),

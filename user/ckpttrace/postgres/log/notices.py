@@ -9,7 +9,15 @@ from typing import Literal
 
 Slow = Literal["commit", "statement", "timeout"]
 Subject = Literal[
-    Slow, "asks", "cancelled", "refused", "redo-start", "redo-done", "start-failed", "checkpoint-segments"
+    Slow,
+    "asks",
+    "cancelled",
+    "refused",
+    "redo-start",
+    "redo-done",
+    "start-failed",
+    "crash",
+    "checkpoint-segments",
 ]
 BACKUP = "a backup"
 
@@ -25,6 +33,7 @@ _OPENINGS: dict[str, Subject] = {
     "redo starts at": "redo-start",
     "redo done at": "redo-done",
     "aborting startup due to": "start-failed",
+    "terminating any other active server processes": "crash",
 }
 ANCHORS = [*_OPENINGS, *_COMMANDS, *map(str.lower, _COMMANDS), *_BACKUPS, "checkpoint_segments"]
 

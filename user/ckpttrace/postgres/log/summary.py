@@ -59,6 +59,7 @@ def measure_logs(logs: Logs, numbers: Sequence[int]) -> ServerLog:
         checkpoints=len(rows),
         failures=_failures(logs),
         start_failed=any(line.message.subject == "start-failed" for line in logs.notices),
+        crashes=[e.moment.iso() for e in logs.notices if e.message.subject == "crash" and e.moment],
         slow_statements=harm.slow_statements(logs, numbers),
         waiters=harm.waiters(logs, numbers),
         newest_version=harm.newest_version(logs),

@@ -74,7 +74,8 @@ class InPhase:
 class SlowStatements:
     """The commits or other statements that took a second or more, or those that hit statement_timeout.
 
-    Those that overlap make one of the `stalls`. Of a great many, only the slowest are counted.
+    Those that overlap make one of the `stalls`. The worst is the one in which they took longest in all, and
+    its start is ISO 8601. Of a great many, only the slowest are counted.
     """
 
     kind: Slow
@@ -82,6 +83,9 @@ class SlowStatements:
     stalls: int
     shortest_s: float | None
     longest_s: float | None
+    worst_start: str
+    worst_s: float
+    worst_count: int
     write: InPhase
     sync: InPhase
 
@@ -108,7 +112,8 @@ class ServerLog:
     `too_frequent` counts the server's "occurring too frequently" warnings, and `file_syncs` its per-file
     lines. `quoted_lines` read like a checkpoint's but came from a client. `unreadable` holds the first few
     of the `unreadable_lines`, which are the checkpointer's and could not be read. `newest_version` is
-    9.4 or 9.6 if the wording shows that the server is no newer.
+    9.4 or 9.6 if the wording shows that the server is no newer. `crashes` are the times at which a process
+    died and took the others with it.
     """
 
     inputs: list[str]
@@ -118,6 +123,7 @@ class ServerLog:
     checkpoints: int
     failures: list[Failure] = field(default_factory=list)
     start_failed: bool = False
+    crashes: list[str] = field(default_factory=list)
     slow_statements: list[SlowStatements] = field(default_factory=list)
     waiters: list[Waiter] = field(default_factory=list)
     newest_version: float | None = None

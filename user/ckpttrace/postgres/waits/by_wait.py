@@ -65,4 +65,6 @@ def _name(event: str, status: int) -> str:
     """A process that is ready to run keeps the wait event from which it was woken."""
     if status == Status.RUNNING:
         return wait_events.RUNNING
+    if status == Status.RUNNABLE:
+        return "waiting for a CPU"
     return sleeps.reason(status, ()) or ("in the kernel" if event == wait_events.RUNNING else event)

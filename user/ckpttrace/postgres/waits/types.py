@@ -72,7 +72,7 @@ class ClientSeries:
 class WaitSteps:
     """The mean number of clients in each wait, for the `step_s` seconds from `start_s + i * step_s`.
 
-    A wait is an event, `running`, or a reason of the kernel's such as `cpu`. An unsampled step is null.
+    A wait is an event, `running`, or a reason of the kernel's, such as `reclaim`. An unsampled step is null.
     """
 
     start_s: float

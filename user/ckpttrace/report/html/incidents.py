@@ -39,4 +39,5 @@ def linked(said: str, opening: Collection[int]) -> Markup:
             f'<a href="#checkpoint-{number[0]}">{number[0]}</a>' if int(number[0]) in opening else number[0]
         )
 
-    return Markup(_CHECKPOINTS.sub(lambda found: _NUMBER.sub(link, found[0]), str(prose(said))))
+    html = re.sub("`([^`]+)`", r"<code>\1</code>", str(prose(said)))
+    return Markup(_CHECKPOINTS.sub(lambda found: _NUMBER.sub(link, found[0]), html))

@@ -38,7 +38,7 @@ class Tab:
 
 def report_page(report: Report, checkpoint: int | None = None) -> str:
     """The HTML page for a report. It opens on `checkpoint`, or else on the one that the terminal shows."""
-    choice = words.choose(report.checkpoints, checkpoint)
+    choice = words.choose(report, checkpoint)
     chosen = choice[0] if choice else None
     found, marked, slow = answers(report), incidents.marked(report), slow_calls.slowest(report)
     shown = found[: verdict.MOST_ANSWERS]

@@ -91,8 +91,8 @@ class _Panel:
 
     def _step(self, starts: Sequence[float], merged: bool) -> str:
         """What one reading stands for."""
-        if len(starts) < 2 or (self.style == "points" and not merged):
-            return ""
+        if len(starts) < 2 or (self.style == "checkpoints" and not merged):
+            return "a step for each checkpoint" * (self.style == "checkpoints")
         length = units.duration(median(after - before for before, after in pairwise(starts)))
         return f"the worst of each {length}" if merged and self.style != "stack" else f"steps of {length}"
 
@@ -250,17 +250,20 @@ def _per_second(totals: Values, joined: int, step_s: float, recording: Recording
 
 
 def _log_panels(checkpoints: Sequence[Checkpoint]) -> list[_Panel]:
-    """The panels for checkpoints from a server log, with one point for each."""
+    """The panels for checkpoints from a server log, where each step lasts until the next begins."""
     if all(checkpoint.source == "trace" for checkpoint in checkpoints):
         return []
     starts = [checkpoint.start_s or 0 for checkpoint in checkpoints]
-    buffers = _Panel("Buffers written", "number", style="points")
-    buffers.add(starts, None, {"buffers": [c.buffers for c in checkpoints]})
-    write = _Panel("Write phase", "seconds", style="points")
-    write.add(starts, None, {"write": [c.write_s for c in checkpoints]})
-    sync = _Panel("Sync phase", "seconds", style="points")
-    sync.add(starts, None, {"sync": [c.sync_s for c in checkpoints]})
-    return [buffers, write, sync]
+    end = max((c.start_s or 0) + (c.total_s or 0) for c in checkpoints)
+    panels = []
+    for title, unit, name, key in (
+        ("Buffers written", "number", "buffers", "buffers"),
+        ("Write phase", "seconds", "write", "write_s"),
+        ("Sync phase", "seconds", "sync", "sync_s"),
+    ):
+        panels.append(_Panel(title, unit, style="checkpoints"))
+        panels[-1].add(starts, end, {name: [getattr(each, key) for each in checkpoints]})
+    return panels
 
 
 def _zones(report: Report) -> list[tuple[float, float, str]]:

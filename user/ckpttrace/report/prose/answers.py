@@ -145,7 +145,10 @@ def _harm(incident: Incident) -> str:
     among = f" of {incident.clients:,}" if incident.clients and incident.clients >= round(mean, 1) else ""
     shares = [f"{name} {_mean(waiting[name])}" for name in names] if len(waiting) > 1 else names
     noun = "client" if not among and _mean(mean) == "1" else "clients"
-    return f"{_mean(mean)}{among} {noun} waited" + f" ({', '.join(shares)})" * bool(shares)
+    return (
+        f"{'on average ' * ('.' in _mean(mean))}{_mean(mean)}{among} {noun} waited"
+        + f" ({', '.join(shares)})" * bool(shares)
+    )
 
 
 def _mean(clients: float) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ckpttrace import units
+from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import UsageProblem
 from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync
 
@@ -126,13 +127,17 @@ def circumstances(checkpoint: Checkpoint) -> list[str]:
     return said
 
 
-def choose(checkpoints: Sequence[Checkpoint], number: int | None) -> tuple[Checkpoint, str] | None:
+def choose(report: Report, number: int | None) -> tuple[Checkpoint, str] | None:
     """The checkpoint to show in detail, and the reason. It is checkpoint `number` if that is given."""
+    checkpoints = report.checkpoints
     if number is not None:
         return find(checkpoints, number), ""
     if not checkpoints:
         return None
     chosen, reason = _default_choice(checkpoints)
+    named = {number for finding in report.findings[:1] for number in finding.checkpoints}
+    if chosen.number not in named and (own := [each for each in checkpoints if each.number in named]):
+        chosen, reason = max(own, key=lambda each: each.total_s or 0), "the finding's longest"
     return chosen, reason if len(checkpoints) > 1 else ""
 
 

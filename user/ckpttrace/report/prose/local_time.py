@@ -13,7 +13,7 @@ def known_times(report: Report) -> list[tuple[float, str]]:
 
 
 def clock(report: Report, epoch_s: float, zone: bool = False) -> str:
-    """The time of day, with the date if the inputs cover more than one. --at reads what this writes."""
+    """The time of day, with its date or zone if the inputs have more than one. --at reads this form."""
     if not (known := known_times(report)):
         return units.UNKNOWN
 
@@ -24,4 +24,4 @@ def clock(report: Report, epoch_s: float, zone: bool = False) -> str:
     last_s = max([known[-1][0], epoch_s, *(each.start_s + each.seconds for each in report.recordings)])
     day, time, *named = shown(epoch_s).split()
     dated = units.day(known[0][1]) != shown(last_s).split()[0]
-    return " ".join([*[day] * dated, time, *named * zone])
+    return " ".join([*[day] * dated, time, *named * (zone or len({start[-6:] for _, start in known}) > 1)])

@@ -17,7 +17,7 @@ _AS_IT_SHOULD_BE = "The write time is pacing, and is as it should be"
 
 
 def pacing(report: Report) -> list[str]:
-    """A sentence or two. There are none for checkpoints that were unpaced, quick or behind schedule."""
+    """A sentence or two. There are none if the checkpoints were unpaced or quick, or met a disk's limit."""
     late = {number for each in report.findings if each.cause == "device-limit" for number in each.checkpoints}
     paced = [c for c in report.checkpoints if c.paced is not False and (c.write_s or 0) >= SLOW_SYNC_S]
     napped = [each.phases for each in paced if each.phases and each.phases.napping_s is not None]
@@ -25,7 +25,8 @@ def pacing(report: Report) -> list[str]:
         naps, whole = sum(each.napping_s or 0 for each in napped), sum(each.write_s for each in napped)
         share = units.percent(naps / whole)
         return [f"{_AS_IT_SHOULD_BE}: the checkpointer napped for {share} of it."] * (naps > whole / 2)
-    if not (paced := [each for each in paced if each.complete and each.number not in late]):
+    paced = [each for each in paced if each.complete]
+    if not paced or late.intersection(each.number for each in paced):
         return []
     write_s = median(each.write_s or 0 for each in paced)
     if said := _on_schedule(report, paced, write_s):
@@ -64,5 +65,5 @@ def _on_schedule(report: Report, paced: list[Checkpoint], write_s: float) -> str
     return (
         f"{_AS_IT_SHOULD_BE}: {units.duration(write_s)} is {write_s / cycle_s:.1f} of the "
         f"{units.duration(cycle_s)} cycle, as checkpoint_completion_target intends. It is the same for "
-        f"{min(sizes):,} buffers as for {max(sizes):,}, so it is no sign of a slow disk."
+        f"{min(sizes):,} buffers as for {max(sizes):,}."
     )

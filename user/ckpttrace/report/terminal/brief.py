@@ -1,5 +1,7 @@
 """The short forms that end the default report: the order of the writes, trust, and where to go on."""
 
+import shlex
+
 from rich.console import RenderableType
 
 from ckpttrace.diagnosis.report import Report
@@ -41,7 +43,7 @@ def closing(report: Report, worst: Answer | None, chosen: Checkpoint | None) -> 
     options = ["--full", *([f"--checkpoint {chosen.number}"] if chosen else [])]
     if worst and worst.period and report.incidents:
         middle = clock(report, worst.period.start_s + worst.period.seconds / 2)
-        options.append(f"--at {middle.replace(' ', 'T')}")
+        options.append(f"--at {shlex.quote(middle)}")
     if report.recordings or report.checkpoints or report.throughput:
         pairs.append(("More", note(", ".join([*options, "--html FILE"]))))
     return [facts(pairs)] if pairs else []

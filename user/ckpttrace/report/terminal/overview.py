@@ -27,7 +27,9 @@ def section(
         return [heading("Checkpoints"), *map(paragraph, said)] if said else []
     shown = words.notable(every, most, [*named, *([chosen.number] if chosen else [])])
     cut = len(shown) < len(every)
-    said = [*summary.overview(every), *serverlog.summary(report), *(summary.spread(every) if cut else [])]
+    said = summary.overview(every)
+    said[1:1] = serverlog.summary(report) if len(every) > 1 else []
+    said += summary.spread(every) if cut else []
     said += pacing(report)
     which = f"{len(shown)} of {len(every):,}: the longest syncs, the largest and the latest" * cut
     return [

@@ -37,7 +37,7 @@ def print_report(
     report: Report, checkpoint: int | None = None, full: bool = False, console: Console | None = None
 ) -> None:
     """Print one screen of `report`, or all of it, or only one `checkpoint` or its instant."""
-    choice, found = choose(report.checkpoints, checkpoint), answers(report)
+    choice, found = choose(report, checkpoint), answers(report)
     chosen = choice[0] if choice else None
     if full:
         parts = [

@@ -24,12 +24,6 @@ function stepPaths(u, seriesIndex) {
   return { stroke, fill };
 }
 
-/** The index of the step that holds `x`, or of the nearest point. It is -1 before the first step. */
-function indexAt(panel, x) {
-  const before = panel.x.findLastIndex((start) => start <= x);
-  return panel.style === "points" && (before < 0 || panel.x[before + 1] - x < x - panel.x[before]) ? before + 1 : before;
-}
-
 /** Each series on top of those before it. A step that none of them knows stays unknown. */
 function stacked(columns) {
   const known = columns[0].map((_, at) => columns.some((y) => y[at] !== null));

@@ -156,20 +156,20 @@ class Timeline {
 
   addPanel(panel, last) {
     const format = FORMATS[panel.unit];
-    const [steps, stack] = [panel.style !== "points", panel.style === "stack"];
+    const stack = panel.style === "stack";
     const colours = panel.series.map(({ name }, index) => seriesColour(name, index));
     const readings = panel.series.map(() => element("output", ""));
     const keys = panel.series.map(({ name }, index) => element("span", "", key(colours[index], name), " ", readings[index]));
     this.readers.push((x) => {
-      const at = x === null ? -1 : indexAt(panel, x);
+      const at = x === null ? -1 : panel.x.findLastIndex((start) => start <= x);
       panel.series.forEach(({ y }, index) => (readings[index].value = y[at] == null ? "" : format(y[at])));
     });
     const values = panel.series.map(({ y }) => (panel.log ? y.map((value) => value || null) : y));
     const series = colours.map((index) => ({
       stroke: stack ? undefined : paint(`c${index}`),
-      fill: stack ? paint(`c${index}`) : steps && !panel.log && index === 0 ? paint("c0", "26") : undefined,
-      paths: steps ? stepPaths : () => null,
-      points: { show: !steps, size: 4, width: 0, fill: paint(`c${index}`) },
+      fill: stack ? paint(`c${index}`) : !panel.log && index === 0 ? paint("c0", "26") : undefined,
+      paths: stepPaths,
+      points: { show: false },
     }));
     // The highest of a stack is drawn first, and each lower one over it.
     const drawn = stack ? stacked(values).reverse() : values;
@@ -177,7 +177,7 @@ class Timeline {
     const binary = ["bytes", "rate"].includes(panel.unit) ? { incrs: Array.from({ length: 50 }, (_, n) => 2 ** n) } : {};
     const range = () => {
       const [first, last] = stepsIn(panel.x, this.view);
-      const shown = drawn.flatMap((y) => y.slice(first, last + (steps ? 1 : 2))).filter((value) => value > 0);
+      const shown = drawn.flatMap((y) => y.slice(first, last + 1)).filter((value) => value > 0);
       const [low, high] = shown.length ? [Math.min(...shown), Math.max(...shown)] : [1, 1];
       return panel.log ? [10 ** Math.floor(Math.log10(low)), 10 ** Math.ceil(Math.log10(high * 1.01))] : [0, high * 1.05];
     };
