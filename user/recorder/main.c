@@ -119,17 +119,23 @@ static void refuse_shifted_clock(void)
 		     seconds);
 }
 
-static void attach(void)
+static void attach_server(void)
 {
-	memcpy((void *)&scope->comm, server.comm, sizeof(scope->comm));
 	server_follow();
-	probes_attach_kernel();
 	attach_phases(!options.no_usdt);
 	if (server.checkpointer)
 		attach_checkpointer(!options.no_usdt);
 	register_work_in_progress();
 	sessions_follow();
 	sampler_open();
+}
+
+static void attach(void)
+{
+	memcpy((void *)&scope->comm, server.comm, sizeof(scope->comm));
+	probes_attach_kernel();
+	if (!server.replayed)
+		attach_server();
 	malloc_trim(0);
 	/* Blocks come and go every second. Memory that is handed back would have to be faulted in again. */
 	mallopt(M_MMAP_THRESHOLD, 4 << 20);
@@ -245,7 +251,8 @@ static const char *record(void)
 		if (now < tick)
 			continue;
 		tick += (now - tick) / TICK * TICK + TICK;
-		follow_server(now);
+		if (!server.replayed)
+			follow_server(now);
 		if (now >= second) {
 			second += (now - second) / SECOND * SECOND + SECOND;
 			each_second(now);
@@ -315,7 +322,7 @@ int main(int argc, char **argv)
 	refuse_shifted_clock();
 	catch_signals();
 	control->fd = options.control ? STDIN_FILENO : -1;
-	server_open(options.postmaster);
+	server_open(options.postmaster, options.replay);
 	probes_load(&options);
 	directories_open();
 	output = writer_open(&options);

@@ -114,7 +114,7 @@ static bool starts_with(const char *text, const char *start)
 static enum role role_of_task(const struct task_event *task)
 {
 	if (task->member)
-		return role_of_title(task->title);
+		return role_of_member(task->comm, task->title);
 	if (!task->kernel)
 		return ROLE_NEIGHBOUR;
 	if (starts_with(task->comm, "jbd2/") || starts_with(task->comm, "xfsaild/") ||

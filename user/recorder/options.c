@@ -19,6 +19,7 @@ static const char usage[] =
         "  --control           take commands on standard input, and stop when it ends\n"
         "  --status-fd FD      write status lines to this descriptor\n"
         "  --try-kernel        only see whether the kernel takes the probes; needs no -p\n"
+        "  --replay            -p is a writer of `ckpttrace replay`: trace only its files and disks\n"
         "  --verbose           show libbpf's messages\n";
 
 static PRINTF(1) __attribute__((noreturn)) void misused(const char *format, ...)
@@ -84,6 +85,8 @@ struct options parse_options(int argc, char **argv)
 			o.control = true;
 		} else if (!strcmp(*at, "--try-kernel")) {
 			o.try_kernel = true;
+		} else if (!strcmp(*at, "--replay")) {
+			o.replay = true;
 		} else if (!strcmp(*at, "--verbose")) {
 			o.verbose = true;
 		} else if ((value = value_of("-o", &at))) {

@@ -8,7 +8,7 @@ struct options {
 	int postmaster;
 	const char *output;
 	__u64 duration_ns, checkpoints, max_size, min_free, ring_size;
-	bool no_usdt, control, verbose, try_kernel;
+	bool no_usdt, control, verbose, try_kernel, replay;
 	int status_fd;
 };
 

@@ -11,8 +11,8 @@
 
 /* The process whose control group holds the target's limits. */
 int target_pid(void);
-/* For a task that belongs to the target, from its command line. */
-enum role role_of_title(const char *title);
+/* For a task that belongs to the target, from its name and its command line. */
+enum role role_of_member(const char *comm, const char *title);
 /* Print the members that describe the target, each after a comma: for a snapshot, and for a sample. */
 void describe_target(FILE *out);
 void sample_target(FILE *out);

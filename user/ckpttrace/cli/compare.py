@@ -8,6 +8,7 @@ from ckpttrace.cli.form_options import add_form_options
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import add_input_options, input_options
+from ckpttrace.report.compare.mail import to_mail
 from ckpttrace.report.compare.markdown import to_markdown
 from ckpttrace.report.compare.terminal import show_comparison
 from ckpttrace.report.compare.types import Comparison
@@ -42,12 +43,14 @@ def run(args: argparse.Namespace) -> int:
 
 
 def print_comparison(arguments: Sequence[str], form: str, options: ReportOptions | None = None) -> None:
-    """`form` is terminal, json or markdown."""
+    """`form` is terminal, json, markdown or mail."""
     comparison = _read(arguments, options)
     if form == "json":
         sys.stdout.write(to_json(comparison))
     elif form == "markdown":
         sys.stdout.write(encodable(to_markdown(comparison), sys.stdout.encoding))
+    elif form == "mail":
+        sys.stdout.write(to_mail(comparison))
     else:
         show_comparison(comparison)
 

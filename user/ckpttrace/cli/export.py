@@ -13,12 +13,15 @@ from ckpttrace.cli.progress import progress
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
 from ckpttrace.cli.trace_options import add_trace_options, warn_of_gaps
 from ckpttrace.errors import Problem, UsageProblem
+from ckpttrace.export.fio import export_fio
 from ckpttrace.export.formats import Progress, export_folder, export_perfetto
 from ckpttrace.export.tables.source import Source
 from ckpttrace.export.traces import open_traces
+from ckpttrace.postgres.replay.plan import make_plan
+from ckpttrace.postgres.scan import Scan
 from ckpttrace.text import printable
 
-_FOLDERS = ("parquet", "csv")
+_FOLDERS = ("parquet", "csv", "fio")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format",
         required=True,
         choices=("perfetto", *_FOLDERS, "trace"),
-        help="parquet and csv are a folder with a file for each table; trace is for --anonymize",
+        help="parquet and csv are a folder with a file for each table; fio is a folder with a job for the "
+        "checkpoint that wrote most; trace is for --anonymize",
     )
     parser.add_argument(
         "-o",
@@ -55,12 +59,16 @@ def run(args: argparse.Namespace) -> int:
             _write_file(sys.stdout.buffer, args.format, source, doing)
             return 0
         with _whole_or_not_at_all(Path(args.output)) as path:
-            if args.format in _FOLDERS:
+            if args.format == "fio":
+                export_fio(path, make_plan(Scan(source.trace, *source.window)))
+            elif args.format in _FOLDERS:
                 export_folder(path, args.format, source, doing)
             else:
                 with path.open("wb") as file:
                     _write_file(file, args.format, source, doing)
     print(f"Wrote {printable(args.output)}", file=sys.stderr)
+    if args.format == "fio":
+        print("Run `fio checkpoint.fio` in it. That file says what fio cannot express.", file=sys.stderr)
     return 0
 
 

@@ -1,10 +1,11 @@
-"""The options that choose how `compare` and `lab` print a comparison."""
+"""The options that choose how `compare`, `lab` and `replay` print a comparison."""
 
 import argparse
 
 _FORMS = {
     "json": "print JSON, with every run's whole report",
-    "markdown": "print Markdown, for a ticket or a mail",
+    "markdown": "print Markdown, for a ticket",
+    "mail": "print plain text in 72 columns, with the set-up and the command that repeats it",
 }
 
 

@@ -1,26 +1,22 @@
 """`ckpttrace lab`: run an experiment on throwaway clusters, and compare its variants."""
 
 import argparse
-import contextlib
 import os
+import shlex
 import sys
 import textwrap
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rich import progress as bars
-
 from ckpttrace import units
 from ckpttrace.cli.form_options import add_form_options
+from ckpttrace.cli.progress import run_progress, say
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.lab import experiment as experiments
 from ckpttrace.lab import places, signals, workspace
 from ckpttrace.lab.results import Results
-from ckpttrace.lab.runner import Progress, Runner
+from ckpttrace.lab.runner import Runner
 from ckpttrace.record.sudo import sudo_hint
-from ckpttrace.report.terminal.console import make_console
-from ckpttrace.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -80,19 +76,19 @@ def run(args: argparse.Namespace) -> int:
     place = _place(experiment, args)
     if args.append and not args.output:
         raise UsageProblem("--append needs the folder to add to", "name it with -o FOLDER")
-    results = Results(experiment, args.output, append=args.append)
+    results = Results(experiment, args.output, append=args.append, commands=[_command(args)])
     if os.geteuid() != 0:
         raise Problem("the lab needs root, to trace and to mount", sudo_hint())
     try:
         with signals.stop_once():
             for leftover in workspace.sweep():
-                _say(f"Removed {leftover}, left by a lab that was killed.")
+                say(f"Removed {leftover}, left by a lab that was killed.")
             runner = Runner.checked(experiment, place, results)
-            with _progress(len(experiment.schedule())) as progress:
+            with run_progress(len(experiment.schedule())) as progress:
                 runner.run(progress)
     finally:
         if results.runs:
-            _say(f"Kept {units.plural(len(results.runs), 'run')} in {results.path}")
+            say(f"Kept {units.plural(len(results.runs), 'run')} in {results.path}")
     _print_result(results, args.form)
     return 0
 
@@ -146,30 +142,9 @@ def _print_result(results: Results, form: str) -> None:
         print_comparison([str(results.path)], form)
 
 
-@contextlib.contextmanager
-def _progress(total: int) -> Iterator[Progress]:
-    """A bar on a terminal, and one line for each run elsewhere."""
-    console = make_console(stderr=True)
-    bar = bars.Progress(
-        bars.SpinnerColumn(),
-        bars.BarColumn(20),
-        bars.MofNCompleteColumn(),
-        bars.TimeElapsedColumn(),
-        bars.TextColumn("{task.description}", markup=False),
-        console=console,
-        transient=True,
-        refresh_per_second=4,
-    )
-    task = bar.add_task("", total=total)
-
-    def update(done: int, name: str, stage: str) -> None:
-        bar.update(task, completed=done, description=f"{printable(name)}: {stage}")
-        if stage == "preparing" and not console.is_terminal:
-            _say(f"Run {done + 1} of {total}: {name}")
-
-    with bar if console.is_terminal else contextlib.nullcontext():
-        yield update
-
-
-def _say(line: str) -> None:
-    print(printable(line), file=sys.stderr)
+def _command(args: argparse.Namespace) -> str:
+    """The command that makes these runs again, without the options that only say where results go."""
+    valued = {"--only": args.only, "--repeats": args.repeats, "--dir": args.dir, "--wal-dir": args.wal_dir}
+    words = ["sudo", "ckpttrace", "lab", args.experiment, *["--guest"] * args.guest, *["--kvm"] * args.kvm]
+    words += [f"{name}={value}" for name, value in valued.items() if value is not None]
+    return shlex.join([*words, *(f"--set={each}" for each in args.set)])

@@ -3,12 +3,15 @@
 import argparse
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from datetime import tzinfo
+from pathlib import Path
 
 from ckpttrace.cli.bench_options import add_bench_options, bench_options
-from ckpttrace.errors import Problem
+from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.report.anonymize.aliases import Aliases
+from ckpttrace.report.inputs.lab_folder import is_lab_folder, read_index
 from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.times import FORMS, parse_time
 from ckpttrace.zones import parse_zone
@@ -78,6 +81,19 @@ def or_default(paths: Sequence[str]) -> list[str]:
             "record one with `sudo ckpttrace record`, or name a server log (- is standard input)",
         )
     return list(paths) or [DEFAULT_INPUT]
+
+
+def refuse_labs(inputs: list[str], command: str) -> None:
+    """Refuse a lab's folder: its runs are separate servers, and one report would treat them as one."""
+    for folder in filter(is_lab_folder, map(Path, inputs)):
+        runs = read_index(folder).runs
+        if len(runs) > 1:
+            first = shlex.quote(str(folder / next(iter(runs[0].inputs), "")))
+            raise UsageProblem(
+                f"{folder} holds a lab's {len(runs)} runs, each on a server of its own",
+                f"run `ckpttrace compare {shlex.quote(str(folder))}`, or for one: "
+                f"ckpttrace {command} {first}",
+            )
 
 
 def time_text(text: str) -> str:

@@ -2,20 +2,24 @@
 
 import argparse
 import os
-import shlex
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 from ckpttrace.cli.fail_on import FOUND, add_fail_on_option
 from ckpttrace.cli.page_file import add_html_option, check_target, write_page
 from ckpttrace.cli.progress import progress
-from ckpttrace.cli.reading import DEFAULT_INPUT, add_input_options, input_options, or_default, time_text
+from ckpttrace.cli.reading import (
+    DEFAULT_INPUT,
+    add_input_options,
+    input_options,
+    or_default,
+    refuse_labs,
+    time_text,
+)
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import UsageProblem
 from ckpttrace.report.build import build_report
 from ckpttrace.report.html.report import report_page
-from ckpttrace.report.inputs.lab_folder import is_lab_folder, read_index
 from ckpttrace.report.json_output import to_json
 from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.prose.checkpoints import choose, find
@@ -56,7 +60,7 @@ def run(args: argparse.Namespace) -> int:
         if args.at is not None:
             raise UsageProblem("a page has no --at", "leave out --html, or click an incident on the page")
         check_target(args.html)
-    _refuse_labs(args.inputs)
+    refuse_labs(args.inputs, "report")
     with progress("Reading and measuring"):
         report = build_report(or_default(args.inputs), _options(args))
     status = FOUND if args.fail_on and args.fail_on.matches(report) else 0
@@ -80,18 +84,6 @@ def _options(args: argparse.Namespace) -> ReportOptions:
         return [chosen[0].number] if chosen else []
 
     return replace(options, timeline=args.json, detailed=shown)
-
-
-def _refuse_labs(inputs: list[str]) -> None:
-    """Refuse a lab's folder: its runs are separate servers, and one report would treat them as one."""
-    for folder in filter(is_lab_folder, map(Path, inputs)):
-        runs = read_index(folder).runs
-        if len(runs) > 1:
-            first = shlex.quote(str(folder / next(iter(runs[0].inputs), "")))
-            raise UsageProblem(
-                f"{folder} holds a lab's {len(runs)} runs, each on a server of its own",
-                f"run `ckpttrace compare {shlex.quote(str(folder))}`, or for one: ckpttrace report {first}",
-            )
 
 
 def _show(report: Report, args: argparse.Namespace) -> None:

@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ckpttrace.diagnosis import empty_syncs, slow_statements, storage_error
+from ckpttrace.diagnosis.advice.advise import cures
+from ckpttrace.diagnosis.advice.server import Server
 from ckpttrace.diagnosis.causes import unexplained
 from ckpttrace.diagnosis.delays import MOST, Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation
-from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, numbers
+from ckpttrace.diagnosis.facts import NOTICEABLE_S, Facts, numbers
 from ckpttrace.diagnosis.incidents import incident
 from ckpttrace.diagnosis.ranking import CONFIDENCES, rank
 from ckpttrace.diagnosis.report import Report
@@ -30,9 +32,17 @@ def diagnose(report: Report, observed: Sequence[Observed] = ()) -> Report:
     chains += [chain for cause in CAUSES.values() for chain in cause.notice(facts)]
     chains += empty_syncs.notice(facts)
     chains += list(slow_statements.notice(facts, chains))
+    servers = [Server(report, seen) for seen in observed] or [Server(report, None)]
 
     def advise(chain: Chain, explanation: Explanation) -> str:
-        return explanation.advice or CAUSES[explanation.cause].advise(_conditions(facts, chain), explanation)
+        server = _nearest(servers, chain)
+        proposals = cures(server, explanation.cause, chain.by_checkpoint)
+        conditions = replace(server.conditions, checkpoint=chain.by_checkpoint)
+        return (
+            explanation.advice
+            or " ".join(each.sentences() for each in proposals)
+            or CAUSES[explanation.cause].advise(conditions, explanation)
+        )
 
     findings = storage_error.findings(report) + rank(chains, advise)
     return judged(replace(report, findings=findings, incidents=_incidents(explained, advise)))
@@ -103,11 +113,9 @@ def _incidents(
     return found
 
 
-def _conditions(facts: Facts, chain: Chain) -> Conditions:
-    """The settings and limits of the recording that is nearest in time to the chain."""
-    observed, log = facts.observed, facts.report.log
-    if not observed:
-        return Conditions({}, {}, version=log.newest_version if log else None)
-    at = chain.periods[0].start_s if chain.periods else observed[-1].end_s
-    seen = min(observed, key=lambda seen: max(seen.start_s - at, at - seen.end_s))
-    return Conditions(seen.settings, seen.limits, chain.by_checkpoint, seen.trace.snapshots[-1].server.major)
+def _nearest(servers: Sequence[Server], chain: Chain) -> Server:
+    """The recording that is nearest in time to the chain."""
+    if not chain.periods:
+        return servers[-1]
+    at = chain.periods[0].start_s
+    return min(servers, key=lambda s: max(s.seen.start_s - at, at - s.seen.end_s) if s.seen else 0)

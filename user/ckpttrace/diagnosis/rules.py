@@ -35,7 +35,7 @@ class Module(Protocol):
         """Find harm that shows in no stall, because it is constant, no client ran or there is only a log."""
 
     def advise(self, conditions: Conditions, explanation: Explanation) -> str:
-        """Say what to change and what that costs. Never advise anything that risks data."""
+        """Say what to change and its price, where advice/ has no figures. Nothing may risk data."""
 
 
 CAUSES: dict[Cause, Module] = {

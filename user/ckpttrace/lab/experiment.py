@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -18,6 +18,7 @@ from ckpttrace.lab.recipe import DiskRecipe, GuestRecipe, Recipe, as_text
 BUILT_IN = Path(__file__).parent / "experiments"
 
 Table = dict[str, Any]
+_Variant = TypeVar("_Variant")
 
 
 class _ExperimentFile(msgspec.Struct):
@@ -63,8 +64,12 @@ class Experiment:
         return replace(self, variants=[v for v in self.variants if {v.name, *v.labels} & set(names)])
 
     def schedule(self) -> list[VariantRecipe]:
-        """The order of the runs. Every other round is reversed, so that drift in speed favours no variant."""
-        return [v for turn in range(self.repeats) for v in self.variants[:: -1 if turn % 2 else 1]]
+        return in_rounds(self.variants, self.repeats)
+
+
+def in_rounds(variants: Sequence[_Variant], repeats: int) -> list[_Variant]:
+    """The order of the runs. Every other round is reversed, so that drift in speed favours no variant."""
+    return [each for turn in range(repeats) for each in variants[:: -1 if turn % 2 else 1]]
 
 
 def built_in() -> dict[str, Path]:

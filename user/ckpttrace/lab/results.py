@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -25,14 +26,17 @@ DEFAULT_PARENT = Path("ckpttrace-lab")
 class Results:
     """The folder of results. Its index is rewritten after each run, so finished runs survive Ctrl-C."""
 
-    def __init__(self, experiment: Experiment, path: Path | None, *, append: bool) -> None:
+    def __init__(
+        self, experiment: Experiment, path: Path | None, *, append: bool, commands: Sequence[str] = ()
+    ) -> None:
         self.path = path or DEFAULT_PARENT / f"{experiment.name}-{datetime.now():%Y%m%d-%H%M%S}"
         self._experiment = experiment
         self._index: dict[str, Any] = {"experiment": experiment.name, "notes": [], "runs": []}
         if append:
             self._index = self._earlier_index()
-        elif self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
-            raise Problem(f"{self.path} already exists", "name a new folder, or add runs to it with --append")
+        else:
+            refuse_used(self.path, "name a new folder, or add runs to it with --append")
+        self._index["commands"] = list(dict.fromkeys([*self._index.get("commands", []), *commands]))
 
     @property
     def runs(self) -> list[dict[str, Any]]:
@@ -40,12 +44,9 @@ class Results:
         return runs
 
     def create(self) -> None:
-        for folder in reversed([self.path, *self.path.parents]):
-            if not folder.exists():
-                folder.mkdir()
-                _give_to_caller(folder)
+        make_folder(self.path)
         if not (self.path / "experiment.toml").exists():
-            self._write("experiment.toml", self._experiment.text)
+            write_file(self.path / "experiment.toml", self._experiment.text.encode())
 
     def next_repeat(self, variant: VariantRecipe) -> int:
         return 1 + sum(run["name"] == variant.name for run in self.runs)
@@ -77,7 +78,7 @@ class Results:
             }
         )
         self._index["notes"] = list(dict.fromkeys([*self._index["notes"], *notes]))
-        self._write(INDEX, json.dumps(self._index, indent=2) + "\n")
+        write_file(self.path / INDEX, f"{json.dumps(self._index, indent=2)}\n".encode())
 
     def _earlier_index(self) -> dict[str, Any]:
         try:
@@ -96,13 +97,28 @@ class Results:
                 )
         return dict(index)
 
-    def _write(self, name: str, text: str) -> None:
-        unfinished = self.path / f".{name}.new"
-        unfinished.unlink(missing_ok=True)
-        with unfinished.open("x") as file:
-            file.write(text)
-        _give_to_caller(unfinished)
-        unfinished.replace(self.path / name)
+
+def refuse_used(path: Path, hint: str) -> None:
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise Problem(f"{path} already exists", hint)
+
+
+def make_folder(path: Path) -> None:
+    """Create a folder and its parents for whoever called sudo."""
+    for folder in reversed([path, *path.parents]):
+        if not folder.exists():
+            folder.mkdir()
+            _give_to_caller(folder)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all, for whoever called sudo."""
+    unfinished = path.with_name(f".{path.name}.new")
+    unfinished.unlink(missing_ok=True)
+    with unfinished.open("xb") as file:
+        file.write(content)
+    _give_to_caller(unfinished)
+    unfinished.replace(path)
 
 
 def _worth_reading(path: Path) -> bool:

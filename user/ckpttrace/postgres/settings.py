@@ -42,5 +42,17 @@ def _shown(name: str, value: float, block: int) -> str:
     if name not in _UNITS or not value:
         return f"{value:g}"
     unit, units = _UNITS[name]
-    amount = int(value) * (unit or block)
+    return _in_units(int(value) * (unit or block), units)
+
+
+def shown_bytes(amount: int) -> str:
+    """Whole kilobytes as SHOW gives them."""
+    return _in_units(amount, _MEMORY) if amount else "0"
+
+
+def shown_seconds(amount: int) -> str:
+    return _in_units(amount, _TIME)
+
+
+def _in_units(amount: int, units: list[tuple[str, int]]) -> str:
     return next(f"{amount // size}{word}" for word, size in units if amount % size == 0)

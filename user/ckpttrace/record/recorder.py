@@ -32,6 +32,7 @@ class RecorderOptions:
     ring_size: int | None = None
     no_usdt: bool = False
     verbose: bool = False
+    replay: bool = False
 
     def arguments(self) -> list[str]:
         valued = {
@@ -42,7 +43,8 @@ class RecorderOptions:
             "--ring-size": self.ring_size,
         }
         words = [word for name, value in valued.items() if value is not None for word in (name, str(value))]
-        return words + ["--no-usdt"] * self.no_usdt + ["--verbose"] * self.verbose
+        switches = {"--no-usdt": self.no_usdt, "--verbose": self.verbose, "--replay": self.replay}
+        return words + [name for name, on in switches.items() if on]
 
 
 class Recorder:

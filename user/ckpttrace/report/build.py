@@ -1,11 +1,14 @@
 """Put traces, server logs and benchmark output on one timeline, in one report."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from ckpttrace import zones
+from ckpttrace.diagnosis.advice.advise import advise
+from ckpttrace.diagnosis.advice.types import Advice
 from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.diagnosis.instant import instant
 from ckpttrace.diagnosis.report import Report
@@ -30,13 +33,30 @@ from ckpttrace.throughput.measure import measure_throughput
 
 def build_report(paths: Sequence[str | Path], options: ReportOptions | None = None) -> Report:
     """The report on the files and folders at `paths`. "-" is standard input."""
-    options = options or ReportOptions()
+    with _built(paths, options or ReportOptions()) as (report, _):
+        return report
+
+
+def build_advice(paths: Sequence[str | Path], options: ReportOptions) -> Advice:
+    """The advice for the same inputs. Only a checkpoint that a proposal can be about gets a what-if."""
+
+    def priced(report: Report) -> list[int]:
+        traced = [each for each in report.checkpoints if each.io and report.findings]
+        keys = (lambda each: each.buffers or 0, lambda each: each.io.peak_backlog_bytes or 0)
+        return [max(traced, key=key).number for key in keys if traced]
+
+    with _built(paths, replace(options, timeline=False, detailed=priced)) as (report, observed):
+        return advise(report, observed)
+
+
+@contextmanager
+def _built(paths: Sequence[str | Path], options: ReportOptions) -> Iterator[tuple[Report, list[Observed]]]:
     reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
     with read_inputs(paths, reading) as inputs:
         if aliases := options.aliases:
             inputs.traces = [anonymize_trace(trace, aliases) for trace in inputs.traces]
-        report = _assemble(inputs, _benchmark(inputs, reading), options)
-        return anonymize_report(report, aliases, inputs.names) if aliases else report
+        report, observed = _assemble(inputs, _benchmark(inputs, reading), options)
+        yield anonymize_report(report, aliases, inputs.names) if aliases else report, observed
 
 
 def _benchmark(inputs: Inputs, reading: Options) -> Series | None:
@@ -50,7 +70,7 @@ def _benchmark(inputs: Inputs, reading: Options) -> Series | None:
         return None
 
 
-def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> Report:
+def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> tuple[Report, list[Observed]]:
     recorded = [span_of(trace) for trace in inputs.traces]
     logs = combine(
         inputs.logs,
@@ -107,7 +127,9 @@ def _assemble(inputs: Inputs, series: Series | None, options: ReportOptions) -> 
     report = diagnose(report, traced.observed)
     if options.at is not None:
         report = replace(report, instant=_instant(options.at, wall, traced.observed))
-    return with_detail(report, options.detailed(report), traced.measurers) if options.detailed else report
+    if options.detailed:
+        report = with_detail(report, options.detailed(report), traced.measurers)
+    return report, traced.observed
 
 
 def _instant(at: str, wall: TimeAxis | None, observed: list[Observed]) -> Instant:

@@ -15,7 +15,7 @@ from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.sequentiality import backward_share
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.compare import pooling
-from ckpttrace.report.compare.pooling import Pool, as_reported, largest, mean, ratio, weighted
+from ckpttrace.report.compare.pooling import Pool, RunSample, as_reported, largest, mean, ratio, weighted
 from ckpttrace.report.compare.repeats import Tolerance
 
 
@@ -47,7 +47,8 @@ class Figure:
     `path` is its place in `report --json`, and is empty if it has no field of its own. `better` is None where
     neither way is better in itself. `column` is its heading in the table of checkpoints, and `in_detail`
     lists it below a checkpoint's table "Order". With a `pool`, `compare` gives it under `key`, judges it by
-    `tolerance`, and shows a row for it unless it is `json_only`.
+    `tolerance`, and shows a row for it unless it is `json_only`. `each` gives a whole run's figure for each
+    of its cycles.
     """
 
     key: str
@@ -62,10 +63,18 @@ class Figure:
     pool: Pool | None = None
     tolerance: Tolerance = field(default_factory=Tolerance)
     json_only: bool = False
+    each: Callable[[RunSample], list[float]] | None = None
 
     def read(self, source: Checkpoint | Report) -> Any:
         """The value in one checkpoint if the path starts with `checkpoints[]`, or else in a report."""
         return _follow(self.path.removeprefix("checkpoints[]."), source)
+
+    def samples(self, run: RunSample) -> list[float]:
+        """The figure for each of a run's checkpoints alone, if it has one."""
+        if self.each or not (self.pool and self.path.startswith("checkpoints[]")):
+            return self.each(run) if self.each else []
+        alone = (self.pool(one, self.read) for one in run.singly())
+        return [value for value in alone if value is not None]
 
 
 def _follow(path: str, value: Any) -> Any:
@@ -92,10 +101,51 @@ _SHARES = Tolerance(0, 0.05)
 _DENSITIES = Tolerance(0.1, 0.005)
 _PHASES = Tolerance(0.1, 0.02, noise=0.5)
 _SYNCS = Tolerance(0.2, 0.02, noise=1)
+_COSTS = Tolerance(0.1, noise=0.3)
 
 # Every table shows its figures in this order, which follows a page from the checkpointer to the device.
 # fmt: off
 LAYERS = {
+    "Outcome": [
+        Figure("incidents", "incidents", COUNT, "",
+               "The incidents in a run whose clients were busy for long enough to judge.",
+               better="lower", pool=pooling.incidents, tolerance=Tolerance(0.2, noise=1)),
+        Figure("lost_s", "time lost", SECONDS, "recordings[].waits.lost_s",
+               "The work that clients did not get done, in seconds at their usual rate.",
+               better="lower", pool=pooling.lost_s, tolerance=Tolerance(0.2, 0.2, noise=1)),
+        Figure("lost_percent", "share of time lost", PERCENT, "",
+               "Time lost, over the time in which clients were busy.",
+               better="lower", pool=pooling.lost_percent, tolerance=Tolerance(0.2, 0.1, noise=1)),
+        Figure("wal_flush_p99_s", "WAL flush, p99", SECONDS, "recordings[].wal.flush.p99_s",
+               "The 99th percentile of 100 or more WAL flushes. A flush is a write of WAL and the sync that "
+               "follows, or one synchronous write. It is not commit latency: most commits wait for another's "
+               "flush.",
+               better="lower", pool=pooling.wal_flush_p99, tolerance=Tolerance(0.2, 0.001, noise=1)),
+        Figure("wal_flush_max_s", "WAL flush, longest", SECONDS, "recordings[].wal.flush.max_s",
+               "The longest of 10 or more WAL flushes.",
+               better="lower", pool=pooling.wal_flush_max, tolerance=Tolerance(0.2, 0.01, noise=1)),
+        Figure("throttled_percent", "throttled", PERCENT, "",
+               "The writers' sleeps at the kernel's dirty limit, summed, over the recording's length.",
+               better="lower", pool=pooling.throttled_percent, tolerance=Tolerance(0.2, 1, noise=1)),
+        Figure("wal_bytes_per_transaction", "WAL a transaction", BYTES, "",
+               "The growth of WAL for each transaction that wrote.",
+               better="lower", pool=pooling.per_transaction("wal_bytes_per_transaction"), tolerance=_COSTS),
+        Figure("page_images_per_transaction", "images a transaction", FINE_RATIO, "",
+               "The full-page images for each transaction that wrote.",
+               better="lower", pool=pooling.per_transaction("page_images_per_transaction"),
+               tolerance=Tolerance(0.1, 0.01, noise=0.5)),
+        Figure("written_bytes_per_transaction", "bytes a transaction", BYTES, "",
+               "What the server's files and their journal sent to the disks, for each transaction that "
+               "wrote.",
+               better="lower", pool=pooling.written_per_transaction, tolerance=_COSTS),
+        Figure("checkpoints_per_hour", "checkpoints an hour", FINE_RATIO, "",
+               "An hour over the mean time from one checkpoint's start to the next.",
+               better="lower", pool=pooling.checkpoints_per_hour, tolerance=_COSTS, each=pooling.cycle_rates),
+        Figure("sync_percent", "time in syncs", PERCENT, "",
+               "The sync phases over the cycles that they began.",
+               better="lower", pool=pooling.sync_percent, tolerance=Tolerance(0.2, 0.01, noise=1),
+               each=pooling.sync_shares),
+    ],
     "Each checkpoint": [
         Figure("checkpoints", "checkpoints", COUNT, "",
                "The whole checkpoints that `compare` takes a run's figures from.",
@@ -246,15 +296,6 @@ LAYERS = {
         Figure("time_to_disk", "page, write call to disk", SECONDS, "checkpoints[].latency.time_to_disk",
                "From a page's write call to the completion of its request.", better="lower"),
     ],
-    "WAL flushes": [
-        Figure("wal_flush_p99_s", "p99", SECONDS, "recordings[].wal.flush.p99_s",
-               "The 99th percentile of WAL flushes. A flush is a write of WAL and the sync that follows, or "
-               "one synchronous write. It is not commit latency: most commits wait for another's flush.",
-               better="lower", pool=pooling.wal_flush_p99, tolerance=Tolerance(0.2, 0.001, noise=1)),
-        Figure("wal_flush_max_s", "longest", SECONDS, "recordings[].wal.flush.max_s",
-               "The longest WAL flush. `compare` needs 100 flushes for this and for their p99.",
-               better="lower", pool=pooling.wal_flush_max, tolerance=Tolerance(0.2, 0.01, noise=1)),
-    ],
     "Clients": [
         Figure("mean_tps", "mean tps", TPS, "throughput.mean_tps",
                "The benchmark's transactions a second, weighted by time.",
@@ -290,3 +331,13 @@ LAYERS = {
 
 FIGURES = {figure.key: figure for figures in LAYERS.values() for figure in figures}
 COMPARED = {key: figure for key, figure in FIGURES.items() if figure.pool}
+# These grow with a checkpoint's size, so they are neither better nor worse where that differs.
+OF_ONE_CHECKPOINT = (
+    "total_s",
+    "sync_s",
+    "longest_sync_s",
+    "backlog_at_sync_bytes",
+    "requests",
+    "seek_bytes",
+    "device_busy_s",
+)

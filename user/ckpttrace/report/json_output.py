@@ -1,10 +1,11 @@
-"""A report or a comparison as JSON, and the JSON Schemas that describe them."""
+"""A report, a comparison or advice as JSON, and the JSON Schemas that describe them."""
 
 import json
 from typing import Any
 
 import msgspec
 
+from ckpttrace.diagnosis.advice.types import Advice
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.compare.types import Comparison
 from ckpttrace.report.figures import COMPARED, FIGURES, Figure
@@ -40,6 +41,11 @@ def comparison_schema() -> dict[str, Any]:
     number = run["figures"]["additionalProperties"]
     run["figures"]["properties"] = {key: number | _described(figure) for key, figure in COMPARED.items()}
     return schema
+
+
+def advice_schema() -> dict[str, Any]:
+    """The JSON Schema of `advise --json`."""
+    return _schema(Advice)
 
 
 def _schema(model: type) -> dict[str, Any]:

@@ -61,7 +61,8 @@ def build_comparison(
         repeat = 1 + sum(earlier.name == run.name for earlier in runs)
         runs.append(Run(name=run.name, repeat=repeat, report=report, conditions=run.lab.settings))
     experiment = ", ".join(dict.fromkeys(lab.experiment for lab in labs)) or None
-    return compare(runs, experiment, list(dict.fromkeys(note for lab in labs for note in lab.notes)))
+    comparison = compare(runs, experiment, list(dict.fromkeys(note for lab in labs for note in lab.notes)))
+    return replace(comparison, commands=[] if options.aliases else [c for lab in labs for c in lab.commands])
 
 
 def _parse(argument: str) -> _Argument:

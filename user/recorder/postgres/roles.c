@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "util.h"
+#include "postgres/server.h"
 
 /*
  * A backend's title starts with its user's name, which could be any of these. It goes on with a
@@ -62,4 +62,11 @@ enum role role_of_title(const char *title)
 	for (const char *at = title; !role && (at = strstr(at, ": "));)
 		role = role_named(at += 2);
 	return role ?: ROLE_BACKEND;
+}
+
+enum role role_of_member(const char *comm, const char *title)
+{
+	if (server.replayed)
+		return after(comm, "replaying-ckpt") ? ROLE_CHECKPOINTER : ROLE_BACKEND;
+	return role_of_title(title);
 }

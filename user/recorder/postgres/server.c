@@ -80,7 +80,7 @@ static bool read_path(int pid, char path[static PATH_MAX])
 	return readlink(link, memset(path, 0, PATH_MAX), PATH_MAX - 1) > 0;
 }
 
-void server_open(int pid)
+void server_open(int pid, bool replayed)
 {
 	server.postmaster = pid;
 	if (!read_path(pid, server.path)) {
@@ -89,6 +89,8 @@ void server_open(int pid)
 		fail("run it as root, with sudo", "cannot look into process %d: %m", pid);
 	}
 	read_text(server.comm, sizeof(server.comm), "/proc/%d/comm", pid);
+	if ((server.replayed = replayed))
+		return;
 	read_directory(pid);
 	if (!server.major)
 		fail(FIND_PID, "process %d is not a PostgreSQL server", pid);
@@ -208,7 +210,7 @@ enum server_change server_follow(void)
 
 bool read_variable(const char *name, void *to, size_t size)
 {
-	return read_at(variable_distance(&server.binary, name), to, size);
+	return server.binary.elf && read_at(variable_distance(&server.binary, name), to, size);
 }
 
 /* Never negative and never before the boot, whatever the server's memory and the wall clock say. */

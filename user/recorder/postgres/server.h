@@ -9,6 +9,7 @@
 
 struct server {
 	int postmaster;
+	bool replayed;       /* the writers of `ckpttrace replay` stand in for it */
 	bool up;             /* its checkpointer or its startup process is running */
 	char path[PATH_MAX]; /* of the data directory, under the server's own "/" */
 	char comm[16];
@@ -23,8 +24,9 @@ struct server {
 
 extern struct server server;
 
-/* Fails unless this is a PostgreSQL server's process. */
-void server_open(int postmaster);
+/* Fails unless this is a PostgreSQL server's process, or the server is `replayed`. */
+void server_open(int postmaster, bool replayed);
+enum role role_of_title(const char *title);
 
 enum server_change {
 	STARTED = 1, /* since the last look */

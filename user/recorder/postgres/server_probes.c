@@ -135,5 +135,5 @@ void try_uprobe(void)
 
 const char *server_probe_kind(void)
 {
-	return kind;
+	return server.replayed ? "replay" : kind;
 }

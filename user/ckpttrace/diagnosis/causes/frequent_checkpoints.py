@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median
 
 from ckpttrace import units
+from ckpttrace.diagnosis.advice.server import DEFAULT_TIMEOUT_S
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import Conditions, Facts, amount, numbers
@@ -14,8 +15,8 @@ from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.log.summary import cause_of
 from ckpttrace.postgres.waits.io_sources import IoSource
 
-# The defaults of checkpoint_warning and checkpoint_timeout.
-_WARNING_S, _TIMEOUT_S = 30, 300
+# The default of checkpoint_warning.
+_WARNING_S = 30
 # A few in a row are what a bulk load or CREATE DATABASE causes on any server.
 _FEWEST_GAPS = {"wal": 2, "requested": 4}
 
@@ -87,19 +88,9 @@ def advise(conditions: Conditions, explanation: Explanation) -> str:
             "Find what asks for them, and ask less often: a CHECKPOINT in a script, a backup, or CREATE or "
             "DROP DATABASE. log_statement shows it. Recovery after a crash then has more WAL to replay."
         )
-    timeout, rate = conditions.amount("checkpoint_timeout"), explanation.figures.get("wal_bytes_per_s")
-    enough = ""
-    if rate:
-        # A checkpoint starts once WAL reaches max_wal_size / (1 + checkpoint_completion_target).
-        gigabytes = -(-2 * rate * (timeout or _TIMEOUT_S) // (1 << 30))
-        cycle = units.duration(timeout or _TIMEOUT_S)
-        enough = (
-            f" At this rate, {gigabytes:.0f}GB lasts for a cycle of {cycle}, and the rate falls with fewer "
-            "page images."
-        )
     return (
         f"Raise {conditions.wal_limit} until {conditions.now('checkpoint_timeout')} starts "
-        f"them.{enough} It takes that much disk, and recovery after a crash takes longer."
+        f"them. It takes that much disk, and recovery after a crash takes longer."
     )
 
 
@@ -128,7 +119,7 @@ def _series(facts: Facts) -> list[_EarlyCheckpoints]:
     ]
     timed = [gap for each, gap in pairs if each.causes == ["time"]]
     known = [amount(seen.settings.get("checkpoint_timeout")) for seen in facts.observed]
-    timeout = next(filter(None, known), None) or (min(timed) if timed else _TIMEOUT_S)
+    timeout = next(filter(None, known), None) or (min(timed) if timed else DEFAULT_TIMEOUT_S)
     counts = Counter(_started_by(each) for each in facts.serving)
     found = []
     for started_by, fewest in _FEWEST_GAPS.items():
@@ -167,7 +158,7 @@ def _explanation(facts: Facts, series: _EarlyCheckpoints) -> Explanation:
         figures["wal_bytes_per_s"] = median(rates)
         evidence.append(f"WAL grew by {units.size(figures['wal_bytes_per_s'])}/s.")
     starts = [each.start_s for each in facts.serving if each.start_s]
-    if by_wal and series.gaps and (seen_s := max(starts) - min(starts)) < _TIMEOUT_S:
+    if by_wal and series.gaps and (seen_s := max(starts) - min(starts)) < DEFAULT_TIMEOUT_S:
         evidence.append(
             f"They all began within {units.duration(seen_s)}, which cannot tell whether this load lasts."
         )

@@ -24,13 +24,13 @@ class Source:
 
     def __init__(self, name: str, trace: Trace, since_s: float | None = None, until_s: float | None = None):
         self.name, self.trace = name, trace
-        self._window = since_s, until_s
+        self.window = since_s, until_s
         self.start = trace.start if since_s is None else max(trace.clock(since_s), trace.start)
         self.end = trace.end if until_s is None else min(trace.clock(until_s), trace.end)
 
     @cached_property
     def report(self) -> TraceFigures:
-        return measure(self.trace, *self._window)
+        return measure(self.trace, *self.window)
 
     @cached_property
     def names(self) -> Names:

@@ -33,29 +33,34 @@ def _obstacle(trace: Trace, events: CheckpointEvents) -> str | None:
     return None
 
 
-def recorded(trace: Trace, events: CheckpointEvents) -> RecordedCheckpoint:
-    writes, bounds = events.writes, events.bounds
+def pages_of(events: CheckpointEvents) -> CheckpointPages:
+    writes = events.writes
     spaces = sorted({file.tablespace for file in events.files if file.tablespace})
     space = np.array([spaces.index(f.tablespace) if f.tablespace else -1 for f in events.files], np.int64)
     ranks = np.cumsum(
         [a.rank != b.rank for a, b in pairwise(events.files[:1] + events.files)], dtype=np.int64
     )
+    return CheckpointPages(
+        time=writes.time,
+        file=events.write_file,
+        rank=ranks[events.write_file],
+        tablespace=space[events.write_file],
+        block=writes.offset // events.page_bytes,
+        batched=space[events.write_file] >= 0,
+        buffer=writes.buffer,
+        folio_bytes=measured.folio_bytes(events),
+        page_bytes=events.page_bytes,
+    )
+
+
+def recorded(trace: Trace, events: CheckpointEvents) -> RecordedCheckpoint:
+    bounds = events.bounds
     return RecordedCheckpoint(
-        pages=CheckpointPages(
-            time=writes.time,
-            file=events.write_file,
-            rank=ranks[events.write_file],
-            tablespace=space[events.write_file],
-            block=writes.offset // events.page_bytes,
-            batched=space[events.write_file] >= 0,
-            buffer=writes.buffer,
-            folio_bytes=measured.folio_bytes(events),
-            page_bytes=events.page_bytes,
-        ),
+        pages=pages_of(events),
         extents=measured.extents(events),
         requests=measured.requests(events),
         range_syncs=events.range_syncs.time,
         passes=measured.flusher_runs(trace, bounds.start, bounds.end),
         limits=measured.writeback_limits(trace, events, bounds.start, bounds.end),
-        direct=bool(np.any(writes.flags & CallFlag.DIRECT)),
+        direct=bool(np.any(events.writes.flags & CallFlag.DIRECT)),
     )

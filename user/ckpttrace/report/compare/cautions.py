@@ -85,7 +85,10 @@ def _unlike(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequence
     """Warnings about runs that differ in work, length, pacing or machine, and so compare badly."""
     found = []
     buffers = {v.name: figure.median for v in variants if (figure := v.figures["buffers"])}
-    if extremes := _far_apart(buffers, _UNLIKE_BUFFERS, "buffers"):
+    rates = {v.name: figure.median for v in variants if (figure := v.figures["checkpoints_per_hour"])}
+    if (extremes := _far_apart(buffers, _UNLIKE_BUFFERS, "buffers")) and not _far_apart(
+        rates, _UNLIKE_BUFFERS, ""
+    ):
         found.append(f"Unlike work: a checkpoint wrote {extremes}. Go by the figures per buffer.")
     lengths = {run_name(run, runs): seconds for run in runs if (seconds := _benchmark_s(run))}
     if extremes := _far_apart(lengths, _UNLIKE_LENGTH, "s"):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.compare import repeats, settings
 from ckpttrace.report.compare.cautions import cautions
+from ckpttrace.report.compare.outcome import judge
 from ckpttrace.report.compare.pooling import comparable, sample
 from ckpttrace.report.compare.types import Change, Comparison, Contrast, Run, Variant
 from ckpttrace.report.figures import COMPARED
@@ -35,12 +36,14 @@ def compare(runs: Sequence[Run], experiment: str | None = None, notes: Sequence[
     contrasts = []
     for index in range(1, len(names)):
         earlier = settings.most_like(differing, index)
+        changes = _changes(groups[earlier], groups[index])
         contrasts.append(
             Contrast(
                 name=names[index],
                 against=names[earlier],
                 settings=settings.between(differing, earlier, index),
-                changes=_changes(groups[earlier], groups[index]),
+                changes=changes,
+                outcome=judge(groups[earlier], groups[index], changes),
             )
         )
     ordered = [run for group in groups for run in group]
@@ -66,8 +69,17 @@ def _values(runs: Sequence[Run], key: str) -> list[float]:
 
 
 def _changes(before: Sequence[Run], after: Sequence[Run]) -> dict[str, Change | None]:
+    old, new = ([sample(run.report) for run in runs] for runs in (before, after))
     found = {
-        key: repeats.change(_values(before, key), _values(after, key), figure.tolerance)
+        key: repeats.change(
+            _values(before, key),
+            _values(after, key),
+            figure.tolerance,
+            (
+                [v for run in old for v in figure.samples(run)],
+                [v for run in new for v in figure.samples(run)],
+            ),
+        )
         for key, figure in COMPARED.items()
     }
     # Time per buffer has no absolute tolerance, so it must not differ where neither time nor buffers do.

@@ -10,12 +10,34 @@ from ckpttrace.kernel.sequentiality import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP
 from ckpttrace.postgres.devices import seeks_cost_time
 from ckpttrace.report.compare.pooling import comparable
 from ckpttrace.report.compare.types import Comparison, Contrast, Run
-from ckpttrace.report.figures import COMPARED
-from ckpttrace.units import factor, listing, percent
+from ckpttrace.report.figures import COMPARED, OF_ONE_CHECKPOINT
+from ckpttrace.units import count, factor, listing, percent, plural
 
 # With more contrasts than this, as when a setting takes many values, each gets only its headline.
 _MOST_IN_FULL = 3
-_MOST_SETTINGS = 3
+_MOST_SETTINGS = _MOST_OUTCOMES = 3
+_VERDICTS = {
+    "better": "Better.",
+    "worse": "Worse.",
+    "mixed": "Better in one way and worse in another.",
+    "same": "No difference in the outcome.",
+    "unclear": "No clear difference in the outcome.",
+}
+_OUTCOMES = {
+    "lost_percent": "the share of time lost",
+    "stalled_percent": "the benchmark's time stalled",
+    "mean_tps": "mean tps",
+    "wal_flush_p99_s": "the p99 of WAL flushes",
+    "wal_flush_max_s": "the longest WAL flush",
+    "throttled_percent": "throttling",
+    "sync_percent": "the time in syncs",
+    "total_s": "a checkpoint's time",
+    "longest_sync_s": "the longest fsync",
+    "wal_bytes_per_transaction": "WAL for each transaction",
+    "written_bytes_per_transaction": "bytes written for each transaction",
+    "checkpoints_per_hour": "checkpoints an hour",
+    "requests_per_buffer": "requests per buffer",
+}
 # A device this busy during a checkpoint is what the checkpoint waits for.
 _SATURATED = 0.8
 # Two runs of one variant have differed 1.7 times in checkpoint time, and 1.2 times in tps, on a busy host.
@@ -26,11 +48,12 @@ _REPEATS_DIFFER = {"total_s": 2, "mean_tps": 1.5}
 class ContrastInWords:
     """One variant against another.
 
-    `cause` lists the settings that differ. `layers` has the name of each layer and its sentences, from the
-    write calls down.
+    `outcome` says whether it helped, and `cause` lists the settings that differ. `layers` has the name of
+    each layer and its sentences, from the write calls down.
     """
 
     title: str
+    outcome: str
     cause: str
     headline: str
     layers: list[tuple[str, str]]
@@ -118,12 +141,38 @@ def explain(comparison: Comparison) -> list[ContrastInWords]:
         found.append(
             ContrastInWords(
                 f"{contrast.name} against {contrast.against}",
+                _outcome(pair),
                 _cause(comparison, contrast),
                 _headline(pair, brief),
                 layers if shown else [],
             )
         )
     return found
+
+
+def _outcome(pair: _Pair) -> str:
+    outcome = pair.contrast.outcome
+    gains, losses = (
+        [pair.moved(key, _OUTCOMES[key]) for key in keys[:_MOST_OUTCOMES]]
+        for keys in (outcome.better, outcome.worse)
+    )
+    first, second = (losses, gains) if outcome.verdict == "worse" else (gains, losses)
+    if "lost_percent" in outcome.better + outcome.worse:
+        old, new = pair.values("incidents")
+        lost = (
+            f"Clients stalled in {plural(new, 'incident')} against {count(old)}, and lost "
+            f"{pair.both('lost_s')}."
+        )
+    else:
+        lost = ""
+    return _joined(
+        _VERDICTS[outcome.verdict],
+        lost,
+        f"Gone: {listing(outcome.gone)}." * bool(outcome.gone),
+        f"New: {listing(outcome.new)}." * bool(outcome.new),
+        _sentence(*first),
+        _sentence(*second) and f"But {'; '.join(second)}.",
+    )
 
 
 def _cause(comparison: Comparison, contrast: Contrast) -> str:
@@ -151,6 +200,8 @@ def _headline(pair: _Pair, brief: bool) -> str:
     }
     if pair.paced_unlike:
         del claims["total_s"]
+    if resized := pair.differs("buffers"):
+        claims = {key: claim for key, claim in claims.items() if key not in OF_ONE_CHECKPOINT}
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
     if weak := [name for key, (name, _) in claims.items() if _rests_on_one_run(pair, key)]:
@@ -162,14 +213,17 @@ def _headline(pair: _Pair, brief: bool) -> str:
         said.append(f"The difference in {listing(unclear)} could be chance.")
     if pair.paced_unlike:
         said.append("Only one was paced, so their checkpoint times do not compare.")
-    if gains and pair.differs("buffers"):
-        said.append(f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers.")
+    if resized:
+        said.append(
+            f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers, so their times do "
+            "not compare."
+        )
     if _kernel_sorted_them(pair):
         unsorted = pair.old if pair.verdict("backward_call_share") == "lower" else pair.new
         said.append(
             f"The pages of {unsorted.name} fitted in the dirty window, so the kernel sorted them itself."
         )
-    return " ".join(said) or "They have no figure in common."
+    return " ".join(said) or "They have no figure in common." * (not any(pair.contrast.changes.values()))
 
 
 def _rests_on_one_run(pair: _Pair, key: str) -> bool:

@@ -18,7 +18,10 @@ def to_markdown(comparison: Comparison) -> str:
     names = [variant.name for variant in comparison.variants]
     explained = explain(comparison)
     blocks = [f"## Comparison: {_plain(comparison.experiment)}" if comparison.experiment else "## Comparison"]
-    blocks += [f"**{_plain(each.title)}.** {_plain(each.headline)}" for each in explained]
+    blocks += [
+        f"**{_plain(each.title)}.** {_plain(f'{each.outcome} {each.headline}')}".rstrip()
+        for each in explained
+    ]
     blocks += [f"> **Warning:** {_plain(warning)}" for warning in tables.warnings(comparison)]
     blocks += map(_plain, tables.remarks(comparison))
     if settings := tables.setting_rows(comparison):

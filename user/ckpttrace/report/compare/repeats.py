@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import fmean, median, variance
 
 from ckpttrace.report.compare.types import Change, FigureRange, Run
 
@@ -10,6 +10,9 @@ from ckpttrace.report.compare.types import Change, FigureRange, Run
 FEWEST_RUNS = 3
 # This share of all pairs of runs, one from each variant, must differ in the direction of the medians.
 _AGREEING_PAIRS = 0.9
+# With too few runs but this many checkpoints, their spread decides: the means must be so many standard errors
+# apart. Neighbouring checkpoints are alike, so that is more than the usual two.
+_FEWEST_SAMPLES, _STANDARD_ERRORS = 10, 3
 # An outlier is further from the others' median than this many times their range, and this share of it.
 _OUTLYING_RANGES = 3
 _OUTLYING_SHARE = 0.25
@@ -42,8 +45,13 @@ def summarise(values: Sequence[float]) -> FigureRange | None:
     return FigureRange(median=median(values), min=min(values), max=max(values), runs=len(values))
 
 
-def change(before: Sequence[float], after: Sequence[float], tolerance: Tolerance) -> Change | None:
-    """How `after` differs from `before`, or None if either has no value."""
+def change(
+    before: Sequence[float],
+    after: Sequence[float],
+    tolerance: Tolerance,
+    samples: tuple[Sequence[float], Sequence[float]] = ((), ()),
+) -> Change | None:
+    """How `after` differs from `before`, or None if either has no value. `samples` are their checkpoints'."""
     if not before or not after:
         return None
     old, new = median(before), median(after)
@@ -53,6 +61,9 @@ def change(before: Sequence[float], after: Sequence[float], tolerance: Tolerance
     agreeing = sum((b - a) * (new - old) > 0 for a in before for b in after)
     few = min(len(before), len(after)) < FEWEST_RUNS
     within_noise = few and not Tolerance(tolerance.noise).exceeded(old, new)
+    if few and min(map(len, samples)) >= _FEWEST_SAMPLES:
+        apart = (fmean(samples[1]) - fmean(samples[0])) * (1 if new > old else -1)
+        within_noise = apart <= _STANDARD_ERRORS * sum(variance(each) / len(each) for each in samples) ** 0.5
     if within_noise or agreeing < _AGREEING_PAIRS * len(before) * len(after):
         return Change(ratio=ratio, verdict="unclear")
     return Change(ratio=ratio, verdict="higher" if new > old else "lower")

@@ -26,6 +26,8 @@ def run_settings(run: Run) -> dict[str, str]:
                 found.setdefault(name, []).append(value)
     if schedulers := sorted({device.scheduler for device in run.report.devices if device.scheduler}):
         found["scheduler"] = schedulers
+    if holding := [device.holds for device in run.report.devices if "wal" in device.holds]:
+        found["WAL disk"] = ["shared" if any(len(holds) > 1 for holds in holding) else "separate"]
     return {name: _joined(values) for name, values in found.items()} | run.conditions
 
 
@@ -62,6 +64,9 @@ def most_like(settings: Sequence[Setting], index: int) -> int:
 def _set_limits(limits: dict[str, int]) -> dict[str, str]:
     """The kernel limits that someone set, without the thresholds that follow from free memory."""
     found = {name: str(value) for name, value in limits.items() if "threshold" not in name}
+    if memory := limits.get("memory_bytes"):
+        # It moves by a few pages from one boot to the next.
+        found["memory_bytes"] = f"{float(f'{memory / 2**30:.2g}'):g}GB"
     if limit := limits.get("device_dirty_threshold_bytes"):
         # The kernel keeps it as a share of free memory, so it reads back a little different each time.
         found["device dirty limit"] = f"{float(f'{limit / 2**20:.2g}'):g}MB"

@@ -8,7 +8,7 @@ from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.compare.pooling import largest
 from ckpttrace.report.compare.repeats import FEWEST_RUNS, run_name
 from ckpttrace.report.compare.types import Change, Comparison, FigureRange, Run, Variant
-from ckpttrace.report.figures import FIGURES, LAYERS, Figure, Unit
+from ckpttrace.report.figures import FIGURES, LAYERS, OF_ONE_CHECKPOINT, Figure, Unit
 from ckpttrace.report.terminal.throughput_row import row_legend, throughput_row
 from ckpttrace.units import UNKNOWN, count, times
 
@@ -164,7 +164,15 @@ def _cell(figure: Figure, variant: Variant, baseline: bool) -> FigureCell:
         return FigureCell(median, spread)
     style = "dim"
     if change.verdict in ("higher", "lower"):
-        style = "accent" if figure.better is None else "good" if change.verdict == figure.better else "warn"
+        buffers = variant.changes["buffers"]
+        resized = figure.key in OF_ONE_CHECKPOINT and buffers and buffers.verdict in ("higher", "lower")
+        style = (
+            "accent"
+            if resized or not figure.better
+            else "good"
+            if change.verdict == figure.better
+            else "warn"
+        )
     return FigureCell(median, spread, _change(figure.unit, change), style)
 
 

@@ -40,7 +40,7 @@ def show_comparison(comparison: Comparison, console: Console | None = None) -> N
     parts = [
         opening(comparison),
         settings(comparison),
-        _figures(comparison),
+        figures(comparison),
         throughput(comparison),
         _pictures(comparison),
         *explanations(comparison),
@@ -51,7 +51,13 @@ def show_comparison(comparison: Comparison, console: Console | None = None) -> N
 def opening(comparison: Comparison) -> list[RenderableType]:
     """The headline for each variant, then the warnings and notes."""
     runs = f"{plural(len(comparison.variants), 'variant')}, {plural(len(comparison.runs), 'run')}"
-    verdicts = [(subheading(each.title), Indented(paragraph(each.headline))) for each in explain(comparison)]
+    verdicts = [
+        (
+            subheading(each.title),
+            *(Indented(paragraph(said)) for said in (each.outcome, each.headline) if said),
+        )
+        for each in explain(comparison)
+    ]
     return [
         heading("Comparison", f"{comparison.experiment}: {runs}" if comparison.experiment else runs),
         *spaced(
@@ -82,7 +88,7 @@ def settings(comparison: Comparison) -> list[RenderableType]:
     return [heading("Settings that differ"), _SettingTable(headers, body)]
 
 
-def _figures(comparison: Comparison) -> list[RenderableType]:
+def figures(comparison: Comparison) -> list[RenderableType]:
     return [
         heading("Figures"),
         _FigureTable(

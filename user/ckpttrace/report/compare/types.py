@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ckpttrace.diagnosis.report import SCHEMA, Report
+from ckpttrace.diagnosis.types import Cause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,21 @@ class Variant:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """Whether a variant helped. `better` and `worse` are figures that clearly moved, the weightiest first.
+
+    `gone` and `new` are the causes that most runs of only one of the two have. The verdict is `unclear` if
+    figures moved, but by no more than chance could make them.
+    """
+
+    verdict: Literal["better", "worse", "mixed", "same", "unclear"]
+    better: list[str]
+    worse: list[str]
+    gone: list[Cause]
+    new: list[Cause]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Contrast:
     """A variant against the earlier one that is most like it, and the settings in which they differ."""
 
@@ -62,6 +78,7 @@ class Contrast:
     against: str
     settings: list[str]
     changes: dict[str, Change | None]
+    outcome: Outcome
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +91,10 @@ class Setting:
 
 @dataclass(frozen=True, kw_only=True)
 class Comparison:
-    """Runs side by side. The first variant is the baseline, and `warnings` are reasons for doubt."""
+    """Runs side by side. The first variant is the baseline, and `warnings` are reasons for doubt.
+
+    `commands` make a lab's runs again.
+    """
 
     schema: int = SCHEMA
     experiment: str | None = None
@@ -84,3 +104,4 @@ class Comparison:
     warnings: list[str]
     notes: list[str]
     runs: list[Run]
+    commands: list[str] = field(default_factory=list)

@@ -4,13 +4,13 @@ from ckpttrace import units
 from ckpttrace.kernel.types import Bucket
 from ckpttrace.report.compare import tables, terminal
 from ckpttrace.report.compare.repeats import run_name
-from ckpttrace.report.compare.types import Comparison, Run
+from ckpttrace.report.compare.types import Comparison
 from ckpttrace.report.html.blocks import Block, HtmlChart
-from ckpttrace.report.html.charts import Chart, from_plot, histogram
+from ckpttrace.report.html.charts import histogram
+from ckpttrace.report.html.overlay import MOST_RUNS, overlay
 from ckpttrace.report.html.page import render_page
 from ckpttrace.report.html.timelines import MOST_POINTS, timelines
 from ckpttrace.report.terminal.checkpoint_io import position_plots
-from ckpttrace.report.terminal.plots import Plot
 from ckpttrace.report.terminal.widgets import subheading
 
 # Each variant's charts take room, and a page must stay small enough to mail.
@@ -23,6 +23,8 @@ def comparison_page(comparison: Comparison) -> str:
     typical = [tables.typical_run(comparison, variant) for variant in comparison.variants[:_MOST_DRAWN]]
     points = min(MOST_POINTS, 3 * MOST_POINTS // len(typical))
     names = [variant.name for variant in comparison.variants]
+    named = [(run_name(run, comparison.runs), run) for run in typical]
+    first = named[:MOST_RUNS]
     return render_page(
         "comparison.html",
         title=units.listing(names) if len(names) <= _MOST_IN_TITLE else f"{len(names)} variants",
@@ -36,12 +38,8 @@ def comparison_page(comparison: Comparison) -> str:
         legend=tables.legend(comparison),
         outliers=tables.outliers(comparison),
         throughput=terminal.throughput(comparison),
-        rates=_rates(comparison, typical),
-        runs=[
-            (run_name(run, comparison.runs), charts)
-            for run in typical
-            if (charts := timelines(run.report, most=points))
-        ],
+        together=overlay([(name, timelines(run.report, most=points // len(first))) for name, run in first]),
+        runs=[(name, charts) for name, run in named if (charts := timelines(run.report, most=points))],
     )
 
 
@@ -61,22 +59,3 @@ def _pictures(comparison: Comparison) -> list[tuple[str, list[Block]]]:
             blocks += [subheading("Request sizes", "up to"), HtmlChart(chart)]
         found.append((name, blocks))
     return found
-
-
-def _rates(comparison: Comparison, typical: list[Run]) -> list[tuple[str, str, Chart]]:
-    """A chart of throughput over time for each of the `typical` runs, all with the same axes."""
-    drawn = [
-        (run, s) for run in typical if (t := run.report.throughput) and (s := t.series) and len(s.tps) > 1
-    ]
-    top = max((max(series.tps) for _, series in drawn), default=0)
-    seconds = max((series.start_s[-1] - series.start_s[0] for _, series in drawn), default=0)
-    return [
-        (
-            run_name(run, comparison.runs),
-            "tps" if s.min_tps == s.tps else "lowest tps in each step",
-            from_plot(
-                Plot(s.start_s, s.min_tps, (s.start_s[0], s.start_s[0] + seconds), (0, top), join=True)
-            ),
-        )
-        for run, s in drawn
-    ]

@@ -21,9 +21,12 @@ class LabRun(msgspec.Struct):
 
 
 class LabIndex(msgspec.Struct):
+    """`commands` make the runs again."""
+
     experiment: str
     runs: list[LabRun]
     notes: list[str] = []
+    commands: list[str] = []
 
 
 def is_lab_folder(path: Path) -> bool:

@@ -24,7 +24,9 @@ _ASCII = str.maketrans("×µ±…→↑↓≥─━│└▁▂▃▄▅▆▇�
 }
 
 
-def make_console(stderr: bool = False, *, file: IO[str] | None = None, width: int | None = None) -> Console:
+def make_console(
+    stderr: bool = False, *, file: IO[str] | None = None, width: int | None = None, colour: bool = True
+) -> Console:
     """A console that never reads text as markup. A pipe gets 80 columns unless COLUMNS says otherwise."""
     stream = file or (sys.stderr if stderr else sys.stdout)
     return Console(
@@ -37,7 +39,7 @@ def make_console(stderr: bool = False, *, file: IO[str] | None = None, width: in
         emoji=False,
         highlight=False,
         # rich's own handling of NO_COLOR leaves bold and dim in.
-        color_system=None if os.environ.get("NO_COLOR") else "auto",
+        color_system=None if os.environ.get("NO_COLOR") or not colour else "auto",
     )
 
 

@@ -167,7 +167,7 @@ class Timeline {
     const values = panel.series.map(({ y }) => (panel.log ? y.map((value) => value || null) : y));
     const series = colours.map((index) => ({
       stroke: stack ? undefined : paint(`c${index}`),
-      fill: stack ? paint(`c${index}`) : !panel.log && index === 0 ? paint("c0", "26") : undefined,
+      fill: stack ? paint(`c${index}`) : !panel.log && index === 0 && panel.style !== "runs" ? paint("c0", "26") : undefined,
       paths: stepPaths,
       points: { show: false },
     }));

@@ -1,0 +1,82 @@
+"""Write a checkpoint as a job and two I/O logs that stock fio runs."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from ckpttrace import units
+from ckpttrace.postgres.replay.plan import Plan
+from ckpttrace.postgres.replay.steps import Step, Variant, steps
+
+_CHUNK = 1 << 20
+_JOB = """\
+; A PostgreSQL checkpoint of {pages} in {files}.
+; Copy this folder to the disk under test, and run in it: fio checkpoint.fio
+; It creates {size} of files named scratch.*, which you remove afterwards.
+;
+; An I/O log cannot express:
+; - sync_file_range. The pages wait for the kernel's flusher or the fsync, as with checkpoint_flush_after = 0.
+; - a schedule. The naps keep their recorded lengths, and do not shrink on a slower disk.
+; - other processes. No commits run beside it, and the pages that backends had left are written first.
+; `ckpttrace replay` does all three.
+
+[global]
+ioengine=psync
+rw=write
+bs={chunk}
+fadvise_hint=0
+
+[prepare]
+read_iolog=prepare.iolog
+invalidate=1
+
+[checkpoint]
+stonewall
+read_iolog=checkpoint.iolog
+invalidate=0
+"""
+
+Action = tuple[int, str]
+
+
+def export_fio(folder: Path, plan: Plan) -> None:
+    folder.mkdir()
+    pages, files = units.plural(len(plan.writes), "page"), units.plural(len(plan.sizes), "file")
+    job = _JOB.format(pages=pages, files=files, size=units.size(int(plan.sizes.sum())), chunk=_CHUNK)
+    (folder / "checkpoint.fio").write_text(job)
+    for name, actions in (("prepare", _prepare(plan)), ("checkpoint", _checkpoint(plan))):
+        with (folder / f"{name}.iolog").open("w") as log:
+            log.writelines(f"{line}\n" for line in _lines(len(plan.sizes), actions))
+
+
+def _prepare(plan: Plan) -> Iterator[Action]:
+    for file, size in enumerate(plan.sizes.tolist()):
+        yield from ((file, f"write {at} {min(size - at, _CHUNK)}") for at in range(0, size, _CHUNK))
+        # Opening a file again drops it from the page cache.
+        yield from ((file, action) for action in ("sync 0 0", "close", "open"))
+
+
+def _checkpoint(plan: Plan) -> Iterator[Action]:
+    for file, offset, size in plan.inherited.rows("file", "offset", "bytes"):
+        for at in range(offset, offset + size, plan.page_bytes):
+            yield file, f"write {at} {min(offset + size - at, plan.page_bytes)}"
+    reached = last = 0
+    for step, file, offset, size in steps(plan, Variant("recorded", "recorded", 0)).rows():
+        if step == Step.WAIT:
+            yield last, f"wait {(offset - reached) // 1000} 0"
+            reached = offset
+        else:
+            yield (last := file), f"write {offset} {size}" if step == Step.WRITE else "sync 0 0"
+
+
+def _lines(files: int, actions: Iterable[Action]) -> Iterator[str]:
+    """One file is open at a time, since there can be thousands."""
+    yield "fio version 2 iolog"
+    yield from (f"scratch.{file} add" for file in range(files))
+    opened = None
+    for file, action in actions:
+        if file != opened:
+            yield from [f"scratch.{opened} close"] * (opened is not None)
+            yield f"scratch.{file} open"
+            opened = file
+        yield f"scratch.{file} {action}"
+    yield f"scratch.{opened} close"

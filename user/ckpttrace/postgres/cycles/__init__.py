@@ -1,0 +1,1 @@
+"""Predict longer checkpoint cycles from the distinct pages of consecutive ones."""

@@ -1,0 +1,1 @@
+"""Turn a traced checkpoint into calls that can be made again on scratch files."""
