@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
         say(line)
     if args.dry_run:
         return 0
-    index = LabIndex("replay", [], [_what(plan)], [_command(plan, variants, args)])
+    index = LabIndex("replay", [], [_what(plan)], [_command(plan, args)])
     with signals.stop_once(), contextlib.ExitStack() as stack:
         results = args.output or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ckpttrace-")))
         make_folder(results)
@@ -154,11 +154,9 @@ def _needs(plan: Plan, variants: list[Variant], args: argparse.Namespace) -> str
     )
 
 
-def _command(plan: Plan, variants: list[Variant], args: argparse.Namespace) -> str:
+def _command(plan: Plan, args: argparse.Namespace) -> str:
     words = ["sudo", "ckpttrace", "replay", Path(args.trace or DEFAULT_INPUT).name, "--dir=DIR"]
     words += ["--wal-dir=WAL_DIR"] * bool(args.wal_dir) + ["--unpaced"] * args.unpaced
     words += [f"--max-size={plan.sizes.sum()}"] * (plan.share < 1)
-    names = ",".join(each.name for each in variants)
-    return shlex.join(
-        [*words, f"--checkpoint={plan.number}", f"--variants={names}", f"--repeats={args.repeats}"]
-    )
+    words += [f"--variants={args.variants}"] * bool(args.variants)
+    return shlex.join([*words, f"--checkpoint={plan.number}", f"--repeats={args.repeats}"])

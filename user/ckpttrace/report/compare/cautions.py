@@ -4,14 +4,13 @@ from collections.abc import Callable, Sequence
 
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES
 from ckpttrace.report.compare.pooling import comparable, is_whole
-from ckpttrace.report.compare.repeats import run_name
+from ckpttrace.report.compare.repeats import UNLIKE_BUFFERS, run_name
 from ckpttrace.report.compare.settings import run_settings
 from ckpttrace.report.compare.types import Run, Setting, Variant
 
 # Under load, the variant that is faster over one or two checkpoints can be the slower one over many.
 _FEWEST_CHECKPOINTS_UNDER_LOAD = 3
 _SHORTEST_BENCHMARK_S = 60
-_UNLIKE_BUFFERS = 1.5
 _UNLIKE_LENGTH = 1.5
 _MOST_NAMES = 4
 
@@ -86,8 +85,8 @@ def _unlike(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequence
     found = []
     buffers = {v.name: figure.median for v in variants if (figure := v.figures["buffers"])}
     rates = {v.name: figure.median for v in variants if (figure := v.figures["checkpoints_per_hour"])}
-    if (extremes := _far_apart(buffers, _UNLIKE_BUFFERS, "buffers")) and not _far_apart(
-        rates, _UNLIKE_BUFFERS, ""
+    if (extremes := _far_apart(buffers, UNLIKE_BUFFERS, "buffers")) and not _far_apart(
+        rates, UNLIKE_BUFFERS, ""
     ):
         found.append(f"Unlike work: a checkpoint wrote {extremes}. Go by the figures per buffer.")
     lengths = {run_name(run, runs): seconds for run in runs if (seconds := _benchmark_s(run))}

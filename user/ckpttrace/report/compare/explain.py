@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ckpttrace.kernel.sequentiality import FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP
 from ckpttrace.postgres.devices import seeks_cost_time
 from ckpttrace.report.compare.pooling import comparable
+from ckpttrace.report.compare.repeats import resized
 from ckpttrace.report.compare.types import Comparison, Contrast, Run
 from ckpttrace.report.figures import COMPARED, OF_ONE_CHECKPOINT
 from ckpttrace.units import count, factor, listing, percent, plural
@@ -24,7 +25,6 @@ _VERDICTS = {
     "unclear": "No clear difference in the outcome.",
 }
 _OUTCOMES = {
-    "lost_percent": "the share of time lost",
     "stalled_percent": "the benchmark's time stalled",
     "mean_tps": "mean tps",
     "wal_flush_p99_s": "the p99 of WAL flushes",
@@ -36,7 +36,6 @@ _OUTCOMES = {
     "wal_bytes_per_transaction": "WAL for each transaction",
     "written_bytes_per_transaction": "bytes written for each transaction",
     "checkpoints_per_hour": "checkpoints an hour",
-    "requests_per_buffer": "requests per buffer",
 }
 # A device this busy during a checkpoint is what the checkpoint waits for.
 _SATURATED = 0.8
@@ -153,16 +152,13 @@ def explain(comparison: Comparison) -> list[ContrastInWords]:
 def _outcome(pair: _Pair) -> str:
     outcome = pair.contrast.outcome
     gains, losses = (
-        [pair.moved(key, _OUTCOMES[key]) for key in keys[:_MOST_OUTCOMES]]
+        [pair.moved(key, _OUTCOMES[key]) for key in keys if key in _OUTCOMES][:_MOST_OUTCOMES]
         for keys in (outcome.better, outcome.worse)
     )
     first, second = (losses, gains) if outcome.verdict == "worse" else (gains, losses)
     if "lost_percent" in outcome.better + outcome.worse:
         old, new = pair.values("incidents")
-        lost = (
-            f"Clients stalled in {plural(new, 'incident')} against {count(old)}, and lost "
-            f"{pair.both('lost_s')}."
-        )
+        lost = f"Clients lost {pair.both('lost_s')}, in {plural(new, 'incident')} against {count(old)}."
     else:
         lost = ""
     return _joined(
@@ -200,7 +196,7 @@ def _headline(pair: _Pair, brief: bool) -> str:
     }
     if pair.paced_unlike:
         del claims["total_s"]
-    if resized := pair.differs("buffers"):
+    if unlike := resized(pair.contrast.changes):
         claims = {key: claim for key, claim in claims.items() if key not in OF_ONE_CHECKPOINT}
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]
     said = [f"{listing(gains)[0].upper()}{listing(gains)[1:]}."] if gains else []
@@ -213,7 +209,7 @@ def _headline(pair: _Pair, brief: bool) -> str:
         said.append(f"The difference in {listing(unclear)} could be chance.")
     if pair.paced_unlike:
         said.append("Only one was paced, so their checkpoint times do not compare.")
-    if resized:
+    if unlike:
         said.append(
             f"Each checkpoint wrote {pair.by('buffers', 'fewer', 'more')} buffers, so their times do "
             "not compare."

@@ -7,7 +7,7 @@ from typing import Literal
 
 from ckpttrace.diagnosis.types import Cause
 from ckpttrace.report.compare.pooling import comparable
-from ckpttrace.report.compare.repeats import FEWEST_RUNS
+from ckpttrace.report.compare.repeats import FEWEST_RUNS, resized
 from ckpttrace.report.compare.types import Change, Outcome, Run
 from ckpttrace.report.figures import COMPARED, OF_ONE_CHECKPOINT
 
@@ -25,7 +25,6 @@ _TIERS: list[dict[str, float]] = [
     },
     {"total_s": 1, "longest_sync_s": 1},
     {"wal_bytes_per_transaction": 0, "written_bytes_per_transaction": 0, "checkpoints_per_hour": 0},
-    {"requests_per_buffer": 0},
 ]
 _PAUSE_S = 0.5
 
@@ -72,8 +71,7 @@ def _compares(key: str, runs: Sequence[Run], changes: Mapping[str, Change | None
     if key not in OF_ONE_CHECKPOINT:
         return True
     paced = any(each.paced is not False for run in runs for each in comparable(run.report))
-    alike = (buffers := changes["buffers"]) and buffers.verdict in ("same", "unclear")
-    return bool(alike) and not (paced and key == "total_s")
+    return not resized(changes) and not (paced and key == "total_s")
 
 
 def _causes(runs: Sequence[Run]) -> tuple[list[Cause], set[Cause]]:

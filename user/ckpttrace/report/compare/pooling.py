@@ -36,7 +36,7 @@ class RunSample:
 
     def singly(self) -> Iterator["RunSample"]:
         for each in self.checkpoints["counted"]:
-            yield RunSample(self.report, dict.fromkeys(self.checkpoints, [each]))
+            yield RunSample(self.report, {among: [each] for among in self.checkpoints})
 
     @cached_property
     def cycles(self) -> list[tuple[float, Checkpoint]]:

@@ -1,6 +1,6 @@
 """Statistics over a few repeats: their median and range, outliers, and whether two variants differ."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean, median, variance
 
@@ -8,6 +8,7 @@ from ckpttrace.report.compare.types import Change, FigureRange, Run
 
 # With fewer runs, their spread says little about chance, so Tolerance.noise is used too.
 FEWEST_RUNS = 3
+UNLIKE_BUFFERS = 1.5
 # This share of all pairs of runs, one from each variant, must differ in the direction of the medians.
 _AGREEING_PAIRS = 0.9
 # With too few runs but this many checkpoints, their spread decides: the means must be so many standard errors
@@ -67,6 +68,12 @@ def change(
     if within_noise or agreeing < _AGREEING_PAIRS * len(before) * len(after):
         return Change(ratio=ratio, verdict="unclear")
     return Change(ratio=ratio, verdict="higher" if new > old else "lower")
+
+
+def resized(changes: Mapping[str, Change | None]) -> bool:
+    """Whether the checkpoints of two variants wrote such unlike amounts that their times do not compare."""
+    ratio = buffers.ratio if (buffers := changes["buffers"]) else None
+    return ratio is not None and not 1 / UNLIKE_BUFFERS <= ratio <= UNLIKE_BUFFERS
 
 
 def is_outlying(value: float, others: Sequence[float], tolerance: Tolerance) -> bool:

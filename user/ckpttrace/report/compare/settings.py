@@ -26,7 +26,7 @@ def run_settings(run: Run) -> dict[str, str]:
                 found.setdefault(name, []).append(value)
     if schedulers := sorted({device.scheduler for device in run.report.devices if device.scheduler}):
         found["scheduler"] = schedulers
-    if holding := [device.holds for device in run.report.devices if "wal" in device.holds]:
+    if holding := [device.holds for device in run.report.devices if "WAL" in device.holds]:
         found["WAL disk"] = ["shared" if any(len(holds) > 1 for holds in holding) else "separate"]
     return {name: _joined(values) for name, values in found.items()} | run.conditions
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.compare.pooling import largest
-from ckpttrace.report.compare.repeats import FEWEST_RUNS, run_name
+from ckpttrace.report.compare.repeats import FEWEST_RUNS, resized, run_name
 from ckpttrace.report.compare.types import Change, Comparison, FigureRange, Run, Variant
 from ckpttrace.report.figures import FIGURES, LAYERS, OF_ONE_CHECKPOINT, Figure, Unit
 from ckpttrace.report.terminal.throughput_row import row_legend, throughput_row
@@ -63,7 +63,7 @@ def legend(comparison: Comparison) -> str:
     """The sentences that explain the marks in the table of figures."""
     variants = comparison.variants
     repeated = any(variant.runs > 1 for variant in variants)
-    said = ["Medians over all runs, ± half their range."] if repeated else []
+    said = ["Medians over all runs, give or take half their range."] if repeated else []
     if len(variants) > 1:
         said.append(
             f"Ratios are to {variants[0].name}; = marks no difference, and ~ one that could be chance."
@@ -164,15 +164,8 @@ def _cell(figure: Figure, variant: Variant, baseline: bool) -> FigureCell:
         return FigureCell(median, spread)
     style = "dim"
     if change.verdict in ("higher", "lower"):
-        buffers = variant.changes["buffers"]
-        resized = figure.key in OF_ONE_CHECKPOINT and buffers and buffers.verdict in ("higher", "lower")
-        style = (
-            "accent"
-            if resized or not figure.better
-            else "good"
-            if change.verdict == figure.better
-            else "warn"
-        )
+        neutral = not figure.better or (figure.key in OF_ONE_CHECKPOINT and resized(variant.changes))
+        style = "accent" if neutral else "good" if change.verdict == figure.better else "warn"
     return FigureCell(median, spread, _change(figure.unit, change), style)
 
 

@@ -1,7 +1,7 @@
 """The comparison in a terminal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
@@ -128,7 +128,8 @@ class _FigureTable:
     groups: dict[str, list[FigureRow]]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        rows = [row for rows in self.groups.values() for row in rows]
+        groups = _spelt_out(self.groups) if options.ascii_only else self.groups
+        rows = [row for rows in groups.values() for row in rows]
         margin = max(cell_len(row.label) for row in rows) + 1
         room = options.max_width - margin
         widths = [self._widths([row.cells[index] for row in rows], index) for index in range(len(self.names))]
@@ -139,7 +140,7 @@ class _FigureTable:
             yield Text(
                 " " * margin + "".join(_right(self.names[i], sum(widths[i]) + _GAP) for i in page), "bold"
             )
-            for title, group in self.groups.items():
+            for title, group in groups.items():
                 if title:
                     yield Text(title, "bold")
                 for row in group:
@@ -172,6 +173,17 @@ class _SettingTable:
             if number:
                 yield BLANK
             yield table(headers, body, align="l" * len(headers))
+
+
+def _spelt_out(groups: dict[str, list[FigureRow]]) -> dict[str, list[FigureRow]]:
+    """The usual stand-in for ± is ~, which has another meaning here."""
+
+    def row(old: FigureRow) -> FigureRow:
+        return replace(
+            old, cells=[replace(each, spread=each.spread.replace("±", "+-")) for each in old.cells]
+        )
+
+    return {title: [*map(row, rows)] for title, rows in groups.items()}
 
 
 def _pages(widths: Sequence[int], room: int) -> list[list[int]]:
