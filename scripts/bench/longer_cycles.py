@@ -23,18 +23,16 @@ from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.workspace import workspace
 
 ROWS, TRANSACTIONS, CYCLES = 1_000_000, 5000, 4
-PACED_CYCLE_S, TIMEOUT_S, TARGET = 5, 120, 0.9
+TIMEOUT_S = 30
 CKPTTRACE = [sys.executable, "-m", "ckpttrace"]
 KEYS = ("buffers", "page_images", "wal_bytes")
 
 
 @contextmanager
-def copied(load: Load, source: Path, factor: int) -> Iterator[ScratchCluster]:
-    """A server on a copy of the data. A paced checkpoint writes for 0.9 of a cycle."""
+def copied(load: Load, source: Path, timeout_s: int) -> Iterator[ScratchCluster]:
     with workspace() as scratch:
         subprocess.run(["cp", "-a", source, scratch / "data"], check=True)
-        pacing = {"checkpoint_completion_target": TARGET * factor * PACED_CYCLE_S / TIMEOUT_S}
-        settings = load.settings(TRANSACTIONS) | pacing | {"checkpoint_timeout": TIMEOUT_S}
+        settings = load.settings(TRANSACTIONS) | {"checkpoint_timeout": timeout_s}
         with ScratchCluster(scratch / "data", settings=settings) as cluster:
             (cluster.home / "load.sql").write_text(load.statement.format(rows=ROWS))
             yield cluster
@@ -74,19 +72,21 @@ def immediate(cluster: ScratchCluster, factor: int, trace: Path | None) -> list[
 
 
 def paced(cluster: ScratchCluster, factor: int, trace: Path | None) -> list[float]:
-    """The same under a steady rate. A backup's start stands in for the timer, which cannot be so short."""
-    cycle_s, count = factor * PACED_CYCLE_S, CYCLES // factor
-    load = cluster.command("pgbench", "-n", "-c4", "-fload.sql", f"-R{TRANSACTIONS / PACED_CYCLE_S}", "-T999")
-    seen = []
+    """The same under a steady rate, with checkpoints that the timer starts."""
+    count, seen = CYCLES // factor, []
+    load = cluster.command("pgbench", "-n", "-c2", "-fload.sql", f"-R{TRANSACTIONS / TIMEOUT_S}", "-T999")
+
+    def logged(line: str, times: int) -> None:
+        cluster.wait_until(lambda: cluster.log().count(line) >= times, f"log {line}")
+
     with (
+        subprocess.Popen(load, env=cluster.env, cwd=cluster.home, stdout=subprocess.DEVNULL) as pgbench,
         recording(cluster, trace) if trace else nullcontext(),
-        subprocess.Popen(load, env=cluster.env, cwd=cluster.home) as pgbench,
     ):
-        began = time.monotonic()
         for cycle in range(1, count + 2):
-            time.sleep(max(began + cycle * cycle_s - time.monotonic(), 0))
+            logged("checkpoint starting", cycle)
             seen.append(cluster.sql("SELECT wal_fpi, wal_bytes FROM pg_stat_wal")[0])
-            cluster.sql("SELECT pg_backup_start('cycle')")
+        logged("checkpoint complete", count + 1)
         pgbench.terminate()
     buffers = sum(map(int, re.findall(r"wrote (\d+) buffers", cluster.log())[-count:]))
     return [buffers / count, *(float(new - old) / count for old, new in zip(seen[0], seen[-1], strict=True))]
@@ -110,7 +110,7 @@ def check(name: str, with_pacing: bool, scratch: Path) -> bool:
         cluster.stop()
 
     def real(factor: int) -> tuple[list[float], float | None]:
-        with copied(load, source, factor) as cluster:
+        with copied(load, source, factor * TIMEOUT_S if with_pacing else 3600) as cluster:
             amounts = (paced if with_pacing else immediate)(cluster, factor, trace if factor == 1 else None)
             return amounts, None if with_pacing else recovery_s(cluster, factor)
 
@@ -134,12 +134,12 @@ def check(name: str, with_pacing: bool, scratch: Path) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--paced", action="store_true", help="pace the checkpoints under a steady load")
+    parser.add_argument("--paced", action="store_true", help="use timed checkpoints under a steady load")
     parser.add_argument("loads", nargs="*", default=list(LOADS))
     args = parser.parse_args()
     print("Real buffers, page images, WAL bytes and recovery, each with the error. * is an extrapolation.")
-    with workspace() as scratch:
-        verdicts = [check(name, args.paced, scratch) for name in args.loads]
+    with workspace() as scratch, ThreadPoolExecutor(len(args.loads) if args.paced else 1) as pool:
+        verdicts = list(pool.map(lambda name: check(name, args.paced, scratch), args.loads))
     return int(not all(verdicts))
 
 

@@ -24,7 +24,7 @@ from ckpttrace.lab.workspace import workspace
 from ckpttrace.record.preflight import find_recorder
 
 ROWS, TRANSACTIONS, DIRTY_BYTES = 300_000, 2500, 8 << 20
-MODELS = {"hard-disk": HardDisk(slowdown=2), "cloud-volume": CloudVolume(iops=300, megabytes_per_s=20)}
+MODELS = {"hard-disk": HardDisk(slowdown=8), "cloud-volume": CloudVolume(iops=300, megabytes_per_s=20)}
 VARIANTS = ("sorted:0", "unsorted:0", "sorted:256kB")
 REPEATS = 2
 

@@ -7,7 +7,7 @@ from statistics import fmean, median, median_high, mode
 
 import numpy as np
 
-from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds, find_checkpoints
+from ckpttrace.postgres.checkpoint.bounds import find_checkpoints
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.cycles.curves import Curves, CycleWrites
 from ckpttrace.postgres.cycles.forecast import Cycles, extended, unwritten
@@ -31,6 +31,8 @@ _RECORD_BYTES = 80
 # The least, the usual and the most of a page that an image takes. It leaves out the page's free space.
 _PLAIN, _COMPRESSED = (0.6, 0.85, 1.0), (0.02, 0.35, 1.0)
 _DEFAULT_TARGET = 0.9
+
+Counters = tuple[float, float, float]
 
 
 def trigger(checkpoint: Checkpoint) -> Trigger | None:
@@ -107,7 +109,7 @@ def from_trace(trace: Trace, names: Names, run: Sequence[Checkpoint], settings: 
         page_s=sum(map(_writing_s, run)) / (sum(each.buffers or 0 for each in run) or 1),
         shared_buffers=(parse_bytes(settings.get("shared_buffers", "")) or np.inf) / page,
     )
-    return _with_images(cycles, curves, _counters(trace, edges[min(whole, len(edges) - 1)], bounds), settings)
+    return _with_images(cycles, curves, _counters(trace, edges[whole:]), settings)
 
 
 def _first_is_odd(writes: CycleWrites) -> bool:
@@ -125,22 +127,22 @@ def _writing_s(checkpoint: Checkpoint) -> float:
     return max(working_s or 0, device_s or 0) if checkpoint.paced else checkpoint.total_s or 0
 
 
-def _counters(trace: Trace, start: int, bounds: Sequence[CheckpointBounds]) -> tuple[int, int, int] | None:
-    """The bytes, page images and records that pg_stat_wal counted up to the last checkpoint's start."""
+def _counters(trace: Trace, edges: Sequence[int]) -> Counters | None:
+    """The bytes, page images and records that pg_stat_wal counted in the mean cycle between `edges`."""
     keys, rows = ("wal_bytes", "wal_fpi", "wal_records"), {}
     for note in trace.notes("sql"):
         counters = note.get("counters")
         if isinstance(counters, dict) and all(isinstance(counters.get(key), int) for key in keys):
             rows[note["time"]] = np.array([counters[key] for key in keys], np.float64)
-    if not rows:
+    if not rows or len(edges) < 2:
         return None
-    first, last = (rows[min(rows, key=lambda time: abs(time - edge))] for edge in (start, bounds[-1].start))
-    size, images, records = map(int, last - first)
+    first, last = (rows[min(rows, key=lambda time: abs(time - edge))] for edge in (edges[0], edges[-1]))
+    size, images, records = map(float, (last - first) / (len(edges) - 1))
     return (size, images, records) if size > 0 and images >= 0 and records > 0 else None
 
 
 def _with_images(
-    cycles: Cycles, curves: Curves, counters: tuple[int, int, int] | None, settings: Mapping[str, str]
+    cycles: Cycles, curves: Curves, counters: Counters | None, settings: Mapping[str, str]
 ) -> Cycles:
     """Divide the WAL into page images and records. A page that only got hint bits may have no image."""
     page, wal = cycles.page_bytes, cycles.wal_bytes
@@ -148,9 +150,12 @@ def _with_images(
     pages = extended(curves.imaged, 1 + unwritten(curves, 1, cycles.writing_share))[1]
     images, size, records = pages * (settings.get("full_page_writes") != "off"), usual * page, None
     if counters and wal:
-        counted, records = (wal * each / counters[0] for each in counters[1:])
-        images = np.clip(images, counted * (1 - _COUNTERS_ERROR), counted * (1 + _COUNTERS_ERROR))
-        size = np.clip((wal - records * _RECORD_BYTES) / (counted or 1), least * page, most * page)
+        counted_bytes, counted, records = counters
+        # They differ from the trace by their lag, which WAL's volume corrects, or by the padding of switched
+        # segments, which it must not.
+        fewest, most_images = sorted([counted, counted * wal / counted_bytes])
+        images = np.clip(images, fewest * (1 - _COUNTERS_ERROR), most_images * (1 + _COUNTERS_ERROR))
+        size = np.clip((counted_bytes - records * _RECORD_BYTES) / (counted or 1), least * page, most * page)
     if wal:
         images = min(images, wal / (least * page))
         size = min(size, wal / (images or 1))
