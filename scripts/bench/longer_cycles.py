@@ -32,6 +32,7 @@ KEYS = ("buffers", "page_images", "wal_bytes")
 def copied(load: Load, source: Path, timeout_s: int) -> Iterator[ScratchCluster]:
     with workspace() as scratch:
         subprocess.run(["cp", "-a", source, scratch / "data"], check=True)
+        subprocess.run(["sync", "--file-system", scratch], check=True)
         settings = load.settings(TRANSACTIONS) | {"checkpoint_timeout": timeout_s}
         with ScratchCluster(scratch / "data", settings=settings) as cluster:
             (cluster.home / "load.sql").write_text(load.statement.format(rows=ROWS))

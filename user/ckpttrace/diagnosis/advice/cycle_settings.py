@@ -7,6 +7,7 @@ from ckpttrace import units
 from ckpttrace.diagnosis.advice.server import Server
 from ckpttrace.diagnosis.advice.types import Proposal
 from ckpttrace.postgres.cycles.forecast import Cycles
+from ckpttrace.postgres.cycles.measure import PLAIN_IMAGE
 from ckpttrace.postgres.cycles.types import Interval
 from ckpttrace.postgres.settings import shown_bytes, shown_seconds
 
@@ -51,22 +52,17 @@ def checkpoint_timeout(server: Server) -> list[Proposal]:
 
 def wal_compression(server: Server) -> list[Proposal]:
     conditions = server.conditions
-    cycles = server.cycles if conditions.settings.get("wal_compression") == "off" else None
-    if not (
-        cycles
-        and cycles.wal_bytes
-        and (seconds := cycles.basis.seconds)
-        and (share := cycles.basis.image_share)
-    ):
+    if conditions.settings.get("wal_compression") != "off" or not (rates := _image_rates(server)):
         return []
+    wal, images, share = rates
     # Rows and keys compress to about half, and random bytes not at all.
-    if not _worth(cycles.wal_bytes, cycles.wal_bytes * (1 - share / 2)):
+    if not _worth(wal * server.timeout_s, wal * server.timeout_s * (1 - share / 2)):
         return []
     gain = (
-        f"Page images are {units.percent(share)} of the WAL, or {_rate(share * cycles.wal_bytes / seconds)}. "
-        f"If they compress to half, WAL falls by {units.percent(share / 2)}."
+        f"Page images are {units.percent(share)} of the WAL, or {_rate(share * wal)}. If they compress to "
+        f"half, WAL falls by {units.percent(share / 2)}."
     )
-    price = f"Clients spend CPU on {units.count((cycles.at(1).page_images or 0) / seconds)} images a second."
+    price = f"Clients spend CPU on {units.count(images)} images a second."
     if conditions.has("lz4"):
         return [server.setting("wal_compression", "lz4", gain, f"{price} A build without lz4 takes pglz.")]
     return [server.setting("wal_compression", "on", gain, price)]
@@ -84,6 +80,18 @@ def completion_target(server: Server) -> list[Proposal]:
     if server.forced_by_wal:
         price += " With the same max_wal_size, checkpoints come that much sooner."
     return [server.setting("checkpoint_completion_target", str(_TARGET), gain, price)]
+
+
+def _image_rates(server: Server) -> tuple[float, float, float] | None:
+    """WAL's bytes and page images in a second, and the images' share: of whole cycles, or else of all."""
+    cycles, recording = server.cycles, server.recording
+    if cycles and cycles.wal_bytes and (seconds := cycles.basis.seconds) and cycles.basis.image_share:
+        return cycles.wal_bytes / seconds, (cycles.at(1).page_images or 0) / seconds, cycles.basis.image_share
+    if not (server.seen and recording and (waits := recording.waits) and waits.wal_bytes_per_transaction):
+        return None
+    wal = recording.wal.volume_bytes / recording.seconds
+    per_byte = (waits.page_images_per_transaction or 0) / waits.wal_bytes_per_transaction
+    return wal, wal * per_byte, min(per_byte * PLAIN_IMAGE[1] * server.seen.page_bytes, 1)
 
 
 def _saves_cycles(longer: Interval) -> bool:

@@ -11,6 +11,7 @@ from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.cycles.forecast import Cycles
 from ckpttrace.postgres.cycles.measure import busiest_run, from_log, from_trace, trigger
 from ckpttrace.postgres.cycles.types import Trigger
+from ckpttrace.postgres.types import Recording
 from ckpttrace.postgres.waits.observe import Observed
 
 DEFAULT_TIMEOUT_S = 300
@@ -30,6 +31,12 @@ class Server:
                 seen.settings, seen.limits, version=seen.trace.snapshots[-1].server.major or None
             )
         return Conditions({}, {}, version=self.report.log.newest_version if self.report.log else None)
+
+    @cached_property
+    def recording(self) -> Recording | None:
+        return next(
+            (each for each in self.report.recordings if self.seen and each.start_s == self.seen.start_s), None
+        )
 
     @cached_property
     def traced(self) -> list[Checkpoint]:

@@ -78,11 +78,10 @@ def dirty_background_bytes(server: Server) -> list[Proposal]:
 
 def dirty_bytes(server: Server) -> list[Proposal]:
     """Raise a host's dirty limit that someone has set far below the default."""
-    limits, seen = server.conditions.limits, server.seen
+    limits = server.conditions.limits
     now, memory = limits.get("dirty_threshold_bytes"), limits.get("memory_bytes")
     own_limit = limits.get("device_dirty_threshold_bytes") or limits.get("cgroup_dirty_threshold_bytes")
-    recordings = [each for each in server.report.recordings if seen and each.start_s == seen.start_s]
-    asleep = recordings[0].writeback.throttling if recordings else None
+    asleep = server.recording.writeback.throttling if server.recording else None
     if (
         not (now and memory and asleep and asleep.total_s)
         or own_limit

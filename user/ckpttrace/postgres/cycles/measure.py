@@ -29,7 +29,7 @@ _COUNTERS_ERROR = 0.1
 # A record without an image: its header, a block reference and a narrow row or key.
 _RECORD_BYTES = 80
 # The least, the usual and the most of a page that an image takes. It leaves out the page's free space.
-_PLAIN, _COMPRESSED = (0.6, 0.85, 1.0), (0.02, 0.35, 1.0)
+PLAIN_IMAGE, _COMPRESSED_IMAGE = (0.6, 0.85, 1.0), (0.02, 0.35, 1.0)
 _DEFAULT_TARGET = 0.9
 
 Counters = tuple[float, float, float]
@@ -146,7 +146,7 @@ def _with_images(
 ) -> Cycles:
     """Divide the WAL into page images and records. A page that only got hint bits may have no image."""
     page, wal = cycles.page_bytes, cycles.wal_bytes
-    least, usual, most = _PLAIN if settings.get("wal_compression", "off") == "off" else _COMPRESSED
+    least, usual, most = PLAIN_IMAGE if settings.get("wal_compression", "off") == "off" else _COMPRESSED_IMAGE
     pages = extended(curves.imaged, 1 + unwritten(curves, 1, cycles.writing_share))[1]
     images, size, records = pages * (settings.get("full_page_writes") != "off"), usual * page, None
     if counters and wal:
