@@ -6,6 +6,7 @@ PostgreSQL's own. It exits with 1 if an amount is more than 15 % off, or a recov
 
 import argparse
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -25,7 +26,9 @@ from ckpttrace.lab.workspace import workspace
 ROWS, TRANSACTIONS, CYCLES = 1_000_000, 5000, 4
 TIMEOUT_S = 30
 CKPTTRACE = [sys.executable, "-m", "ckpttrace"]
-KEYS = ("buffers", "page_images", "wal_bytes")
+KEYS = ("buffers", "pages_written", "page_images", "wal_bytes")
+# A backend's count includes the pages with which it extends a file.
+COUNTERS = "buffers_clean + buffers_backend, wal_fpi, wal_bytes FROM pg_stat_bgwriter, pg_stat_wal"
 
 
 @contextmanager
@@ -56,8 +59,7 @@ def work(cluster: ScratchCluster, factor: int) -> None:
 
 def counters(cluster: ScratchCluster) -> list[float]:
     time.sleep(0.2)
-    query = "SELECT buffers_checkpoint, wal_fpi, wal_bytes FROM pg_stat_bgwriter, pg_stat_wal"
-    return [float(value) for value in cluster.sql(query)[0]]
+    return [float(value) for value in cluster.sql(f"SELECT buffers_checkpoint, {COUNTERS}")[0]]
 
 
 def immediate(cluster: ScratchCluster, factor: int, trace: Path | None) -> list[float]:
@@ -86,7 +88,7 @@ def paced(cluster: ScratchCluster, factor: int, trace: Path | None) -> list[floa
     ):
         for cycle in range(1, count + 2):
             logged("checkpoint starting", cycle)
-            seen.append(cluster.sql("SELECT wal_fpi, wal_bytes FROM pg_stat_wal")[0])
+            seen.append(cluster.sql(f"SELECT {COUNTERS}")[0])
         logged("checkpoint complete", count + 1)
         pgbench.terminate()
     buffers = sum(map(int, re.findall(r"wrote (\d+) buffers", cluster.log())[-count:]))
@@ -121,13 +123,14 @@ def check(name: str, with_pacing: bool, scratch: Path) -> bool:
     advice = json.loads(subprocess.check_output([*CKPTTRACE, "advise", "--json", trace]))
     good = True
     for interval, (amounts, crash_s) in zip(advice["intervals"], measured, strict=False):
-        errors = [interval[key] / amount - 1 for key, amount in zip(KEYS, amounts, strict=True)]
+        amounts[1] += amounts[0]
+        errors = [(interval[key] or math.nan) / amount - 1 for key, amount in zip(KEYS, amounts, strict=True)]
         cells = "".join(
             f"{amount:>14,.0f} {error:+6.1%}" for amount, error in zip(amounts, errors, strict=True)
         )
         crash = f"{crash_s:>8.2f} s {interval['recovery_s'] / crash_s:.2f}x" if crash_s else ""
         print(f"{name:<12}{interval['factor']}{' *'[interval['extrapolated']]}{cells}{crash}", flush=True)
-        good &= max(map(abs, errors)) <= 0.15 and (
+        good &= not any(abs(error) > 0.15 for error in errors) and (
             not crash_s or 0.5 <= interval["recovery_s"] / crash_s <= 2
         )
     return good
@@ -138,7 +141,8 @@ def main() -> int:
     parser.add_argument("--paced", action="store_true", help="use timed checkpoints under a steady load")
     parser.add_argument("loads", nargs="*", default=list(LOADS))
     args = parser.parse_args()
-    print("Real buffers, page images, WAL bytes and recovery, each with the error. * is an extrapolation.")
+    print("Real buffers, all page writes, page images, WAL bytes and recovery, each with the error.")
+    print("* is an extrapolation, and nan was not predicted.")
     with workspace() as scratch, ThreadPoolExecutor(len(args.loads) if args.paced else 1) as pool:
         verdicts = list(pool.map(lambda name: check(name, args.paced, scratch), args.loads))
     return int(not all(verdicts))

@@ -53,6 +53,8 @@ class Cycles:
             for each in (buffers, pages, images, wal):
                 each[0], each[2] = min(each[0], each[1] * (1 - _ERROR)), max(each[2], each[1] * (1 + _ERROR))
         buffers = np.minimum(buffers, self.shared_buffers)
+        if self._overtaken(factor) > _ERROR * buffers[1]:
+            buffers[:2] = self.buffers / factor, math.nan
         recovery = factor * self.records * _REPLAY_RECORD_S + images * _REPLAY_IMAGE_S + pages * self.page_s
         recovery[np.isnan(wal)] = math.nan
 
@@ -80,6 +82,10 @@ class Cycles:
             low=bound(0),
             high=bound(2),
         )
+
+    def _overtaken(self, factor: float) -> float:
+        """At most how many more buffers others evict before a slower checkpointer reaches them."""
+        return (factor - 1) * self.writing_share / 2 * (self.curves.evicted if self.curves else 0)
 
     def _from_pages(self, curves: Curves, factor: float) -> tuple[Estimate, Estimate, Estimate, Estimate]:
         cycles = factor + unwritten(curves, 1, self.writing_share)

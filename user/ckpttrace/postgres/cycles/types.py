@@ -25,7 +25,7 @@ class Interval:
     `buffers` are the checkpointer's writes, and `pages_written` are everyone's. `recovery_s` estimates the
     time to replay `wal_bytes` and write its pages. An `extrapolated` one is longer than all that was
     recorded, and lies between `low` and `high`. If the inputs support only that range, its own figures are
-    null.
+    null. So is `buffers`, where others would evict many before a paced checkpoint reaches them.
     """
 
     factor: float

@@ -90,9 +90,11 @@ def _intervals(basis: Basis, intervals: list[Interval]) -> list[RenderableType]:
             [getattr(getattr(each, end), key, None) for each in intervals] for end in ("low", "high")
         )
         # The checkpointer often writes all the pages.
-        same = key == "pages_written" and (values[0] or 0) < 1.05 * (intervals[0].buffers or 0)
+        same = key == "pages_written" and all(
+            (each.pages_written or 0) <= 1.05 * (each.buffers or 0) for each in intervals
+        )
         if values[0] is not None and not same:
-            rows.append([label, *("" if value is None else shown(value) for value in values)])
+            rows.append([label, *map(shown, values)])
             if any(highs) and key != "recovery_s":
                 rows += [
                     [note(f"  {word}"), *(note("" if value is None else shown(value)) for value in ends)]
