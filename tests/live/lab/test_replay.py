@@ -127,3 +127,13 @@ def test_fio_runs_the_exported_job(disk, recorded):
     _, job = json.loads((folder / "said").read_text())["jobs"]
     assert (job["error"], job["write"]["total_ios"]) == (0, real.io.write_calls)
     assert job["sync"]["lat_ns"]["N"] >= real.sync_files
+
+
+def test_fio_keeps_the_naps_of_a_paced_checkpoint(disk):
+    folder, (real,) = disk.path / "paced", build_report([PACED]).checkpoints
+    assert main(["export", str(PACED), "--format=fio", "-o", str(folder)]) == 0
+    command = ["fio", "--output-format=json", "--output=said", "checkpoint.fio"]
+    subprocess.run(command, cwd=folder, check=True, timeout=120)
+    _, job = json.loads((folder / "said").read_text())["jobs"]
+    assert job["write"]["total_ios"] >= real.io.write_calls
+    assert job["job_runtime"] / 1000 >= 0.9 * real.phases.napping_s

@@ -10,7 +10,7 @@ from ckpttrace.report.build import build_advice, build_report
 from ckpttrace.report.json_output import advice_schema
 from ckpttrace.report.options import ReportOptions
 from tests.support import logs
-from tests.support.paths import TRACES
+from tests.support.paths import SAMPLES, TRACES
 
 CAUSES = TRACES / "causes"
 
@@ -19,9 +19,11 @@ def advised(*paths):
     return build_advice(paths, ReportOptions())
 
 
-def log_of(tmp_path, flags, every_s, **figures):
+def log_of(tmp_path, flags, every_s, count=20, **figures):
     path = tmp_path / "postgresql.log"
-    lines = (logs.checkpoint(logs.after(n * every_s), flags, write=9, total=10, **figures) for n in range(20))
+    lines = (
+        logs.checkpoint(logs.after(n * every_s), flags, write=9, total=10, **figures) for n in range(count)
+    )
     path.write_text("".join(lines))
     return path
 
@@ -81,3 +83,27 @@ def test_every_trace_gives_json_that_follows_the_schema(trace, capsys):
         assert bool(each["low"]) == each["extrapolated"]
         if each["low"] and each["buffers"]:
             assert each["low"]["buffers"] <= each["buffers"] <= each["high"]["buffers"]
+
+
+@pytest.mark.parametrize("count", range(1, 7))
+@pytest.mark.parametrize("flags", ["time", "wal", "immediate force wait"])
+def test_a_log_of_any_length_gives_advice(tmp_path, flags, count):
+    advice = advised(log_of(tmp_path, flags, 300, count, distance=1 << 10))
+    assert [each.wal_bytes for each in advice.intervals] == [1 << 20, None, None, None] * (count > 1)
+
+
+@pytest.mark.parametrize("log", sorted(SAMPLES.glob("pglog/*.log")), ids=lambda path: path.stem)
+def test_every_public_log_gives_advice_or_a_limit(log):
+    advice = advised(log)
+    assert advice.intervals or advice.limits
+
+
+def test_wal_cycles_near_an_unknown_timeout_are_not_called_fine(tmp_path, capsys):
+    assert main(["advise", str(log_of(tmp_path, "wal", 280, distance=500 << 10))]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "cannot tell" in said and "checkpoint_timeout is taken to be" in said
+
+
+def test_traces_from_before_and_after_a_change_are_refused(capsys):
+    assert main(["advise", *map(str, CAUSES.glob("frequent-checkpoints.*"))]) == 2
+    assert "max_wal_size" in capsys.readouterr().err

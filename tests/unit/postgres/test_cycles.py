@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckpttrace.postgres.cycles import curves
-from ckpttrace.postgres.cycles.forecast import extended, unwritten
+from ckpttrace.postgres.cycles.forecast import Cycles, extended, unwritten
+from ckpttrace.postgres.cycles.types import Basis
 from ckpttrace.report.build import build_advice
 from ckpttrace.report.options import ReportOptions
 from tests.support.paths import TRACES
@@ -34,6 +35,22 @@ def test_a_paced_checkpoint_skips_only_pages_that_change_again():
 
     appended, hot = np.arange(5.0)[:, None], np.array([[0.0], [9], [9], [9], [9]])
     assert (skipped(appended, 0.9), skipped(hot, 0), skipped(hot, 0.9)) == (0, 0, 0.45)
+
+
+@pytest.mark.parametrize(("evicted", "paced", "known"), [(0, 0.9, True), (4000, 0, True), (4000, 0.9, False)])
+def test_buffers_are_unknown_where_evictions_overtake_a_paced_checkpoint(evicted, paced, known):
+    dirty, distinct = np.array([[0.0], [200], [200], [200]]), np.arange(4.0)[:, None] * (200 + evicted)
+    cycles = Cycles(
+        basis=Basis(source="trace", checkpoints=[1, 2, 3], started_by="time", seconds=30),
+        buffers=200,
+        wal_bytes=1 << 25,
+        page_bytes=8192,
+        completion_target=0.9,
+        curves=curves.Curves([], distinct, distinct, dirty, evicted),
+        writing_share=paced,
+    )
+    assert (cycles.at(1).buffers, cycles.at(2).buffers) == (200, 200 if known else None)
+    assert cycles.at(2).pages_written == 2 * (200 + evicted)
 
 
 def test_a_sample_of_the_pages_stands_for_all(monkeypatch):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from ckpttrace.report.compare.explain import explain
 from ckpttrace.report.compare.mail import to_mail
+from ckpttrace.report.compare.outcome import judge
 from ckpttrace.report.compare.tables import figure_rows
 from ckpttrace.report.html.comparison import comparison_page
 from ckpttrace.report.runs import build_comparison
@@ -56,6 +57,15 @@ def test_the_other_way_round_it_is_worse():
     assert [(each.name, each.values) for each in comparison.settings] == [
         ("WAL disk", ["separate", "shared"])
     ]
+
+
+def test_time_lost_to_another_program_is_not_held_against_a_setting():
+    comparison = pair("noisy-neighbour", ("advised", "planted"))
+    calm, disturbed = comparison.runs
+    assert any("in planted went to work outside the server" in each for each in comparison.warnings)
+    for retuned in (False, True):
+        outcome = judge([calm], [disturbed], comparison.contrasts[0].changes, retuned)
+        assert ("lost_percent" in outcome.worse) != retuned
 
 
 def test_each_checkpoint_of_a_log_is_a_sample(tmp_path):

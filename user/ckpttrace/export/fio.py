@@ -11,6 +11,7 @@ _CHUNK = 1 << 20
 _JOB = """\
 ; A PostgreSQL checkpoint of {pages} in {files}.
 ; Copy this folder to the disk under test, and run in it: fio checkpoint.fio
+; It needs fio 3.31 or later, for the time stamps in its logs.
 ; It creates {size} of files named scratch.*, which you remove afterwards.
 ;
 ; An I/O log cannot express:
@@ -35,7 +36,8 @@ read_iolog=checkpoint.iolog
 invalidate=0
 """
 
-Action = tuple[int, str]
+# The microsecond at which it is due, the file, and what is done to it.
+Action = tuple[int, int, str]
 
 
 def export_fio(folder: Path, plan: Plan) -> None:
@@ -50,33 +52,32 @@ def export_fio(folder: Path, plan: Plan) -> None:
 
 def _prepare(plan: Plan) -> Iterator[Action]:
     for file, size in enumerate(plan.sizes.tolist()):
-        yield from ((file, f"write {at} {min(size - at, _CHUNK)}") for at in range(0, size, _CHUNK))
+        yield from ((0, file, f"write {at} {min(size - at, _CHUNK)}") for at in range(0, size, _CHUNK))
         # Opening a file again drops it from the page cache.
-        yield from ((file, action) for action in ("sync 0 0", "close", "open"))
+        yield from ((0, file, action) for action in ("sync 0 0", "close", "open"))
 
 
 def _checkpoint(plan: Plan) -> Iterator[Action]:
     for file, offset, size in plan.inherited.rows("file", "offset", "bytes"):
         for at in range(offset, offset + size, plan.page_bytes):
-            yield file, f"write {at} {min(offset + size - at, plan.page_bytes)}"
-    reached = last = 0
+            yield 0, file, f"write {at} {min(offset + size - at, plan.page_bytes)}"
+    due = 0
     for step, file, offset, size in steps(plan, Variant("recorded", "recorded", 0)).rows():
         if step == Step.WAIT:
-            yield last, f"wait {(offset - reached) // 1000} 0"
-            reached = offset
+            due = offset // 1000
         else:
-            yield (last := file), f"write {offset} {size}" if step == Step.WRITE else "sync 0 0"
+            yield due, file, f"write {offset} {size}" if step == Step.WRITE else "sync 0 0"
 
 
 def _lines(files: int, actions: Iterable[Action]) -> Iterator[str]:
-    """One file is open at a time, since there can be thousands."""
-    yield "fio version 2 iolog"
-    yield from (f"scratch.{file} add" for file in range(files))
-    opened = None
-    for file, action in actions:
+    """One file is open at a time, since there can be thousands. fio takes a time stamp of 0 for none."""
+    yield "fio version 3 iolog"
+    yield from (f"1 scratch.{file} add" for file in range(files))
+    opened, due = None, 0
+    for due, file, action in actions:
         if file != opened:
-            yield from [f"scratch.{opened} close"] * (opened is not None)
-            yield f"scratch.{file} open"
+            yield from [f"{due + 1} scratch.{opened} close"] * (opened is not None)
+            yield f"{due + 1} scratch.{file} open"
             opened = file
-        yield f"scratch.{file} {action}"
-    yield f"scratch.{opened} close"
+        yield f"{due + 1} scratch.{file} {action}"
+    yield f"{due + 1} scratch.{opened} close"

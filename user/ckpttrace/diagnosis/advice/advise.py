@@ -1,5 +1,6 @@
 """Choose the proposals: those that cure a finding, and those that pay without one."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from ckpttrace import units
@@ -9,6 +10,7 @@ from ckpttrace.diagnosis.advice.server import Server
 from ckpttrace.diagnosis.advice.types import Advice, Proposal
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Cause
+from ckpttrace.errors import UsageProblem
 from ckpttrace.postgres.cycles.measure import busiest_run
 from ckpttrace.postgres.waits.observe import Observed
 
@@ -44,6 +46,7 @@ def cures(server: Server, cause: Cause, by_checkpoint: bool) -> list[Proposal]:
 
 def advise(report: Report, observed: Sequence[Observed]) -> Advice:
     """Advice for the recording with the most cycles, or else the one that lost most, or else for the logs."""
+    _refuse_mixed_settings(observed)
     server = max(
         [Server(report, seen) for seen in reversed(observed)] or [Server(report, None)],
         key=lambda each: (len(busiest_run(each.traced)), (each.seen and each.seen.waits.lost_s) or 0),
@@ -55,14 +58,25 @@ def advise(report: Report, observed: Sequence[Observed]) -> Advice:
         proposals |= {each.setting: each for each in group if each.setting not in proposals}
     cycles = server.cycles
     several = ["The figures are from the trace with the most cycles alone."] * (len(observed) > 1)
+    apart = ["Each gain is for that change alone, so they do not add up."] * (len(proposals) > 1)
     return Advice(
         proposals=list(proposals.values()),
         unanswered=[each for each in roots if not cured[each.cause]],
         basis=cycles.basis if cycles else None,
         intervals=[cycles.at(factor) for factor in _FACTORS] if cycles else [],
-        limits=[*_limits(server), *several],
+        limits=[*_limits(server), *apart, *several],
         warnings=report.quality.warnings,
     )
+
+
+def _refuse_mixed_settings(observed: Sequence[Observed]) -> None:
+    values = {item for seen in observed for item in seen.settings.items()}
+    counts = Counter(name for name, _ in values)
+    if changed := sorted(name for name, count in counts.items() if count > 1):
+        raise UsageProblem(
+            f"the traces were recorded under different values of {units.listing(changed)}",
+            "give those of today's settings alone, or judge the change with `ckpttrace compare`",
+        )
 
 
 def _limits(server: Server) -> Iterator[str]:
@@ -72,7 +86,7 @@ def _limits(server: Server) -> Iterator[str]:
         yield "A standby's cycles are the primary's. Give the primary's trace or log."
     elif cycles is None:
         yield (
-            f"No longer cycle can be predicted, since the inputs hold no whole one that wrote pages. {record}"
+            f"No longer cycle can be predicted, since the inputs hold no whole one with its pages and WAL. {record}"
         )
     elif cycles.curves is None:
         yield f"A log does not show which pages repeat, so longer cycles have only a range. {record}"
@@ -86,5 +100,10 @@ def _limits(server: Server) -> Iterator[str]:
         seen_s = cycles.basis.seconds * len(cycles.basis.checkpoints)
         if seen_s < server.timeout_s and cycles.curves:
             yield f"The cycles cover {units.duration(seen_s)}, which cannot tell whether this load lasts."
+    if cycles and server.forced_by_wal and not server.conditions.amount("checkpoint_timeout"):
+        yield (
+            f"WAL starts checkpoints, and checkpoint_timeout is taken to be {units.duration(server.timeout_s)}. "
+            "If yours is longer, take max_wal_size from the column of that length."
+        )
     if server.seen and "wal_compression" not in server.seen.settings:
         yield "The trace was made without SQL, so wal_compression is not known."

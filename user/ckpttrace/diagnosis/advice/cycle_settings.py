@@ -144,7 +144,7 @@ def _recovery(cycles: Cycles, longer: Interval) -> str:
         )
     return (
         f"A cycle to replay after a crash grows from {units.size(now.wal_bytes)} to "
-        f"{units.size(longer.wal_bytes)}, or about {units.duration(longer.recovery_s)}."
+        f"{units.size(longer.wal_bytes)}, which takes about {units.duration(longer.recovery_s)}."
     )
 
 

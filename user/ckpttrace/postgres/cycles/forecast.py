@@ -100,7 +100,7 @@ class Cycles:
 
     def _bounds(self, factor: float) -> tuple[Estimate, Estimate, Estimate, Estimate]:
         """At best every cycle wrote the same pages, and at worst no two wrote the same one."""
-        buffers, wal = np.array([1.0, 1.0, factor]) * self.buffers, self.wal_bytes or math.nan
+        buffers, wal = np.array([1.0, 1.0, factor]) * self.buffers, float(self.wal_bytes or math.nan)
         saved = (factor - 1) * min(self.buffers * self.page_bytes, wal)
         unknown = np.full(3, math.nan)
         return buffers, unknown, unknown.copy(), factor * wal - np.array([saved, 0, 0])

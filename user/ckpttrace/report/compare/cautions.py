@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES
+from ckpttrace.report.compare.outcome import disturbed
 from ckpttrace.report.compare.pooling import comparable, is_whole
 from ckpttrace.report.compare.repeats import UNLIKE_BUFFERS, run_name
 from ckpttrace.report.compare.settings import run_settings
@@ -24,6 +25,7 @@ def cautions(runs: Sequence[Run], variants: Sequence[Variant], settings: Sequenc
         ),
         (lambda run: run.report.quality.truncated, "The trace is truncated in {}."),
         (_disagrees, "The trace disagrees with PostgreSQL or /proc/diskstats in {}: see its report."),
+        (disturbed, "Most of the time lost in {} went to work outside the server: see its report."),
         (_no_checkpoint, "Too short: {} had no checkpoint that wrote anything."),
         (_only_partial, "Too short: {} had only partial checkpoints, so times and amounts are unknown."),
         (_few_buffers, f"Too small: checkpoints averaged under {FEWEST_PAGES} buffers in {{}}."),

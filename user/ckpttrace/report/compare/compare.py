@@ -37,13 +37,14 @@ def compare(runs: Sequence[Run], experiment: str | None = None, notes: Sequence[
     for index in range(1, len(names)):
         earlier = settings.most_like(differing, index)
         changes = _changes(groups[earlier], groups[index])
+        changed = settings.between(differing, earlier, index)
         contrasts.append(
             Contrast(
                 name=names[index],
                 against=names[earlier],
-                settings=settings.between(differing, earlier, index),
+                settings=changed,
                 changes=changes,
-                outcome=judge(groups[earlier], groups[index], changes),
+                outcome=judge(groups[earlier], groups[index], changes, retuned=bool(changed)),
             )
         )
     ordered = [run for group in groups for run in group]

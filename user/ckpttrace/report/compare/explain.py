@@ -196,6 +196,8 @@ def _headline(pair: _Pair, brief: bool) -> str:
     }
     if pair.paced_unlike:
         del claims["total_s"]
+    if pair.differs("lost_percent") and not pair.differs("stalled_percent"):
+        del claims["stalled_percent"]
     if unlike := resized(pair.contrast.changes):
         claims = {key: claim for key, claim in claims.items() if key not in OF_ONE_CHECKPOINT}
     gains = [claim(key) for key, (_, claim) in claims.items() if pair.differs(key)]

@@ -5,15 +5,14 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Literal
 
-from ckpttrace.diagnosis.types import Cause
+from ckpttrace.diagnosis.types import Cause, Holder
 from ckpttrace.report.compare.pooling import comparable
 from ckpttrace.report.compare.repeats import FEWEST_RUNS, resized
 from ckpttrace.report.compare.types import Change, Outcome, Run
 from ckpttrace.report.figures import COMPARED, OF_ONE_CHECKPOINT
 
 # The first tier in which anything moved gives the verdict. Each figure has the difference that two single
-# runs
-# of one setting can show, however small the figure is: one pause of the host makes it.
+# runs of one setting can show, however small the figure is: one pause of the host makes it.
 _TIERS: list[dict[str, float]] = [
     {"lost_percent": 0, "stalled_percent": 2},
     {
@@ -29,7 +28,25 @@ _TIERS: list[dict[str, float]] = [
 _PAUSE_S = 0.5
 
 
-def judge(before: Sequence[Run], after: Sequence[Run], changes: Mapping[str, Change | None]) -> Outcome:
+def disturbed(run: Run) -> bool:
+    """Whether most of its lost time, and more than one pause, went to work outside the server."""
+    outside_s = sum(
+        each.lost_s
+        for each in run.report.incidents
+        if each.holder.kind == "program" or (each.cause == "not-checkpoint" and _is_hosts(each.holder))
+    )
+    return outside_s > max((run.figures["lost_s"] or 0) / 2, _PAUSE_S)
+
+
+def _is_hosts(holder: Holder) -> bool:
+    return holder.kind in ("cpu", "memory") and holder.user is None
+
+
+def judge(
+    before: Sequence[Run], after: Sequence[Run], changes: Mapping[str, Change | None], retuned: bool
+) -> Outcome:
+    """If the variants are `retuned`, what other programs cost them is not held against their settings."""
+    by_others = retuned and any(sum(map(disturbed, runs)) > len(runs) / 2 for runs in (before, after))
     few = min(len(before), len(after)) < FEWEST_RUNS
 
     def apart(key: str) -> float:
@@ -45,6 +62,8 @@ def judge(before: Sequence[Run], after: Sequence[Run], changes: Mapping[str, Cha
             or change.verdict not in ("higher", "lower")
             or not _compares(key, [*before, *after], changes)
         ):
+            return 0
+        if by_others and key in _TIERS[0]:
             return 0
         if few and (apart(key) < least or (key == "lost_percent" and apart("lost_s") < _PAUSE_S)):
             return 0

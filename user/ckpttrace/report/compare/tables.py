@@ -66,7 +66,8 @@ def legend(comparison: Comparison) -> str:
     said = ["Medians over all runs, give or take half their range."] if repeated else []
     if len(variants) > 1:
         said.append(
-            f"Ratios are to {variants[0].name}; = marks no difference, and ~ one that could be chance."
+            f"Ratios are to {variants[0].name}; = marks a difference too small to matter, and ~ one that "
+            "could be chance."
         )
         if any(variant.runs < FEWEST_RUNS for variant in variants):
             said.append(f"With fewer than {FEWEST_RUNS} runs, only large differences count.")

@@ -22,7 +22,7 @@ from ckpttrace.report.terminal.widgets import (
 )
 
 _MOST_RELATIONS = 6
-_STARTED_BY = {"time": "the timer", "wal": "WAL volume", "requested": "requests"}
+_STARTED_BY = {"time": "the timer", "wal": "WAL volume", "requested": "request"}
 _ROWS: list[tuple[str, str, Callable[[float | None], str]]] = [
     ("length", "seconds", units.duration),
     ("buffers", "buffers", units.count),
@@ -49,25 +49,29 @@ def print_advice(advice: Advice, console: Console | None = None) -> None:
 def _proposals(advice: Advice) -> list[list[RenderableType]]:
     parts: list[list[RenderableType]] = [
         [
-            subheading(f"{each.setting}: {f'{each.current} → ' * bool(each.current)}{each.proposed}"),
+            subheading(f"{each.setting}: {each.current or '?'} → {each.proposed}"),
             Indented(facts([("Gain", each.gain), ("Price", each.price)])),
         ]
         for each in advice.proposals
     ]
     parts += [
         [
-            subheading(each.cause, each.confidence),
+            subheading(f"The finding {each.cause}", each.confidence),
             Indented(facts([("Found", each.summary), ("Change", each.advice)])),
         ]
         for each in advice.unanswered
     ]
     if not parts:
-        measured = advice.basis and advice.basis.image_share is not None
-        said = (
-            "No setting would gain enough for its price." if measured else "These inputs show no reason to."
-        )
-        parts = [[paragraph(f"Change nothing. {said}", "good" * bool(measured))]]
+        parts = [[_no_change(advice.basis)]]
     return [[heading("Advice"), *parts[0]], *parts[1:]]
+
+
+def _no_change(basis: Basis | None) -> RenderableType:
+    if basis and basis.image_share is not None:
+        return paragraph("Change nothing. No setting would gain enough for its price.", "good")
+    if basis and basis.started_by != "wal":
+        return paragraph("Change nothing. These inputs show no reason for a change.")
+    return paragraph("These inputs cannot tell whether a setting would help. See the limits below.")
 
 
 def _commands(advice: Advice) -> list[RenderableType]:
@@ -104,7 +108,10 @@ def _intervals(basis: Basis, intervals: list[Interval]) -> list[RenderableType]:
     count, busier = units.plural(len(basis.checkpoints), "cycle"), "the busier " * (basis.source == "log")
     crash = "A crash replays one cycle's WAL, and up to two if it comes during a paced checkpoint."
     return [
-        heading("One cycle, if it were longer", f"from {busier}{count}, by {_STARTED_BY[basis.started_by]}"),
+        heading(
+            "One cycle, if it were longer",
+            f"from {busier}{count}, started by {_STARTED_BY[basis.started_by]}",
+        ),
         table(["", *headers], rows),
         note(f"{'* An extrapolation. ' * intervals[-1].extrapolated}{crash}"),
     ]
