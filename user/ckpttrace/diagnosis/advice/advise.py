@@ -86,7 +86,8 @@ def _limits(server: Server) -> Iterator[str]:
         yield "A standby's cycles are the primary's. Give the primary's trace or log."
     elif cycles is None:
         yield (
-            f"No longer cycle can be predicted, since the inputs hold no whole one with its pages and WAL. {record}"
+            f"No longer cycle can be predicted, since the inputs hold no whole one with its pages and WAL. "
+            f"{record}"
         )
     elif cycles.curves is None:
         yield f"A log does not show which pages repeat, so longer cycles have only a range. {record}"
@@ -102,8 +103,9 @@ def _limits(server: Server) -> Iterator[str]:
             yield f"The cycles cover {units.duration(seen_s)}, which cannot tell whether this load lasts."
     if cycles and server.forced_by_wal and not server.conditions.amount("checkpoint_timeout"):
         yield (
-            f"WAL starts checkpoints, and checkpoint_timeout is taken to be {units.duration(server.timeout_s)}. "
-            "If yours is longer, take max_wal_size from the column of that length."
+            "WAL starts checkpoints, and checkpoint_timeout is taken to be "
+            f"{units.duration(server.timeout_s)}. If yours is longer, take max_wal_size from the column of "
+            "that length."
         )
     if server.seen and "wal_compression" not in server.seen.settings:
         yield "The trace was made without SQL, so wal_compression is not known."
