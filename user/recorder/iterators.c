@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "hash.h"
+#include "links.h"
 #include "maps.h"
 #include "probes.h"
 
@@ -34,7 +35,8 @@ static bool attach(struct iterator *iterator, const char *name)
 {
 	struct bpf_program *program = program_named(name);
 
-	return bpf_program__autoload(program) && (iterator->link = bpf_program__attach_iter(program, NULL));
+	iterator->link = bpf_program__autoload(program) ? bpf_program__attach_iter(program, NULL) : NULL;
+	return keep_link(ITERATOR_LINKS, "iterator", name, iterator->link);
 }
 
 bool iterators_open(void)

@@ -32,7 +32,11 @@ bool keep_link(enum link_group group, const char *kind, const char *name, struct
 void print_links(FILE *out)
 {
 	static const char *const scopes[] = {
-	        [KERNEL_LINKS] = "kernel", [PHASE_LINKS] = "server", [CHECKPOINTER_LINKS] = "checkpointer"};
+	        [KERNEL_LINKS] = "kernel",
+	        [PHASE_LINKS] = "server",
+	        [CHECKPOINTER_LINKS] = "checkpointer",
+	        [ITERATOR_LINKS] = "kernel",
+	};
 	const char *comma = "";
 
 	putc('[', out);

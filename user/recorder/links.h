@@ -11,7 +11,9 @@ enum link_group {
 	KERNEL_LINKS = 1,
 	PHASE_LINKS = 2,
 	CHECKPOINTER_LINKS = 4,
-	ALL_LINKS = 7,
+	ALL_PROBES = 7,
+	/* They run only when they are read, so they stay until the recorder ends. */
+	ITERATOR_LINKS = 8,
 };
 
 /* False if the link is null, as it is when attaching failed. `kind` and `name` say what it is on. */

@@ -281,7 +281,7 @@ static void stop(const char *reason)
 	/* Names of relations that were made during the recording can only come now. */
 	status_begin(&line, "stopping");
 	status_send(&line);
-	detach_links(ALL_LINKS);
+	detach_links(ALL_PROBES);
 	for (deadline = now_ns() + LINGER; control->fd >= 0 && now_ns() < deadline && !wait_until(deadline);)
 		;
 	close_notes();
@@ -303,7 +303,7 @@ static void try_kernel(void)
 	status_send(&line);
 	if (options.status_fd < 0)
 		fputs("this kernel takes the recorder's probes\n", stderr);
-	detach_links(ALL_LINKS);
+	detach_links(ALL_PROBES);
 }
 
 int main(int argc, char **argv)

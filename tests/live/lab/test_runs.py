@@ -85,7 +85,7 @@ def test_sort_shows_what_sorting_and_flushing_change(tmp_path):
 def test_the_demo_prints_a_report(tmp_path):
     workload = "pgbench -n -N -t 200 -P 1; psql -c CHECKPOINT"
     done = lab("demo", *sets(variables__scale=1, workload=workload), "-o", tmp_path)
-    assert "pgbench_accounts" in done.stdout
+    assert done.stdout.startswith("Verdict") and "Order of the writes  checkpoint 1" in done.stdout
     assert f"Kept 1 run in {tmp_path}" in done.stderr
 
 

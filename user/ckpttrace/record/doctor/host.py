@@ -36,7 +36,8 @@ def recorder() -> Check:
 
 
 def accepted(probes: Probes) -> Check:
-    text = f"It loaded the BPF programs, and took {len(probes.attached)} tracepoints and a uprobe."
+    tracepoints = sum(each.kind != "iterator" for each in probes.attached)
+    text = f"It loaded the BPF programs, and took {tracepoints} tracepoints and a uprobe."
     return Check(area="kernel", name="probes", status="ok", text=text)
 
 
