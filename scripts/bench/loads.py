@@ -1,4 +1,4 @@
-"""Four loads on which predictions and replays are checked against the real thing."""
+"""The loads on which predictions and replays are checked against the real thing."""
 
 from dataclasses import dataclass
 
@@ -40,4 +40,5 @@ LOADS = {
     "skewed": Load(_ACCOUNTS, _UPDATE % "random() ^ 5"),
     "random-keys": Load(_EVENTS, "INSERT INTO events VALUES (gen_random_uuid(), '')"),
     "small-pool": Load(_ACCOUNTS, _UPDATE % "random()", small_pool=True),
+    "hot-and-cold": Load(_ACCOUNTS, _UPDATE % "random() ^ 3", small_pool=True),
 }

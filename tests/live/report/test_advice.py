@@ -39,3 +39,17 @@ def test_a_longer_cycle_and_the_index_that_fills_the_wal(bench, disk, tmp_path):
     assert (top.name, top.part) == ("public.events_pkey", "index") and top.wal_share > 0.8
     for proposal in advice.proposals:
         cluster.sql(proposal.command)
+
+
+def test_a_longer_cycle_saves_few_writes_if_the_table_is_larger_than_shared_buffers(bench, disk, tmp_path):
+    settings = {"autovacuum": False, "shared_buffers": 400}
+    cluster, trace = bench.cluster(disk, settings=settings), tmp_path / "trace"
+    cluster.sql(TABLES, "VACUUM FREEZE", WORK, "CHECKPOINT")
+    with Recording("-p", cluster.pid, "-o", trace):
+        cluster.sql(*[WORK, "CHECKPOINT"] * 4)
+    query = "SELECT buffers_checkpoint + buffers_clean + buffers_backend FROM pg_stat_bgwriter"
+    cluster.sql("CHECKPOINT")
+    before = cluster.value(query)
+    cluster.sql(*[WORK] * 4, "CHECKPOINT", "CHECKPOINT")
+    predicted = build_advice([trace], ReportOptions()).intervals[2].pages_written
+    assert predicted == pytest.approx(cluster.value(query) - before, rel=0.15)

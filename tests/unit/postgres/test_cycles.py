@@ -31,7 +31,7 @@ def test_uniform_changes_are_extrapolated_exactly_and_within_the_range(relations
 
 def test_a_paced_checkpoint_skips_only_pages_that_change_again():
     def skipped(curve, share):
-        return unwritten(curves.Curves([], curve, curve, curve, 0), 1, share)
+        return unwritten(curves.Curves([], curve, curve, curve, 0 * curve, 0), 1, share)
 
     appended, hot = np.arange(5.0)[:, None], np.array([[0.0], [9], [9], [9], [9]])
     assert (skipped(appended, 0.9), skipped(hot, 0), skipped(hot, 0.9)) == (0, 0, 0.45)
@@ -46,7 +46,7 @@ def test_buffers_are_unknown_where_evictions_overtake_a_paced_checkpoint(evicted
         wal_bytes=1 << 25,
         page_bytes=8192,
         completion_target=0.9,
-        curves=curves.Curves([], distinct, distinct, dirty, evicted),
+        curves=curves.Curves([], distinct, distinct, dirty, 0 * dirty, evicted),
         writing_share=paced,
     )
     assert (cycles.at(1).buffers, cycles.at(2).buffers) == (200, 200 if known else None)

@@ -38,13 +38,15 @@ class Curves:
     """Row n of each array is the mean over n consecutive cycles, with a column for each of `relations`.
 
     `distinct` counts the pages that anyone wrote, and `imaged` those of them that existed before. `dirty`
-    counts those that would still be in shared buffers at the end. `evicted` is one cycle's other writes.
+    counts those that would still be in shared buffers at the end, and `displaced` those that a checkpoint
+    wrote but that would have been evicted. `evicted` is one cycle's writes by others.
     """
 
     relations: list[FileName]
     distinct: Floats
     imaged: Floats
     dirty: Floats
+    displaced: Floats
     evicted: float
 
 
@@ -105,10 +107,12 @@ class CycleWrites:
             cycles = (1 << length) - 1 << begin
             wrote = written & cycles != 0
             imaged = wrote & (new & cycles == 0) & logged[pages >> _BLOCK_BITS]
-            return np.array([*map(by_relation, (pages[wrote], pages[imaged], resident.dirty(begin, length)))])
+            return np.array(
+                [*map(by_relation, (pages[wrote], pages[imaged], *resident.fates(begin, length)))]
+            )
 
         sizes = np.array([np.count_nonzero(written >> cycle & 1) for cycle in range(count)])
-        table = np.zeros((count + 1, 3, len(relations)))
+        table = np.zeros((count + 1, 4, len(relations)))
         for length in range(1, count + 1):
             begins = range(count - length + 1)
             # Windows hold the middle cycles more often than the outer ones, so their sum is scaled to all.
@@ -117,8 +121,10 @@ class CycleWrites:
                 sum(window(begin, length) for begin in begins) * length * sizes.mean() / (held or 1)
             )
         evicted = np.count_nonzero((sample.own == 0) & ((sample.buffer >= 0) | (not has_ids)))
-        distinct, imaged, dirty = table.transpose(1, 0, 2)
-        return Curves(list(relations.values()), distinct, imaged, dirty, evicted * self._every / count)
+        distinct, imaged, dirty, displaced = table.transpose(1, 0, 2)
+        return Curves(
+            list(relations.values()), distinct, imaged, dirty, displaced, evicted * self._every / count
+        )
 
     def _add(self, calls: Table) -> None:
         ids, index = np.unique(calls.file, return_inverse=True)
@@ -160,14 +166,15 @@ class _Residents:
 
     def __init__(self, rows: Table, has_ids: bool) -> None:
         self._rows = rows
-        self._next = np.minimum(
-            *(_next_cycle(rows, keys) for keys in (rows.page, rows.buffer if has_ids else rows.page))
-        )
+        self._again = _next_cycle(rows, rows.page)
+        self._reused = _next_cycle(rows, rows.buffer) if has_ids else self._again
 
-    def dirty(self, begin: int, length: int) -> Ints:
+    def fates(self, begin: int, length: int) -> tuple[Ints, Ints]:
+        """The pages left dirty, and those whose buffer another page took before they were written again."""
         rows, end = self._rows, begin + length
-        left: Bools = (rows.own == 1) & (rows.cycle >= begin) & (rows.cycle < end) & (self._next >= end)
-        return rows.page[left]
+        own: Bools = (rows.own == 1) & (rows.cycle >= begin) & (rows.cycle < end)
+        left = np.minimum(self._again, self._reused) >= end
+        return rows.page[own & left], rows.page[own & (self._reused < np.minimum(self._again, end))]
 
 
 def _next_cycle(rows: Table, keys: Ints) -> Ints:

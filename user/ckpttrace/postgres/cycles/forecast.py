@@ -93,7 +93,8 @@ class Cycles:
         written = cycles - unwritten(curves, factor, self.writing_share)
         scale = self.buffers / (curves.dirty[1].sum() or 1)
         buffers = np.minimum(extended(curves.dirty, written) * scale, self.shared_buffers)
-        pages = np.maximum(extended(curves.distinct, written), buffers + factor * curves.evicted)
+        by_others = factor * curves.evicted + extended(curves.displaced, factor) * scale
+        pages = np.maximum(extended(curves.distinct, written), buffers + by_others)
         own_images = extended(curves.imaged, 1 + cycles - factor)[1] * self.image_scale
         records = math.nan if self.wal_bytes is None else self.wal_bytes - own_images * self.image_bytes
         return buffers, pages, images, factor * records + images * self.image_bytes

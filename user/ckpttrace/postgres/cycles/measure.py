@@ -106,7 +106,7 @@ def from_trace(trace: Trace, names: Names, run: Sequence[Checkpoint], settings: 
         completion_target=float(settings.get("checkpoint_completion_target", _DEFAULT_TARGET)),
         curves=curves,
         writing_share=min(paced_s / seconds, 1) if seconds else 0,
-        page_s=sum(map(_writing_s, run)) / (sum(each.buffers or 0 for each in run) or 1),
+        page_s=sum(map(_writing_s, run)) / (sum(_pages_sent(each, page) for each in run) or 1),
         shared_buffers=(parse_bytes(settings.get("shared_buffers", "")) or np.inf) / page,
     )
     return _with_images(cycles, curves, _counters(trace, edges[whole:]), settings)
@@ -125,6 +125,11 @@ def _writing_s(checkpoint: Checkpoint) -> float:
     working_s = checkpoint.phases and checkpoint.phases.working_s
     device_s = checkpoint.io and checkpoint.io.device_busy_s
     return max(working_s or 0, device_s or 0) if checkpoint.paced else checkpoint.total_s or 0
+
+
+def _pages_sent(checkpoint: Checkpoint, page: int) -> float:
+    """Its own pages, and those that others had left for its fsyncs."""
+    return (checkpoint.buffers or 0) + ((checkpoint.io and checkpoint.io.inherited_bytes) or 0) / page
 
 
 def _counters(trace: Trace, edges: Sequence[int]) -> Counters | None:
