@@ -129,7 +129,7 @@ def check(name: str, with_pacing: bool, scratch: Path) -> bool:
             f"{amount:>14,.0f} {error:+6.1%}" for amount, error in zip(amounts, errors, strict=True)
         )
         crash = f"{crash_s:>8.2f} s {interval['recovery_s'] / crash_s:.2f}x" if crash_s else ""
-        print(f"{name:<12}{interval['factor']}{' *'[interval['extrapolated']]}{cells}{crash}", flush=True)
+        print(f"{name:<13}{interval['factor']}{' *'[interval['extrapolated']]}{cells}{crash}", flush=True)
         good &= not any(abs(error) > 0.15 for error in errors) and (
             not crash_s or 0.5 <= interval["recovery_s"] / crash_s <= 2
         )

@@ -36,7 +36,7 @@ def main() -> int:
             for pair in combinations(map(str, traces), 2):
                 comparison = build_comparison(pair)
                 verdicts[comparison.contrasts[0].outcome.verdict] += 1
-                print(f"{name:<12}{explain(comparison)[0].outcome}", flush=True)
+                print(f"{name:<13}{explain(comparison)[0].outcome}", flush=True)
     print(dict(verdicts))
     return int(bool(set(verdicts) - {"same", "unclear"}))
 

@@ -78,6 +78,18 @@ def test_each_checkpoint_of_a_log_is_a_sample(tmp_path):
     assert {verdict(seed) for seed in range(1, 6)} == {"same"}
 
 
+def test_syncs_of_a_few_milliseconds_decide_nothing(tmp_path):
+    def verdict(*syncs):
+        for sync in syncs:
+            lines = (logs.checkpoint(logs.after(300 * n), "time", sync=sync) for n in range(4))
+            (tmp_path / f"{sync}.log").write_text("".join(lines))
+        return (
+            build_comparison([str(tmp_path / f"{sync}.log") for sync in syncs]).contrasts[0].outcome.verdict
+        )
+
+    assert (verdict(0.1, 0.01), verdict(10, 1)) == ("same", "better")
+
+
 def test_fewer_and_larger_checkpoints_are_no_regression(tmp_path):
     comparison = build_comparison([days(tmp_path, 0, 100, 0.5, "wal"), days(tmp_path, 1, 900, 2)])
     assert comparison.contrasts[0].outcome.verdict == "better"

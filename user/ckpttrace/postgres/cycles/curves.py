@@ -166,21 +166,24 @@ class _Residents:
 
     def __init__(self, rows: Table, has_ids: bool) -> None:
         self._rows = rows
-        self._again = _next_cycle(rows, rows.page)
-        self._reused = _next_cycle(rows, rows.buffer) if has_ids else self._again
+        again = _next_write(rows, rows.page)
+        reused = _next_write(rows, rows.buffer) if has_ids else again
+        cycles = np.append(rows.cycle, np.iinfo(np.int64).max)
+        self._again, self._reused = cycles[again], cycles[reused]
+        self._by_another = np.append(rows.page, -1)[reused] != rows.page
 
     def fates(self, begin: int, length: int) -> tuple[Ints, Ints]:
-        """The pages left dirty, and those whose buffer another page took before they were written again."""
+        """The pages left dirty, and those whose buffer another page took."""
         rows, end = self._rows, begin + length
         own: Bools = (rows.own == 1) & (rows.cycle >= begin) & (rows.cycle < end)
         left = np.minimum(self._again, self._reused) >= end
-        return rows.page[own & left], rows.page[own & (self._reused < np.minimum(self._again, end))]
+        return rows.page[own & left], rows.page[own & self._by_another & (self._reused < end)]
 
 
-def _next_cycle(rows: Table, keys: Ints) -> Ints:
-    """For each write, the cycle of the next with the same key. A checkpoint's is last in its cycle."""
+def _next_write(rows: Table, keys: Ints) -> Ints:
+    """For each write, the index of the next with the same key, or -1. A checkpoint's is last in its cycle."""
     order = np.lexsort((rows.own, rows.cycle, keys))
-    following = np.full(len(rows), np.iinfo(np.int64).max)
+    following = np.full(len(rows), -1)
     same = keys[order][1:] == keys[order][:-1]
-    following[order[:-1][same]] = rows.cycle[order][1:][same]
+    following[order[:-1][same]] = order[1:][same]
     return following

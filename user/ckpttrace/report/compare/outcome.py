@@ -67,6 +67,8 @@ def judge(
             return 0
         if few and (apart(key) < least or (key == "lost_percent" and apart("lost_s") < _PAUSE_S)):
             return 0
+        if few and key == "sync_percent" and max(map(_syncing_s, [*before, *after])) < _PAUSE_S:
+            return 0
         return 1 if change.verdict == (COMPARED[key].better or "lower") else -1
 
     tiers = [{key: vote(key, least) for key, least in tier.items()} for tier in _TIERS]
@@ -84,6 +86,10 @@ def judge(
         verdict = "mixed" if len(deciding) > 1 else "better" if 1 in deciding else "worse"
     better, worse = ([key for tier in tiers for key in tier if tier[key] == sign] for sign in (1, -1))
     return Outcome(verdict=verdict, better=better, worse=worse, gone=gone, new=came)
+
+
+def _syncing_s(run: Run) -> float:
+    return sum(each.sync_s or 0 for each in run.report.checkpoints)
 
 
 def _compares(key: str, runs: Sequence[Run], changes: Mapping[str, Change | None]) -> bool:
