@@ -76,7 +76,10 @@ def judge(
     gone, came = [cause for cause in old if cause not in new], [cause for cause in new if cause not in old]
     votes = [set(tier.values()) - {0} for tier in tiers]
     # A finding that lost time has had its say. One that slows every second alike shows in no stall.
-    votes[1] |= {1 for cause in gone if cause in old_lasting} | {-1 for cause in came if cause in new_lasting}
+    lasting = {1 for cause in gone if cause in old_lasting} | {-1 for cause in came if cause in new_lasting}
+    # One that took another's place may be the same trouble under a new name, so figures go first.
+    if len(lasting) == 1 or not votes[1]:
+        votes[1] |= lasting
     moved = any((change := changes[key]) and change.verdict != "same" for key in ("lost_percent", "mean_tps"))
     known = any(changes[key] for tier in _TIERS for key in tier)
     verdict: Literal["better", "worse", "mixed", "same", "unclear"] = (
