@@ -158,7 +158,11 @@ def test_with_no_checkpoint_wal_is_still_reported(bench, disk, method, tmp_path)
     assert found["checkpoints"] == []
     (recorded,), (device,) = found["recordings"], found["devices"]
     assert 200 <= recorded["wal"]["flush"]["count"] <= 203
-    assert recorded["wal"]["flush"]["p50_s"] > device["flush_latency"]["p50_s"]
+    # Medians do not compare: an fsync that commits the journal holds two cache flushes, and others one.
+    # But the slower half of the cache flushes must fit into the fsyncs' time.
+    cache = device["flush_latency"]
+    assert cache["count"] >= 200
+    assert recorded["wal"]["flush"]["total_s"] > cache["count"] / 2 * cache["p50_s"] > 0
     assert device["write_requests"] >= 200
     assert recorded["writeback"]["flusher"] is not None
     assert recorded["next_checkpoint_in_s"] == pytest.approx(3600, abs=120)

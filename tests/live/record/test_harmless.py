@@ -45,7 +45,7 @@ def test_a_stopped_servers_filesystem_can_be_unmounted_and_is_traced_again(bench
         until(lambda: any(Trace.open(out).notes("sql")))
         cluster.stop()
         remount(disk)
-        time.sleep(2)
+        time.sleep(3)  # the samples at both ends of the gap cover a part of it
         cluster.start()
         time.sleep(2)
         buffers = checkpoint_of_a_new_table(cluster, "after_remount")
