@@ -124,7 +124,9 @@ def check(name: str, with_pacing: bool, scratch: Path) -> bool:
     good = True
     for interval, (amounts, crash_s) in zip(advice["intervals"], measured, strict=False):
         amounts[1] += amounts[0]
-        errors = [(interval[key] or math.nan) / amount - 1 for key, amount in zip(KEYS, amounts, strict=True)]
+        if interval["buffers"] is None:
+            interval["buffers"] = math.nan
+        errors = [interval[key] / amount - 1 for key, amount in zip(KEYS, amounts, strict=True)]
         cells = "".join(
             f"{amount:>14,.0f} {error:+6.1%}" for amount, error in zip(amounts, errors, strict=True)
         )

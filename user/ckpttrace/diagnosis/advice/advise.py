@@ -86,7 +86,7 @@ def _limits(server: Server) -> Iterator[str]:
         yield "A standby's cycles are the primary's. Give the primary's trace or log."
     elif cycles is None:
         yield (
-            f"No longer cycle can be predicted, since the inputs hold no whole one with its pages and WAL. "
+            "No longer cycle can be predicted, since the inputs hold no whole one with its pages and WAL. "
             f"{record}"
         )
     elif cycles.curves is None:
