@@ -12,13 +12,6 @@ static __always_inline bool is_jbd2(void)
 	return (__u32)current_name() == 0x3264626a; /* "jbd2" */
 }
 
-static __always_inline bool is_kernel_thread(void)
-{
-	struct task_struct *current = current_task();
-
-	return BPF_CORE_READ(current, flags) & PF_KTHREAD;
-}
-
 /* It shares another's vectors, and does not know how many there are. */
 static __always_inline bool is_clone(struct bio *bio)
 {
@@ -154,7 +147,8 @@ int on_queue(__u64 *ctx)
 	if (writes_data) {
 		if (is_writing_directly(task))
 			note_direct(task, place_of(bio), bytes);
-		else if (disk == MAX_DISKS && root_on_device(dev) >= 0 && (task = announced(task)))
+		else if (!note_async(task, bio) && disk == MAX_DISKS && root_on_device(dev) >= 0 &&
+		         (task = announced(task)))
 			note_sender(task, place_of(bio));
 	}
 	queued(bio, disk, task, WALKER_QUEUE);

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* The target's writes and syncs of its own files: one record for each, sent when it returns. */
-#include "shared.h"
+#include "calls.h"
+
+#define MS_SYNC 4
 
 /* The recorder scans this for calls that are taking long. */
 struct call_event running_calls[CALL_SLOTS];
@@ -51,136 +53,183 @@ __noinline int drop_open_call(void)
 	return 0;
 }
 
-static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 bytes, __u32 flags)
+/* Every traced call starts here. False for a task that cannot be the target's. */
+static __always_inline bool may_trace(struct task_state **task)
 {
-	struct task_state *task = target_task(EV_CALL);
-	struct call_event *call;
-	struct inode *inode;
-	struct file *file;
-	__u64 id;
-
-	if (!task)
-		return 0;
-	call = &task->call;
-	if (call->call != CALL_NONE)
+	*task = any_writer ? known_task() : target_task(EV_CALL);
+	if (*task && (*task)->call.call != CALL_NONE)
 		drop_open_call();
-	before_target_call(task);
-	file = file_of_fd(fd);
-	inode = BPF_CORE_READ(file, f_inode);
-	if (root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb)) < 0)
-		return 0;
-	id = identify_file((__u64)inode);
-	if (FILE_OWNER(id) != OWNER_DATA && FILE_OWNER(id) != OWNER_WAL)
-		return 0;
+	if (*task)
+		before_target_call(*task);
+	return *task || any_writer;
+}
 
-	call->owner = FILE_OWNER(id);
-	call->tid = current_tid();
-	call->file = id;
-	call->offset = what == CALL_WRITE ? BPF_CORE_READ(file, f_pos) : offset;
-	call->bytes = bytes > ~0u ? ~0u : bytes;
-	call->buffer = what == CALL_PWRITE && call->owner == OWNER_DATA ? buffer_being_written(task) : -1;
-	call->flags = flags;
-	if (what <= CALL_PWRITEV) {
-		__u32 opened = BPF_CORE_READ(file, f_flags);
+static __always_inline void open_call(struct task_state *task)
+{
+	task->direct_sent = 0;
+	if (any_writer)
+		task->called_at = times_so_far();
+	task->call.time = bpf_ktime_get_ns();
+	take_slot(&task->call);
+}
 
-		call->flags |=
-		        (opened & O_DSYNC ? CALLFLAG_DSYNC : 0) | (opened & O_DIRECT ? CALLFLAG_DIRECT : 0);
-		task->direct_sent = 0;
-	}
-	call->duration = 0;
-	call->result = 0;
-	call->call = what;
-	call->time = bpf_ktime_get_ns();
-	take_slot(call);
-	if ((what == CALL_FSYNC || what == CALL_FDATASYNC) && task->phase && call->owner == OWNER_DATA)
-		emit(call, EV_PENDING);
+static __always_inline int enter_file(struct task_state *task, enum call what, struct file *file,
+                                      __u64 offset, __u64 bytes, __u32 flags)
+{
+	__u64 id = traced_file(BPF_CORE_READ(file, f_inode));
+
+	if (!id || (any_writer && !(task = writing_task())) || !task)
+		return 0;
+	describe_call(&task->call, what, file, id, offset, bytes, flags);
+	if (what == CALL_PWRITE && FILE_OWNER(id) == OWNER_DATA)
+		task->call.buffer = buffer_being_written(task);
+	open_call(task);
+	if ((what == CALL_FSYNC || what == CALL_FDATASYNC) && task->phase && FILE_OWNER(id) == OWNER_DATA)
+		emit(&task->call, EV_PENDING);
 	return 0;
 }
 
-SEC("tp")
-int enter_write(struct syscall_trace_enter *ctx)
+static __always_inline int enter(enum call what, __u32 fd, __u64 offset, __u64 bytes, __u32 flags)
 {
-	return PASS_ON(enter(CALL_WRITE, ctx->args[0], 0, ctx->args[2], 0));
+	struct task_state *task;
+
+	return may_trace(&task) ? enter_file(task, what, file_of_fd(fd), offset, bytes, flags) : 0;
 }
 
-SEC("tp")
-int enter_pwrite64(struct syscall_trace_enter *ctx)
+/* A call that syncs every file. Its caller does not become a writer by that. */
+static __always_inline int enter_all(enum call what)
 {
-	return PASS_ON(enter(CALL_PWRITE, ctx->args[0], ctx->args[3], ctx->args[2], 0));
+	struct task_state *task;
+
+	if (may_trace(&task) && (task = announced(task))) {
+		describe_call(&task->call, what, NULL, 0, 0, 0, 0);
+		open_call(task);
+	}
+	return 0;
 }
 
-/* The length of several vectors is known only from the result. */
-SEC("tp")
-int enter_writev(struct syscall_trace_enter *ctx)
+/* The CPU time is brought up to date only at ticks and switches, so a tick's worth may be from before. */
+static __always_inline void note_waiting(struct task_state *task)
 {
-	return PASS_ON(enter(CALL_WRITE, ctx->args[0], 0, 0, 0));
-}
+	struct task_times now = times_so_far();
+	__u64 ran = now.cpu - task->called_at.cpu, lasted = task->call.duration;
 
-SEC("tp")
-int enter_pwritev2(struct syscall_trace_enter *ctx)
-{
-	__u64 offset = ctx->args[3], vector[2] = {}; /* its start and length */
-	enum call what = CALL_OF_PWRITEV2(ctx->args[2], offset);
-
-	if (what == CALL_PWRITE && has_target_name())
-		bpf_probe_read_user(vector, sizeof(vector), (void *)ctx->args[1]);
-	return PASS_ON(enter(what, ctx->args[0], offset, vector[1], FLAGS_OF_PWRITEV2(ctx->args[5])));
-}
-
-SEC("tp")
-int enter_pwritev(struct syscall_trace_enter *ctx)
-{
-	return PASS_ON(enter(CALL_PWRITEV, ctx->args[0], ctx->args[3], 0, 0));
-}
-
-/* A program may extend its files with it, so a full disk can show here first. */
-SEC("tp")
-int enter_fallocate(struct syscall_trace_enter *ctx)
-{
-	return PASS_ON(enter(CALL_FALLOCATE, ctx->args[0], ctx->args[2], ctx->args[3], 0));
-}
-
-SEC("tp")
-int enter_sync_file_range(struct syscall_trace_enter *ctx)
-{
-	return PASS_ON(
-	        enter(CALL_SYNC_FILE_RANGE, ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3] & 7));
-}
-
-SEC("tp")
-int enter_fsync(struct syscall_trace_enter *ctx)
-{
-	return PASS_ON(enter(CALL_FSYNC, ctx->args[0], 0, 0, 0));
-}
-
-SEC("tp")
-int enter_fdatasync(struct syscall_trace_enter *ctx)
-{
-	return PASS_ON(enter(CALL_FDATASYNC, ctx->args[0], 0, 0, 0));
+	if (now.switches == task->called_at.switches)
+		return;
+	if (task->call.flags & CALLFLAG_BEGAN_EARLIER) {
+		task->call.waited_us = in_microseconds(lasted);
+		return;
+	}
+	ran = ran > kernel.jiffy_ns ? ran - kernel.jiffy_ns : 0;
+	task->call.waited_us = lasted > ran ? in_microseconds(lasted - ran) : 0;
+	task->call.delay_us = in_microseconds(now.run_delay - task->called_at.run_delay);
 }
 
 static __always_inline int leave(long result)
 {
 	struct task_state *task = has_target_name() ? known_task() : NULL;
-	struct call_event *call;
 
 	if (!task || task->call.call == CALL_NONE)
 		return 0;
-	call = &task->call;
-	call->duration = bpf_ktime_get_ns() - call->time;
-	call->result = result;
-	if (call->call <= CALL_PWRITEV && call->result >= 0)
-		call->bytes = call->result;
-	emit(call, EV_CALL);
-	close_call(call);
+	end_call(&task->call, result);
+	if (any_writer)
+		note_waiting(task);
+	emit(&task->call, EV_CALL);
+	close_call(&task->call);
 	return 0;
 }
 
-/* Attached to the exit of each call above. */
-SEC("tp")
-int exit_call(struct syscall_trace_exit *ctx)
+#define ON_CALL(call) ON_EXIT(call, leave) ON_ENTRY(call)
+
+ON_CALL(write)
 {
-	return PASS_ON(leave(ctx->ret));
+	return enter(CALL_WRITE, arg[0], -1, arg[2], 0);
+}
+
+ON_CALL(pwrite64)
+{
+	return enter(CALL_PWRITE, arg[0], arg[3], arg[2], 0);
+}
+
+/* The length of several vectors is known only from the result. */
+ON_CALL(writev)
+{
+	return enter(CALL_WRITE, arg[0], -1, 0, 0);
+}
+
+ON_CALL(pwritev)
+{
+	return enter(CALL_PWRITEV, arg[0], arg[3], 0, 0);
+}
+
+ON_CALL(pwritev2)
+{
+	__u64 vector[2] = {}; /* its start and length */
+	enum call what = CALL_OF_PWRITEV2(arg[2], arg[3]);
+
+	if (what == CALL_PWRITE && has_target_name())
+		bpf_probe_read_user(vector, sizeof(vector), (void *)arg[1]);
+	return enter(what, arg[0], arg[3], vector[1], FLAGS_OF_PWRITEV2(arg[5]));
+}
+
+/* A program may extend its files with it, so a full disk can show here first. */
+ON_CALL(fallocate)
+{
+	return enter(CALL_FALLOCATE, arg[0], arg[2], arg[3], 0);
+}
+
+ON_CALL(sync_file_range)
+{
+	return enter(CALL_SYNC_FILE_RANGE, arg[0], arg[1], arg[2], arg[3] & 7);
+}
+
+ON_CALL(fsync)
+{
+	return enter(CALL_FSYNC, arg[0], 0, 0, 0);
+}
+
+ON_CALL(fdatasync)
+{
+	return enter(CALL_FDATASYNC, arg[0], 0, 0, 0);
+}
+
+ON_CALL(syncfs)
+{
+	struct file *file = file_of_fd(arg[0]);
+
+	return root_on_filesystem((__u64)BPF_CORE_READ(file, f_inode, i_sb)) < 0 ? 0 : enter_all(CALL_SYNCFS);
+}
+
+ON_CALL(sync)
+{
+	return enter_all(CALL_SYNC);
+}
+
+struct mapped {
+	struct file *file;
+	__u64 at; /* an address, and then its offset in the file */
+};
+
+static long find_mapped(struct task_struct *task, struct vm_area_struct *vma, struct mapped *found)
+{
+	found->file = BPF_CORE_READ(vma, vm_file);
+	found->at += (BPF_CORE_READ(vma, vm_pgoff) << kernel.page_shift) - BPF_CORE_READ(vma, vm_start);
+	return 0;
+}
+
+/* Without MS_SYNC it does nothing. */
+ON_CALL(msync)
+{
+	struct mapped found = {.at = arg[0]};
+	struct task_state *task;
+
+	if (!(arg[2] & MS_SYNC) || !may_trace(&task))
+		return 0;
+	/* That fails while another thread is changing the process's mappings. */
+	if (bpf_find_vma(bpf_get_current_task_btf(), found.at, find_mapped, &found, 0) == -EBUSY && task &&
+	    task->member)
+		count_lost(EV_CALL);
+	return enter_file(task, CALL_MSYNC, found.file, found.at, arg[1], 0);
 }
 
 /*
@@ -215,6 +264,7 @@ int register_blocked_call(struct bpf_raw_tracepoint_args *ctx)
 		}
 	} else if (task->call.call == CALL_NONE) {
 		task->call = given.call;
+		task->member |= any_writer && given.call.file;
 		take_slot(&given.call);
 	}
 	return 0;

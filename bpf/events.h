@@ -52,6 +52,11 @@ enum call {
 	CALL_FSYNC = 5,
 	CALL_FDATASYNC = 6,
 	CALL_FALLOCATE = 7,
+	CALL_MSYNC = 8,
+	CALL_SYNCFS = 9,
+	CALL_SYNC = 10,
+	CALL_PAGE = 11,  /* no call: a folio became dirty outside any traced one, as through a mapping */
+	CALL_ASYNC = 12, /* only as the sender of a bio: a direct write of libaio or io_uring */
 };
 
 /*
@@ -67,6 +72,8 @@ enum call_flag {
 	CALLFLAG_DSYNC = 8,
 	CALLFLAG_DIRECT = 16,
 	CALLFLAG_BEGAN_EARLIER = 32,
+	CALLFLAG_URING = 64,
+	CALLFLAG_AIO = 128,
 };
 
 enum role {
@@ -83,6 +90,7 @@ enum role {
 	ROLE_JOURNAL = 10,
 	ROLE_KERNEL = 11,
 	ROLE_NEIGHBOUR = 12,
+	ROLE_WRITER = 13, /* where no program is the target: it has written under a traced directory */
 };
 
 /* Whose data a file, bio or request holds. */
@@ -190,6 +198,9 @@ struct call_event {
 	__s32 result;
 	__s32 buffer; /* the shared buffer being written, or -1 */
 	__u32 flags;
+	/* Only for a writer's calls: its time off a CPU, and the part of that in which it was ready to run.
+	 */
+	__u32 waited_us, delay_us;
 };
 
 /* One extent of a bio: contiguous both on the disk and in its file. */
@@ -231,21 +242,22 @@ struct span_event {
 	__u32 root, pad;
 };
 
-#define PATH_DEPTH 4
-#define NAME_SIZE 64
+#define PATH_DEPTH 64
+#define NAME_SIZE 256
+#define PATH_SIZE 4096
 
 struct file_event {
 	__u8 kind, depth, root, directory;
 	__u32 dev;
 	__u64 file, inode;
 	__u32 generation, pad;
-	char names[PATH_DEPTH][NAME_SIZE]; /* innermost first */
+	char names[]; /* `depth` of them, innermost first, each ended by a zero */
 };
 
 struct task_event {
 	__u8 kind, member, kernel, pad;
-	__u32 tid, pid;
-	char comm[16];
+	__u32 tid, pid, parent;
+	char comm[16], program[16];
 	char title[128]; /* gives the role, and is never stored */
 };
 
@@ -261,6 +273,7 @@ struct task_sample {
 	__u32 failures;
 	__u8 member, kernel, status, depth;
 	__u32 resident_pages; /* anonymous ones, of its whole process */
+	__u32 call, pad;      /* the traced call that it is in */
 	__u64 born, cpu, run_delay, switches;
 	__u64 code_start;
 	char comm[16]; /* of its process */
@@ -297,7 +310,7 @@ enum root_index {
 	ROOT_WAL = 1,
 };
 
-/* A directory of the cluster. The recorder watches it with inotify, which keeps the addresses valid. */
+/* A traced directory. The recorder watches it with inotify, which keeps the addresses valid. */
 struct root {
 	__u64 inode, superblock, bdi;
 	__u32 dev;
@@ -339,11 +352,17 @@ struct recent_file {
 	__u64 check, file;
 };
 
+struct task_times {
+	__u64 switches, cpu, run_delay;
+};
+
 struct task_state {
 	__u32 epoch;
 	__u8 member, title, reason;
 	__u8 phase; /* the mark that opened the phase of its checkpoint, or 0 */
 	__u32 direct_sent, marks, failures;
+	__u64 name; /* the first 8 bytes, when it was announced */
+	struct task_times called_at;
 	__u64 span_start;
 	/* The last XFS log force, until its echo has come: its sequence, and a stamp of the filesystem and
 	 * moment. */
@@ -351,6 +370,12 @@ struct task_state {
 	__s64 pages_left;
 	__u64 descriptors, descriptors_proved; /* the server's array of them, and bytes known to be in it */
 	struct call_event call;
+};
+
+/* A request of io_uring by its address, or one of libaio by its process and the address of its iocb. */
+struct async_key {
+	__u64 address;
+	__u32 pid, pad;
 };
 
 /* A file id carries its owner in the low bits, so one number answers both questions. */

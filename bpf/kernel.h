@@ -18,6 +18,7 @@
 #include "events.h"
 #include "reading.h"
 
+#define EBUSY 16
 #define PF_EXITING 0x4
 #define PF_MEMALLOC 0x800
 #define PF_KTHREAD 0x200000
@@ -29,6 +30,7 @@
 #define S_IFREG 0100000
 #define S_IFBLK 0060000
 #define S_IFDIR 0040000
+#define O_APPEND 02000
 #define O_DSYNC 010000
 #ifdef __TARGET_ARCH_arm64
 #define O_DIRECT 0200000
@@ -75,7 +77,7 @@ struct hlist_head {
 	struct hlist_node *first;
 };
 struct qstr {
-	__u32 hash;
+	__u32 hash, len;
 	const unsigned char *name;
 };
 struct super_block {
@@ -88,6 +90,8 @@ struct inode {
 	struct super_block *i_sb;
 	unsigned long i_ino;
 	__u32 i_rdev;
+	long long i_size;
+	__u8 i_blkbits;
 	__u32 i_generation;
 	struct hlist_head i_dentry;
 	void *i_private;
@@ -161,7 +165,7 @@ struct task_struct {
 	char comm[16];
 	struct sched_entity se;
 	unsigned long nvcsw, nivcsw;
-	struct task_struct *group_leader;
+	struct task_struct *group_leader, *real_parent;
 	struct mm_struct *mm;
 	struct fs_struct *fs;
 	struct files_struct *files;
@@ -251,6 +255,7 @@ struct bio {
 	struct bvec_iter bi_iter;
 	unsigned short bi_vcnt;
 	struct bio_vec *bi_io_vec;
+	void *bi_private;
 };
 struct request_queue {
 	struct gendisk *disk;
@@ -265,6 +270,60 @@ struct request {
 	unsigned long deadline;
 	enum mq_rq_state state;
 	unsigned short nr_phys_segments;
+};
+
+struct vm_area_struct {
+	unsigned long vm_start, vm_pgoff;
+	struct file *vm_file;
+};
+
+struct kiocb {
+	struct file *ki_filp;
+	long long ki_pos;
+};
+struct iomap_dio {
+	struct kiocb *iocb;
+	long long size;
+	struct {
+		struct task_struct *waiter;
+	} submit;
+};
+
+struct io_fixed_file {
+	unsigned long file_ptr;
+};
+struct io_rsrc_node {
+	unsigned long file_ptr;
+};
+struct io_rsrc_data {
+	struct io_rsrc_node **nodes;
+};
+struct io_file_table {
+	struct io_fixed_file *files;
+	struct io_rsrc_data data;
+};
+struct io_ring_ctx {
+	struct io_file_table file_table;
+};
+struct io_cqe {
+	__s32 res;
+	int fd;
+};
+struct io_kiocb {
+	__u8 opcode;
+	__u32 flags;
+	struct io_cqe cqe;
+	struct io_ring_ctx *ctx;
+};
+/* These two lie at the start of an io_kiocb. */
+struct io_rw {
+	struct kiocb kiocb;
+	__u32 len;
+	int flags;
+};
+struct io_sync {
+	long long len, off;
+	int flags;
 };
 
 struct bdi_writeback {
@@ -447,4 +506,35 @@ static __always_inline __u32 id_as_seen_by(struct task_struct *viewer, struct ta
 	        (void *)(ids + BPF_CORE_READ(viewer, thread_pid, level) * bpf_core_type_size(struct upid));
 
 	return BPF_CORE_READ(id, nr);
+}
+
+/* One of the files that are registered with a ring. The low bits of its pointer are flags. */
+static __always_inline struct file *registered_file(struct io_ring_ctx *ring, __u32 index)
+{
+	struct io_fixed_file *fixed;
+	struct io_rsrc_node *node = NULL;
+
+	if (bpf_core_field_exists(ring->file_table.files)) {
+		fixed = (void *)((char *)BPF_CORE_READ(ring, file_table.files) +
+		                 index * bpf_core_type_size(struct io_fixed_file));
+		return (struct file *)(BPF_CORE_READ(fixed, file_ptr) & ~7ul);
+	}
+	read_kernel(&node, sizeof(node), BPF_CORE_READ(ring, file_table.data.nodes) + index);
+	return (struct file *)(BPF_CORE_READ(node, file_ptr) & ~7ul);
+}
+
+/* The field grew from 32 bits to 64. Both architectures are little-endian. */
+static __always_inline __u32 request_flags(struct io_kiocb *request)
+{
+	__u32 flags = 0;
+
+	read_kernel(&flags, sizeof(flags), (char *)request + bpf_core_field_offset(struct io_kiocb, flags));
+	return flags;
+}
+
+/* The time for which it has been ready to run and had no CPU, or 0 if the kernel does not count that. */
+static __always_inline __u64 run_delay(struct task_struct *task)
+{
+	return bpf_core_field_exists(task->sched_info.run_delay) ? BPF_CORE_READ(task, sched_info.run_delay)
+	                                                         : 0;
 }

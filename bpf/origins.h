@@ -17,6 +17,7 @@ struct origin_key {
 struct origin {
 	__u64 direct_time; /* when the call began, if it is a direct write */
 	__u64 into_call;   /* the bytes of that call which come before these vectors */
+	__u64 file;        /* only of an asynchronous write. `into_call` is then from the start of the file */
 	__u32 tid;
 	__u16 call, reason;
 };
@@ -75,8 +76,8 @@ static __always_inline bool is_writing_directly(struct task_state *task)
 /* For a bio on any device, in the context of a task that is writing directly. */
 static __always_inline void note_direct(struct task_state *task, struct place place, __u32 bytes)
 {
-	struct origin origin = {task->call.time, task->direct_sent, current_tid(), task->call.call,
-	                        REASON_NONE};
+	struct origin origin = {task->call.time, task->direct_sent, .tid = current_tid(),
+	                        .call = task->call.call};
 	struct origin_key key = origin_key(place);
 	struct origin *known = bpf_map_lookup_elem(&origins, &key);
 	__u32 reach;
@@ -92,23 +93,65 @@ static __always_inline void note_direct(struct task_state *task, struct place pl
 		task->direct_sent = reach;
 }
 
-/* False unless the bio is part of a direct write that has not returned. */
+/* Kernels differ in whether a direct write's size includes the bio that is being sent. */
+bool dio_size_lags;
+
+/*
+ * For a bio on any device that no open call accounts for. An asynchronous direct write has its file only
+ * in the filesystem's own record of it, which is known by the task that it names. True if that is noted.
+ */
+static __always_inline bool note_async(struct task_state *task, struct bio *bio)
+{
+	struct iomap_dio *dio = BPF_CORE_READ(bio, bi_private);
+	struct origin origin = {.tid = current_tid(), .call = CALL_ASYNC};
+	struct origin_key key;
+	struct inode *inode;
+	struct place place;
+	__u64 start, size;
+
+	if (!dio || BPF_CORE_READ(dio, submit.waiter) != current_task())
+		return false;
+	place = place_of(bio);
+	key = origin_key(place);
+	inode = BPF_CORE_READ(dio, iocb, ki_filp, f_inode);
+	if (!(origin.file = traced_file(inode)) && task && task->member)
+		origin.file = OWNER_NEIGHBOUR;
+	if (!origin.file) {
+		if (bpf_map_lookup_elem(&origins, &key))
+			bpf_map_delete_elem(&origins, &key);
+		return false;
+	}
+	start = BPF_CORE_READ(dio, iocb, ki_pos);
+	size = BPF_CORE_READ(dio, size);
+	/* A write that starts inside a block may begin with a bio of zeros, which no size includes. */
+	if (!size && !(start & ((1ull << BPF_CORE_READ(inode, i_blkbits)) - 1)))
+		dio_size_lags = true;
+	origin.into_call = start + size - (dio_size_lags ? 0 : bio->bi_iter.bi_size) -
+	                   bytes_in_vecs(place.vecs, place.index) - place.done;
+	return !bpf_map_update_elem(&origins, &key, &origin, BPF_ANY);
+}
+
+/* False unless the bio is part of an asynchronous direct write, or of one that has not returned. */
 static __always_inline bool find_direct(struct bio_event *e, struct place place)
 {
 	struct origin_key key = origin_key(place);
 	struct origin *origin = bpf_map_lookup_elem(&origins, &key);
-	struct task_state *caller;
+	__u64 file, start = 0;
 
 	if (!origin)
 		return false;
-	caller = bpf_map_lookup_elem(&tasks, &origin->tid);
-	if (!is_writing_directly(caller) || caller->call.time != origin->direct_time)
-		return false;
+	if (!(file = origin->file)) {
+		struct task_state *caller = bpf_map_lookup_elem(&tasks, &origin->tid);
+
+		if (!is_writing_directly(caller) || caller->call.time != origin->direct_time)
+			return false;
+		file = caller->call.file;
+		start = caller->call.offset;
+	}
 	e->tid = origin->tid;
 	e->call = origin->call;
-	e->owner = caller->call.owner;
-	e->file = caller->call.file;
-	e->offset =
-	        caller->call.offset + origin->into_call + bytes_in_vecs(place.vecs, place.index) + place.done;
+	e->owner = FILE_OWNER(file);
+	e->file = file;
+	e->offset = start + origin->into_call + bytes_in_vecs(place.vecs, place.index) + place.done;
 	return true;
 }

@@ -6,7 +6,7 @@
  * Every probe is on an entry, never a return: a return probe can kill
  * a process under seccomp, and an error leaves a checkpoint by longjmp without returning.
  */
-#include "shared.h"
+#include "syscall.h"
 
 #include <bpf/usdt.bpf.h>
 
@@ -138,10 +138,9 @@ int on_end(void *ctx)
 }
 
 /* The process's memory is still there to read. */
-SEC("tp")
-int enter_exit_group(void *ctx)
+ON_ENTRY(exit_group)
 {
-	return PASS_ON(end_checkpoint(false));
+	return end_checkpoint(false);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -280,7 +279,7 @@ static __always_inline __u64 segment_number(struct inode *inode, __u64 number)
 
 static __always_inline __u64 target_file_id(struct inode *inode, __u64 number, int root)
 {
-	if (root == ROOT_WAL)
+	if (root == ROOT_WAL && !any_writer)
 		return segment_number(inode, number) | OWNER_WAL;
 	/* btrfs subvolumes share a device, and repeat each other's inode numbers and generations. */
 	return (number ^ root << FILE_OWNER_BITS) | OWNER_DATA;

@@ -54,34 +54,45 @@ static __always_inline bool has_type(struct inode *inode, int type)
 	return (BPF_CORE_READ(inode, i_mode) & S_IFMT) == type;
 }
 
-/* Returns false if it could not be sent, so that the next use of the file tries again. */
-static __always_inline bool announce_file(struct inode *inode, __u64 file, int root, int depth)
-{
-	struct dentry *name = first_name(inode);
-	struct file_event *e;
+/* Most paths are short, and a ring's records must have a constant size. */
+#define SHORT_PATH 64
 
-	if (!outline_has_room(EV_FILE))
-		return false;
-	e = bpf_ringbuf_reserve(&outline, sizeof(*e), 0);
+static __always_inline bool send_name(struct inode *inode, __u64 file, int root, int depth, const __u32 room)
+{
+	struct file_event *e = bpf_ringbuf_reserve(&outline, sizeof(*e) + room + NAME_SIZE, 0);
+	struct dentry *name = first_name(inode);
+	__u64 used = 0;
+	int level;
+
 	if (!e) {
 		count_lost(EV_FILE);
 		return false;
 	}
 	e->kind = EV_FILE;
-	e->depth = depth;
 	e->root = root;
 	e->directory = has_type(inode, S_IFDIR);
 	e->dev = BPF_CORE_READ(inode, i_sb, s_dev);
 	e->file = file;
 	e->inode = BPF_CORE_READ(inode, i_ino);
 	e->generation = BPF_CORE_READ(inode, i_generation);
-#pragma unroll
-	for (int i = 0; i < PATH_DEPTH; i++) {
-		bpf_probe_read_kernel_str(e->names[i], NAME_SIZE, BPF_CORE_READ(name, d_name.name));
+	for (level = 0; level < PATH_DEPTH && level < depth; level++) {
+		used += bpf_probe_read_kernel_str(e->names + (used & (room - 1)), NAME_SIZE,
+		                                  BPF_CORE_READ(name, d_name.name));
 		name = BPF_CORE_READ(name, d_parent);
 	}
+	e->depth = level;
 	bpf_ringbuf_submit(e, wakeup_flag(&outline, OUTLINE_RING_SIZE));
 	return true;
+}
+
+/* Returns false if it could not be sent, so that the next use of the file tries again. */
+__noinline int announce_file(__u64 address, __u64 file, int root, int depth, __u32 length)
+{
+	if (!outline_has_room(EV_FILE))
+		return false;
+	if (length < SHORT_PATH)
+		return send_name((struct inode *)address, file, root, depth, SHORT_PATH);
+	return send_name((struct inode *)address, file, root, depth, PATH_SIZE);
 }
 
 static __always_inline volatile struct recent_file *recent_file(__u64 number)
@@ -100,8 +111,9 @@ __noinline __u64 look_up_file(__u64 address, __u64 number, __u32 name_hash)
 	struct inode *inode = (struct inode *)address;
 	struct known_file *known = bpf_map_lookup_elem(&files, &address);
 	struct known_file found = {.number = number, .epoch = scope.epoch, .name = name_hash};
-	struct dentry *name;
+	struct dentry *name, *parent;
 	int root = -1, depth;
+	__u32 length = 0;
 
 	if (known && known->number != found.number)
 		known = NULL;
@@ -118,15 +130,17 @@ __noinline __u64 look_up_file(__u64 address, __u64 number, __u32 name_hash)
 		return known ? known->file : found.number | OWNER_UNKNOWN;
 	for (depth = 0; depth <= PATH_DEPTH; depth++) {
 		root = root_of_directory((__u64)BPF_CORE_READ(name, d_inode));
-		if (root >= 0)
+		parent = BPF_CORE_READ(name, d_parent);
+		if (root >= 0 || parent == name)
 			break;
-		name = BPF_CORE_READ(name, d_parent);
+		length += BPF_CORE_READ(name, d_name.len) + 1;
+		name = parent;
 	}
 	if (root < 0)
 		found.file = found.number | OWNER_NEIGHBOUR;
 	else
 		found.file = target_file_id(inode, found.number, root);
-	if (root < 0 || announce_file(inode, found.file, root, depth))
+	if (root < 0 || announce_file(address, found.file, root, depth, length))
 		bpf_map_update_elem(&files, &address, &found, BPF_ANY);
 	return found.file;
 }
@@ -155,13 +169,13 @@ __noinline int add_task(__u32 tid)
 
 /*
  * A target process is one with the target's name whose working directory is its first root.
- * Unlike a pid, that holds in any namespace and through restarts.
+ * Unlike a pid, that holds in any namespace and through restarts. With no target, it is one that `writes`.
  */
-__noinline int announce_task(void)
+__noinline int announce_task(__u32 writes)
 {
-	struct task_struct *current = current_task();
+	struct task_struct *current = current_task(), *leader;
 	__u32 tid = current_tid(), flags = BPF_CORE_READ(current, flags);
-	enum title title = current_title();
+	enum title title = any_writer ? TITLE_NONE : current_title();
 	struct task_state *task;
 	struct task_event *e;
 	bool member;
@@ -173,9 +187,10 @@ __noinline int announce_task(void)
 	task = known_task();
 	if (!task)
 		return 0;
-	member = title != TITLE_NONE && works_in_first_root(current);
-	if (task->epoch == scope.epoch && task->title == title && task->member == member)
+	member = any_writer ? task->member || writes : title != TITLE_NONE && works_in_first_root(current);
+	if (is_announced(task) && task->title == title && task->member == member)
 		return 0;
+	task->name = current_name();
 	task->member = member;
 	task->title = title;
 	task->epoch = 0;
@@ -193,8 +208,11 @@ __noinline int announce_task(void)
 	e->tid = tid;
 	e->pid = bpf_get_current_pid_tgid() >> 32;
 	bpf_get_current_comm(e->comm, sizeof(e->comm));
+	e->parent = BPF_CORE_READ(current, real_parent, tgid);
+	leader = BPF_CORE_READ(current, group_leader);
+	BPF_CORE_READ_STR_INTO(&e->program, leader, comm);
 	e->title[0] = 0;
-	if (task->member)
+	if (task->member && !any_writer)
 		bpf_probe_read_user_str(e->title, sizeof(e->title),
 		                        (char *)BPF_CORE_READ(current, mm, arg_start));
 	bpf_ringbuf_submit(e, wakeup_flag(&outline, OUTLINE_RING_SIZE));

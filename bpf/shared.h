@@ -27,6 +27,8 @@ struct scope scope;
 __u64 lost[EV_KINDS];
 __u32 may_wake; /* set by the recorder before it sleeps */
 const volatile __u32 events_ring_size = 0;
+/* No program is the target. Every thread that writes under a root becomes a member. */
+const volatile bool any_writer = false;
 
 /*
  * Global functions, which the verifier checks once each, on their own. Old kernels let them take
@@ -35,7 +37,7 @@ const volatile __u32 events_ring_size = 0;
 int root_on_filesystem(__u64 superblock);
 int root_on_device(__u32 dev);
 __u64 identify_file(__u64 inode);
-int announce_task(void);
+int announce_task(__u32 writes);
 int add_task(__u32 tid);
 int drop_open_call(void);
 
@@ -82,6 +84,13 @@ static __always_inline struct task_struct *current_task(void)
 	return (struct task_struct *)bpf_get_current_task();
 }
 
+static __always_inline bool is_kernel_thread(void)
+{
+	struct task_struct *current = current_task();
+
+	return BPF_CORE_READ(current, flags) & PF_KTHREAD;
+}
+
 static __always_inline __u32 current_tid(void)
 {
 	return bpf_get_current_pid_tgid();
@@ -107,12 +116,18 @@ static __always_inline struct task_state *known_task(void)
 	return bpf_map_lookup_elem(&tasks, &tid);
 }
 
+/* A program may name a thread, or run another program, after its first write. */
+static __always_inline bool is_announced(struct task_state *task)
+{
+	return task && task->epoch == scope.epoch && (!any_writer || task->name == current_name());
+}
+
 /* From what known_task gave: the state, made and announced on first sight. Null on exit or with no room. */
 static __always_inline struct task_state *announced(struct task_state *task)
 {
-	if (task && task->epoch == scope.epoch && task->title != TITLE_AWAITED)
+	if (is_announced(task) && task->title != TITLE_AWAITED)
 		return task;
-	announce_task();
+	announce_task(false);
 	return known_task();
 }
 
@@ -123,7 +138,7 @@ static __always_inline struct task_state *this_task(void)
 
 static __always_inline bool has_target_name(void)
 {
-	return is_target_name(current_name());
+	return any_writer || is_target_name(current_name());
 }
 
 /* As this_task, but null outside the target. Most tasks on a host leave at the first test. */
@@ -134,13 +149,41 @@ static __always_inline struct task_state *target_task(__u8 kind_at_stake)
 	if (!has_target_name())
 		return NULL;
 	task = known_task();
-	if (!task || task->epoch != scope.epoch || task->title != TITLE_SET) {
-		announce_task();
+	if (!is_announced(task) || (!any_writer && task->title != TITLE_SET)) {
+		announce_task(false);
 		task = known_task();
 	}
 	if (!task)
 		count_lost(kind_at_stake);
 	return task && task->member ? task : NULL;
+}
+
+/* As target_task, for a task that is writing or syncing one of the target's files. */
+static __always_inline struct task_state *writing_task(void)
+{
+	struct task_state *task;
+
+	if (!any_writer)
+		return target_task(EV_CALL);
+	task = known_task();
+	if (!is_announced(task) || !task->member) {
+		announce_task(true);
+		task = known_task();
+	}
+	if (!task)
+		count_lost(EV_CALL);
+	return task;
+}
+
+/* The id of a file under one of the roots, or else 0. */
+static __always_inline __u64 traced_file(struct inode *inode)
+{
+	__u64 id;
+
+	if (root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb)) < 0 || (__u64)inode == scope.own_inode)
+		return 0;
+	id = identify_file((__u64)inode);
+	return FILE_OWNER(id) == OWNER_DATA || FILE_OWNER(id) == OWNER_WAL ? id : 0;
 }
 
 static __always_inline bool works_in_first_root(struct task_struct *task)

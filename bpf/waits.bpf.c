@@ -50,21 +50,23 @@ int sample_task(struct bpf_iter__task *ctx)
 	s.kernel = !!(task->flags & PF_KTHREAD);
 	s.born = task->start_time;
 	s.cpu = task->se.sum_exec_runtime;
-	if (bpf_core_field_exists(task->sched_info.run_delay))
-		s.run_delay = BPF_CORE_READ(task, sched_info.run_delay);
+	s.run_delay = run_delay(task);
 	leader = BPF_CORE_READ(task, group_leader);
 	BPF_CORE_READ_STR_INTO(&s.comm, leader, comm);
 	pages = s.tid == s.pid && !s.kernel ? anonymous_pages(BPF_CORE_READ(task, mm)) : 0;
 	s.resident_pages = pages > 0 ? pages : 0;
 	__builtin_memcpy(name, s.comm, sizeof(name));
-	s.member = s.tid == s.pid && is_target_name(name[0]) && works_in_first_root(task);
+	s.member = !any_writer && s.tid == s.pid && is_target_name(name[0]) && works_in_first_root(task);
+	if ((s.member || any_writer) && (state = bpf_map_lookup_elem(&tasks, &s.tid))) {
+		s.member |= state->member && !s.kernel;
+		s.failures = state->failures;
+		s.call = state->call.call;
+	}
 	if (s.member) {
 		s.local_pid = id_as_seen_by(current_task(), task);
 		s.status = status_of(task);
 		s.switches = task->nvcsw + task->nivcsw;
 		s.code_start = BPF_CORE_READ(task, mm, start_code);
-		if ((state = bpf_map_lookup_elem(&tasks, &s.tid)))
-			s.failures = state->failures;
 		if (s.status == STATUS_BLOCKED || watched[s.tid % WATCH_SLOTS] == (s.tid | WATCH_STACK))
 			s.depth = frames_in(bpf_get_task_stack(task, stack, sizeof(stack), 0));
 	}
@@ -109,7 +111,7 @@ int BPF_PROG(on_waking, struct task_struct *task)
 	e->time = bpf_ktime_get_ns();
 	bpf_get_current_comm(e->comm, sizeof(e->comm));
 	/* The target's processes wake each other all the time. An I/O's completion may interrupt any task. */
-	e->depth = sleep_state(task) & TASK_INTERRUPTIBLE && has_target_name()
+	e->depth = sleep_state(task) & TASK_INTERRUPTIBLE && !any_writer && has_target_name()
 	                   ? 0
 	                   : frames_in(bpf_get_stack(ctx, e->stack, sizeof(e->stack), 0));
 	bpf_ringbuf_submit(e, BPF_RB_NO_WAKEUP);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 /* Flusher passes, dirty throttling and journal activity on the target's filesystems. */
-#include "shared.h"
+#include "pages.h"
 
 #define IS_REASON(value, name) ((value) == bpf_core_enum_value(enum wb_reason, WB_REASON_##name))
 
@@ -104,22 +104,60 @@ int BPF_PROG(on_dirtied, struct inode *inode)
 {
 	int root = root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb));
 	struct span_event e = {.what = SPAN_DIRTIED, .root = root};
-	struct task_struct *current = current_task();
 	struct task_state *task;
 
-	if (root < 0 || (__u64)inode == scope.own_inode || BPF_CORE_READ(current, flags) & PF_KTHREAD ||
+	if (root < 0 || (__u64)inode == scope.own_inode || is_kernel_thread() ||
 	    (BPF_CORE_READ(inode, i_mode) & S_IFMT) != S_IFREG)
 		return 0;
 	task = this_task();
-	if (!task || task->member)
+	if (!task || (task->member && !any_writer))
 		return 0;
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
 	/* To the verifier a cast pointer is still a pointer, and a copy of it is a number. */
 	bpf_probe_read_kernel(&e.amount, sizeof(e.amount), &inode);
 	e.amount = identify_file(e.amount);
-	emit(&e, EV_SPAN);
+	if (!any_writer || FILE_OWNER(e.amount) != OWNER_DATA)
+		emit(&e, EV_SPAN);
 	return 0;
+}
+
+/* A write that no traced call makes, as through a mapping or by splice, is seen only by its dirty folios. */
+static __always_inline int folio_dirtied(__u64 *ctx)
+{
+	struct address_space *mapping = (struct address_space *)ctx[1];
+	struct inode *inode = mapping ? BPF_CORE_READ(mapping, host) : NULL;
+	struct call_event e = {.call = CALL_PAGE, .owner = OWNER_DATA, .buffer = -1};
+	struct task_state *task;
+	__u64 folio = ctx[0], size;
+
+	if (root_on_filesystem((__u64)BPF_CORE_READ(inode, i_sb)) < 0 || is_kernel_thread() ||
+	    ((task = known_task()) && task->call.call != CALL_NONE) || !(e.file = traced_file(inode)))
+		return 0;
+	bpf_probe_read_kernel(&folio, sizeof(folio), &folio);
+	e.offset = file_offset(folio, 0);
+	e.bytes = 1u << (folio_shift(folio, 0) & 31);
+	size = BPF_CORE_READ(inode, i_size);
+	if (size > e.offset && size - e.offset < e.bytes)
+		e.bytes = size - e.offset;
+	e.result = e.bytes;
+	e.tid = current_tid();
+	e.time = bpf_ktime_get_ns();
+	if (writing_task())
+		emit(&e, EV_CALL);
+	return 0;
+}
+
+SEC("tp_btf/writeback_dirty_folio")
+int on_folio_dirtied(__u64 *ctx)
+{
+	return folio_dirtied(ctx);
+}
+
+SEC("tp_btf/writeback_dirty_page")
+int on_page_dirtied(__u64 *ctx)
+{
+	return folio_dirtied(ctx);
 }
 
 /*

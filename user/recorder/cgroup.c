@@ -25,7 +25,7 @@ void print_quotas(FILE *out)
 	char groups[4096] = "\n", group[PATH_MAX], text[4096];
 	const char *comma = "";
 
-	read_text(groups + 1, sizeof(groups) - 1, "/proc/%d/cgroup", target_pid());
+	read_text(groups + 1, sizeof(groups) - 1, "/proc/%d/cgroup", target->pid());
 	putc('[', out);
 	for (size_t i = 0; i < COUNT(sources); i++) {
 		const char *line = strstr(groups, sources[i].label);
@@ -74,7 +74,7 @@ long long dirty_share_ppm(void)
 	char text[16384] = "\n", group[PATH_MAX], *line;
 	long long room = LLONG_MAX, cache, host;
 
-	read_text(text + 1, sizeof(text) - 1, "/proc/%d/cgroup", target_pid());
+	read_text(text + 1, sizeof(text) - 1, "/proc/%d/cgroup", target->pid());
 	if (!(line = strstr(text, "\n0::")))
 		return -1;
 	snprintf(group, sizeof(group), "%.*s", (int)strcspn(line + 4, "\n"), line + 4);

@@ -27,7 +27,7 @@ static struct ring_buffer *events, *outline;
 static int waker, budget;
 static pthread_t thread;
 static atomic_bool repeating;
-static _Atomic __u64 end, missed_since;
+static _Atomic __u64 end, missed_since[EV_KINDS];
 static __u64 losses_seen[EV_KINDS], losses_checked, requests_trusted_from;
 
 /* A task is announced before its first event, but in the other ring. */
@@ -49,14 +49,15 @@ static int on_outline(void *unused, void *data, size_t size)
 
 	switch (*(__u8 *)data) {
 	case EV_MARK:
-		progress_mark(mark);
+		if (target->take_mark)
+			target->take_mark(mark);
 		add_row(BLOCK_MARK, mark, mark->time, mark->time);
 		break;
 	case EV_STATS:
 		add_row(BLOCK_STATS, stats, stats->time, stats->time);
 		break;
 	case EV_FILE:
-		name_file(data);
+		name_file(data, size);
 		break;
 	case EV_TASK:
 		name_task(data);
@@ -68,8 +69,8 @@ static int on_outline(void *unused, void *data, size_t size)
 static void store_call(enum block_kind kind, struct call_event call)
 {
 	call.role = role(call.tid);
-	if (kind == BLOCK_CALL)
-		progress_call(&call);
+	if (kind == BLOCK_CALL && target->take_call)
+		target->take_call(&call);
 	add_row(kind, &call, call.time, call.time + call.duration);
 }
 
@@ -109,13 +110,13 @@ static int on_event(void *unused, void *data, size_t size)
 
 static void note_losses(void)
 {
-	__u64 before = now_ns(), since = atomic_exchange(&missed_since, 0);
+	__u64 before = now_ns();
 
-	if (since)
-		add_loss(EV_MARK, 1, since, before);
 	for (int kind = 0; kind < EV_KINDS; kind++) {
-		__u64 count = kernel_losses(kind);
+		__u64 count = kernel_losses(kind), since = atomic_exchange(&missed_since[kind], 0);
 
+		if (since)
+			add_loss(kind, 1, since, before);
 		if (count == losses_seen[kind])
 			continue;
 		/* Skipped programs are counted only once a second. */
@@ -128,17 +129,25 @@ static void note_losses(void)
 	losses_checked = before;
 }
 
+static void note_running_call(struct call_event call, __u64 now, __u64 older_than)
+{
+	if (call.time + older_than > now)
+		return;
+	call.duration = now - call.time;
+	keep_names(call.tid, call.file);
+	store_call(BLOCK_PENDING, call);
+}
+
 static void note_running_calls(__u64 now, __u64 older_than)
 {
+	struct async_walk walk = {};
 	struct call_event call;
 
-	for (int slot = 0; slot < CALL_SLOTS; slot++) {
-		if (!running_call(slot, &call) || call.time + older_than > now)
-			continue;
-		call.duration = now - call.time;
-		keep_names(call.tid, call.file);
-		store_call(BLOCK_PENDING, call);
-	}
+	for (int slot = 0; slot < CALL_SLOTS; slot++)
+		if (running_call(slot, &call))
+			note_running_call(call, now, older_than);
+	while (next_uring_call(&walk, &call))
+		note_running_call(call, now, older_than);
 }
 
 static void consume(void)
@@ -223,9 +232,9 @@ void drain_repeat_names(void)
 	repeating = true;
 }
 
-void drain_missed_mark(__u64 since)
+void drain_missed(enum event_kind kind, __u64 since)
 {
-	missed_since = since;
+	missed_since[kind] = since;
 }
 
 void drain_finish(__u64 time)

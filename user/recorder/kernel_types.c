@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
 #include "kernel_types.h"
 
+#include <bpf/bpf.h>
 #include <bpf/btf.h>
 #include <fcntl.h>
 #include <linux/mount.h>
@@ -44,6 +45,11 @@ static __u32 flag_named(const char *name)
 	return 0;
 }
 
+static bool has_struct(const char *name)
+{
+	return btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT) >= 0;
+}
+
 struct kernel_facts kernel_open(void)
 {
 	struct timespec tick;
@@ -53,7 +59,7 @@ struct kernel_facts kernel_open(void)
 		fail("boot a kernel built with CONFIG_DEBUG_INFO_BTF, as distributions' are from 5.10",
 		     "this kernel has no BTF: /sys/kernel/btf/vmlinux cannot be read");
 	/* It became iomap_folio_state as it learned which of a folio's blocks are dirty. */
-	whole_folios = btf__find_by_name_kind(btf, "iomap_page", BTF_KIND_STRUCT) >= 0;
+	whole_folios = has_struct("iomap_page");
 	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	return (struct kernel_facts){
 	        .queue_first.queue = argument_count("block_bio_queue") == 2,
@@ -86,7 +92,32 @@ bool has_tracepoint(const char *name)
 		return count == 8 || count == 12;
 	if (!strcmp(name, "block_bio_remap") && !flag_named("BIO_TRACE_COMPLETION"))
 		return false;
+	/* These came to pass the request itself when io_uring was split into files, as its types show. */
+	if (!strncmp(name, "io_uring_", 9) &&
+	    (argument_count("io_uring_submit_sqe") > 2 || !has_struct("io_cqe")))
+		return false;
 	return count >= 0;
+}
+
+/* A kernel can load such a program and then refuse to attach it, so an empty one is attached for a moment. */
+bool takes_fexit(const char *function)
+{
+	const struct bpf_insn nothing[] = {{.code = BPF_ALU64 | BPF_MOV | BPF_K},
+	                                   {.code = BPF_JMP | BPF_EXIT}};
+	int id = btf__find_by_name_kind(btf, function, BTF_KIND_FUNC), program, link;
+	LIBBPF_OPTS(bpf_prog_load_opts, options, .expected_attach_type = BPF_TRACE_FEXIT,
+	            .attach_btf_id = id);
+
+	/* Before this type came, detaching from a call that was asleep could crash the kernel. */
+	if (id < 0 || !has_struct("bpf_tramp_image"))
+		return false;
+	program = bpf_prog_load(BPF_PROG_TYPE_TRACING, "try_fexit", "GPL", nothing, COUNT(nothing), &options);
+	if (program < 0)
+		return false;
+	if ((link = bpf_raw_tracepoint_open(NULL, program)) >= 0)
+		close(link);
+	close(program);
+	return link >= 0;
 }
 
 /* Where tracefs is not mounted, a mount that is attached nowhere and goes with its descriptor. */
@@ -125,4 +156,6 @@ void kernel_close(void)
 	btf__free(btf);
 	if (tracefs >= 0)
 		close(tracefs);
+	btf = NULL;
+	tracefs = -1;
 }

@@ -12,6 +12,8 @@ bool writes_whole_folios(const char *filesystem);
 bool has_function(const char *name);
 /* In a form that the programs can read. */
 bool has_tracepoint(const char *name);
+/* Whether fentry and fexit programs can be attached to this function. */
+bool takes_fexit(const char *function);
 /* A perf event on a tracepoint such as "syscalls/sys_enter_fsync", or -1 with errno set. */
 int open_classic_tracepoint(const char *name);
 void kernel_close(void);

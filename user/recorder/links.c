@@ -13,7 +13,7 @@ static struct {
 	char name[64];
 	pthread_t closer;
 	bool closing;
-} links[96];
+} links[128];
 
 bool keep_link(enum link_group group, const char *kind, const char *name, struct bpf_link *link)
 {
@@ -32,10 +32,8 @@ bool keep_link(enum link_group group, const char *kind, const char *name, struct
 void print_links(FILE *out)
 {
 	static const char *const scopes[] = {
-	        [KERNEL_LINKS] = "kernel",
-	        [PHASE_LINKS] = "server",
-	        [CHECKPOINTER_LINKS] = "checkpointer",
-	        [ITERATOR_LINKS] = "kernel",
+	        [KERNEL_LINKS] = "kernel", [PHASE_LINKS] = "server",    [CHECKPOINTER_LINKS] = "checkpointer",
+	        [RETURN_LINKS] = "kernel", [ITERATOR_LINKS] = "kernel",
 	};
 	const char *comma = "";
 

@@ -11,9 +11,10 @@ enum link_group {
 	KERNEL_LINKS = 1,
 	PHASE_LINKS = 2,
 	CHECKPOINTER_LINKS = 4,
-	ALL_PROBES = 7,
+	RETURN_LINKS = 8, /* for the calls that began before fexit was attached */
+	ALL_PROBES = 15,
 	/* They run only when they are read, so they stay until the recorder ends. */
-	ITERATOR_LINKS = 8,
+	ITERATOR_LINKS = 16,
 };
 
 /* False if the link is null, as it is when attaching failed. `kind` and `name` say what it is on. */

@@ -8,24 +8,21 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "blocked_calls.h"
 #include "cgroup.h"
 #include "control.h"
 #include "drain.h"
 #include "iterators.h"
 #include "links.h"
 #include "maps.h"
-#include "postgres/directories.h"
-#include "postgres/progress.h"
-#include "postgres/server.h"
 #include "postgres/server_probes.h"
-#include "postgres/sessions.h"
-#include "postgres/work_in_progress.h"
 #include "probes.h"
 #include "sampler.h"
 #include "snapshot.h"
 #include "status.h"
 #include "storage.h"
 #include "tables.h"
+#include "target.h"
 #include "writer.h"
 
 #define TICK (250 * MS)
@@ -54,7 +51,6 @@ static void catch_signals(void)
 
 static void send_progress(const char *event, __u64 now, const char *reason)
 {
-	struct progress progress = progress_now();
 	struct text line;
 	FILE *out = status_begin(&line, event);
 
@@ -62,13 +58,7 @@ static void send_progress(const char *event, __u64 now, const char *reason)
 	json_number(out, "events", rows_kept());
 	json_number(out, "lost", events_lost());
 	json_number(out, "bytes", writer_bytes());
-	json_number(out, "checkpoints", progress.whole);
-	json_text(out, "phase", phase_name(progress.phase));
-	json_seconds(out, "phase_seconds", progress.phase ? (long long)(now - progress.phase_began) : -1);
-	json_number(out, "written", progress.written);
-	json_number(out, "to_write", progress.to_write);
-	json_seconds(out, "next_due_s", next_due_ns());
-	json_flag(out, "server_up", server.checkpointer != 0);
+	target->print_status(out, now);
 	if (reason)
 		json_text(out, "reason", reason);
 	status_send(&line);
@@ -83,13 +73,6 @@ static void print_probes(FILE *out)
 	json_flag(out, "direct_reads", reads_directly());
 }
 
-static long long max_wal_bytes(void)
-{
-	int megabytes;
-
-	return read_variable("max_wal_size_mb", &megabytes, sizeof(megabytes)) ? megabytes * (1ll << 20) : -1;
-}
-
 static void send_ready(bool shares_device)
 {
 	struct text line;
@@ -99,11 +82,12 @@ static void send_ready(bool shares_device)
 	fputs(",\"devices\":", out);
 	print_disk_names(out);
 	json_flag(out, "shares_device", shares_device);
-	json_number(out, "max_wal_bytes", max_wal_bytes());
+	if (target->print_ready)
+		target->print_ready(out);
 	json_flag(out, "lingers", options.control);
 	status_send(&line);
 	if (options.status_fd < 0)
-		fprintf(stderr, "recording PostgreSQL %d; Ctrl-C stops\n", server.major);
+		fputs("recording; Ctrl-C stops\n", stderr);
 }
 
 /* The programs read the host's clock, so no event would fall within the recording. */
@@ -119,23 +103,10 @@ static void refuse_shifted_clock(void)
 		     seconds);
 }
 
-static void attach_server(void)
-{
-	server_follow();
-	attach_phases(!options.no_usdt);
-	if (server.checkpointer)
-		attach_checkpointer(!options.no_usdt);
-	register_work_in_progress();
-	sessions_follow();
-	sampler_open();
-}
-
 static void attach(void)
 {
-	memcpy((void *)&scope->comm, server.comm, sizeof(scope->comm));
 	probes_attach_kernel();
-	if (!server.replayed)
-		attach_server();
+	target->attach();
 	malloc_trim(0);
 	/* Blocks come and go every second. Memory that is handed back would have to be faulted in again. */
 	mallopt(M_MMAP_THRESHOLD, 4 << 20);
@@ -145,16 +116,13 @@ static void attach(void)
 
 	/* The disks' counters are read on both sides of each switch, which bounds what is in doubt. */
 	struct sample before, after;
-	__u64 phase_began = 0;
-	enum mark phase;
 
 	take_sample(&before, "before-start");
 	scope->began = began = now_ns();
 	scope->recording = true;
 	take_sample(&after, "start");
-	phase = running_phase(&phase_began);
-	if (phase)
-		progress_found(phase, in_restartpoint(), phase_began, kernel_tid(server.checkpointer));
+	if (target->begin)
+		target->begin();
 	put_snapshot(began, began);
 	put_sample(&before);
 	put_sample(&after);
@@ -167,28 +135,6 @@ static void take_snapshot(__u64 now)
 {
 	put_snapshot(snapshot_at = now, began);
 	drain_repeat_names();
-}
-
-static void follow_server(__u64 now)
-{
-	enum server_change change = server_follow();
-	bool moved = directories_scan(change & STARTED);
-
-	sessions_follow();
-	/* A uprobe holds its file open, which would keep that filesystem from being unmounted. */
-	if (!server.up && server.binary.elf && storage_could_be_unmounted(server.binary.fd)) {
-		detach_links(PHASE_LINKS | CHECKPOINTER_LINKS);
-		binary_close(&server.binary);
-	}
-	if (change & NEW_BINARY)
-		attach_phases(!options.no_usdt);
-	if (change & NEW_CHECKPOINTER)
-		attach_checkpointer(!options.no_usdt);
-	/* It ran unseen until now. */
-	if ((change & NEW_BINARY || (moved && change & STARTED)) && has_checkpointed())
-		drain_missed_mark(now_ns() - (clock_ns(CLOCK_BOOTTIME) - server.born_ns));
-	if (moved)
-		take_snapshot(now);
 }
 
 static bool wall_clock_moved(void)
@@ -246,13 +192,14 @@ static const char *record(void)
 			return "control-closed";
 		if (now >= end)
 			return "duration";
-		if (options.checkpoints && progress_now().whole >= options.checkpoints)
+		if (target->is_done && target->is_done())
 			return "checkpoints";
 		if (now < tick)
 			continue;
 		tick += (now - tick) / TICK * TICK + TICK;
-		if (!server.replayed)
-			follow_server(now);
+		if (target->follow())
+			take_snapshot(now);
+		follow_blocked_calls();
 		if (now >= second) {
 			second += (now - second) / SECOND * SECOND + SECOND;
 			each_second(now);
@@ -296,7 +243,8 @@ static void try_kernel(void)
 
 	probes_load(&options);
 	probes_attach_kernel();
-	try_uprobe();
+	if (!options.directory_count)
+		try_uprobe();
 	if (!iterators_open())
 		probe_missing(TASK_ITERATOR);
 	print_probes(status_begin(&line, "tried"));
@@ -322,9 +270,10 @@ int main(int argc, char **argv)
 	refuse_shifted_clock();
 	catch_signals();
 	control->fd = options.control ? STDIN_FILENO : -1;
-	server_open(options.postmaster, options.replay);
+	target = options.directory_count ? &directory_target : &postgres_target;
+	target->open(&options);
 	probes_load(&options);
-	directories_open();
+	target->find_roots();
 	output = writer_open(&options);
 	shares_device = storage_mark_output(output);
 	attach();

@@ -12,25 +12,29 @@
 
 static _Atomic __u64 skipped;
 
-static __u32 ask(struct bpf_program *program, __u64 first, __u64 second)
+__u32 run_program(const char *name, const void *arguments, size_t size)
 {
-	__u64 arguments[] = {first, second};
-	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = sizeof(arguments));
+	LIBBPF_OPTS(bpf_test_run_opts, run, .ctx_in = arguments, .ctx_size_in = size);
 
-	if (bpf_prog_test_run_opts(bpf_program__fd(program), &run))
+	if (bpf_prog_test_run_opts(bpf_program__fd(program_named(name)), &run))
 		fail("Linux 5.10 is the oldest that can be traced",
 		     "the kernel would not run a BPF program: %m");
 	return run.retval;
 }
 
+static __u32 ask(const char *program, __u64 first, __u64 second)
+{
+	return run_program(program, (__u64[]){first, second}, 2 * sizeof(__u64));
+}
+
 __u32 learn_disk(int folder)
 {
-	return ask(bpf->progs.learn_disk, folder, 0);
+	return ask("learn_disk", folder, 0);
 }
 
 struct learned learn_file(int fd, bool identify)
 {
-	ask(bpf->progs.learn_file, fd, identify);
+	ask("learn_file", fd, identify);
 	return bpf->bss->learned;
 }
 
@@ -149,10 +153,22 @@ bool running_call(int slot, struct call_event *call)
 	return call->call != CALL_NONE && !memcmp(call, shared, sizeof(*call));
 }
 
+/* From a key that is gone the kernel starts again, so a busy map is walked for a bounded time only. */
+bool next_uring_call(struct async_walk *walk, struct call_event *call)
+{
+	int map = bpf_map__fd(bpf->maps.async_calls);
+
+	while (walk->steps < CALL_SLOTS &&
+	       !bpf_map_get_next_key(map, walk->steps++ ? &walk->key : NULL, &walk->key))
+		if (!bpf_map_lookup_elem(map, &walk->key, call) && call->flags & CALLFLAG_URING)
+			return true;
+	return false;
+}
+
 /* False if that entry holds no request. Taking it out means that none comes twice when a walk restarts. */
 static bool take_in_flight(int map, __u64 key, struct request_event *request)
 {
-	bool idle = ask(bpf->progs.is_idle, key, 0);
+	bool idle = ask("is_idle", key, 0);
 
 	if (bpf_map_lookup_elem(map, &key, request) || bpf_map_delete_elem(map, &key) || !request->time)
 		return false;

@@ -5,6 +5,8 @@
 #include "events.h"
 #include "util.h"
 
+/* Runs a program that is never attached, and returns its answer. */
+__u32 run_program(const char *name, const void *arguments, size_t size);
 /* The device number of a disk, given a descriptor of its folder in /sys/block. */
 __u32 learn_disk(int folder);
 /* With `identify`, also gives the file's id, and announces its name. */
@@ -24,4 +26,10 @@ __u64 kernel_losses(enum event_kind kind);
 struct disk_totals kernel_totals(int disk);
 /* False if the slot is empty or changing. */
 bool running_call(int slot, struct call_event *call);
+/* Gives each request of io_uring that is under way, in turn. A walk starts zeroed. */
+struct async_walk {
+	struct async_key key;
+	__u32 steps;
+};
+bool next_uring_call(struct async_walk *walk, struct call_event *call);
 void for_each_in_flight(void (*visit)(struct request_event *));

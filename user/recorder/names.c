@@ -92,13 +92,19 @@ static void learn(struct names *names, __u64 id, __u8 role, struct text *json)
 	free(json->bytes);
 }
 
-void name_file(const struct file_event *e)
+void name_file(const struct file_event *e, size_t size)
 {
-	char path[PATH_DEPTH * (NAME_SIZE + 1)] = "", *end = path;
+	const char *name = e->names, *end = (const char *)e + size;
+	char room[PATH_SIZE + NAME_SIZE + 1], *path = room + sizeof(room) - 1;
 	struct text json;
 
-	for (int i = (e->depth < PATH_DEPTH ? e->depth : PATH_DEPTH) - 1; i >= 0; i--)
-		end += sprintf(end, "%.*s%s", NAME_SIZE - 1, e->names[i], i ? "/" : "");
+	*path = 0;
+	for (size_t i = 0, length; i < e->depth && name < end; i++, name += length + 1) {
+		length = strnlen(name, end - name);
+		if (i)
+			*--path = '/';
+		path = memcpy(path - length, name, length);
+	}
 	fprintf(text_open(&json), "{\"file\":%llu,\"root\":%u,\"dev\":%u,\"inode\":%llu,\"generation\":%u",
 	        e->file, e->root, e->dev, e->inode, e->generation);
 	json_text(json.file, "path", path);
@@ -114,7 +120,7 @@ static bool starts_with(const char *text, const char *start)
 static enum role role_of_task(const struct task_event *task)
 {
 	if (task->member)
-		return role_of_member(task->comm, task->title);
+		return target->role_of_member(task->comm, task->title);
 	if (!task->kernel)
 		return ROLE_NEIGHBOUR;
 	if (starts_with(task->comm, "jbd2/") || starts_with(task->comm, "xfsaild/") ||
@@ -130,6 +136,10 @@ void name_task(const struct task_event *e)
 
 	fprintf(text_open(&json), "{\"tid\":%u,\"pid\":%u,\"role\":%u", e->tid, e->pid, role);
 	json_text(json.file, "comm", e->comm);
+	if (role == ROLE_WRITER || role == ROLE_NEIGHBOUR) {
+		json_text(json.file, "program", e->program);
+		json_number(json.file, "parent", e->parent);
+	}
 	learn(&tasks, e->tid, role, &json);
 }
 

@@ -2,9 +2,11 @@
 /* The names of the files and tasks in use. For the draining thread only. */
 #pragma once
 
+#include <stddef.h>
+
 #include "events.h"
 
-void name_file(const struct file_event *file);
+void name_file(const struct file_event *file, size_t size);
 /* `members` are those of a JSON object, each after a comma. */
 void name_label(__u64 id, const char *members);
 void name_task(const struct task_event *task);

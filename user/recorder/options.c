@@ -7,8 +7,9 @@
 #include <string.h>
 
 static const char usage[] =
-        "usage: ckpttrace-recorder -p POSTMASTER_PID [OPTION...]\n"
+        "usage: ckpttrace-recorder {-p POSTMASTER_PID | --dir DIR...} [OPTION...]\n"
         "Record a PostgreSQL cluster's checkpoints, for `ckpttrace report`. Needs root.\n\n"
+        "  --dir DIR           trace any program that writes under DIR instead; may be repeated\n"
         "  -o FILE             create this trace (default: standard output)\n"
         "  -d SECONDS          stop after this long\n"
         "  --checkpoints N     stop after N whole checkpoints\n"
@@ -16,6 +17,7 @@ static const char usage[] =
         "  --min-free BYTES    stop when the trace's filesystem has less free (default 256 MiB)\n"
         "  --ring-size BYTES   the kernel's ring buffer, a power of two (default 8 MiB)\n"
         "  --no-usdt           use uprobes on functions even if the server has USDT probes\n"
+        "  --no-fentry         use tracepoints on system calls even if the kernel takes fentry\n"
         "  --control           take commands on standard input, and stop when it ends\n"
         "  --status-fd FD      write status lines to this descriptor\n"
         "  --try-kernel        only see whether the kernel takes the probes; needs no -p\n"
@@ -81,6 +83,8 @@ struct options parse_options(int argc, char **argv)
 			exit(0);
 		} else if (!strcmp(*at, "--no-usdt")) {
 			o.no_usdt = true;
+		} else if (!strcmp(*at, "--no-fentry")) {
+			o.no_fentry = true;
 		} else if (!strcmp(*at, "--control")) {
 			o.control = true;
 		} else if (!strcmp(*at, "--try-kernel")) {
@@ -91,6 +95,10 @@ struct options parse_options(int argc, char **argv)
 			o.verbose = true;
 		} else if ((value = value_of("-o", &at))) {
 			o.output = value;
+		} else if ((value = value_of("--dir", &at))) {
+			if (o.directory_count == MAX_ROOTS)
+				misused("--dir can be given at most %d times", MAX_ROOTS);
+			o.directories[o.directory_count++] = value;
 		} else if (take_number("-p", &at, 1, 1, INT_MAX, &number)) {
 			o.postmaster = number;
 		} else if (take_number("--status-fd", &at, 1, 0, INT_MAX, &number)) {
@@ -103,7 +111,9 @@ struct options parse_options(int argc, char **argv)
 			misused("unknown option \"%s\"", *at);
 		}
 	}
-	if (!o.postmaster && !o.try_kernel)
+	if (o.directory_count && (o.postmaster || o.checkpoints || o.replay))
+		misused("--dir goes with none of -p, --checkpoints and --replay");
+	if (!o.postmaster && !o.directory_count && !o.try_kernel)
 		misused("-p is needed: the postmaster's pid, the first line of postmaster.pid");
 	if (o.ring_size & (o.ring_size - 1))
 		misused("--ring-size takes a power of two");

@@ -2,13 +2,15 @@
 /* The command line. */
 #pragma once
 
+#include "events.h"
 #include "util.h"
 
 struct options {
 	int postmaster;
-	const char *output;
+	const char *directories[MAX_ROOTS], *output;
+	size_t directory_count;
 	__u64 duration_ns, checkpoints, max_size, min_free, ring_size;
-	bool no_usdt, control, verbose, try_kernel, replay;
+	bool no_usdt, no_fentry, control, verbose, try_kernel, replay;
 	int status_fd;
 };
 

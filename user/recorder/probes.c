@@ -14,11 +14,16 @@
 #include "probes.skel.h"
 #include "status.h"
 
+#ifdef __aarch64__
+#define SOME_SYSCALL "__arm64_sys_syncfs"
+#else
+#define SOME_SYSCALL "__x64_sys_syncfs"
+#endif
 #define SEE_WHY "--verbose shows the kernel's reason"
 
 volatile struct scope *scope;
 struct probes_bpf *bpf;
-static bool verbose, direct_reads;
+static bool verbose, direct_reads, use_fentry;
 static char last_blamed[64];
 static const char *missing[32];
 
@@ -80,12 +85,35 @@ static bool is_iterator(const struct bpf_program *program)
 	return bpf_program__expected_attach_type(program) == BPF_TRACE_ITER;
 }
 
-/* The end of the section name, or null if it is attached in another way. */
-static const char *tracepoint_of(const struct bpf_program *program)
+static bool is_named(const struct bpf_program *program, const char *start)
+{
+	return !strncmp(bpf_program__name(program), start, strlen(start));
+}
+
+static bool is_on_return(const struct bpf_program *program)
+{
+	return is_named(program, "exit_") || is_named(program, "fexit_");
+}
+
+static bool is_fentry(const struct bpf_program *program)
+{
+	return is_named(program, "fentry_") || is_named(program, "fexit_");
+}
+
+/* The system call that it is on, or null. bpf/syscall.h names these programs. */
+static const char *syscall_of(const struct bpf_program *program)
+{
+	bool is_on_call = is_named(program, "enter_") || is_on_return(program) || is_fentry(program);
+
+	return is_on_call ? strchr(bpf_program__name(program), '_') + 1 : NULL;
+}
+
+/* The name of its system call or its tracepoint, or null if it is attached in another way. */
+static const char *probe_of(const struct bpf_program *program)
 {
 	const char *slash = strrchr(bpf_program__section_name(program), '/');
 
-	return is_iterator(program) ? TASK_ITERATOR : slash ? slash + 1 : NULL;
+	return syscall_of(program) ?: is_iterator(program) ? TASK_ITERATOR : slash ? slash + 1 : NULL;
 }
 
 static bool is_classic(const struct bpf_program *program)
@@ -93,28 +121,74 @@ static bool is_classic(const struct bpf_program *program)
 	return bpf_program__type(program) == BPF_PROG_TYPE_TRACEPOINT;
 }
 
+static bool is_one_of(const struct bpf_program *program, const char *const *probes)
+{
+	const char *probe = program ? probe_of(program) : NULL;
+
+	while (probe && *probes && strncmp(probe, *probes, strlen(*probes)))
+		probes++;
+	return probe && *probes;
+}
+
 /* Without one of these the report has a gap that it can name. Without any other, counts would be wrong. */
 static bool is_optional(const struct bpf_program *program)
 {
-	return program && (program == bpf->progs.on_pass_start || program == bpf->progs.on_pass_done ||
-	                   program == bpf->progs.on_throttle || program == bpf->progs.on_dirtied ||
-	                   program == bpf->progs.on_commit_start || program == bpf->progs.on_commit_done ||
-	                   program == bpf->progs.on_log_force || program == bpf->progs.on_remap ||
-	                   program == bpf->progs.on_waking || is_iterator(program));
+	static const char *const probes[] = {
+	        "writeback_", "balance_dirty_pages", "jbd2_",        "xfs_",        "io_",
+	        "msync",      "block_bio_remap",     "sched_waking", TASK_ITERATOR, NULL};
+
+	return is_one_of(program, probes);
 }
 
-static void leave_out_what_is_missing(void)
+/* PostgreSQL writes its files through neither a mapping nor libaio, so its host is spared these. */
+static bool is_only_for_any_writer(const struct bpf_program *program)
+{
+	static const char *const probes[] = {
+	        "writeback_dirty_folio", "writeback_dirty_page", "msync", "io_submit", "io_getevents", NULL};
+
+	return is_one_of(program, probes);
+}
+
+/* A tracepoint that was renamed has a program for each name. */
+static bool is_for_another_kernel(const struct bpf_program *program)
+{
+	if (program == bpf->progs.on_page_dirtied || program == bpf->progs.on_uring_submit_sqe)
+		return !has_tracepoint(probe_of(program));
+	return (program == bpf->progs.on_folio_dirtied && has_tracepoint("writeback_dirty_page")) ||
+	       (program == bpf->progs.on_uring_submit && has_tracepoint("io_uring_submit_sqe"));
+}
+
+static bool is_wanted(const struct bpf_program *program, bool any_writer)
+{
+	if (is_for_another_kernel(program) || (!any_writer && is_only_for_any_writer(program)))
+		return false;
+	if (syscall_of(program) && !strcmp(syscall_of(program), "exit_group") && any_writer)
+		return false;
+	/* The tracepoints' programs for returns are always loaded, for probes_attach_returns. */
+	return !syscall_of(program) || is_named(program, "exit_") || is_fentry(program) == use_fentry;
+}
+
+static bool kernel_lacks(const struct bpf_program *program)
+{
+	if (syscall_of(program))
+		return (!strcmp(syscall_of(program), "msync") && !has_function("bpf_find_vma")) ||
+		       (is_fentry(program) &&
+		        !has_function(strchr(bpf_program__section_name(program), '/') + 1));
+	return !is_classic(program) && !is_iterator(program) && !has_tracepoint(probe_of(program));
+}
+
+static void choose_programs(bool any_writer)
 {
 	struct bpf_program *program;
 
 	bpf_object__for_each_program(program, bpf->obj)
 	{
-		if (!is_optional(program))
-			continue;
-		if (!is_classic(program) && !is_iterator(program) && !has_tracepoint(tracepoint_of(program)))
-			probe_missing(tracepoint_of(program));
-		if (is_missing(tracepoint_of(program)))
-			bpf_program__set_autoload(program, false);
+		bool wanted = is_wanted(program, any_writer);
+
+		if (wanted && is_optional(program) && kernel_lacks(program))
+			probe_missing(probe_of(program));
+		bpf_program__set_autoload(program,
+		                          wanted && !(is_optional(program) && is_missing(probe_of(program))));
 	}
 }
 
@@ -124,7 +198,8 @@ static void leave_out_what_is_missing(void)
 _Static_assert(SAME_PLACE(bss, scope) && SAME_PLACE(bss, bios_replaced) && SAME_PLACE(bss, learned) &&
                        SAME_PLACE(bss, lost) && SAME_PLACE(bss, totals) && SAME_PLACE(bss, running_calls) &&
                        SAME_PLACE(bss, may_wake) && SAME_PLACE(bss, watched) && SAME_PLACE(bss, unnamed) &&
-                       SAME_PLACE(rodata, kernel) && SAME_PLACE(rodata, events_ring_size),
+                       SAME_PLACE(rodata, kernel) && SAME_PLACE(rodata, any_writer) &&
+                       SAME_PLACE(rodata, events_ring_size),
                "the builds' variables differ");
 
 static bool load_build(const struct options *options, struct kernel_facts facts, bool direct)
@@ -146,7 +221,8 @@ static bool load_build(const struct options *options, struct kernel_facts facts,
 	bpf->rodata->kernel = facts;
 	bpf->rodata->events_ring_size = ring_size;
 	bpf_map__set_max_entries(bpf->maps.events, ring_size);
-	leave_out_what_is_missing();
+	bpf->rodata->any_writer = options->directory_count;
+	choose_programs(options->directory_count);
 	last_blamed[0] = 0;
 	return !probes_bpf__load(bpf);
 }
@@ -161,12 +237,12 @@ static bool try_to_load(const struct options *options, struct kernel_facts facts
 		return true;
 	error = errno;
 	blamed = bpf_object__find_program_by_name(bpf->obj, last_blamed);
-	if (!is_optional(blamed) || is_missing(tracepoint_of(blamed)))
+	if (!is_optional(blamed) || is_missing(probe_of(blamed)))
 		fail(error == EPERM ? "run it as root, on the host or in a privileged container, without "
 		                      "kernel lockdown"
 		                    : SEE_WHY,
 		     "the kernel refused the BPF programs: %s", strerror(error));
-	probe_missing(tracepoint_of(blamed));
+	probe_missing(probe_of(blamed));
 	return false;
 }
 
@@ -177,6 +253,7 @@ void probes_load(const struct options *options)
 	verbose = options->verbose;
 	libbpf_set_print(on_libbpf_message);
 	facts = kernel_open();
+	use_fentry = !options->no_fentry && takes_fexit(SOME_SYSCALL);
 	direct_reads = has_function("bpf_rdonly_cast") && load_build(options, facts, true);
 	while (!direct_reads && !try_to_load(options, facts))
 		;
@@ -201,49 +278,68 @@ static struct bpf_link *attach_tracepoint(struct bpf_program *program)
 	return bpf_program__attach(program);
 }
 
-static void attach_syscall(struct bpf_program *program, const char *edge, const char *call)
+static void attach_syscall(enum link_group group, struct bpf_program *program)
 {
-	char path[64], *name = path + strlen("syscalls/");
+	char name[64];
 
-	snprintf(path, sizeof(path), "syscalls/sys_%s_%s", edge, call);
-	if (!keep_link(KERNEL_LINKS, "syscall", name, attach_classic(program, path)))
+	snprintf(name, sizeof(name), "sys_%s_%s", is_on_return(program) ? "exit" : "enter",
+	         syscall_of(program));
+	if (keep_link(group, is_fentry(program) ? "fentry" : "syscall", name, attach_tracepoint(program)))
+		return;
+	if (is_optional(program))
+		probe_missing(syscall_of(program));
+	else if (is_fentry(program))
+		fail("--no-fentry uses tracepoints instead", "cannot attach to the system call %s: %m",
+		     syscall_of(program));
+	else
 		fail("the kernel needs CONFIG_FTRACE_SYSCALLS, and tracefs must be mounted or mountable",
 		     "cannot attach to the tracepoint %s: %m", name);
 }
 
-void probes_attach_kernel(void)
+static void attach_syscalls(enum link_group group, bool fentry, bool returns)
 {
-	const struct {
-		struct bpf_program *program;
-		const char *call;
-	} calls[] = {
-	        {bpf->progs.enter_fsync, "fsync"},
-	        {bpf->progs.enter_fdatasync, "fdatasync"},
-	        {bpf->progs.enter_sync_file_range, "sync_file_range"},
-	        {bpf->progs.enter_pwrite64, "pwrite64"},
-	        {bpf->progs.enter_pwritev, "pwritev"},
-	        {bpf->progs.enter_pwritev2, "pwritev2"},
-	        {bpf->progs.enter_write, "write"},
-	        {bpf->progs.enter_writev, "writev"},
-	        {bpf->progs.enter_fallocate, "fallocate"},
-	};
 	struct bpf_program *program;
 
-	/* Each exit before its entry, so that no call is left open. */
-	for (size_t i = 0; i < COUNT(calls); i++) {
-		attach_syscall(bpf->progs.exit_call, "exit", calls[i].call);
-		attach_syscall(calls[i].program, "enter", calls[i].call);
-	}
-	attach_syscall(bpf->progs.enter_exit_group, "enter", "exit_group");
 	bpf_object__for_each_program(program, bpf->obj)
 	{
-		if (!tracepoint_of(program) || is_iterator(program) || !bpf_program__autoload(program) ||
-		    keep_link(KERNEL_LINKS, "tracepoint", tracepoint_of(program), attach_tracepoint(program)))
-			continue;
-		if (!is_optional(program))
-			fail(SEE_WHY, "cannot attach to the tracepoint %s: %m", tracepoint_of(program));
-		probe_missing(tracepoint_of(program));
+		if (syscall_of(program) && bpf_program__autoload(program) &&
+		    !is_missing(syscall_of(program)) && is_fentry(program) == fentry &&
+		    is_on_return(program) == returns)
+			attach_syscall(group, program);
 	}
+}
+
+static void attach_kernel_event(struct bpf_program *program)
+{
+	if (!probe_of(program) || syscall_of(program) || is_iterator(program) ||
+	    !bpf_program__autoload(program) ||
+	    keep_link(KERNEL_LINKS, "tracepoint", probe_of(program), attach_tracepoint(program)))
+		return;
+	if (!is_optional(program))
+		fail(SEE_WHY, "cannot attach to the tracepoint %s: %m", probe_of(program));
+	probe_missing(probe_of(program));
+}
+
+/* Whatever ends a call is attached before what begins it, so that no call is left open. */
+void probes_attach_kernel(void)
+{
+	struct bpf_program *program;
+
+	attach_syscalls(KERNEL_LINKS, use_fentry, true);
+	attach_syscalls(KERNEL_LINKS, use_fentry, false);
+	attach_kernel_event(bpf->progs.on_uring_complete);
+	bpf_object__for_each_program(program, bpf->obj)
+	{
+		if (program != bpf->progs.on_uring_complete)
+			attach_kernel_event(program);
+	}
+	kernel_close();
+}
+
+void probes_attach_returns(void)
+{
+	if (use_fentry)
+		attach_syscalls(RETURN_LINKS, false, true);
 	kernel_close();
 }
 

@@ -14,6 +14,8 @@ extern volatile struct scope *scope;
 
 void probes_load(const struct options *options);
 void probes_attach_kernel(void);
+/* fexit does not see the end of a call that began before it was attached. Tracepoints do. */
+void probes_attach_returns(void);
 /* Not attached by probes_attach_kernel. */
 struct bpf_program *program_named(const char *name);
 

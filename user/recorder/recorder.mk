@@ -16,8 +16,8 @@ BPF_HEADERS := $(wildcard bpf/*.h)
 # bpf/reading.h says why there are two builds.
 BPF_BUILDS := probes direct
 SKELETONS := $(BPF_BUILDS:%=$(RECORDER_OUT)/%.skel.h)
-RECORDER_SOURCES := $(wildcard user/recorder/*.c user/recorder/postgres/*.c)
-RECORDER_HEADERS := $(wildcard user/recorder/*.h user/recorder/postgres/*.h)
+RECORDER_SOURCES := $(wildcard user/recorder/*.c user/recorder/*/*.c)
+RECORDER_HEADERS := $(wildcard user/recorder/*.h user/recorder/*/*.h)
 RECORDER_OBJECTS := $(RECORDER_SOURCES:user/recorder/%.c=$(RECORDER_OUT)/recorder/%.o)
 
 .PHONY: recorder recorder-objects lint-c

@@ -9,7 +9,8 @@
 #define ROW struct call_event
 static const struct column call[] = {
 	COLUMN(time), COLUMN(duration), COLUMN(tid), COLUMN(role), COLUMN(call), COLUMN(owner), COLUMN(file),
-	COLUMN(offset), COLUMN(bytes), COLUMN(result), COLUMN(buffer), COLUMN(flags), {},
+	COLUMN(offset), COLUMN(bytes), COLUMN(result), COLUMN(buffer), COLUMN(flags), COLUMN(waited_us),
+	COLUMN(delay_us), {},
 };
 #undef ROW
 

@@ -6,7 +6,7 @@
 
 #include "events.h"
 
-#define TRACE_VERSION 1
+#define TRACE_VERSION 2
 
 enum block_kind {
 	/* Lines of JSON. */

@@ -82,7 +82,7 @@ static void report_usage(struct task *task)
 
 	if (!a->task.member)
 		label_outsider(&a->who, a->task.comm, a->task.kernel);
-	else if (task->seen_at == now && read_logged(a, &wal, &images)) {
+	else if (task->seen_at == now && target->read_logged && target->read_logged(a, &wal, &images)) {
 		row.wal = task->counting ? wal - task->wal_reported : 0;
 		row.images = task->counting ? images - task->images_reported : 0;
 		task->wal_reported = wal;
@@ -101,7 +101,8 @@ static void forget(struct task *task)
 	if (task->activity.task.cpu - task->cpu_reported >= MS)
 		report_usage(task);
 	HASH_DEL(tasks, task);
-	forget_activity(&task->activity);
+	if (target->forget_activity)
+		target->forget_activity(&task->activity);
 	label_free(&task->activity.who);
 	free(task);
 }
@@ -203,7 +204,7 @@ static void report_wait(struct task *task)
 		watch_task(a->task.tid, asleep && !a->for_process && !task->stack);
 	row = (struct wait_row){.time = before,
 	                        .duration = now - before,
-	                        .pid = a->task.pid,
+	                        .pid = a->task.tid,
 	                        .who = label_use(&a->who),
 	                        .status = a->task.status,
 	                        .event = a->event,
@@ -272,7 +273,7 @@ static void sample_round(void)
 	member_count = 0;
 	if (!for_each_task(take_sample))
 		return;
-	if (read_activity(members, member_count)) {
+	if (target->read_activity(members, member_count)) {
 		for (size_t i = 0; i < member_count; i++)
 			report_wait(task_of(members[i]));
 		report_work();
@@ -308,12 +309,12 @@ static void *sample(void *unused)
 	return NULL;
 }
 
-void sampler_open(void)
+void sampler_open(bool can_read_activity)
 {
 	large_pages = sysconf(_SC_PHYS_PAGES) / LARGE;
 	if (!iterators_open())
 		probe_missing(TASK_ITERATOR);
-	else if (!can_read_activity())
+	else if (!can_read_activity)
 		probe_missing("process-memory");
 	else if (!(wakes = ring_buffer__new(wakes_ring_fd(), take_wake, NULL, NULL)))
 		fail("free some memory and record again", "cannot map the kernel's ring buffer: %m");

@@ -5,7 +5,8 @@
 #include "util.h"
 
 /* Notes what is missing, so call it before the first snapshot. */
-void sampler_open(void);
+/* Nothing is sampled unless the target's memory can be read, where that is needed. */
+void sampler_open(bool can_read_activity);
 void sampler_start(__u64 began);
 /* Does not wait long, since reading a stuck process's memory can hang. */
 void sampler_stop(void);

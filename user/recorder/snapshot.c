@@ -46,7 +46,8 @@ void put_snapshot(__u64 time, __u64 began)
 	json_text(out, "host", host.nodename);
 	json_text(out, "kernel", host.release);
 	json_text(out, "machine", host.machine);
-	describe_target(out);
+	if (target->print_snapshot)
+		target->print_snapshot(out);
 	for (size_t i = 0; i < COUNT(parts); i++) {
 		fprintf(out, ",\"%s\":", parts[i].key);
 		parts[i].print(out);
@@ -90,7 +91,8 @@ void take_sample(struct sample *sample, const char *edge)
 	for (size_t i = 0; i < COUNT(pages); i++)
 		json_number(out, pages[i].key, number_after(vmstat, pages[i].label) * sysconf(_SC_PAGESIZE));
 	json_number(out, "stolen_cpu", stolen_ns());
-	sample_target(out);
+	if (target->print_sample)
+		target->print_sample(out);
 	putc('}', out);
 }
 

@@ -14,7 +14,7 @@
 #include "status.h"
 
 struct directory {
-	char path[32]; /* relative to the first */
+	char *path; /* as the trace names it */
 	struct volumes volumes;
 	const char *filesystem;
 	__u32 dev;
@@ -138,8 +138,10 @@ bool storage_set_root(const char *path, int fd, bool only_if_mounted)
 	}
 	/* A directory that was moved keeps its old watch too, which only keeps an inode in memory. */
 	directory = &directories[index];
-	*directory = (struct directory){.filesystem = filesystem_of(fd), .dev = root.dev, .watch = watch(fd)};
-	snprintf(directory->path, sizeof(directory->path), "%s", path);
+	*directory = (struct directory){.path = directory->path ?: strcpy(allocate(strlen(path) + 1), path),
+	                                .filesystem = filesystem_of(fd),
+	                                .dev = root.dev,
+	                                .watch = watch(fd)};
 	add_disks(directory, &root, fd);
 	mark_takers_of_copies();
 	scope->roots[index] = root;

@@ -18,7 +18,7 @@ else:
     from backports import zstd as zstd
 
 MAGIC = b"CKTB"
-VERSION = 1
+VERSION = 2
 # The recorder writes out its rows once a second. This many nanoseconds after an event, its row has arrived.
 SETTLED = 1_100_000_000
 _HEADER = struct.Struct("<4sHHIIIIQQ")

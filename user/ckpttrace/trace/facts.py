@@ -6,6 +6,7 @@ from msgspec import Meta, Struct, field
 
 _Number = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 _Amount = Annotated[float, Meta(ge=0, le=2**31)]
+_NO_SERVER = "none"
 
 
 class Server(Struct, kw_only=True):
@@ -82,10 +83,10 @@ class Snapshot(Struct, kw_only=True):
     host: str
     kernel: str
     machine: str = ""
-    server: Server
+    server: Server = field(default_factory=lambda: Server(major=0, data_directory="", probes=_NO_SERVER))
     checkpoint: OpenCheckpoint | None = None
     limits: dict[str, _Number | None]
-    roots: Annotated[list[Root], Meta(min_length=2)]
+    roots: Annotated[list[Root], Meta(min_length=1)]
     disks: list[Disk]
     missing: list[str]
     quotas: list[Quota] = field(default_factory=list)
@@ -93,6 +94,13 @@ class Snapshot(Struct, kw_only=True):
     def __post_init__(self) -> None:
         if any((value or 0) >> 32 for name, value in self.limits.items() if name.endswith("_centisecs")):
             raise ValueError("an interval is longer than the kernel allows")
+        if not self.of_directories and len(self.roots) < 2:
+            raise ValueError("a server has at least two directories")
+
+    @property
+    def of_directories(self) -> bool:
+        """Whether --dir chose what to trace. There is no server then, and the roots' paths are as given."""
+        return self.server.probes == _NO_SERVER
 
 
 class Sample(Struct, kw_only=True):
@@ -132,11 +140,15 @@ class File(Struct, kw_only=True):
 
 
 class Task(Struct, kw_only=True):
+    """A thread named `comm`. A writer or a neighbour also has its process's name and its parent's pid."""
+
     time: int = 0
     tid: _Number
     pid: _Number
     role: int
     comm: str
+    program: str | None = None
+    parent: _Number | None = None
 
 
 class Label(Struct, kw_only=True, omit_defaults=True):

@@ -86,12 +86,19 @@ class Call(_Words):
     FSYNC = 5
     FDATASYNC = 6
     FALLOCATE = 7
+    MSYNC = 8
+    SYNCFS = 9
+    SYNC = 10
+    PAGE = 11  # no call: a folio became dirty outside any traced one, as through a mapping
+    ASYNC = 12  # only as the sender of a bio: a direct write of libaio or io_uring
 
 
 class CallFlag(_Words):
     DSYNC = 8
     DIRECT = 16
     BEGAN_EARLIER = 32
+    URING = 64
+    AIO = 128
 
 
 class Role(_Words):
@@ -110,6 +117,7 @@ class Role(_Words):
     JOURNAL = 10
     KERNEL = 11
     NEIGHBOUR = 12
+    WRITER = 13  # where no server is traced: it has written under a traced directory
 
 
 class Owner(_Words):

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-/* What snapshots and samples say of the server. */
+#include "postgres/describe.h"
+
 #include "postgres/progress.h"
 #include "postgres/server.h"
 #include "postgres/server_probes.h"
-#include "target.h"
 
 /* The settings that can be had without SQL, in the server's own units. */
 static void print_variables(FILE *out)
@@ -78,7 +78,7 @@ static void print_open_checkpoint(FILE *out)
 	putc('}', out);
 }
 
-void describe_target(FILE *out)
+void describe_server(FILE *out)
 {
 	fputs(",\"server\":", out);
 	print_server(out);
@@ -86,13 +86,29 @@ void describe_target(FILE *out)
 	print_open_checkpoint(out);
 }
 
-void sample_target(FILE *out)
+void sample_server(FILE *out)
 {
 	json_number(out, "checkpointer_cpu",
 	            server.checkpointer ? read_number("/proc/%d/schedstat", server.checkpointer) : -1);
 }
 
-int target_pid(void)
+void print_server_ready(FILE *out)
 {
-	return server.postmaster;
+	int megabytes;
+	bool known = read_variable("max_wal_size_mb", &megabytes, sizeof(megabytes));
+
+	json_number(out, "max_wal_bytes", known ? megabytes * (1ll << 20) : -1);
+}
+
+void print_server_status(FILE *out, __u64 now)
+{
+	struct progress progress = progress_now();
+
+	json_number(out, "checkpoints", progress.whole);
+	json_text(out, "phase", phase_name(progress.phase));
+	json_seconds(out, "phase_seconds", progress.phase ? (long long)(now - progress.phase_began) : -1);
+	json_number(out, "written", progress.written);
+	json_number(out, "to_write", progress.to_write);
+	json_seconds(out, "next_due_s", next_due_ns());
+	json_flag(out, "server_up", server.checkpointer != 0);
 }

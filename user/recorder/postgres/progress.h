@@ -16,6 +16,9 @@ struct progress {
 
 /* A checkpoint was found under way. Call it before any mark is taken. */
 void progress_found(enum mark phase, bool restartpoint, __u64 phase_began, __u32 tid);
+/* The draining thread passes on each mark and each finished call. */
+void progress_mark(const struct mark_event *mark);
+void progress_call(const struct call_event *call);
 struct progress progress_now(void);
 /* Null between checkpoints. */
 const char *phase_name(enum mark phase);

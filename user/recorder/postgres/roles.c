@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "target.h"
-
 #include <string.h>
 
 #include "postgres/server.h"

@@ -11,7 +11,6 @@
 
 #include "process.h"
 #include "status.h"
-#include "target.h"
 
 #define POSTGRES_EPOCH_US 946684800000000ll
 #define NAP_MS 100

@@ -27,6 +27,7 @@ extern struct server server;
 /* Fails unless this is a PostgreSQL server's process, or the server is `replayed`. */
 void server_open(int postmaster, bool replayed);
 enum role role_of_title(const char *title);
+enum role role_of_member(const char *comm, const char *title);
 
 enum server_change {
 	STARTED = 1, /* since the last look */

@@ -9,7 +9,6 @@
 #include "postgres/locks.h"
 #include "postgres/server.h"
 #include "process.h"
-#include "target.h"
 
 #define NAMEDATALEN 64
 /* The classes of wait events, in their top byte. */

@@ -1,43 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0-only OR BSD-2-Clause
-#include "postgres/work_in_progress.h"
+#include "blocked_calls.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "links.h"
 #include "maps.h"
 #include "names.h"
-#include "postgres/server.h"
 #include "probes.h"
 #include "process.h"
-#include "status.h"
 
 /* A long fsync wakes now and then, as its requests complete. */
 #define TRIES 3
+#define PARENT_FIELD 4
 
-static __u32 run(const char *program, const void *arguments, size_t size)
+static bool awaiting_returns;
+
+__u32 kernel_tid(int tid)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = arguments, .ctx_size_in = size);
-
-	if (bpf_prog_test_run_opts(bpf_program__fd(program_named(program)), &options))
-		fail("free some memory and record again", "the kernel would not run a BPF program: %m");
-	return options.retval;
-}
-
-__u32 kernel_tid(int pid)
-{
-	int folder = open_of(pid, "", O_PATH | O_DIRECTORY);
-	__u32 tid;
+	int folder = open_of(tid, "", O_PATH | O_DIRECTORY);
+	__u32 found;
 
 	if (folder < 0)
 		return 0;
-	tid = run("learn_tid", &(__u64){folder}, sizeof(__u64));
+	found = run_program("learn_tid", &(__u64){folder}, sizeof(__u64));
 	close(folder);
-	return tid;
+	return found;
 }
 
 static enum call call_of(const struct system_call *found)
@@ -102,38 +93,53 @@ static bool describe(int pid, const struct system_call *found, struct call_event
 	return call->owner == OWNER_DATA || call->owner == OWNER_WAL;
 }
 
-static void register_blocked_call(int pid, const char *title)
+static void name_blocked_task(int pid, int tid, const char *title)
+{
+	struct task_event task = {.member = true,
+	                          .tid = kernel_tid(tid),
+	                          .pid = kernel_tid(pid),
+	                          .parent = kernel_tid(stat_field(pid, PARENT_FIELD))};
+
+	read_text(task.comm, sizeof(task.comm), "/proc/%d/comm", tid);
+	read_text(task.program, sizeof(task.program), "/proc/%d/comm", pid);
+	snprintf(task.title, sizeof(task.title), "%s", title);
+	name_task(&task);
+}
+
+void register_blocked_call(int pid, int tid, const char *title)
 {
 	struct system_call found;
 	struct call_event call;
 
-	for (int try = 0; try < TRIES; try++) {
-		long long before = switches(pid);
-		struct task_event task = {.member = true};
+	for (int try = 0; try < TRIES && blocked_in(tid, &found) && call_of(&found); try++) {
+		long long before = switches(tid);
 
-		if (!blocked_in(pid, &found) || !describe(pid, &found, &call))
+		if (!blocked_in(tid, &found) || !describe(tid, &found, &call))
 			return;
-		call.tid = task.tid = task.pid = kernel_tid(pid);
-		run("register_blocked_call", &call, sizeof(call));
+		if (!awaiting_returns)
+			probes_attach_returns();
+		awaiting_returns = true;
+		call.tid = kernel_tid(tid);
+		run_program("register_blocked_call", &call, sizeof(call));
 		/* Had it run meanwhile, the next return would be that of some other call. */
-		if (blocked_in(pid, &found) && switches(pid) == before) {
-			memcpy(task.comm, server.comm, sizeof(task.comm));
-			snprintf(task.title, sizeof(task.title), "%s", title);
-			name_task(&task);
+		if (blocked_in(tid, &found) && switches(tid) == before) {
+			name_blocked_task(pid, tid, title);
 			return;
 		}
 		call.call = CALL_NONE;
-		run("register_blocked_call", &call, sizeof(call));
+		run_program("register_blocked_call", &call, sizeof(call));
 	}
 }
 
-void register_work_in_progress(void)
+void follow_blocked_calls(void)
 {
-	enum mark phase;
-	__u64 unused;
+	struct call_event call;
 
-	for_each_server_process(register_blocked_call);
-	if ((phase = running_phase(&unused)))
-		run("register_running_phase", (__u64[]){kernel_tid(server.checkpointer), phase},
-		    2 * sizeof(__u64));
+	if (!awaiting_returns)
+		return;
+	for (int slot = 0; slot < CALL_SLOTS; slot++)
+		if (running_call(slot, &call) && call.flags & CALLFLAG_BEGAN_EARLIER)
+			return;
+	detach_links(RETURN_LINKS);
+	awaiting_returns = false;
 }
