@@ -84,6 +84,12 @@ def firsts(*keys: NDArray[Any]) -> Bools:
     return new
 
 
+def narrowed(values: Ints) -> NDArray[Any]:
+    """The values in half the memory, if they fit. Widen them before multiplying."""
+    fits = values.min(initial=0) >= -(1 << 31) and values.max(initial=0) < 1 << 31
+    return values.astype(np.int32) if fits else values
+
+
 def ascending(values: Ints) -> Ints:
     """As np.sort, and many times quicker on values that are nearly in order, as most of a trace's are."""
     return np.sort(values, kind="stable")

@@ -1,16 +1,16 @@
 """One writer's pages, followed from its write calls through bios to block requests."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import ascending, distinct, firsts, positions, sums, total
+from ckpttrace.kernel.arrays import distinct, firsts, positions, sums, total
 from ckpttrace.kernel.calls import call_name
 from ckpttrace.kernel.requests import is_done, is_issued, is_timed
 from ckpttrace.kernel.types import Submitter
 from ckpttrace.kernel.written_blocks import WrittenBlocks
 from ckpttrace.trace.kinds import Call, Reason, Role
+from ckpttrace.trace.packed import PackedField, packed, parts, sorted_parts, with_columns
 from ckpttrace.trace.table import Bools, Ints, Table
 
 
@@ -21,27 +21,28 @@ class FollowedWrites:
     `writes` are the write calls, and `write_file` numbers the file of each from 0. `extents` are the parts
     of data files that bios carried meanwhile, whoever wrote them. `blocks` matches the two. `requests` are
     those that carried a matched block. `block_request` is the row in `requests` for each block, or -1 if
-    that request was lost.
+    that request was lost. Any of them may be packed, so none can be changed.
     """
 
     page_bytes: int
     writes: Table
-    write_file: Ints
+    write_file: PackedField = PackedField()
     extents: Table
     blocks: WrittenBlocks
     requests: Table
-    block_request: Ints
+    block_request: PackedField = PackedField()
 
-    @cached_property
+    @property
     def own_bytes(self) -> Ints:
         """For each request, the bytes in it that came from these writes."""
-        known = self.block_request[self.block_request >= 0]
-        return np.bincount(known, minlength=len(self.requests)) * self.blocks.unit
+        # The blocks of lost requests go into one more place, at the end.
+        found = np.zeros(len(self.requests) + 1, np.int64)
+        np.add.at(found, self.block_request, self.blocks.unit)
+        return found[:-1]
 
     def sent_bytes(self) -> Ints:
         """For each extent, the bytes in it that came from these writes. A mirror's copies count once."""
-        blocks = self.blocks
-        return np.bincount(blocks.extent[blocks.counted], minlength=len(self.extents)) * blocks.unit
+        return self.blocks.bytes_by("extent", len(self.extents))
 
     def issued_blocks(self) -> Bools:
         """For each block, whether the time at which its request went to the device is known."""
@@ -50,16 +51,17 @@ class FollowedWrites:
 
 def bios(followed: FollowedWrites) -> Table:
     """The disk, sector and bytes of each bio that carried a written block, in the order queued."""
-    extents = followed.extents
-    # The extents of one bio have the same time, disk and task.
-    rows = np.lexsort((extents.sector, extents.tid, extents.disk, extents.time))
-    first = firsts(extents.time[rows], extents.disk[rows], extents.tid[rows])
-    first |= extents.starts_bio[rows] != 0
-    bio = np.empty(len(rows), np.int64)
-    bio[rows] = np.cumsum(first) - 1
-    sizes = sums(bio, extents.bytes, total(first))
-    every = Table({"disk": extents.disk[rows[first]], "sector": extents.sector[rows[first]], "bytes": sizes})
-    return every[np.bincount(bio[followed.blocks.extent], minlength=len(sizes)) > 0]
+    carried = followed.blocks.bytes_by("extent", len(followed.extents), copies=True) > 0
+    extents = followed.extents.only("time", "disk", "tid", "sector", "bytes", "starts_bio")
+
+    def joined(rows: Table) -> Table:
+        # The extents of one bio have the same time, disk and task.
+        first = np.flatnonzero(firsts(rows.time, rows.disk, rows.tid) | (rows.starts_bio != 0))
+        every = with_columns(rows.only("disk", "sector")[first], bytes=np.add.reduceat(rows.bytes, first))
+        return every.where(np.logical_or.reduceat(rows.carried, first))
+
+    in_order = sorted_parts(with_columns(extents, carried=carried), "time", "disk", "tid", "sector")
+    return packed(map(joined, in_order))
 
 
 def submitters(followed: FollowedWrites) -> list[Submitter]:
@@ -84,17 +86,20 @@ def _sender(role: int, call: int, reason: int) -> tuple[str, str | None]:
 
 def backlog(followed: FollowedWrites, after: int | None) -> tuple[int, int | None]:
     """Bytes written but not yet in a bio: their peak, and their level at a time `after` the last write."""
-    writes, blocks = followed.writes, followed.blocks
-    sent_at = ascending(followed.extents.time[blocks.extent[blocks.counted]])
-    levels = np.cumsum(writes.bytes) - np.searchsorted(sent_at, writes.end) * blocks.unit
-    left = None if after is None else total(writes.bytes) - int(np.searchsorted(sent_at, after)) * blocks.unit
-    return int(levels.max(initial=0)), left
+    sent, times = np.append(0, np.cumsum(followed.sent_bytes())), followed.extents.time
+    peak = written = 0
+    for _, writes in parts(followed.writes.only("time", "duration", "bytes")):
+        levels = written + np.cumsum(writes.bytes) - sent[np.searchsorted(times, writes.end)]
+        peak, written = int(levels.max(initial=peak)), written + total(writes.bytes)
+    return peak, None if after is None else written - int(sent[np.searchsorted(times, after)])
 
 
 def times_to_disk(followed: FollowedWrites) -> Ints:
     """Nanoseconds from each write call until the last of its requests completed, where one was seen to."""
     requests, writes = followed.requests, followed.writes
-    ends = np.where(is_done(requests) & is_timed(requests), requests.end, 0)
-    on_disk = np.zeros(len(writes), np.int64)
-    np.maximum.at(on_disk, followed.blocks.write, np.append(ends, 0)[followed.block_request])
+    ends = np.append(np.where(is_done(requests) & is_timed(requests), requests.end, 0), 0)
+    on_disk, request = np.zeros(len(writes), np.int64), followed.block_request
+    for rows, blocks in parts(followed.blocks.rows.only("write")):
+        np.maximum.at(on_disk, blocks.write, ends[request[rows]])
+    del ends, request
     return (on_disk - writes.time)[on_disk > 0]

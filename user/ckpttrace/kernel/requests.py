@@ -9,6 +9,7 @@ from ckpttrace.kernel.arrays import Durations, distinct, positions, ratio, sums,
 from ckpttrace.kernel.types import Latency, Traffic
 from ckpttrace.trace.columns import SKEW
 from ckpttrace.trace.kinds import IoFlag, Kind, Op, Owner, Reason
+from ckpttrace.trace.packed import Packer
 from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Bools, Ints, Table
 
@@ -133,7 +134,7 @@ class DiskActivitySums:
 
 def read_requests(trace: Trace, start: int, end: int, serials: Ints) -> tuple[Table, DiskActivitySums]:
     """The requests with these ascending `serials`, and the sums of all requests from `start` to `end`."""
-    own, others = [Table.empty(_COLUMNS)], DiskActivitySums()
+    own, others = Packer(Table.empty(_COLUMNS)), DiskActivitySums()
     for first, last in trace.stretches(Kind.REQUEST, start, end):
         for part in trace.chunks(Kind.REQUEST, [*_COLUMNS, "op", "owner"], first - SKEW, last):
             not_before, not_after = part.time >= first, part.time <= last
@@ -141,6 +142,6 @@ def read_requests(trace: Trace, start: int, end: int, serials: Ints) -> tuple[Ta
             others.add(issued.where(not_before & not_after))
             # A request issued just outside the interval goes with the stretch at that end.
             here = (not_before | (first == start)) & (not_after | (last == end)) & overlaps(part, start, end)
-            own.append(part.only(*_COLUMNS)[here & (positions(part.serial, serials) >= 0)])
+            own.add(part.only(*_COLUMNS).where(here & (positions(part.serial, serials) >= 0)))
         others.end_stretch()
-    return Table.join(own).in_time_order(), others
+    return own.table().in_time_order(), others

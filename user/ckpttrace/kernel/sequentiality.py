@@ -4,11 +4,14 @@
 operation to the next. `sweeps` and `window_density` show how much order the page cache restored.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ckpttrace.kernel.arrays import buckets, firsts, grouped, ratio, sums, total
 from ckpttrace.kernel.followed_writes import FollowedWrites
 from ckpttrace.kernel.types import Order
+from ckpttrace.trace.packed import group_slices, packed, parts, sorted_parts, with_columns
 from ckpttrace.trace.table import Bools, Ints, Table
 
 # Writes count as being in file order if at most this share of steps go backwards. In a random order half do.
@@ -22,7 +25,7 @@ ONE_SWEEP = 1.5
 
 def order_on_disks(disk: Ints, start: Ints, length: Ints) -> Order | None:
     """The order of operations, given in time order, by disk address. Each disk is followed separately."""
-    rows = grouped(disk)
+    rows = grouped(disk) if (disk[1:] < disk[:-1]).any() else slice(None)
     return _order(disk[rows], start[rows], length[rows], crossing_is_a_step=False)
 
 
@@ -36,18 +39,22 @@ def _order(where: Ints, start: Ints, length: Ints, *, crossing_is_a_step: bool) 
     steps = len(start) - (1 if crossing_is_a_step else total(crossing))
     if steps < 1:
         return None
-    jump = start - np.roll(start + length, 1)
-    within = jump[~crossing]
+    jump = np.diff(start, prepend=0)
+    jump[1:] -= length[:-1]
     runs = np.add.reduceat(length, np.flatnonzero(crossing | (jump != 0)))
-    seeks = np.abs(within[within != 0])
+    mean_run, longest_run = float(runs.mean()), int(runs.max())
+    seeks, within = jump[~crossing & (jump != 0)], len(start) - total(crossing)
+    del jump, runs
+    forward = total(seeks > 0)
+    np.abs(seeks, out=seeks)
     return Order(
         steps=steps,
-        adjacent_share=total(within == 0) / steps,
-        forward_share=total(within > 0) / steps,
-        backward_share=total(within < 0) / steps,
-        other_file_share=(steps - len(within)) / steps,
-        mean_run_bytes=float(runs.mean()),
-        longest_run_bytes=int(runs.max()),
+        adjacent_share=(within - len(seeks)) / steps,
+        forward_share=forward / steps,
+        backward_share=(len(seeks) - forward) / steps,
+        other_file_share=(steps - within) / steps,
+        mean_run_bytes=mean_run,
+        longest_run_bytes=longest_run,
         median_seek_bytes=float(np.median(seeks)) if len(seeks) else None,
         total_seek_bytes=total(seeks),
         seek_bytes=buckets(seeks, 16 << 10, 4),
@@ -62,19 +69,28 @@ def sequential_share(disk: Ints, address: Ints, opens_page: Bools, unit: int) ->
     None if no page is left.
     """
     has_one_before = opens_page & ~firsts(disk)
-    return ratio(total(has_one_before & (address == np.roll(address, 1) + unit)), total(has_one_before))
+    return ratio(total(has_one_before[1:] & (np.diff(address) == unit)), total(has_one_before))
 
 
 def sequential_share_of(followed: FollowedWrites) -> float | None:
     """`sequential_share` of a writer's blocks, leaving out those whose time of issue is unknown."""
-    blocks, disks = followed.blocks, followed.requests.disk
-    rows = np.flatnonzero(followed.issued_blocks())
-    request = followed.block_request[rows]
-    rows = rows[np.lexsort((blocks.address[rows], request, disks[request]))]
-    opens_page = (blocks.offset % followed.page_bytes == 0)[rows]
-    return sequential_share(
-        disks[followed.block_request[rows]], blocks.address[rows], opens_page, blocks.unit
+    disks, blocks = followed.requests.disk, followed.blocks
+
+    def issued() -> Iterator[Table]:
+        known, requests = followed.issued_blocks(), followed.block_request
+        for rows, part in parts(blocks.rows.only("address", "offset")):
+            part = with_columns(part, request=requests[rows]).where(known[rows])
+            turn = disks[part.request].astype(np.int64) * len(disks) + part.request
+            opens_page = part.offset % followed.page_bytes == 0
+            yield with_columns(part.only("address"), turn=turn, opens_page=opens_page)
+
+    rows = Table.join(
+        [
+            with_columns(part.only("address", "opens_page"), disk=disks[part.turn % max(len(disks), 1)])
+            for part in sorted_parts(packed(issued()), "turn", "address")
+        ]
     )
+    return sequential_share(rows.disk, rows.address, rows.opens_page != 0, blocks.unit)
 
 
 def spans(file: Ints, offset: Ints, length: Ints | int) -> tuple[Ints, Ints]:
@@ -95,6 +111,12 @@ def sweeps(file: Ints, sender: Ints, offset: Ints, unit: int) -> float | None:
     When two kinds of sender work on one file at once, each switch between them would look like a new pass. So
     each file is also measured sender by sender, and the smaller distance counts.
     """
+    each = [_travel(file[rows], sender[rows], offset[rows], unit) for rows in group_slices(firsts(file))]
+    return ratio(*map(sum, zip(*each, strict=True)))
+
+
+def _travel(file: Ints, sender: Ints, offset: Ints, unit: int) -> tuple[int, int]:
+    """The distance travelled in some whole files, and their span."""
     span = spans(file, offset, unit)[1]
 
     def travelled(rows: Ints | slice, *keys: Ints) -> Ints:
@@ -105,7 +127,7 @@ def sweeps(file: Ints, sender: Ints, offset: Ints, unit: int) -> float | None:
         return longer + unit
 
     together, apart = travelled(slice(None), file), travelled(grouped(sender), file, sender)
-    return ratio(total(np.minimum(together, np.maximum(apart, span))[span > 0]), total(span))
+    return total(np.minimum(together, np.maximum(apart, span))[span > 0]), total(span)
 
 
 def window_density(pages: Table, page_bytes: int) -> float | None:
@@ -115,29 +137,35 @@ def window_density(pages: Table, page_bytes: int) -> float | None:
     and was already dirty when the first was sent. The density is the inverse of the mean step between such
     pages. `pages` comes from `page_times`.
     """
-    pages = pages[grouped(pages.sender)]
-    step = pages.offset - np.roll(pages.offset, 1)
-    same_window = ~firsts(pages.file, pages.sender) & (step > 0) & (pages.written <= np.roll(pages.sent, 1))
-    return ratio(total(same_window) * page_bytes, total(step[same_window]))
+    pages, steps, distance = Table(pages.columns), 0, 0
+    for rows in group_slices(firsts(pages.file)):
+        own = pages[rows][grouped(pages.sender[rows])]
+        step = own.offset - np.roll(own.offset, 1)
+        same_window = ~firsts(own.file, own.sender) & (step > 0) & (own.written <= np.roll(own.sent, 1))
+        steps, distance = steps + total(same_window), distance + total(step[same_window])
+    return ratio(steps * page_bytes, distance)
 
 
 def in_order_sent(followed: FollowedWrites) -> Table:
     """The input of `sweeps`: a writer's blocks, grouped by file and in the order in which bios took them."""
-    blocks, extents = followed.blocks, followed.extents
-    file = followed.write_file[blocks.write]
-    rows = np.lexsort((blocks.offset, extents.time[blocks.extent], file))
-    rows = rows[blocks.counted[rows]]
-    sender = extents.role[blocks.extent[rows]]
-    return Table({"block": rows, "file": file[rows], "sender": sender, "offset": blocks.offset[rows]})
+
+    def counted() -> Iterator[Table]:
+        file, time, role = followed.write_file, followed.extents.time, followed.extents.role
+        for _, part in parts(followed.blocks.rows.only("write", "extent", "offset", "counted")):
+            part = part.where(part.counted != 0)
+            sent = {"file": file[part.write], "sent": time[part.extent], "sender": role[part.extent]}
+            yield with_columns(part.only("write", "offset"), **sent)
+
+    return packed(sorted_parts(packed(counted()), "file", "sent", "offset"))
 
 
 def page_times(followed: FollowedWrites, sent: Table) -> Table:
     """The input of `window_density`: the rows of `in_order_sent` that start a page, with their times."""
-    pages, blocks = sent[sent.offset % followed.page_bytes == 0], followed.blocks
-    rows = pages.columns.pop("block")
-    pages.columns["written"] = followed.writes.time[blocks.write[rows]]
-    pages.columns["sent"] = followed.extents.time[blocks.extent[rows]]
-    return pages
+    written, pages = followed.writes.time, (p[p.offset % followed.page_bytes == 0] for _, p in parts(sent))
+    return packed(
+        with_columns(part.only("file", "sender", "offset", "sent"), written=written[part.write])
+        for part in pages
+    )
 
 
 def backward_share(calls: Order | None) -> float | None:

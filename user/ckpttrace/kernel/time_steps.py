@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckpttrace.kernel.types import Bucket
-from ckpttrace.trace.table import Floats, Ints
+from ckpttrace.trace.packed import packed, parts, sorted_parts
+from ckpttrace.trace.table import Floats, Ints, Table
 
 MOST_STEPS = 2000
 _FINEST_NS = 10_000_000
@@ -68,13 +69,16 @@ class Steps:
 
     def peak_level(self, times: Ints, changes: Ints) -> Floats:
         """The highest that a level gets in each step, if it starts at 0 and changes at `times`."""
-        order = np.argsort(times, kind="stable")
-        times, levels = times[order], np.cumsum(changes[order])
         edges = self.start + self.length * np.arange(-1, self.count + 1)
-        peaks = np.concatenate([[0], levels])[np.searchsorted(times, edges, side="right")]
-        settled = np.append(times[1:] != times[:-1], True)[: len(times)]
-        np.maximum.at(peaks, self._slots(times[settled]), levels[settled])
-        return np.asarray(peaks[1:-1], np.float64)
+        opening, peaks, level = np.zeros(len(edges), np.int64), np.full(len(edges), np.iinfo(np.int64).min), 0
+        rows = packed(part for _, part in parts(Table({"time": times, "change": changes})))
+        for part in sorted_parts(rows, "time"):
+            levels = np.append(0, np.cumsum(part.change))
+            opening += levels[np.searchsorted(part.time, edges, side="right")]
+            settled = np.append(part.time[1:] != part.time[:-1], True)[: len(part)]
+            np.maximum.at(peaks, self._slots(part.time[settled]), level + levels[1:][settled])
+            level += int(levels[-1])
+        return np.asarray(np.maximum(opening, peaks)[1:-1], np.float64)
 
     def _slots(self, times: Ints) -> Ints:
         """The slot of each time: 0 before the steps, 1 to `count` in them, and one more after them."""

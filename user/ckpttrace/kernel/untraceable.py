@@ -22,7 +22,7 @@ def hidden_bytes(
     That happens on a filesystem with no block device, and on one that sends a compressed or encrypted copy.
     """
     tolerated = _TOLERATED * total(writes.bytes)
-    missing = writes.bytes - np.bincount(blocks.write[blocks.counted], minlength=len(writes)) * blocks.unit
+    missing = writes.bytes - blocks.bytes_by("write", len(writes))
     if total(missing) <= tolerated:
         return 0
     roots = trace.snapshot_at(end).roots
@@ -45,7 +45,7 @@ def is_padded(trace: Trace, end: int, extents: Table, blocks: WrittenBlocks, pag
     whole = {index for index, root in enumerate(roots) if root.whole_folios}
     if not whole:
         return False
-    beyond = extents.bytes > np.bincount(blocks.extent, minlength=len(extents)) * blocks.unit
+    beyond = extents.bytes > blocks.bytes_by("extent", len(extents), copies=True)
     large = extents.folio_shift >= page_bytes.bit_length()
     files = np.intersect1d(extents.file[beyond], extents.file[large]).tolist()
     return any(file in trace.files and trace.files[file].root in whole for file in files)

@@ -31,13 +31,12 @@ class TimelineSums:
     def add_checkpoint(self, events: CheckpointEvents) -> None:
         writes, sent = events.writes, events.sent_bytes()
         self._checkpoints += self._steps.total(writes.time, writes.bytes)
-        times, changes = [writes.time, events.extents.time], [writes.bytes, -sent]
         # A checkpoint's pages are followed only until it ends, so its backlog drops to 0 there.
-        if events.bounds.end < self._trace.end:
-            times.append(np.array([events.bounds.end]))
-            changes.append(np.array([total(sent) - total(writes.bytes)]))
-        level = self._steps.peak_level(np.concatenate(times), np.concatenate(changes))
-        self._backlog = np.maximum(self._backlog, level)
+        left = (total(writes.bytes) - total(sent)) * (events.bounds.end < self._trace.end)
+        changes = np.concatenate([writes.bytes, -sent, [-left]])
+        times = np.concatenate([writes.time, events.extents.time, [events.bounds.end]])
+        self._backlog = np.maximum(self._backlog, self._steps.peak_level(times, changes))
+        del sent, changes, times
         self._followed &= events.has_disks
         for name, calls in zip(_CALLS, (writes, events.range_syncs, events.syncs), strict=True):
             self._durations.add(name, calls.duration[overlaps(calls, self._start, self._end)])

@@ -17,6 +17,7 @@ from ckpttrace.trace.columns import decode
 from ckpttrace.trace.facts import End, File, Label, Sample, Snapshot, Task
 from ckpttrace.trace.index import TimeIndex
 from ckpttrace.trace.kinds import Kind, Owner
+from ckpttrace.trace.packed import Packer
 from ckpttrace.trace.table import COLUMNS, Bools, Ints, Table
 
 _Fact = TypeVar("_Fact", Snapshot, Sample, File, Task, Label, End)
@@ -165,6 +166,13 @@ class Trace:
                 whole.columns[name] = whole.columns[name][order]
         return whole
 
+    def packed_table(self, kind: Kind, start: int, end: int) -> Table:
+        """Like `table`, for rows that may be too many to hold as they are. It cannot be changed."""
+        packer = Packer(Table.empty(COLUMNS[kind]))
+        for part in self.chunks(kind, COLUMNS[kind], start, end):
+            packer.add(part.where(overlaps(part, start, end)))
+        return packer.table().in_time_order()
+
     def _groups(self, kind: Kind, start: int | None, end: int | None, rows: int) -> Iterator[list[Block]]:
         """The blocks that touch `start` to `end`, in groups that each just reach `rows` rows."""
         blocks = self._by_kind[kind]
@@ -240,6 +248,6 @@ class Trace:
 
 def overlaps(rows: Table, start: int, end: int) -> Bools:
     """Which rows touch the times `start` to `end`."""
-    first = rows.time - rows.queued if "queued" in rows.columns else rows.time
-    last = rows.end if "duration" in rows.columns else rows.time
+    first = rows.time - rows.queued if "queued" in rows.names else rows.time
+    last = rows.end if "duration" in rows.names else rows.time
     return (last >= start) & (first <= end)

@@ -62,6 +62,10 @@ class Table:
         return Table({name: column[rows] for name, column in self.columns.items()})
 
     @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @property
     def end(self) -> Ints:
         return self.time + self.duration
 

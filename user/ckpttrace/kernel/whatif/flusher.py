@@ -9,8 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ckpttrace.kernel.arrays import narrowed
 from ckpttrace.kernel.whatif.inputs import Pages, Recorded
 from ckpttrace.kernel.whatif.windows import Windows
+from ckpttrace.trace.ordering import ordering
+from ckpttrace.trace.packed import PART_ROWS, slices
 from ckpttrace.trace.table import Ints
 
 # A pass writes half a second's worth of pages, and the kernel assumes 100 MB/s until it has measured the
@@ -44,18 +47,20 @@ def from_limits(recorded: Recorded) -> Flusher:
 def from_passes(recorded: Recorded) -> Flusher:
     """The flusher as it was seen to act. That reflects cgroup limits, other writers and a slow disk."""
     pages, limits = recorded.pages, recorded.limits
-    sent = np.full(len(pages.time), _NEVER)
+    sent = np.full(pages.count, _NEVER)
     sent[recorded.extents.page] = recorded.extents.time
     earlier = _earlier_in_folio(pages, np.arange(len(sent)))
-    cost = np.where((earlier < 0) | (sent[earlier] < pages.time), pages.folio_bytes, 0)
+    cost = narrowed(pages.folio_bytes) * ((earlier < 0) | (sent[earlier] < pages.time))
     by_sent = np.argsort(sent, kind="stable")
-    dirtied, cleaned = np.append(0, np.cumsum(cost)), np.append(0, np.cumsum(cost[by_sent]))
+    sent, cleaned = sent[by_sent], np.append(0, np.cumsum(cost[by_sent]))
+    del earlier, by_sent
+    dirtied = np.append(0, np.cumsum(cost))
 
     edges = np.stack([recorded.passes.start, recorded.passes.end])
-    written, gone = np.searchsorted(pages.time, edges), np.searchsorted(sent[by_sent], edges)
+    written, gone = np.searchsorted(pages.time, edges), np.searchsorted(sent, edges)
     useful = (written[0] < len(sent)) & (gone[1] > gone[0])
     if not useful.any():
-        peak = int((dirtied[1:] - cleaned[np.searchsorted(sent[by_sent], pages.time)]).max())
+        peak = int((dirtied[1:] - cleaned[np.searchsorted(sent, pages.time)]).max())
         return Flusher(
             start_bytes=max(limits.background_bytes or _NEVER, peak + 1), expiry_ns=limits.expiry_ns
         )
@@ -73,12 +78,15 @@ def sweep_windows(pages: Pages, order: Ints, flusher: Flusher, *, ascending: boo
 
     `ascending` says that the order goes forwards through each file.
     """
-    cache = _Cache(pages, order, flusher)
+    windows = _swept(_Cache(pages, order, flusher), len(order), flusher)
+    return _without_overtaking(pages, order, windows) if ascending else windows
+
+
+def _swept(cache: "_Cache", slots: int, flusher: Flusher) -> Windows:
     while True:
-        due = cache.expiry_slot()
-        cache.write(due, until_bytes=flusher.start_bytes)
-        if cache.written == len(order):
-            return _without_overtaking(pages, order, cache.windows()) if ascending else cache.windows()
+        cache.write(cache.expiry_slot(), until_bytes=flusher.start_bytes)
+        if cache.written == slots:
+            return cache.windows()
         if cache.dirty_bytes() < flusher.start_bytes:
             cache.flush(_NEVER, overlap=0)
         else:
@@ -87,37 +95,39 @@ def sweep_windows(pages: Pages, order: Ints, flusher: Flusher, *, ascending: boo
 
 def _without_overtaking(pages: Pages, order: Ints, windows: Windows) -> Windows:
     """Correct an artefact of zones: the real flusher sends ascending writes in the order written."""
-    file = pages.file[order]
-    last_first = np.argsort(file, kind="stable")[::-1]
-    apart = file[last_first] * len(windows.waiting)
-    of_slot = np.empty_like(windows.of_slot)
-    of_slot[last_first] = np.minimum.accumulate(windows.of_slot[last_first] + apart) - apart
+    file = narrowed(pages.file)[order]
+    last_first = ordering(file)[::-1]
+    apart = np.multiply(file[last_first], len(windows.waiting), dtype=np.int64)
+    least = windows.of_slot[last_first] + apart
+    np.minimum.accumulate(least, out=least)
+    least -= apart
+    del apart
+    of_slot = np.empty_like(least)
+    of_slot[last_first] = least
     return replace(windows, of_slot=of_slot)
 
 
 def _earlier_in_folio(pages: Pages, order: Ints) -> Ints:
     """For each slot, the last one before it that wrote to the same folio, or -1."""
+    slots, opens_folio = pages.by_folio(order)
     earlier = np.full(len(order), -1)
-    slots = np.flatnonzero(pages.folio_bytes[order] > pages.page_bytes)
-    folio = pages.folios(order[slots])
-    by_folio = np.argsort(folio, kind="stable")
-    again = np.flatnonzero(np.diff(folio[by_folio]) == 0)
-    earlier[slots[by_folio[again + 1]]] = slots[by_folio[again]]
-    return earlier
+    earlier[slots[1:]] = np.where(opens_folio[1:], -1, slots[:-1])
+    return narrowed(earlier)
 
 
 class _Cache:
     """The page cache, divided into zones that each hold an equal share of the written pages."""
 
     def __init__(self, pages: Pages, order: Ints, flusher: Flusher) -> None:
-        self._time, self._expiry_ns = pages.time, flusher.expiry_ns
-        self._folio_bytes, self._earlier = pages.folio_bytes[order], _earlier_in_folio(pages, order)
+        self._earlier, self._folio_bytes = _earlier_in_folio(pages, order), narrowed(pages.folio_bytes)[order]
         self._page_bytes = pages.page_bytes
         most_sweeps = int(self._folio_bytes.sum()) // flusher.start_bytes + 1
         zones = max(1, min(_ZONES, _STEPS // most_sweeps))
         place = (pages.file << 32 | pages.block)[order]
         sample = np.sort(place[:: len(place) // _STEPS + 1])
-        self._zone = np.searchsorted(sample[np.arange(1, zones) * len(sample) // zones], place, "right")
+        edges = sample[np.arange(1, zones) * len(sample) // zones]
+        self._zone = np.searchsorted(edges, place, "right").astype(np.uint8)
+        self._time, self._expiry_ns = pages.time, flusher.expiry_ns
         self._bytes, self._pages = np.zeros(zones, np.int64), np.zeros(zones, np.int64)
         self._cleaned_at = np.zeros(zones, np.int64)
         self._visits: list[int] = []  # for each zone that the flusher came to, the slots written by then
@@ -137,7 +147,7 @@ class _Cache:
         """Write the slots before `end`, but stop once `until_bytes` are dirty."""
         end = min(end, len(self._time))
         while self.written < end and (room := until_bytes - self.dirty_bytes()) > 0:
-            slots = slice(self.written, min(end, self.written + room // self._page_bytes + 1))
+            slots = slice(self.written, min(end, self.written + min(room // self._page_bytes + 1, PART_ROWS)))
             zone = self._zone[slots]
             cost = np.where(self._earlier[slots] < self._cleaned_at[zone], self._folio_bytes[slots], 0)
             count = min(int(np.searchsorted(np.cumsum(cost), room)) + 1, len(zone))
@@ -166,10 +176,13 @@ class _Cache:
         visits = np.full((sweeps + 1) * zones, slots + 1)
         visits[: len(self._visits)] = self._visits
         by_zone = (visits.reshape(-1, zones) + np.arange(zones) * (slots + 2)).T.ravel()
-        visit = np.searchsorted(by_zone, self._zone * (slots + 2) + np.arange(slots), "right")
-        swept = by_zone[visit] % (slots + 2) <= slots
+        of_slot = np.empty(slots, np.int64)
+        for rows in slices(slots):
+            keys = self._zone[rows].astype(np.int64) * (slots + 2) + np.arange(rows.start, rows.stop)
+            visit = np.searchsorted(by_zone, keys, "right")
+            of_slot[rows] = np.where(by_zone[visit] % (slots + 2) <= slots, visit % (sweeps + 1), sweeps)
         return Windows(
-            of_slot=np.where(swept, visit % (sweeps + 1), sweeps),
+            of_slot=of_slot,
             waiting=np.zeros(sweeps + 1, np.int64),
             by_flusher=sweeps,
         )

@@ -5,7 +5,13 @@ order keeps the calls' times and changes their pages.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
+
+from ckpttrace.kernel.arrays import firsts
+from ckpttrace.trace.ordering import ordering
+from ckpttrace.trace.packed import PackedField
 from ckpttrace.trace.table import Bools, Ints
 
 
@@ -18,37 +24,59 @@ class Pages:
     kernel counts as dirty once the page is.
     """
 
-    time: Ints
-    file: Ints
-    block: Ints
-    batched: Bools
-    folio_bytes: Ints
+    time: PackedField = PackedField()
+    file: PackedField = PackedField()
+    block: PackedField = PackedField()
+    batched: PackedField = PackedField()
+    folio_bytes: PackedField = PackedField()
     page_bytes: int
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.batched)
+
+    @cached_property
+    def has_large_folios(self) -> bool:
+        return bool((self.folio_bytes > self.page_bytes).any())
 
     def folios(self, pages: Ints) -> Ints:
         """An id for the folio of each of these pages."""
-        return self.file[pages] << 32 | self.block[pages] & -(self.folio_bytes[pages] // self.page_bytes)
+        ids = self.block & -(self.folio_bytes // self.page_bytes)
+        ids += self.file * (int(ids.max(initial=0)) + 1)
+        found: Ints = ids[pages]
+        return found
+
+    def by_folio(self, order: Ints, among: Bools | bool = True) -> tuple[Ints, Bools]:
+        """The slots that write to large folios, folio by folio, and which of them are a folio's first."""
+        if not self.has_large_folios:
+            return np.zeros(0, np.int64), np.zeros(0, np.bool_)
+        large = (self.folio_bytes > self.page_bytes)[order] & among
+        folio = self.folios(order)[large]
+        rows = ordering(folio)
+        opens = firsts(folio[rows])
+        del folio
+        return np.flatnonzero(large)[rows], opens
 
 
 @dataclass(frozen=True, kw_only=True)
 class Extents:
     """Where and when the pages went to a disk. A page has several if it is fragmented or mirrored."""
 
-    page: Ints
-    time: Ints
-    disk: Ints
-    address: Ints  # in bytes
-    bytes: Ints
+    page: PackedField = PackedField()
+    time: PackedField = PackedField()
+    disk: PackedField = PackedField()
+    address: PackedField = PackedField()  # in bytes
+    bytes: PackedField = PackedField()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Requests:
     """The requests that really carried the pages. Each waits from `queued` to `issued`."""
 
-    queued: Ints
-    issued: Ints
-    done: Ints
-    bytes: Ints
+    queued: PackedField = PackedField()
+    issued: PackedField = PackedField()
+    done: PackedField = PackedField()
+    bytes: PackedField = PackedField()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,7 +108,7 @@ class Recorded:
     pages: Pages
     extents: Extents
     requests: Requests
-    range_syncs: Ints
+    range_syncs: PackedField = PackedField()
     passes: FlusherRuns
     limits: WritebackLimits
     direct: bool = False

@@ -7,8 +7,9 @@ from ckpttrace.kernel.followed_writes import FollowedWrites
 from ckpttrace.kernel.whatif.inputs import Extents, FlusherRuns, Requests, WritebackLimits
 from ckpttrace.kernel.writeback import limits_at
 from ckpttrace.trace.kinds import Kind, Reason, Span
+from ckpttrace.trace.packed import packed, parts, stored, with_columns
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Ints
+from ckpttrace.trace.table import Ints, Table
 
 _COPY_ON_WRITE = {"btrfs", "zfs", "bcachefs", "f2fs", "nilfs2"}
 _FOLIO_SHIFTS = (12, 30)
@@ -27,7 +28,12 @@ def copy_on_write(trace: Trace, followed: FollowedWrites, time: int) -> str | No
 
 def requests(followed: FollowedWrites) -> Requests:
     rows = followed.requests
-    return Requests(queued=rows.time - rows.queued, issued=rows.time, done=rows.end, bytes=rows.bytes)
+    return Requests(
+        queued=stored(rows.time - rows.queued),
+        issued=rows.only("time"),
+        done=rows.end,
+        bytes=rows.only("bytes"),
+    )
 
 
 def flusher_runs(trace: Trace, start: int, end: int) -> FlusherRuns:
@@ -40,23 +46,30 @@ def flusher_runs(trace: Trace, start: int, end: int) -> FlusherRuns:
 
 def folio_bytes(followed: FollowedWrites) -> Ints:
     """The size of each write's folio, and at least a page. A bio's first folio stands for the rest."""
-    shift = np.zeros(len(followed.writes), np.int64)
-    shift[followed.blocks.write] = followed.extents.folio_shift[followed.blocks.extent]
+    shift, of_extent = np.zeros(len(followed.writes), np.int64), followed.extents.folio_shift
+    for _, blocks in parts(followed.blocks.rows.only("write", "extent")):
+        shift[blocks.write] = of_extent[blocks.extent]
     size: Ints = np.maximum(1 << np.clip(shift, *_FOLIO_SHIFTS), followed.page_bytes)
     return size
 
 
 def extents(followed: FollowedWrites) -> Extents:
     """Where each page lies on the disks. Its blocks are joined where they are contiguous."""
-    blocks, carried = followed.blocks, followed.extents
-    disk = carried.disk[blocks.extent].astype(np.int64)
-    first = np.flatnonzero(firsts(blocks.write, disk, blocks.address - blocks.offset))
+    disks, times, unit = followed.extents.disk, followed.extents.time, followed.blocks.unit
+
+    def joined(blocks: Table) -> Table:
+        disk = disks[blocks.extent].astype(np.int64)
+        first = np.flatnonzero(firsts(blocks.write, disk, blocks.address - blocks.offset))
+        return with_columns(
+            blocks.only("write", "address")[first],
+            time=times[blocks.extent[first]],
+            disk=disk[first],
+            bytes=np.diff(first, append=len(disk)) * unit,
+        )
+
+    rows = packed(joined(blocks) for _, blocks in parts(followed.blocks.rows))
     return Extents(
-        page=blocks.write[first],
-        time=carried.time[blocks.extent[first]],
-        disk=disk[first],
-        address=blocks.address[first],
-        bytes=np.diff(first, append=len(disk)) * blocks.unit,
+        page=rows.only("write"), **{name: rows.only(name) for name in ("time", "disk", "address", "bytes")}
     )
 
 

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ckpttrace.kernel.arrays import firsts, narrowed, total
 from ckpttrace.kernel.whatif.inputs import Recorded
 from ckpttrace.kernel.whatif.windows import Windows
+from ckpttrace.trace.ordering import ordering
+from ckpttrace.trace.packed import PackedField, group_slices, slices
 from ckpttrace.trace.table import Bools, Ints
 
 
@@ -21,16 +24,19 @@ class Prediction:
 class Layout:
     """The pages as they lie on the disks, which no order changes."""
 
+    page = PackedField()
+
     def __init__(self, recorded: Recorded) -> None:
         extents, self.pages = recorded.extents, recorded.pages
-        address = extents.disk << 56 | extents.address
-        by_address = np.argsort(address, kind="stable")
-        address, size = address[by_address], extents.bytes[by_address]
-        self.page = extents.page[by_address]
-        self.touches = address[:-1] + size[:-1] == address[1:]
-        self.same_file = np.diff(self.pages.file[self.page]) == 0
-        self.folio_starts = np.flatnonzero(np.diff(self.pages.folios(self.page), prepend=-1))
-        self.bytes_before = np.append(0, np.cumsum(size))
+        by_address = ordering(extents.disk, extents.address)
+        self.bytes_before = np.append(0, np.cumsum(extents.bytes[by_address]))
+        self.touches = (
+            np.diff((extents.disk << 56 | extents.address)[by_address] - self.bytes_before[:-1]) == 0
+        )
+        self.page = page = extents.page[by_address]
+        del by_address
+        self.same_file = ~firsts(self.pages.file[page])[1:]
+        self.opens_folio = firsts(self.pages.folios(page))
         self.bytes = int(self.bytes_before[-1])
         self.full_request_bytes = _full_request_bytes(recorded)
 
@@ -42,15 +48,16 @@ def _full_request_bytes(recorded: Recorded) -> int:
     return int(full.mean()) if len(full) else least
 
 
-def _ends_sent_early(folio_starts: Ints, window: Ints, joined: Bools, by_range_sync: int) -> Ints:
+def _ends_sent_early(opens_folio: Bools, window: Ints, joined: Bools, by_range_sync: int) -> Ints:
     """The extents after which a request ends because an earlier call had already sent their folio.
 
     sync_file_range sends whole folios. If two runs of pages in a batch share one, the call for the first run
     takes it, and the second run goes out without its beginning.
     """
+    folio_starts = np.flatnonzero(opens_folio)
     ends = np.append(folio_starts[1:], len(window)) - 1
     in_batch = window == np.repeat(window[ends], ends - folio_starts + 1)
-    closes_a_run = in_batch & np.append(~joined, False)
+    closes_a_run = in_batch & np.append(~joined, False)[: len(window)]
     closes_a_run[ends] = False
     early: Ints = ends[np.logical_or.reduceat(closes_a_run, folio_starts) & (window[ends] < by_range_sync)]
     return early[early < len(joined)]
@@ -63,9 +70,11 @@ class Replay:
         self._layout, self.order = layout, order
         slot_of_page = np.empty_like(order)
         slot_of_page[order] = np.arange(len(order))
-        self._slot = slot_of_page[layout.page]
-        self._file, self._block = layout.pages.file[order], layout.pages.block[order]
-        self._nearly_in_order = np.count_nonzero(np.diff(self._block) < 0) < len(order) / 10
+        self._slot = narrowed(slot_of_page)[layout.page]
+        del slot_of_page
+        self._file, self._block = narrowed(layout.pages.file)[order], narrowed(layout.pages.block)[order]
+        self._opens_file = firsts(np.sort(self._file))
+        self._nearly_in_order = total(self._block[1:] < self._block[:-1]) < len(order) / 10
 
     def predict(self, windows: Windows) -> Prediction:
         requests = self.requests(windows)
@@ -78,35 +87,51 @@ class Replay:
 
         They also merge if the first is still waiting in the block layer when the second is sent.
         """
-        layout, window = self._layout, windows.of_slot[self._slot]
+        layout = self._layout
+        edges = np.flatnonzero(np.concatenate(([True], ~self._joined(windows), [True])))
+        runs = (np.diff(layout.bytes_before[edges[own.start : own.stop + 1]]) for own in slices(len(edges)))
+        return sum(total(-(-run_bytes // layout.full_request_bytes)) for run_bytes in runs)
+
+    def _joined(self, windows: Windows) -> Bools:
+        """For each extent but the last, whether it merges with the next."""
+        layout, window = self._layout, narrowed(windows.of_slot)[self._slot]
         together = window[1:] == window[:-1]
-        joined = layout.touches & together & (layout.same_file | (window[1:] < windows.by_flusher))
-        if windows.by_range_sync and len(layout.folio_starts) < len(window):
-            joined[_ends_sent_early(layout.folio_starts, window, joined, windows.by_range_sync)] = False
+        joined: Bools = layout.touches & together & (layout.same_file | (window[1:] < windows.by_flusher))
+        if windows.by_range_sync and not layout.opens_folio.all():
+            for rows in group_slices(layout.opens_folio):
+                own = joined[rows]
+                own[_ends_sent_early(layout.opens_folio[rows], window[rows], own, windows.by_range_sync)] = (
+                    False
+                )
         if windows.waiting.any():
             runs = np.bincount(window[np.append(True, ~joined)], minlength=len(windows.waiting))
             sent = np.cumsum(runs)
-            seam = np.flatnonzero(layout.touches & ~joined)
-            left, right = window[seam], window[seam + 1]
-            first, second = np.minimum(left, right), np.maximum(left, right)
-            sent_between = np.maximum(sent[second] - runs[second] - sent[first], 0)
-            joined[seam[sent_between < windows.waiting[second]]] = True
-        run_bytes = np.diff(layout.bytes_before[np.flatnonzero(np.concatenate(([True], ~joined, [True])))])
-        return int(np.sum(-(-run_bytes // layout.full_request_bytes)))
+            for rows in slices(len(joined)):
+                seam = rows.start + np.flatnonzero(layout.touches[rows] & ~joined[rows])
+                left, right = window[seam], window[seam + 1]
+                first, second = np.minimum(left, right), np.maximum(left, right)
+                sent_between = np.maximum(sent[second] - runs[second] - sent[first], 0)
+                joined[seam[sent_between < windows.waiting[second]]] = True
+        return joined
 
     def _sweeps(self, windows: Windows) -> float:
         """The figure of `sequentiality.sweeps`, given that a window sends each file in ascending order."""
         blocks, count = int(self._block.max()) + 1, len(windows.waiting)
-        places = (self._file * count + windows.of_slot) * blocks + self._block
+        places = np.multiply(self._file, count, dtype=np.int64)
+        places += windows.of_slot
+        places *= blocks
+        places += self._block
         # A merge sort is far quicker on what is nearly in order, and slower on what is not.
         places.sort(kind="stable" if self._nearly_in_order else None)
-        visit = places // blocks
-        block = places - visit * blocks
-        file = visit // count
-        starts = np.flatnonzero(np.append(True, file[1:] != file[:-1]))
-        step = np.diff(block, prepend=0)
-        step[starts] = 0
-        forward = np.add.reduceat(np.maximum(step, 0), starts)
-        backward = forward - np.add.reduceat(step, starts)
-        span = np.maximum.reduceat(block, starts) - np.minimum.reduceat(block, starts)
-        return float((np.maximum(forward, backward) + 1).sum() / (span + 1).sum())
+        distance = span = 0
+        for rows in group_slices(self._opens_file):
+            block, starts = (
+                places[rows] - places[rows] // blocks * blocks,
+                np.flatnonzero(self._opens_file[rows]),
+            )
+            step = np.diff(block, prepend=0)
+            step[starts] = 0
+            forward = np.add.reduceat(np.maximum(step, 0), starts)
+            distance += total(np.maximum(forward, forward - np.add.reduceat(step, starts)) + 1)
+            span += total(np.maximum.reduceat(block, starts) - np.minimum.reduceat(block, starts) + 1)
+        return distance / span

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ckpttrace.kernel.arrays import ascending, total
 from ckpttrace.kernel.whatif.inputs import Recorded
+from ckpttrace.trace.packed import PackedField, group_slices
 from ckpttrace.trace.table import Bools, Ints
 
 
@@ -26,14 +28,15 @@ class Windows:
 class Batches:
     """Batches of sync_file_range calls. Pages that are not `batched` stay dirty until the fsync."""
 
+    _time, _queued, _issued, _done = PackedField(), PackedField(), PackedField(), PackedField()
+
     def __init__(self, recorded: Recorded) -> None:
-        self._pages, requests = recorded.pages, recorded.requests
-        self._slots = np.flatnonzero(recorded.pages.batched)
-        self._time = recorded.pages.time[self._slots]
-        self._queued, self._issued, self._done = map(
-            np.sort, (requests.queued, requests.issued, requests.done)
-        )
-        range_syncs_before = np.searchsorted(recorded.range_syncs, self._time)
+        self._pages, self._batched, requests = recorded.pages, recorded.pages.batched, recorded.requests
+        self._time = time = recorded.pages.time[self._batched]
+        self._queued = ascending(requests.queued)
+        self._issued = ascending(requests.issued)
+        self._done = ascending(requests.done)
+        range_syncs_before = np.searchsorted(recorded.range_syncs, time)
         # A recorded batch is the writes between two groups of sync_file_range calls.
         self.recorded_sizes: Ints = np.diff(
             np.flatnonzero(np.diff(range_syncs_before, prepend=-1, append=-1))
@@ -41,32 +44,31 @@ class Batches:
 
     def sizes_of(self, pages: int) -> Ints:
         """The sizes that the batches would have if one were sent after every so many `pages`."""
-        return np.diff(np.arange(0, len(self._slots), pages), append=len(self._slots))
+        return np.diff(np.arange(0, total(self._batched), pages), append=total(self._batched))
 
     def windows(self, sizes: Ints, order: Ints) -> Windows:
         """A window for each batch. Each finds the block layer as busy as it really was at that time."""
-        batch = np.repeat(np.arange(len(sizes)), sizes)
         sent = self._time[np.cumsum(sizes) - 1]
         queued = np.searchsorted(self._queued, sent)
-        waiting, unfinished = (queued - np.searchsorted(left, sent) for left in (self._issued, self._done))
-        batch[self._skipped(batch, order[self._slots], unfinished > 0)] = len(sizes)
+        waiting = queued - np.searchsorted(self._issued, sent)
+        slots, opens_folio = self._pages.by_folio(order, self._batched)
         of_slot = np.full(len(order), len(sizes))
-        of_slot[self._slots] = batch
+        of_slot[self._batched] = np.repeat(np.arange(len(sizes)), sizes)
+        if len(slots):
+            busy = queued > np.searchsorted(self._done, sent)
+            for rows in group_slices(opens_folio):
+                of_slot[slots[rows][_skipped(of_slot[slots[rows]], opens_folio[rows], busy)]] = len(sizes)
         return Windows(
             of_slot=of_slot, waiting=np.append(np.maximum(waiting, 0), 0), by_range_sync=len(sizes)
         )
 
-    def _skipped(self, batch: Ints, page: Ints, busy: Bools) -> Ints:
-        """The pages that sync_file_range skips because the last batch is still writing their folio."""
-        large = np.flatnonzero(self._pages.folio_bytes[page] > self._pages.page_bytes)
-        folio = self._pages.folios(page[large])
-        by_folio = np.argsort(folio, kind="stable")
-        folio, large = folio[by_folio], large[by_folio]
-        other_folio, step = np.diff(folio, prepend=-1) != 0, np.diff(batch[large], prepend=0)
-        opens = other_folio | (step != 0)
-        follows = (~other_folio & (step == 1))[opens][np.cumsum(opens) - 1]
-        skipped: Ints = large[follows & busy[batch[large]]]
-        return skipped
+
+def _skipped(batch: Ints, opens_folio: Bools, busy: Bools) -> Bools:
+    """Which pages sync_file_range skips because the last batch is still writing their folio."""
+    step = np.diff(batch, prepend=0)
+    opens = opens_folio | (step != 0)
+    follows: Bools = (~opens_folio & (step == 1))[opens][np.cumsum(opens) - 1]
+    return follows & busy[batch]
 
 
 def fixed(slots: int, pages: int) -> Windows:

@@ -1,20 +1,22 @@
 """Gather the rows of a trace that belong to one checkpoint."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from ckpttrace.kernel.arrays import distinct, positions, total
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
 from ckpttrace.kernel.followed_writes import FollowedWrites
-from ckpttrace.kernel.requests import DiskActivity, read_requests
+from ckpttrace.kernel.requests import DiskActivity, DiskActivitySums, read_requests
 from ckpttrace.kernel.untraceable import hidden_bytes, is_padded
-from ckpttrace.kernel.written_blocks import match_blocks
+from ckpttrace.kernel.written_blocks import WrittenBlocks, match_blocks
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.relations import FileName, Names
 from ckpttrace.trace.kinds import Call, Kind, Mark, Owner, Role
+from ckpttrace.trace.packed import PackedField, Packer, packed, parts, stored, with_columns
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Bools, Ints, Table
+from ckpttrace.trace.table import COLUMNS, Bools, Table
 
 _WRITE_COLUMNS = ["time", "duration", "file", "offset", "bytes", "buffer", "flags"]
 
@@ -38,7 +40,7 @@ class CheckpointEvents(FollowedWrites):
     hidden: int
     padded: bool = False
     marks: Table
-    call_times: Ints
+    call_times: PackedField = PackedField()
     range_syncs: Table
     syncs: Table
     files: list[FileName]
@@ -63,19 +65,16 @@ def gather(
     call_times, writes, range_syncs, syncs = _calls(trace, bounds, unreturned)
     paged = [f for f in distinct(writes.file).tolist() if names[f].tablespace or names[f].slru]
     ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
-    at = positions(writes.file, np.array(paged, np.int64))
-    writes, write_file = writes.where(at >= 0), np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
+    writes = writes.where(positions(writes.file, np.array(paged, np.int64)) >= 0)
+    write_file = stored(np.argsort(ranked)[np.searchsorted(paged, writes.file)])
 
-    extents = trace.table(Kind.PIECE, start=start, end=end)
+    extents = trace.packed_table(Kind.PIECE, start, end)
     blocks = match_blocks(writes, extents)
-    serials = distinct(extents.request[blocks.extent])
-    requests, others = read_requests(trace, start, end, serials)
-    by_serial = np.argsort(requests.serial, kind="stable")
-    row = np.append(by_serial, -1)[positions(extents.request, requests.serial[by_serial])]
+    requests, others, block_request = _requests(trace, bounds, extents, blocks)
     lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
     hidden = hidden_bytes(trace, start, end, writes, syncs, blocks) if disks and not lost else 0
-    block_request, has_disks, inside = row[blocks.extent], bool(disks) and not hidden, requests.time <= end
-    own_bytes = total(np.append(inside, False)[block_request]) * blocks.unit
+    has_disks, inside = bool(disks) and not hidden, requests.time <= end
+    own_bytes = total(np.append(inside, False)[block_request.request]) * blocks.unit
     meanwhile = others.apart_from(total(inside), own_bytes, requests.disk)
     return CheckpointEvents(
         bounds=bounds,
@@ -99,20 +98,44 @@ def gather(
     )
 
 
-def _calls(trace: Trace, bounds: CheckpointBounds, unreturned: Table) -> tuple[Ints, Table, Table, Table]:
+def _requests(
+    trace: Trace, bounds: CheckpointBounds, extents: Table, blocks: WrittenBlocks
+) -> tuple[Table, DiskActivitySums, Table]:
+    """The requests that carried a block, the sums of all requests, and each block's row in the first."""
+    serials = distinct(extents.request[blocks.bytes_by("extent", len(extents), copies=True) > 0])
+    requests, others = read_requests(trace, bounds.start, bounds.end, serials)
+    serials = requests.serial
+    by_serial = np.append(np.argsort(serials, kind="stable"), -1)
+    serials = serials[by_serial[:-1]]
+    row = np.concatenate(
+        [by_serial[positions(p.request, serials)] for _, p in parts(extents.only("request"))]
+    )
+    rows = (Table({"request": row[part.extent]}) for _, part in parts(blocks.rows.only("extent")))
+    return requests, others, packed(rows)
+
+
+def _calls(trace: Trace, bounds: CheckpointBounds, unreturned: Table) -> list[Table]:
     """The start times of all the checkpointer's calls, then its writes, sync_file_range calls and fsyncs."""
     start, end = bounds.start, bounds.end
 
-    def own(rows: Table) -> Bools:
-        mine: Bools = rows.role == Role.CHECKPOINTER if bounds.tid is None else rows.tid == bounds.tid
-        return mine & (rows.time <= end) & (rows.end >= start)
+    def divided(calls: Table, returned: bool) -> list[Table]:
+        mine: Bools = calls.role == Role.CHECKPOINTER if bounds.tid is None else calls.tid == bounds.tid
+        calls = calls.where(mine & (calls.time <= end) & (calls.end >= start))
+        calls = with_columns(calls, returned=np.full(len(calls), returned, np.int16))
+        data, cleaning = calls.owner == Owner.DATA, calls.time >= bounds.entered.get(Mark.CLEANUP, end + 1)
+        return [
+            calls.only("time"),
+            # Truncating pg_subtrans at the very end writes a few pages, which the log does not count either.
+            calls.only(*_WRITE_COLUMNS)[is_write(calls) & data & ~cleaning],
+            calls.only("time", "duration")[is_sync_file_range(calls)],
+            # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
+            calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))],
+        ]
 
-    done, pending = trace.table(Kind.CALL, start=start, end=end, where=own), unreturned[own(unreturned)]
-    calls = Table.join([done, pending]) if len(pending) else done
-    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int16)
-    data, cleaning = calls.owner == Owner.DATA, calls.time >= bounds.entered.get(Mark.CLEANUP, end + 1)
-    # Truncating pg_subtrans at the very end writes a few of its pages, which the log does not count either.
-    writes = calls.only(*_WRITE_COLUMNS)[is_write(calls) & data & ~cleaning]
-    # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
-    syncs = calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))]
-    return calls.time, writes, calls.only("time", "duration")[is_sync_file_range(calls)], syncs
+    pending = divided(unreturned, returned=False)
+    packers = [Packer(rows) for rows in pending]
+    done = (divided(part, returned=True) for part in trace.chunks(Kind.CALL, COLUMNS[Kind.CALL], start, end))
+    for tables in chain(done, [pending]):
+        for packer, rows in zip(packers, tables, strict=True):
+            packer.add(rows)
+    return [packer.table().in_time_order() for packer in packers]

@@ -12,8 +12,10 @@ from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.checkpoint.types import FileSync, Positions, Relation
 from ckpttrace.postgres.relations import Names
 from ckpttrace.trace.kinds import Mark
+from ckpttrace.trace.ordering import ordering
+from ckpttrace.trace.packed import parts
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Ints
+from ckpttrace.trace.table import Ints, Table
 from ckpttrace.units import SECOND
 
 _SLOWEST = 10
@@ -29,19 +31,24 @@ def inherited_bytes(events: CheckpointEvents) -> Ints | None:
     if events.lost or events.padded or not events.has_disks or Mark.WRITE not in events.bounds.marked:
         return None
     extents, blocks = events.extents, events.blocks
-    syncs = events.syncs[events.during(Mark.SYNC, events.syncs)]
+    syncs = Table(events.syncs[events.during(Mark.SYNC, events.syncs)].columns)
     if not len(syncs):
         return np.zeros(len(extents), np.int64)
-    sync = np.searchsorted(syncs.time, extents.time, side="right") - 1
-    waited = (sync >= 0) & (extents.time <= syncs.end[sync]) & (extents.file == syncs.file[sync])
-    return unmatched_bytes(extents, blocks, np.where(waited, sync, -1))
+    ends = syncs.end
+
+    def sync_of(rows: Table) -> Ints:
+        sync = np.searchsorted(syncs.time, rows.time, side="right") - 1
+        return np.where((rows.time <= ends[sync]) & (rows.file == syncs.file[sync]), sync, -1)
+
+    group = np.concatenate([sync_of(part) for _, part in parts(extents.only("time", "file"))])
+    return unmatched_bytes(extents, blocks, group)
 
 
 def relations(events: CheckpointEvents, names: Names, inherited: Ints | None) -> list[Relation]:
     """The relations that the checkpoint wrote or synced, the largest first."""
     blocks, count = events.blocks, len(events.files)
     written = sums(events.write_file, events.writes.bytes, count)
-    sent = np.bincount(events.write_file[blocks.write[blocks.counted]], minlength=count) * blocks.unit
+    sent = sums(events.write_file, blocks.bytes_by("write", len(events.writes)), count)
     found: dict[tuple[str, str | None], list[int]] = defaultdict(lambda: [0, 0, 0])
     for file, wrote, reached in zip(events.files, written.tolist(), sent.tolist(), strict=True):
         found[file.name, file.database][0] += wrote
@@ -102,16 +109,20 @@ def positions(events: CheckpointEvents, ranked: list[Relation]) -> tuple[Positio
     relation = np.array([rank[file.name, file.database] for file in events.files])
 
     def sample(rows: Ints, times: Ints) -> Positions:
-        picked = np.linspace(0, len(rows) - 1, min(len(rows), _POINTS)).astype(np.int64)
-        file = events.write_file[rows[picked]]
+        file = events.write_file[rows]
         return Positions(
-            time_s=((times[picked] - events.bounds.start) / SECOND).round(6).tolist(),
-            place=((before[file] + writes.offset[rows[picked]]) / total(span)).round(5).tolist(),
+            time_s=((times - events.bounds.start) / SECOND).round(6).tolist(),
+            place=((before[file] + writes.offset[rows]) / total(span)).round(5).tolist(),
             relation=relation[file].tolist(),
         )
 
-    pages = np.flatnonzero(events.issued_blocks() & blocks.counted & (blocks.offset % events.page_bytes == 0))
-    pages = pages[np.argsort(events.block_request[pages], kind="stable")]
-    by_request = sample(blocks.write[pages], events.requests.time[events.block_request[pages]])
-    by_call = sample(np.arange(len(writes)), writes.time)
-    return by_call, by_request if len(pages) and events.has_disks else None
+    opens_page = [part.offset % events.page_bytes == 0 for _, part in parts(blocks.rows.only("offset"))]
+    pages = np.flatnonzero(events.issued_blocks() & blocks.counted & np.concatenate(opens_page))
+    request = events.block_request[pages]
+    picked, calls = ordering(request)[_evenly(len(pages))], _evenly(len(writes))
+    by_request = sample(blocks.write[pages[picked]], events.requests.time[request[picked]])
+    return sample(calls, writes.time[calls]), by_request if len(pages) and events.has_disks else None
+
+
+def _evenly(count: int) -> Ints:
+    return np.linspace(0, count - 1, min(count, _POINTS)).astype(np.int64)

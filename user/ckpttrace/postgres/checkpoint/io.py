@@ -75,8 +75,8 @@ def measure_latency(events: CheckpointEvents) -> CheckpointLatency:
 def _count(io: CheckpointIo, events: CheckpointEvents, bios: Table) -> CheckpointIo:
     requests, blocks = events.requests, events.blocks
     sent = total(blocks.counted) * blocks.unit
-    carried = len(blocks.counted) * blocks.unit
-    front, back, whole = (total(requests.columns[f"{how}_merges"]) for how in ("front", "back", "request"))
+    carried = len(blocks) * blocks.unit
+    front, back, whole = map(total, (requests.front_merges, requests.back_merges, requests.request_merges))
     merges = front + back + whole
     timed = is_timed(requests)
     busy = covered(requests.time[timed], requests.end[timed])

@@ -10,6 +10,7 @@ from ckpttrace.postgres.whatif.inputs import CheckpointPages, RecordedCheckpoint
 from ckpttrace.postgres.whatif.predict import predict, withheld
 from ckpttrace.postgres.whatif.types import WhatIf
 from ckpttrace.trace.kinds import CallFlag
+from ckpttrace.trace.packed import stored
 from ckpttrace.trace.reader import Trace
 
 
@@ -40,14 +41,15 @@ def pages_of(events: CheckpointEvents) -> CheckpointPages:
     ranks = np.cumsum(
         [a.rank != b.rank for a, b in pairwise(events.files[:1] + events.files)], dtype=np.int64
     )
+    file = events.write_file
     return CheckpointPages(
-        time=writes.time,
-        file=events.write_file,
-        rank=ranks[events.write_file],
-        tablespace=space[events.write_file],
-        block=writes.offset // events.page_bytes,
-        batched=space[events.write_file] >= 0,
-        buffer=writes.buffer,
+        time=writes.only("time"),
+        file=file,
+        rank=stored(ranks[file]),
+        tablespace=stored(space[file]),
+        block=stored(writes.offset // events.page_bytes),
+        batched=(space >= 0)[file],
+        buffer=writes.only("buffer"),
         folio_bytes=measured.folio_bytes(events),
         page_bytes=events.page_bytes,
     )
@@ -59,7 +61,7 @@ def recorded(trace: Trace, events: CheckpointEvents) -> RecordedCheckpoint:
         pages=pages_of(events),
         extents=measured.extents(events),
         requests=measured.requests(events),
-        range_syncs=events.range_syncs.time,
+        range_syncs=events.range_syncs.only("time"),
         passes=measured.flusher_runs(trace, bounds.start, bounds.end),
         limits=measured.writeback_limits(trace, events, bounds.start, bounds.end),
         direct=bool(np.any(events.writes.flags & CallFlag.DIRECT)),

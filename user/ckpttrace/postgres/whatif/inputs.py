@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ckpttrace.kernel.whatif.inputs import Pages, Recorded
-from ckpttrace.trace.table import Ints
+from ckpttrace.trace.packed import PackedField
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,9 +15,9 @@ class CheckpointPages(Pages):
     `buffer` is the shared buffer's id, or -1 if it is not known.
     """
 
-    rank: Ints
-    tablespace: Ints
-    buffer: Ints
+    rank: PackedField = PackedField()
+    tablespace: PackedField = PackedField()
+    buffer: PackedField = PackedField()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,10 @@ version sorts them.
 
 import numpy as np
 
+from ckpttrace.kernel.arrays import narrowed
 from ckpttrace.kernel.sequentiality import FILE_ORDER_BACKWARD_SHARE
 from ckpttrace.postgres.whatif.inputs import CheckpointPages
+from ckpttrace.trace.ordering import ordering
 from ckpttrace.trace.table import Ints
 
 _AS_RECORDED = slice(None)
@@ -16,8 +18,8 @@ _AS_RECORDED = slice(None)
 def file_order(pages: CheckpointPages) -> Ints:
     """The sorted order: by file and block, with the tablespaces taking turns so that all finish together."""
     slots = np.flatnonzero(pages.tablespace >= 0)
-    ordered = slots[np.argsort(_places(pages)[slots], kind="stable")]
-    space = pages.tablespace[ordered]
+    ordered = slots[ordering(narrowed(pages.rank)[slots], narrowed(pages.block)[slots])]
+    space = narrowed(pages.tablespace)[ordered]
     progress = np.empty(len(ordered))
     for number, count in enumerate(np.bincount(space)):
         progress[space == number] = np.arange(count) / max(count, 1)
@@ -35,22 +37,20 @@ def is_in_file_order(pages: CheckpointPages, order: Ints | slice = _AS_RECORDED)
 
     A buffer that gets another page after the sort is written out of turn, if it is dirty again.
     """
-    places, tablespace = _places(pages)[order], pages.tablespace[order]
+    places, tablespace = (pages.rank << 32 | pages.block)[order], narrowed(pages.tablespace)[order]
     spaces = np.flatnonzero(np.bincount(tablespace + 1)[1:])
-    backward = sum(np.count_nonzero(np.diff(places[tablespace == space]) < 0) for space in spaces)
+    each = (places[tablespace == space] for space in spaces)
+    backward = sum(np.count_nonzero(own[1:] < own[:-1]) for own in each)
     return bool(backward <= FILE_ORDER_BACKWARD_SHARE * len(places))
 
 
 def is_in_buffer_order(pages: CheckpointPages) -> bool:
     """Whether buffer ids ascend, wrapping around at most once."""
-    return bool(np.count_nonzero(np.diff(pages.buffer[pages.buffer >= 0]) < 0) <= 1)
-
-
-def _places(pages: CheckpointPages) -> Ints:
-    return pages.rank << 32 | pages.block
+    buffer = pages.buffer
+    return bool(np.count_nonzero(np.diff(buffer[buffer >= 0]) < 0) <= 1)
 
 
 def _fill(pages: CheckpointPages, slots: Ints, with_pages: Ints) -> Ints:
-    order = np.arange(len(pages.time))
+    order = np.arange(pages.count)
     order[slots] = with_pages
     return order

@@ -4,6 +4,7 @@ docs/why-sorting-works.md gives the method.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -26,6 +27,16 @@ _LARGEST_FLUSH_AFTER = 256
 _MOST_UNKNOWN = 0.05
 
 _Cut = Callable[[Ints], Windows]
+_Setting = tuple[Literal["dirty_window", "checkpoint_flush_after"], int, _Cut]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """One order under the recorded settings and under `others`. A page's window holds `window_pages`."""
+
+    prediction: Prediction
+    window_pages: int
+    others: list[Prediction]
 
 
 def withheld(reason: str) -> WhatIf:
@@ -37,8 +48,8 @@ def predict(recorded: RecordedCheckpoint) -> WhatIf:
     pages, batches = recorded.pages, Batches(recorded)
     if reason := _obstacle(recorded, batches):
         return withheld(reason)
-    layout, cut = Layout(recorded), _recorded_cut(recorded, batches)
-    happened = np.arange(len(pages.time))
+    cut, others = _recorded_cut(recorded, batches), _other_cuts(recorded, batches)
+    layout = Layout(recorded)
     name: Literal["sorted", "unsorted"] | None = (
         "sorted"
         if orders.is_in_file_order(pages)
@@ -46,38 +57,48 @@ def predict(recorded: RecordedCheckpoint) -> WhatIf:
         if orders.is_in_buffer_order(pages)
         else None
     )
-    check = Replay(layout, happened)
-    replayed, real = check.predict(cut(happened)), len(recorded.requests.bytes)
-    error = (replayed.requests or 0) / real - 1
+    replay = Replay(layout, np.arange(pages.count))
+    replayed, real = _replayed(replay, cut), len(recorded.requests.bytes)
+    error = (replayed.prediction.requests or 0) / real - 1
     if abs(error) > TOLERANCE:
         reason = (
-            f"replaying the order that really happened gives {replayed.requests:,} requests where {real:,} "
-            f"were traced, which is off by more than {TOLERANCE * 100:.0f} %"
+            f"replaying the order that really happened gives {replayed.prediction.requests:,} requests where "
+            f"{real:,} were traced, which is off by more than {TOLERANCE * 100:.0f} %"
         )
         return WhatIf(
             sorted=Prediction(), unsorted=Prediction(), recorded_order=name, error=error, withheld=reason
         )
 
-    by_file = check if name == "sorted" else Replay(layout, orders.file_order(pages))
-    by_buffer = check if name == "unsorted" else Replay(layout, orders.buffer_order(pages))
-    buffer_windows = cut(by_buffer.order)
+    # A replay of a large checkpoint takes hundreds of megabytes, so only one is held at a time.
+    found = {name: _outcome(replay, cut, others, replayed)} if name else {}
+    del replay
+    by_file = found.get("sorted") or _outcome(Replay(layout, orders.file_order(pages)), cut, others)
+    by_buffer = found.get("unsorted") or _outcome(Replay(layout, orders.buffer_order(pages)), cut, others)
     return WhatIf(
-        sorted=replayed if by_file is check else by_file.predict(cut(by_file.order)),
-        unsorted=replayed if by_buffer is check else by_buffer.predict(buffer_windows),
+        sorted=by_file.prediction,
+        unsorted=by_buffer.prediction,
         recorded_order=name,
         error=error,
-        window_bytes=int(np.bincount(buffer_windows.of_slot)[buffer_windows.of_slot].mean())
-        * pages.page_bytes,
+        window_bytes=by_buffer.window_pages * pages.page_bytes,
         alternatives=[
-            Alternative(
-                setting=setting,
-                value=value,
-                sorted=by_file.predict(other(by_file.order)),
-                unsorted=by_buffer.predict(other(by_buffer.order)),
+            Alternative(setting=setting, value=value, sorted=in_file_order, unsorted=in_buffer_order)
+            for (setting, value, _), in_file_order, in_buffer_order in zip(
+                others, by_file.others, by_buffer.others, strict=True
             )
-            for setting, value, other in _other_cuts(recorded, batches)
         ],
     )
+
+
+def _replayed(replay: Replay, cut: _Cut) -> _Outcome:
+    windows = cut(replay.order)
+    sizes = np.bincount(windows.of_slot)
+    return _Outcome(replay.predict(windows), int(sizes @ sizes) // len(replay.order), [])
+
+
+def _outcome(replay: Replay, cut: _Cut, others: list[_Setting], known: _Outcome | None = None) -> _Outcome:
+    """Replay one order under every setting. The outcome under the recorded one may be `known`."""
+    predictions = [replay.predict(other(replay.order)) for _, _, other in others]
+    return replace(known or _replayed(replay, cut), others=predictions)
 
 
 def _obstacle(recorded: RecordedCheckpoint, batches: Batches) -> str | None:
@@ -98,8 +119,8 @@ def _obstacle(recorded: RecordedCheckpoint, batches: Batches) -> str | None:
     return None
 
 
-def _always(windows: Windows) -> _Cut:
-    return lambda _order: windows
+def _every(pages: int) -> _Cut:
+    return lambda order: fixed(len(order), pages)
 
 
 def _swept(recorded: RecordedCheckpoint, by: flusher.Flusher) -> _Cut:
@@ -111,22 +132,20 @@ def _swept(recorded: RecordedCheckpoint, by: flusher.Flusher) -> _Cut:
 def _recorded_cut(recorded: RecordedCheckpoint, batches: Batches) -> _Cut:
     """The function that divides an order into windows in the way that the recorded checkpoint's were."""
     if recorded.direct:
-        return _always(fixed(len(recorded.pages.time), 1))
+        return _every(1)
     if len(recorded.range_syncs):
         return partial(batches.windows, batches.recorded_sizes)
     return _swept(recorded, flusher.from_passes(recorded))
 
 
-def _other_cuts(
-    recorded: RecordedCheckpoint, batches: Batches
-) -> list[tuple[Literal["dirty_window", "checkpoint_flush_after"], int, _Cut]]:
+def _other_cuts(recorded: RecordedCheckpoint, batches: Batches) -> list[_Setting]:
     """Likewise for other values of checkpoint_flush_after, and for three sizes of the dirty window.
 
     The largest of the three is the first that holds the whole checkpoint.
     """
     if recorded.direct:
         return []
-    pages, slots = recorded.pages, len(recorded.pages.time)
+    pages, slots = recorded.pages, recorded.pages.count
     batch = int(batches.recorded_sizes.max()) if len(recorded.range_syncs) else 0
     enough = int(np.searchsorted(_DIRTY_WINDOWS, slots * pages.page_bytes))
     return [
@@ -142,7 +161,7 @@ def _other_cuts(
             if size != batch
         ),
         *(
-            ("dirty_window", size, _always(fixed(slots, size // pages.page_bytes)))
+            ("dirty_window", size, _every(size // pages.page_bytes))
             for size in _DIRTY_WINDOWS[: enough + 1][-3:]
         ),
     ]
