@@ -5,6 +5,7 @@ import random
 from dataclasses import replace
 
 from ckpttrace.diagnosis.report import Report
+from ckpttrace.kernel.quality import Quality
 from ckpttrace.kernel.types import (
     Bucket,
     Device,
@@ -15,18 +16,12 @@ from ckpttrace.kernel.types import (
     Submitter,
     Traffic,
     Writeback,
+    WriteIo,
+    WriteLatency,
 )
-from ckpttrace.postgres.checkpoint.types import (
-    Checkpoint,
-    CheckpointIo,
-    CheckpointLatency,
-    FileSync,
-    Phases,
-    Positions,
-    Relation,
-)
+from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync, Phases, Positions, Relation
 from ckpttrace.postgres.timeline_types import Timeline
-from ckpttrace.postgres.types import Quality, Recording, RoleCalls, Wal
+from ckpttrace.postgres.types import Recording, RoleCalls, Wal
 from ckpttrace.report.compare.types import Run
 from ckpttrace.report.terminal.console import make_console
 
@@ -88,7 +83,7 @@ def checkpoint(
         longest_sync_s=sync_s * 0.75,
         lost_events=0,
         phases=Phases(prepare_s=0.02, write_s=write_s, sync_s=sync_s, cleanup_s=0.08, working_s=write_s),
-        io=CheckpointIo(
+        io=WriteIo(
             pages=pages,
             write_calls=pages,
             written_bytes=pages * PAGE,
@@ -114,9 +109,7 @@ def checkpoint(
             backlog_at_sync_bytes=30 * 2**20,
             device_busy_s=0.9 * (write_s + sync_s),
         ),
-        latency=CheckpointLatency(
-            write=latency(pages, 1e-5), sync_file_range=NOTHING, fsync=latency(2, 0.03)
-        ),
+        latency=WriteLatency(write=latency(pages, 1e-5), sync_file_range=NOTHING, fsync=latency(2, 0.03)),
         slowest_syncs=[
             FileSync(
                 name="public.accounts",

@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from ckpttrace.postgres.waits.users import dirtiers
+from ckpttrace.kernel.usage import dirtiers
 from ckpttrace.trace.kinds import Kind, Owner, Role, Span
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, recording

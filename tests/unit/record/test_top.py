@@ -41,7 +41,7 @@ SCENE = ScreenState(
         time_s=100,
         current=CHECKPOINT,
         recent=[CHECKPOINT] * 50,
-        seconds=[Second(checkpoint_bytes=9, device_bytes=None, longest_wal_flush_s=1, transactions=0)] * 120,
+        seconds=[Second(written_bytes=9, device_bytes=None, longest_flush_s=1, transactions=0)] * 120,
         open_calls=[OpenCall(call="fsync", role="backend", name="[red]\x1b[2J", start_s=0, at_least_s=9)] * 5,
     ),
     warning="No SQL connection. " * 9,

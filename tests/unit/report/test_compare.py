@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.postgres.types import Quality
+from ckpttrace.kernel.quality import Quality
 from ckpttrace.report.compare import repeats
 from ckpttrace.report.compare.compare import compare, run_figures
 from ckpttrace.report.compare.explain import explain

@@ -68,7 +68,7 @@ def test_one_declaration_reaches_every_output(monkeypatch):
     assert 'title="Bios cut in two."' in report_page(many)
     assert 'title="Bios cut in two."' in comparison_page(comparison)
     described = "Bios cut in two. Unit: count. Lower is better."
-    assert report_schema()["$defs"]["CheckpointIo"]["properties"]["splits"]["description"] == described
+    assert report_schema()["$defs"]["WriteIo"]["properties"]["splits"]["description"] == described
     assert described in json.dumps(comparison_schema())
     assert "| split bios | `splits` | count | lower | Bios cut in two. | 10 % |" in with_figures(
         OPENING + CLOSING

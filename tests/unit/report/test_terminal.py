@@ -10,9 +10,10 @@ from rich.cells import cell_len
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import UsageProblem
+from ckpttrace.kernel.quality import Quality
 from ckpttrace.kernel.types import DiskCounts, Submitter
 from ckpttrace.postgres.checkpoint.types import Checkpoint, FileSync, Phases, ServerFigures
-from ckpttrace.postgres.types import OpenCall, Quality
+from ckpttrace.postgres.types import OpenCall
 from ckpttrace.report.json_output import report_schema, to_json
 from ckpttrace.report.prose.checkpoints import choose
 from ckpttrace.report.prose.order import explain_order

@@ -3,8 +3,10 @@
 import argparse
 import re
 
+from ckpttrace.errors import UsageProblem
 from ckpttrace.record.accounts import caller
-from ckpttrace.record.cluster import Cluster, find_cluster
+from ckpttrace.record.cluster import find_cluster
+from ckpttrace.record.directories import Target, find_directories
 from ckpttrace.record.preflight import require_btf, require_root
 from ckpttrace.record.recorder import RecorderOptions
 from ckpttrace.record.sql.link import SqlOptions
@@ -49,6 +51,13 @@ def add_cluster_options(parser: argparse.ArgumentParser) -> None:
     add = which.add_mutually_exclusive_group().add_argument
     add("-D", "--pgdata", metavar="DATADIR", help="its data directory")
     add("-p", "--pid", type=positive, help="any of its processes")
+    add(
+        "--dir",
+        action="append",
+        dest="directories",
+        metavar="DIR",
+        help="no cluster: trace any program that writes under DIR; may be repeated",
+    )
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
@@ -68,18 +77,34 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         help="the kernel's event buffer, a power of two up to 1G; raise it if events are lost (default 8M)",
     )
     add("--no-usdt", action="store_true", help="use uprobes even if the server has USDT probes")
+    add(
+        "--no-fentry",
+        action="store_true",
+        help="use tracepoints on system calls even if the kernel takes fentry",
+    )
     add("--verbose", action="store_true", help="show libbpf's messages")
 
 
-def chosen_cluster(args: argparse.Namespace) -> Cluster:
-    """The cluster to trace, after checking that this process is root and that the kernel has BTF."""
+def chosen_target(args: argparse.Namespace) -> Target:
+    """What to trace, after checking that this process is root and that the kernel has BTF."""
+    refuse_with_directories(args, "dsn")
     require_root()
     require_btf()
-    return find_cluster(args.pgdata, args.pid)
+    return find_directories(args.directories) if args.directories else find_cluster(args.pgdata, args.pid)
+
+
+def refuse_with_directories(args: argparse.Namespace, *options: str) -> None:
+    for name in options:
+        if args.directories and getattr(args, name) not in (None, False):
+            raise UsageProblem(
+                f"--{name.replace('_', '-')} is for PostgreSQL, and not for --dir", "leave it out"
+            )
 
 
 def probe_options(args: argparse.Namespace) -> RecorderOptions:
-    return RecorderOptions(ring_size=args.ring_size, no_usdt=args.no_usdt, verbose=args.verbose)
+    return RecorderOptions(
+        ring_size=args.ring_size, no_usdt=args.no_usdt, no_fentry=args.no_fentry, verbose=args.verbose
+    )
 
 
 def sql_options(args: argparse.Namespace) -> SqlOptions | None:

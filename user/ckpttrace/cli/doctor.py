@@ -11,7 +11,7 @@ from ckpttrace.report.terminal.console import make_console, show
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sudo ckpttrace doctor [-D DATADIR | -p PID] [--json] [options]"
+    parser.usage = "sudo ckpttrace doctor [-D DATADIR | -p PID | --dir DIR] [--json] [options]"
     parser.epilog = (
         "It records for one second, into memory, and changes nothing. Without root it checks what it may. "
         "Exit status: 0 nothing found prevents recording, 1 something does, 2 wrong usage."
@@ -22,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    found = examine(args.pgdata, args.pid, probe_options(args), sql_options(args))
+    found = examine(args.pgdata, args.pid, probe_options(args), sql_options(args), args.directories or ())
     if args.json:
         sys.stdout.write(to_json(found))
     else:

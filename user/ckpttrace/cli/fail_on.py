@@ -4,6 +4,7 @@ import argparse
 from dataclasses import dataclass
 from typing import get_args
 
+from ckpttrace.diagnosis.directory import types as directory
 from ckpttrace.diagnosis.ranking import CONFIDENCES
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Cause
@@ -25,7 +26,7 @@ class FailOn:
     causes: frozenset[str]
     least: int | None
 
-    def matches(self, report: Report) -> bool:
+    def matches(self, report: Report | directory.DirectoryReport) -> bool:
         return report.verdict in self.verdicts or any(
             self.least is not None
             and CONFIDENCES.index(each.confidence) >= self.least
@@ -46,7 +47,10 @@ def add_fail_on_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _parse(text: str) -> FailOn:
-    words, causes = [word.strip() for word in text.split(",")], get_args(Cause)
+    words, causes = (
+        [word.strip() for word in text.split(",")],
+        dict.fromkeys([*get_args(Cause), *get_args(directory.Cause)]),
+    )
     for word in words:
         if word not in ("any", *_VERDICTS, *CONFIDENCES, *causes):
             raise argparse.ArgumentTypeError(

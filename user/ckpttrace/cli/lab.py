@@ -129,14 +129,16 @@ def _list_built_in() -> None:
 def _print_result(results: Results, form: str) -> None:
     """Compare the runs, or explain the only one."""
     from ckpttrace.cli.compare import print_comparison
-    from ckpttrace.report.build import build_report
+    from ckpttrace.report.build import build_server_report
     from ckpttrace.report.options import ReportOptions
     from ckpttrace.report.terminal.page import print_report
 
     if len(results.runs) == 1 and form == "terminal":
         (only,) = results.runs
         print_report(
-            build_report([results.path / name for name in only["inputs"]], ReportOptions(since=only["since"]))
+            build_server_report(
+                [results.path / name for name in only["inputs"]], ReportOptions(since=only["since"])
+            )
         )
     else:
         print_comparison([str(results.path)], form)

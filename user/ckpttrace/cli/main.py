@@ -14,7 +14,7 @@ from ckpttrace.text import printable_lines
 # Each is a module of this package with `configure(parser)` and `run(args) -> int`.
 # Only the chosen one is imported, which keeps --help quick.
 COMMANDS = {
-    "record": "record a running server's checkpoints (needs root)",
+    "record": "record a running server's checkpoints, or with --dir any program's writes (needs root)",
     "top": "show a running server's checkpoints live (needs root)",
     "watch": "save a trace when a stall happens, and serve metrics (needs root)",
     "report": "explain traces, server logs and benchmark output",

@@ -9,9 +9,10 @@ from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
     byte_size,
-    chosen_cluster,
+    chosen_target,
     positive,
     probe_options,
+    refuse_with_directories,
     seconds,
     sql_options,
 )
@@ -23,7 +24,7 @@ from ckpttrace.record.recording import DEFAULT_OUTPUT, Plan, record
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sudo ckpttrace record [-D DATADIR | -p PID] [options] [-- COMMAND...]"
+    parser.usage = "sudo ckpttrace record [-D DATADIR | -p PID | --dir DIR] [options] [-- COMMAND...]"
     parser.epilog = (
         f"{UNITS_HELP} Exit status: 0 done, 1 the recording, COMMAND or CHECKPOINT failed, 2 wrong usage."
     )
@@ -87,6 +88,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def plan_of(args: argparse.Namespace) -> Plan:
     """The options as a plan. Raises UsageProblem if they contradict each other."""
+    refuse_with_directories(args, "checkpoints", "force_checkpoint", "force_at")
     force = args.force_checkpoint or args.force_at is not None
     if force and args.no_sql:
         raise UsageProblem(
@@ -122,10 +124,10 @@ def plan_of(args: argparse.Namespace) -> Plan:
 
 def run(args: argparse.Namespace) -> int:
     plan = plan_of(args)
-    cluster = chosen_cluster(args)
+    target = chosen_target(args)
     user = caller()
     output: Stream | TraceFile
     output = Stream() if args.output == "-" else TraceFile(args.output, user, args.overwrite)
     with closing(output):
-        record(cluster, output, user, plan)
+        record(target, output, user, plan)
     return 0

@@ -7,7 +7,7 @@ import sys
 from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
-    chosen_cluster,
+    chosen_target,
     probe_options,
     sql_options,
 )
@@ -17,7 +17,7 @@ from ckpttrace.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sudo ckpttrace top [-D DATADIR | -p PID] [options]"
+    parser.usage = "sudo ckpttrace top [-D DATADIR | -p PID | --dir DIR] [options]"
     parser.epilog = "Press q to leave. Nothing is saved: `record` and `watch` do that."
     add_cluster_options(parser)
     add_source_options(parser)
@@ -29,6 +29,6 @@ def run(args: argparse.Namespace) -> int:
             "top needs a terminal that it can draw on",
             "over ssh, add -t; for a script, use `ckpttrace record` or the metrics of `ckpttrace watch`",
         )
-    for warning in top(chosen_cluster(args), probe_options(args), sql_options(args)):
+    for warning in top(chosen_target(args), probe_options(args), sql_options(args)):
         print(f"warning: {printable(warning)}", file=sys.stderr)
     return 0

@@ -10,7 +10,7 @@ from ckpttrace.cli.capture_options import (
     add_cluster_options,
     add_source_options,
     byte_size,
-    chosen_cluster,
+    chosen_target,
     positive,
     probe_options,
     seconds,
@@ -45,7 +45,7 @@ def _option(
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sudo ckpttrace watch [-D DATADIR | -p PID] [-o FOLDER] [options]"
+    parser.usage = "sudo ckpttrace watch [-D DATADIR | -p PID | --dir DIR] [-o FOLDER] [options]"
     parser.epilog = f"It runs until Ctrl-C or SIGTERM. SIGUSR1 or a storage error saves a trace. {UNITS_HELP}"
     add_cluster_options(parser)
 
@@ -98,14 +98,14 @@ def run(args: argparse.Namespace) -> int:
         sql=sql_options(args),
         thresholds=Thresholds(
             fsync_s=args.slow_fsync,
-            wal_flush_s=args.slow_wal_flush,
+            wal_flush_s=None if args.directories else args.slow_wal_flush,
             stall_s=args.stall,
         ),
         span=Coverage(before_s=args.before, after_s=args.after, buffer=args.buffer),
         listen=None if args.no_metrics else args.listen,
     )
-    cluster = chosen_cluster(args)
+    target = chosen_target(args)
     limits = FolderLimits(keep=args.keep, max_size=args.max_size, min_free=args.min_free)
     with closing(Archive(args.output, caller(), limits)) as archive:
-        watch(cluster, archive, plan)
+        watch(target, archive, plan)
     return 0

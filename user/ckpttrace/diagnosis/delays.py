@@ -9,8 +9,8 @@ import numpy as np
 from ckpttrace import units
 from ckpttrace.diagnosis.facts import Facts, samples_in
 from ckpttrace.diagnosis.types import Holder, HolderKind, Period
+from ckpttrace.kernel.disk_usage import DiskUsage
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.disk_usage import DiskUsage
 from ckpttrace.postgres.waits.holds import Hold
 from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
 from ckpttrace.postgres.waits.observe import Observed

@@ -7,9 +7,9 @@ import numpy as np
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Period
+from ckpttrace.kernel.stalls import runs
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.waits.observe import Observed
-from ckpttrace.postgres.waits.stalls import runs
 from ckpttrace.throughput.types import PhaseName, PhaseThroughput
 from ckpttrace.trace.table import Bools
 from ckpttrace.units import parse_bytes, parse_seconds

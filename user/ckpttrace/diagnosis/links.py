@@ -21,7 +21,7 @@ _OF_STATUS: dict[int, str] = {
     Status.STOPPED: "SIGCONT",
 }
 # What a sleep at a disk was for, where that is more than its own requests.
-_AT_DISK: dict[str | None, str] = {
+AT_DISK: dict[str | None, str] = {
     "journal-commit": "the filesystem's journal on {}",
     "cache-flush": "a cache flush of {}",
     "writeback-throttling": "the kernel's writeback throttling on {}",
@@ -48,14 +48,14 @@ def links(delay: Delay, chain: WaitChain, holder: Holder) -> list[str]:
     )
     if delay.hold.disk:
         disk = "the disk" if delay.disk == "the disk" else f"the disk {delay.disk}"
-        said.append(
-            _AT_DISK[kernel].format(delay.disk) if (kernel := chain.last.kernel) in _AT_DISK else disk
-        )
+        said.append(AT_DISK[kernel].format(delay.disk) if (kernel := chain.last.kernel) in AT_DISK else disk)
         if (usage := delay.behind(*_LOADS)) and usage.bytes:
             who = named if named and holder.kind != "device" else "the server"
-            images = usage.source is IoSource.WAL and holder.kind == "checkpoint"
+            images = delay.source is IoSource.WAL and holder.kind == "checkpoint"
             load = (
-                "{size} of WAL, swollen by page images since {who} began" if images else _LOADS[usage.source]
+                "{size} of WAL, swollen by page images since {who} began"
+                if images
+                else _LOADS[IoSource(usage.source)]
             )
             said.append(load.format(size=units.size(usage.bytes), who=who))
     elif named and holder.kind not in ("device", "standby") and delay.hold.kind != "session":

@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ckpttrace.diagnosis.types import Finding, Incident, Instant
+from ckpttrace.kernel.quality import Quality
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.log.types import ServerLog
 from ckpttrace.postgres.statistics import Statistics
-from ckpttrace.postgres.types import Quality, Recording
+from ckpttrace.postgres.types import Recording
 from ckpttrace.throughput.types import Throughput
 
 SCHEMA = 1

@@ -24,7 +24,7 @@ def findings(report: Report) -> list[Finding]:
     logged = [failure for failure in report.log.failures if failure.error] if report.log else []
     if not (failures := sorted(traced + logged, key=lambda each: (not each.panic, each.first_s or 0))):
         return []
-    full = [failure.error in _FULL for failure in failures]
+    full = [*map(is_lack_of_space, failures)]
     spilled = all(full) and all("pgsql_tmp" in (failure.name or "") for failure in failures)
     crashed = ", and the server crashed" * any(failure.panic for failure in failures)
     if report.log and report.log.start_failed:
@@ -32,9 +32,7 @@ def findings(report: Report) -> list[Finding]:
     damaged = any(failure.error == "Structure needs cleaning" for failure in failures)
     what = "The filesystem is damaged" if damaged else "The storage returned an error"
     given_up = [each.number for each in report.checkpoints if "abandoned" in each.partial]
-    evidence = [_sentence(failure) for failure in failures[:_MOST_LISTED]]
-    if rest := failures[_MOST_LISTED:]:
-        evidence.append(f"{units.count(sum(failure.count for failure in rest))} more failed in other ways.")
+    evidence = sentences(failures)
     if given_up:
         evidence.append(f"{units.plural(len(given_up), 'checkpoint')} failed.")
     timed = [(each.first_s, each.last_s) for each in traced if each.first_s and each.last_s]
@@ -57,12 +55,25 @@ def findings(report: Report) -> list[Finding]:
     ]
 
 
+def is_lack_of_space(failure: Failure) -> bool:
+    return failure.error in _FULL
+
+
+def sentences(failures: list[Failure]) -> list[str]:
+    evidence = [_sentence(failure) for failure in failures[:_MOST_LISTED]]
+    if rest := failures[_MOST_LISTED:]:
+        evidence.append(f"{units.count(sum(failure.count for failure in rest))} more failed in other ways.")
+    return evidence
+
+
 def _sentence(failure: Failure) -> str:
     which = "the first on " * (failure.count > 1)
     name = f" ({which}{failure.name})" * bool(failure.name and failure.name not in str(failure.error))
     when = f" at {units.moment(failure.first)}" * bool(failure.first)
     often = f", {units.count(failure.count)} times in all" * (failure.count > 1)
-    article = "An" if failure.operation[0] in "aeiou" or failure.operation.startswith(("fs", "fd")) else "A"
+    article = (
+        "An" if failure.operation[0] in "aeiou" or failure.operation.startswith(("fs", "fd", "ms")) else "A"
+    )
     crash = " with a PANIC" * failure.panic
     operation = failure.operation.replace("extend", "extension of a file")
     return f"{article} {operation}{name} failed{crash}{when}{often}: {failure.error}."

@@ -1,18 +1,20 @@
 """The verdict: healthy, trouble or unknown. It is healthy only if trouble would have been seen."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report, Verdict
 from ckpttrace.diagnosis.slow_statements import describe
+from ckpttrace.kernel.quality import Quality
+from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.log.notices import BACKUP
 from ckpttrace.postgres.waits.types import Waits
 
 # A trace still supports a verdict if it lost at most this share of its events, or differs by this much from
 # PostgreSQL's or the kernel's counts.
-_TOLERATED = 0.01
+TOLERATED = 0.01
 # A WAL flush this long is slow on any storage: it is ten revolutions of a slow hard disk.
 _SLOW_FLUSH_S = 0.1
 # These causes are found only where clients felt them.
@@ -70,14 +72,23 @@ def _panics(report: Report) -> Iterator[str]:
         yield f"The server crashed {when} {units.moment(crashes[0])}. Its log names the process that died."
 
 
-def _blind_spots(report: Report) -> Iterator[str]:
-    """What the recorder is known to have missed."""
-    quality = report.quality
+def recorder_blind_spots(quality: Quality, devices: Sequence[Device], whole: bool) -> Iterator[str]:
+    """What the recorder is known to have missed. The report may not be of `whole` traces."""
     lost = quality.lost_events or 0
     # What was kept is counted over a whole trace, so the share lost in a part of it is not known.
-    kept = (quality.events or 0) * all(each.whole for each in report.recordings)
-    if lost > _TOLERATED * (lost + kept) or quality.lost_by_kind.get("mark"):
+    kept = (quality.events or 0) * whole
+    if lost > TOLERATED * (lost + kept) or quality.lost_by_kind.get("mark"):
         yield f"the recorder lost {units.plural(lost, 'event')}"
+    if any(
+        _apart((each.compared or each).write_bytes, each.diskstats.write_bytes, 0)
+        for each in devices
+        if each.agreement == "differs" and each.diskstats
+    ):
+        yield "the trace's counts differ from /proc/diskstats"
+
+
+def _blind_spots(report: Report) -> Iterator[str]:
+    yield from recorder_blind_spots(report.quality, report.devices, all(e.whole for e in report.recordings))
     if any(
         _apart(ours, theirs, 1)
         for each in report.checkpoints
@@ -85,12 +96,6 @@ def _blind_spots(report: Report) -> Iterator[str]:
         for ours, theirs in ((each.buffers, each.server.buffers), (each.sync_files, each.server.sync_files))
     ):
         yield "the trace's counts differ from PostgreSQL's own"
-    if any(
-        _apart((each.compared or each).write_bytes, each.diskstats.write_bytes, 0)
-        for each in report.devices
-        if each.agreement == "differs" and each.diskstats
-    ):
-        yield "the trace's counts differ from /proc/diskstats"
     if any(each.waits and not each.waits.saw_events for each in report.recordings):
         yield "neither the kernel nor SQL showed the clients' wait events"
     if unsampled := sum(each.waits.unsampled_s for each in report.recordings if each.waits):
@@ -98,7 +103,7 @@ def _blind_spots(report: Report) -> Iterator[str]:
 
 
 def _apart(ours: int | None, theirs: int | None, least: int) -> bool:
-    return ours is not None and theirs is not None and abs(ours - theirs) > max(least, _TOLERATED * theirs)
+    return ours is not None and theirs is not None and abs(ours - theirs) > max(least, TOLERATED * theirs)
 
 
 def _bad_signs(report: Report) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import firsts
+from ckpttrace.kernel.arrays import among, firsts
 from ckpttrace.trace.kinds import Call, Kind, Lost
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Table
@@ -22,7 +22,12 @@ def is_sync_file_range(calls: Table) -> Bools:
 
 
 def is_sync(calls: Table) -> Bools:
-    return np.asarray((calls.call == Call.FSYNC) | (calls.call == Call.FDATASYNC))
+    """Which calls sync one file."""
+    return among(calls.call, (Call.FSYNC, Call.FDATASYNC, Call.MSYNC))
+
+
+def is_sync_of_all(calls: Table) -> Bools:
+    return among(calls.call, (Call.SYNCFS, Call.SYNC))
 
 
 def call_name(call: int) -> str:

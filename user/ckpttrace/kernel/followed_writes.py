@@ -6,11 +6,20 @@ import numpy as np
 
 from ckpttrace.kernel.arrays import distinct, firsts, positions, sums, total
 from ckpttrace.kernel.calls import call_name
-from ckpttrace.kernel.requests import is_done, is_issued, is_timed
+from ckpttrace.kernel.requests import (
+    DiskActivity,
+    DiskActivitySums,
+    is_done,
+    is_issued,
+    is_timed,
+    read_requests,
+)
 from ckpttrace.kernel.types import Submitter
-from ckpttrace.kernel.written_blocks import WrittenBlocks
-from ckpttrace.trace.kinds import Call, Reason, Role
+from ckpttrace.kernel.untraceable import hidden_bytes, is_padded
+from ckpttrace.kernel.written_blocks import WrittenBlocks, match_blocks
+from ckpttrace.trace.kinds import Call, Kind, Reason, Role
 from ckpttrace.trace.packed import PackedField, packed, parts, sorted_parts, with_columns
+from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Bools, Ints, Table
 
 
@@ -22,6 +31,11 @@ class FollowedWrites:
     of data files that bios carried meanwhile, whoever wrote them. `blocks` matches the two. `requests` are
     those that carried a matched block. `block_request` is the row in `requests` for each block, or -1 if
     that request was lost. Any of them may be packed, so none can be changed.
+
+    `range_syncs` are the writer's sync_file_range calls. The `returned` column of its `syncs` is 0 for one
+    that was open at the end. `lost` counts the events lost meanwhile. `has_disks` is false, and `meanwhile`
+    None, if there are no disks or if `hidden` bytes could not be followed to them. `padded` says that the
+    filesystem sent whole large folios, including their clean pages.
     """
 
     page_bytes: int
@@ -31,6 +45,13 @@ class FollowedWrites:
     blocks: WrittenBlocks
     requests: Table
     block_request: PackedField = PackedField()
+    range_syncs: Table
+    syncs: Table
+    lost: int
+    has_disks: bool
+    hidden: int
+    padded: bool = False
+    meanwhile: DiskActivity | None
 
     @property
     def own_bytes(self) -> Ints:
@@ -47,6 +68,58 @@ class FollowedWrites:
     def issued_blocks(self) -> Bools:
         """For each block, whether the time at which its request went to the device is known."""
         return np.append(is_issued(self.requests), False)[self.block_request]
+
+
+def follow(
+    trace: Trace,
+    span: tuple[int, int],
+    page_bytes: int,
+    writes: Table,
+    write_file: Table,
+    range_syncs: Table,
+    syncs: Table,
+    extents: Table,
+) -> FollowedWrites:
+    """Follow some writes into the `extents` sent in a `span` of time, and on into their requests."""
+    (start, end), blocks = span, match_blocks(writes, extents)
+    requests, others, block_request = _requests(trace, start, end, extents, blocks)
+    lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
+    hidden = hidden_bytes(trace, start, end, writes, syncs, blocks) if disks and not lost else 0
+    has_disks, inside = bool(disks) and not hidden, requests.time <= end
+    own_bytes = total(np.append(inside, False)[block_request.request]) * blocks.unit
+    meanwhile = others.apart_from(total(inside), own_bytes, requests.disk)
+    return FollowedWrites(
+        page_bytes=page_bytes,
+        writes=writes,
+        write_file=write_file,
+        extents=extents,
+        blocks=blocks,
+        requests=requests,
+        block_request=block_request,
+        range_syncs=range_syncs,
+        syncs=syncs,
+        lost=lost,
+        has_disks=has_disks,
+        hidden=hidden,
+        padded=is_padded(trace, end, extents, blocks, page_bytes),
+        meanwhile=meanwhile if has_disks else None,
+    )
+
+
+def _requests(
+    trace: Trace, start: int, end: int, extents: Table, blocks: WrittenBlocks
+) -> tuple[Table, DiskActivitySums, Table]:
+    """The requests that carried a block, the sums of all requests, and each block's row in the first."""
+    serials = distinct(extents.request[blocks.bytes_by("extent", len(extents), copies=True) > 0])
+    requests, others = read_requests(trace, start, end, serials)
+    serials = requests.serial
+    by_serial = np.append(np.argsort(serials, kind="stable"), -1)
+    serials = serials[by_serial[:-1]]
+    row = np.concatenate(
+        [by_serial[positions(p.request, serials)] for _, p in parts(extents.only("request"))]
+    )
+    rows = (Table({"request": row[part.extent]}) for _, part in parts(blocks.rows.only("extent")))
+    return requests, others, packed(rows)
 
 
 def bios(followed: FollowedWrites) -> Table:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ckpttrace.kernel.devices import Devices
 from ckpttrace.kernel.failures import Failures
+from ckpttrace.kernel.quality import Quality, measure_quality
 from ckpttrace.kernel.types import Device
 from ckpttrace.kernel.writeback import WritebackSums
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
@@ -11,12 +12,12 @@ from ckpttrace.postgres.checkpoint.events import CheckpointEvents, gather
 from ckpttrace.postgres.checkpoint.measure import measure_checkpoint, with_detail
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.devices import CHECKPOINT_LABEL, holds
-from ckpttrace.postgres.quality import measure_quality
+from ckpttrace.postgres.quality import server_warnings
 from ckpttrace.postgres.recording import Sums, measure_recording
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.settings import page_bytes
 from ckpttrace.postgres.timeline import TimelineSums
-from ckpttrace.postgres.types import Quality, Recording
+from ckpttrace.postgres.types import Recording
 from ckpttrace.postgres.wal import WalCalls
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Table
@@ -87,7 +88,8 @@ class Measurer:
                 if self._timeline:
                     self._timeline.add_checkpoint(events)
                 del events
-        quality = measure_quality(trace, scan.start, scan.end, devices.attributed_share(), hidden, padded)
+        warnings = server_warnings(trace, hidden, padded)
+        quality = measure_quality(trace, scan.start, scan.end, devices.attributed_share(), warnings)
         timeline = self._timeline.measured(scan.flushes, scan.unreturned) if self._timeline else None
         recording = measure_recording(scan, self._sums, self._writeback.measured())
         return TraceFigures(

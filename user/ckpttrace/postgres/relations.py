@@ -47,6 +47,7 @@ class Names:
             file.file: "/".join(filter(None, [*roots[file.root : file.root + 1], file.path])) or "."
             for file in trace.files.values()
         }
+        self._paths[0] = "every file"
         catalog: dict[str, Any] = {}
         for note in trace.notes("relations"):
             if isinstance(note.get("relations"), dict):

@@ -74,17 +74,3 @@ class Recording:
     whole: bool = True
     timeline: Timeline | None = None
     waits: Waits | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Quality:
-    """How far the report can be trusted. Event counts are null without a trace."""
-
-    events: int | None = None
-    lost_events: int | None = None
-    lost_by_kind: dict[str, int] = field(default_factory=dict)
-    kept_by_kind: dict[str, int] = field(default_factory=dict)
-    truncated: bool = False
-    missing_probes: list[str] = field(default_factory=list)
-    attributed_share: float | None = None
-    warnings: list[str] = field(default_factory=list)

@@ -41,6 +41,14 @@ class Cluster:
     contained: bool
     visible: bool  # `directory` leads to it for this process too
 
+    @property
+    def title(self) -> str:
+        return f"{self.directory} (pid {self.postmaster.pid})"
+
+    @property
+    def recorder_arguments(self) -> list[str]:
+        return ["-p", str(self.postmaster.pid)]
+
 
 def parse_pid_file(text: str) -> PidFile | None:
     """None unless the first line is a postmaster's pid; a single-user server writes a negative one."""
@@ -132,7 +140,8 @@ def only_one(clusters: Sequence[Cluster]) -> Cluster:
         raise Problem(
             "no running PostgreSQL server was found on this machine",
             "start the server, or run ckpttrace on its host; if its program is not called postgres, "
-            "name one of its processes with -p PID",
+            "name one of its processes with -p PID. To trace any other program, give its directory "
+            "with --dir DIR",
         )
     if len(clusters) > 1:
         raise Problem(

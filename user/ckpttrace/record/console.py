@@ -29,14 +29,17 @@ def status_line(status: Status, width: int = 200) -> str:
     parts = [clock(status.seconds), activity(status)]
     if status.lost:
         parts.append(f"{status.lost:,} LOST")
-    parts += [f"{status.checkpoints:,} recorded", size(status.bytes), plural(status.events, "event")]
+    parts += [f"{status.checkpoints:,} recorded"] * (status.syncs is None)
+    parts += [size(status.bytes), plural(status.events, "event")]
     while len(parts) > 2 and len(" | ".join(parts)) > width:
         parts.pop()
     return " | ".join(parts)[:width]
 
 
 def activity(status: Status) -> str:
-    """What the checkpointer is doing, or when it next will."""
+    """What the checkpointer is doing, or when it next will. With --dir, what the writers have done."""
+    if status.syncs is not None:
+        return f"{size(status.written_bytes)} in write calls, {plural(status.syncs, 'sync')}"
     if not status.server_up:
         return "server down, waiting for it"
     if status.phase:

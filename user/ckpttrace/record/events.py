@@ -25,6 +25,8 @@ class Status:
     events: int = 0
     lost: int = 0
     bytes: int = 0
+    written_bytes: int | None = None
+    syncs: int | None = None
     checkpoints: int = 0
     phase: str | None = None
     phase_seconds: float | None = None

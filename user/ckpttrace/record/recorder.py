@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from queue import SimpleQueue
@@ -31,6 +31,7 @@ class RecorderOptions:
     min_free: int | None = None
     ring_size: int | None = None
     no_usdt: bool = False
+    no_fentry: bool = False
     verbose: bool = False
     replay: bool = False
 
@@ -43,14 +44,19 @@ class RecorderOptions:
             "--ring-size": self.ring_size,
         }
         words = [word for name, value in valued.items() if value is not None for word in (name, str(value))]
-        switches = {"--no-usdt": self.no_usdt, "--verbose": self.verbose, "--replay": self.replay}
+        switches = {
+            "--no-usdt": self.no_usdt,
+            "--no-fentry": self.no_fentry,
+            "--verbose": self.verbose,
+            "--replay": self.replay,
+        }
         return words + [name for name, on in switches.items() if on]
 
 
 class Recorder:
-    """The recorder, writing to the descriptor `output`. Its last event is `Ended`."""
+    """The recorder of `target`, its first arguments, writing to `output`. Its last event is `Ended`."""
 
-    def __init__(self, postmaster: int, output: int, options: RecorderOptions, events: Events) -> None:
+    def __init__(self, target: Sequence[str], output: int, options: RecorderOptions, events: Events) -> None:
         self.dropped_notes = 0
         self._events = events
         self._lines: SimpleQueue[bytes | None] = SimpleQueue()
@@ -63,7 +69,7 @@ class Recorder:
             # It has its own session, so Ctrl-C does not stop it before the last names are stored.
             # If this process dies, its standard input ends and it stops.
             self._process = subprocess.Popen(
-                [program, "-p", str(postmaster), "--control", f"--status-fd={theirs}", *options.arguments()],
+                [program, *target, "--control", f"--status-fd={theirs}", *options.arguments()],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=None if options.verbose else subprocess.PIPE,

@@ -8,15 +8,16 @@ from dataclasses import dataclass
 from ckpttrace.errors import Problem
 from ckpttrace.record import events as ev
 from ckpttrace.record.accounts import Account
-from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.command import Command
 from ckpttrace.record.console import Console, clock
+from ckpttrace.record.directories import Target
 from ckpttrace.record.free_space import free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.record.output import Stream, TraceFile
 from ckpttrace.record.recorder import RecorderOptions, describe_exit
 from ckpttrace.record.session import Session
 from ckpttrace.record.signals import signals_to
 from ckpttrace.record.sql.link import SqlOptions
+from ckpttrace.record.target import Cluster
 from ckpttrace.units import plural, size
 
 DEFAULT_OUTPUT = "ckpttrace.data"
@@ -69,20 +70,20 @@ class Plan:
         return " or ".join([*ends, "on Ctrl-C"])
 
 
-def record(cluster: Cluster, output: TraceFile | Stream, user: Account, plan: Plan) -> None:
+def record(target: Target, output: TraceFile | Stream, user: Account, plan: Plan) -> None:
     """Record until a stop condition holds. Raises Problem if any part of the plan failed."""
     events = ev.Events()
-    with signals_to(events), Session(cluster, output.fd, plan.recorder, plan.sql, events) as session:
+    with signals_to(events), Session(target, output.fd, plan.recorder, plan.sql, events) as session:
         for text in plan.remarks:
             session.remark(text)
-        _RecordLoop(session, cluster, output, user, plan).run()
+        _RecordLoop(session, target, output, user, plan).run()
 
 
 class _RecordLoop:
     def __init__(
-        self, session: Session, cluster: Cluster, output: TraceFile | Stream, user: Account, plan: Plan
+        self, session: Session, target: Target, output: TraceFile | Stream, user: Account, plan: Plan
     ) -> None:
-        self.session, self.cluster, self.output, self.user, self.plan = session, cluster, output, user, plan
+        self.session, self.target, self.output, self.user, self.plan = session, target, output, user, plan
         self.console = Console()
         self.command: Command | None = None  # while it runs
         self.failure: Problem | None = None
@@ -168,8 +169,9 @@ class _RecordLoop:
             return
         why = "--min-free keeps"
         if keep is None:
-            keep = to_keep_free(file, self.cluster, attached.max_wal_bytes)
-            why = "the cluster's WAL may need" if shares_filesystem(file, self.cluster) else why
+            keep = to_keep_free(file, self.target, attached.max_wal_bytes)
+            if isinstance(self.target, Cluster) and shares_filesystem(file, self.target):
+                why = "the cluster's WAL may need"
             self.session.recorder.keep_free(keep)
         if (free := free_bytes(file)) < keep:
             raise Problem(
@@ -180,12 +182,12 @@ class _RecordLoop:
     def announce(self, attached: ev.Attached) -> None:
         backup = self.output.commit()
         say = self.console.say
-        say(f"recording {self.cluster.directory} (pid {self.cluster.postmaster.pid}) to {self.output.name}")
+        say(f"recording {self.target.title} to {self.output.name}")
         say(f"stops {self.plan.ending()}")
         if backup:
             say(f"the earlier {self.output.name} is now {backup}")
         if attached.shares_device:
-            say("warning: the trace shares a device with the cluster; -o can put it elsewhere")
+            say("warning: the trace shares a device with what it records; -o can put it elsewhere")
         if attached.missing:
             say(f"not traced, for lack of a probe: {', '.join(attached.missing)}")
 
@@ -264,8 +266,13 @@ class _RecordLoop:
         if ended.problem:
             say(f"the trace in {name} is cut short, and opens up to its last whole block")
             return
+        seen = (
+            plural(status.checkpoints, "whole checkpoint")
+            if status.syncs is None
+            else plural(status.syncs, "sync")
+        )
         say(
-            f"wrote {name}: {plural(status.checkpoints, 'whole checkpoint')} in "
+            f"wrote {name}: {seen} in "
             f"{clock(status.seconds)}, {plural(status.events, 'event')}, {size(status.bytes)}"
         )
         if isinstance(self.output, TraceFile):

@@ -6,6 +6,7 @@ from queue import Empty
 from typing import Self
 
 from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Target
 from ckpttrace.record.events import Attached, Ended, Event, Events, Named, SqlStarted, Stopping
 from ckpttrace.record.recorder import Recorder, RecorderOptions
 from ckpttrace.record.sql.link import SqlLink, SqlOptions
@@ -21,17 +22,20 @@ class Session:
     """
 
     def __init__(
-        self, cluster: Cluster, output: int, options: RecorderOptions, sql: SqlOptions | None, events: Events
+        self, target: Target, output: int, options: RecorderOptions, sql: SqlOptions | None, events: Events
     ) -> None:
         self.events = events
         self.stopping = False
         self._lingers = False
         self._reason: str | None = None
         self._release_at: float | None = None
-        self.recorder = Recorder(cluster.postmaster.pid, output, options, self.events)
-        self.sql = SqlLink(cluster, sql, self.note, self.events) if sql else None
-        if not self.sql:
+        self.recorder = Recorder(target.recorder_arguments, output, options, self.events)
+        self.sql = None
+        if isinstance(target, Cluster) and sql:
+            self.sql = SqlLink(target, sql, self.note, self.events)
+        elif isinstance(target, Cluster):
             self.remark("Relations are shown by path: SQL was turned off with --no-sql.")
+        if not self.sql:
             self.events.put(SqlStarted("SQL is turned off"))
 
     def __enter__(self) -> Self:

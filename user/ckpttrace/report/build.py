@@ -10,6 +10,7 @@ from ckpttrace import zones
 from ckpttrace.diagnosis.advice.advise import advise
 from ckpttrace.diagnosis.advice.types import Advice
 from ckpttrace.diagnosis.diagnose import diagnose
+from ckpttrace.diagnosis.directory.types import DirectoryReport
 from ckpttrace.diagnosis.instant import instant
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Instant
@@ -20,6 +21,7 @@ from ckpttrace.postgres.waits.observe import Observed
 from ckpttrace.report import matching, timelines
 from ckpttrace.report.anonymize.report import anonymize_report
 from ckpttrace.report.anonymize.trace import anonymize_trace
+from ckpttrace.report.directory.build import are_of_directories, directory_report
 from ckpttrace.report.inputs.read import Inputs, read_inputs
 from ckpttrace.report.logs import within
 from ckpttrace.report.options import ReportOptions
@@ -31,10 +33,19 @@ from ckpttrace.throughput.formats.series import Options, Series
 from ckpttrace.throughput.measure import measure_throughput
 
 
-def build_report(paths: Sequence[str | Path], options: ReportOptions | None = None) -> Report:
+def build_report(
+    paths: Sequence[str | Path], options: ReportOptions | None = None
+) -> Report | DirectoryReport:
     """The report on the files and folders at `paths`. "-" is standard input."""
-    with _built(paths, options or ReportOptions()) as (report, _):
-        return report
+    options = options or ReportOptions()
+    with _read(paths, options) as inputs:
+        return directory_report(inputs, options) if are_of_directories(inputs) else _built(inputs, options)[0]
+
+
+def build_server_report(paths: Sequence[str | Path], options: ReportOptions) -> Report:
+    """The same, for inputs that are known to be a server's."""
+    with _read(paths, options) as inputs:
+        return _built(inputs, options)[0]
 
 
 def build_advice(paths: Sequence[str | Path], options: ReportOptions) -> Advice:
@@ -45,18 +56,30 @@ def build_advice(paths: Sequence[str | Path], options: ReportOptions) -> Advice:
         keys = (lambda each: each.buffers or 0, lambda each: each.io.peak_backlog_bytes or 0)
         return [max(traced, key=key).number for key in keys if traced]
 
-    with _built(paths, replace(options, timeline=False, detailed=priced)) as (report, observed):
-        return advise(report, observed)
+    with _read(paths, options) as inputs:
+        if are_of_directories(inputs):
+            raise Problem(
+                "`advise` proposes PostgreSQL's settings, and this was recorded with --dir",
+                "`ckpttrace report` says what to change in the kernel",
+            )
+        return advise(*_built(inputs, replace(options, timeline=False, detailed=priced)))
+
+
+def _bench_options(options: ReportOptions) -> Options:
+    return replace(options.bench, zone=options.bench.zone or options.log_zone)
 
 
 @contextmanager
-def _built(paths: Sequence[str | Path], options: ReportOptions) -> Iterator[tuple[Report, list[Observed]]]:
-    reading = replace(options.bench, zone=options.bench.zone or options.log_zone)
-    with read_inputs(paths, reading) as inputs:
+def _read(paths: Sequence[str | Path], options: ReportOptions) -> Iterator[Inputs]:
+    with read_inputs(paths, _bench_options(options)) as inputs:
         if aliases := options.aliases:
             inputs.traces = [anonymize_trace(trace, aliases) for trace in inputs.traces]
-        report, observed = _assemble(inputs, _benchmark(inputs, reading), options)
-        yield anonymize_report(report, aliases, inputs.names) if aliases else report, observed
+        yield inputs
+
+
+def _built(inputs: Inputs, options: ReportOptions) -> tuple[Report, list[Observed]]:
+    report, observed = _assemble(inputs, _benchmark(inputs, _bench_options(options)), options)
+    return anonymize_report(report, options.aliases, inputs.names) if options.aliases else report, observed
 
 
 def _benchmark(inputs: Inputs, reading: Options) -> Series | None:

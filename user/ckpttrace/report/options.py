@@ -16,7 +16,8 @@ class ReportOptions:
 
     A time is seconds since 1970, or text that `times.parse_time` reads. `aliases` is set for --anonymize.
     `timeline` and `detailed` save work on what will not be shown: `detailed` picks, by number, the only
-    checkpoints that get a what-if and the positions of their writes.
+    checkpoints that get a what-if and the positions of their writes. In traces of directories, so many
+    large flushes are followed to the disks, or else only the one with the number `flush`.
     """
 
     since: float | str | None = None
@@ -30,3 +31,5 @@ class ReportOptions:
     bench: Options = field(default_factory=Options)
     timeline: bool = True
     detailed: Callable[[Report], Collection[int]] | None = None
+    flushes_followed: int = 10
+    flush: int | None = None

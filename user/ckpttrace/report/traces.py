@@ -1,15 +1,14 @@
 """Measure any number of traces into one report."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import Problem
+from ckpttrace.kernel.quality import joined_quality
 from ckpttrace.postgres.log.clock import Moment
 from ckpttrace.postgres.measure import Measurer, TraceFigures
 from ckpttrace.postgres.scan import Scan
-from ckpttrace.postgres.types import Quality
 from ckpttrace.postgres.waits.by_wait import by_wait
 from ckpttrace.postgres.waits.observe import Observed, Observer
 from ckpttrace.report.options import ReportOptions
@@ -34,10 +33,8 @@ class Measured:
     measurers: list[Measurer]
 
 
-def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptions) -> Measured:
-    """Measure the traces that overlap the window, in order of time. The caller numbers the checkpoints."""
-    reports, observed = [], []
-    measurers: list[Measurer] = []
+def in_window(traces: Sequence[Trace], window: Window) -> Iterator[tuple[Trace, tuple[float, float]]]:
+    """The traces that overlap the window, in order of time, each with the part of it that does."""
     before: tuple[str, float] | None = None
     for trace in sorted(traces, key=span_of):
         span = window.clip(*span_of(trace))
@@ -49,6 +46,14 @@ def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptio
                 "report on one at a time, or put them side by side with `ckpttrace compare`",
             )
         before = trace.name, span[1]
+        yield trace, span
+
+
+def measure_traces(traces: Sequence[Trace], window: Window, options: ReportOptions) -> Measured:
+    """Measure the traces that overlap the window, in order of time. The caller numbers the checkpoints."""
+    reports, observed = [], []
+    measurers: list[Measurer] = []
+    for trace, _ in in_window(traces, window):
         if measurers:
             measurers[-1].release()
         scan = Scan(trace, window.since_s, window.until_s)
@@ -80,7 +85,7 @@ def _joined(reports: list[TraceFigures]) -> Report:
         recordings=[recording for report in reports for recording in report.recordings],
         checkpoints=[checkpoint for report in reports for checkpoint in report.checkpoints],
         devices=[device for report in reports for device in report.devices],
-        quality=_joined_quality([report.quality for report in reports]),
+        quality=joined_quality([report.quality for report in reports]),
     )
 
 
@@ -96,25 +101,4 @@ def in_zone(report: Report, offset_at: Callable[[float], int]) -> Report:
         checkpoints=[
             replace(each, start=shown(each.start_s)) if each.start_s else each for each in report.checkpoints
         ],
-    )
-
-
-def _joined_quality(parts: list[Quality]) -> Quality:
-    """The quality of several traces. Counts are added up, and the attributed share is the lowest."""
-    if len(parts) == 1:
-        return parts[0]
-
-    def total(counts: list[int | None]) -> int | None:
-        return None if None in counts else sum(count or 0 for count in counts)
-
-    shares = [part.attributed_share for part in parts if part.attributed_share is not None]
-    return Quality(
-        events=total([part.events for part in parts]),
-        lost_events=total([part.lost_events for part in parts]),
-        lost_by_kind=dict(sum((Counter(part.lost_by_kind) for part in parts), Counter())),
-        kept_by_kind=dict(sum((Counter(part.kept_by_kind) for part in parts), Counter())),
-        truncated=any(part.truncated for part in parts),
-        missing_probes=list(dict.fromkeys(probe for part in parts for probe in part.missing_probes)),
-        attributed_share=min(shares, default=None),
-        warnings=list(dict.fromkeys(warning for part in parts for warning in part.warnings)),
     )

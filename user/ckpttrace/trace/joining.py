@@ -21,7 +21,7 @@ def joined(traces: Sequence[Trace]) -> list[Trace]:
 
 def _recording(trace: Trace) -> tuple[str, int, str]:
     first = trace.snapshots[0]
-    return first.host, first.began, first.server.data_directory
+    return first.host, first.began, first.server.data_directory or first.roots[0].path
 
 
 def _one(run: list[Trace]) -> Trace:

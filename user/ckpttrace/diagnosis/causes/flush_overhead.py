@@ -7,7 +7,7 @@ from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import Conditions, Facts, amount, client_seconds, periods_of
 from ckpttrace.diagnosis.second_run import faster_run
-from ckpttrace.postgres.waits.disk_usage import SMALL_BYTES
+from ckpttrace.kernel.disk_usage import SMALL_BYTES
 from ckpttrace.postgres.waits.io_sources import IoSource
 from ckpttrace.postgres.waits.observe import Observed
 

@@ -103,7 +103,7 @@ def _on_disk(delay: Delay) -> Explanation | None:
         said = delay.waited(f"waited for {delay.disk}, which had no more load than usual")
         return replace(_explanation("Storage was slow to answer.", [said], "storage"), at_most="likely")
     kind = {IoSource.WAL: "wal", IoSource.SEGMENTS: "wal", IoSource.READS: "reads"}.get(
-        usage.source, "writes"
+        IoSource(usage.source), "writes"
     )
     what = "WAL" if kind == "wal" else kind
     said = delay.waited(f"queued behind {units.size(usage.bytes)} of {what} on {delay.disk}")
@@ -111,7 +111,7 @@ def _on_disk(delay: Delay) -> Explanation | None:
         made = f"{user.name} made {units.percent(user.share)} of the server's {what}."
         summary = f"{user.name} flooded the disk with {what}."
         return replace(_explanation(summary, [said, made], kind), precedence=Precedence.SESSION)
-    if usage.source is IoSource.READS or (usage.source is IoSource.WAL and not delay.behind_page_images):
+    if delay.source is IoSource.READS or (delay.source is IoSource.WAL and not delay.behind_page_images):
         found = _explanation(
             f"A burst of {what} that no checkpoint caused held up the clients.", [said], kind
         )

@@ -8,9 +8,9 @@ from ckpttrace.diagnosis.explanation import Chain, Explanation, Precedence
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts, span_of
 from ckpttrace.diagnosis.types import Period
 from ckpttrace.kernel.devices import seeks
+from ckpttrace.kernel.disk_usage import SMALL_BYTES
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES, backward_share
 from ckpttrace.postgres.checkpoint.types import Checkpoint
-from ckpttrace.postgres.waits.disk_usage import SMALL_BYTES
 from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
 from ckpttrace.trace.facts import Disk
 

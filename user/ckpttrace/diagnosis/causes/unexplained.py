@@ -11,8 +11,8 @@ from ckpttrace.diagnosis.explanation import Chain, Explanation
 from ckpttrace.diagnosis.facts import NOTICEABLE_S, Conditions, Facts
 from ckpttrace.diagnosis.incidents import waits_of
 from ckpttrace.diagnosis.types import Period
+from ckpttrace.kernel.stalls import runs
 from ckpttrace.postgres.checkpoint.measure import iso
-from ckpttrace.postgres.waits.stalls import runs
 
 _MOST_SHOWN = 3
 

@@ -10,7 +10,8 @@ from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.export.tables.facts import timed
 from ckpttrace.export.tables.source import Columns, Source, where, words
 from ckpttrace.kernel import sleeps
-from ckpttrace.postgres.waits.rounds import NOBODY, Summer
+from ckpttrace.kernel.usage import NOBODY
+from ckpttrace.postgres.waits.rounds import Summer
 from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.prose.answers import stack
 from ckpttrace.report.times import Window

@@ -11,6 +11,9 @@ from ckpttrace.trace.ordering import ordering
 from ckpttrace.trace.packed import PackedField, group_slices, slices
 from ckpttrace.trace.table import Bools, Ints
 
+# A prediction is trusted if the replay of the real order comes this close to the real number of requests.
+TOLERANCE = 0.15
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:

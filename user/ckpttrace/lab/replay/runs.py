@@ -127,7 +127,9 @@ def _recording(pid: int, output: int) -> Iterator[Recorder]:
         if isinstance(event, Ended) and (event.problem or wanted is Attached):
             raise event.problem or Problem("the recorder ended before it began", "run `ckpttrace doctor`")
 
-    recorder = Recorder(pid, output, RecorderOptions(max_size=0, min_free=0, replay=True), events)
+    recorder = Recorder(
+        ["-p", str(pid)], output, RecorderOptions(max_size=0, min_free=0, replay=True), events
+    )
     try:
         wait_for(Attached)
         yield recorder

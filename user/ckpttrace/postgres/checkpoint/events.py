@@ -5,16 +5,13 @@ from itertools import chain
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import distinct, positions, total
+from ckpttrace.kernel.arrays import distinct, positions
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
-from ckpttrace.kernel.followed_writes import FollowedWrites
-from ckpttrace.kernel.requests import DiskActivity, DiskActivitySums, read_requests
-from ckpttrace.kernel.untraceable import hidden_bytes, is_padded
-from ckpttrace.kernel.written_blocks import WrittenBlocks, match_blocks
+from ckpttrace.kernel.followed_writes import FollowedWrites, follow
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.relations import FileName, Names
 from ckpttrace.trace.kinds import Call, Kind, Mark, Owner, Role
-from ckpttrace.trace.packed import PackedField, Packer, packed, parts, stored, with_columns
+from ckpttrace.trace.packed import PackedField, Packer, stored, with_columns
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import COLUMNS, Bools, Table
 
@@ -25,26 +22,20 @@ _WRITE_COLUMNS = ["time", "duration", "file", "offset", "bytes", "buffer", "flag
 class CheckpointEvents(FollowedWrites):
     """The checkpointer's page writes, followed to the disks, and its other rows. Tables are in time order.
 
-    `call_times` are the start times of all its calls. `range_syncs` are its sync_file_range calls, and
-    `syncs` its fsyncs other than WAL flushes. Their `returned` column is 0 for one that was open at the end.
-    `files` are the files written, in sorted order, and `write_file` indexes them.
-
-    `lost` counts the events lost meanwhile. `has_disks` is false, and `meanwhile` None, if there are no disks
-    or if `hidden` bytes could not be followed to them. `padded` says that the filesystem sent whole large
-    folios, including their clean pages.
+    `call_times` are the start times of all its calls. `syncs` are its fsyncs other than WAL flushes. `files`
+    are the files written, in sorted order, and `write_file` indexes them.
     """
 
     bounds: CheckpointBounds
-    lost: int
-    has_disks: bool
-    hidden: int
-    padded: bool = False
     marks: Table
     call_times: PackedField = PackedField()
-    range_syncs: Table
-    syncs: Table
     files: list[FileName]
-    meanwhile: DiskActivity | None
+
+    @property
+    def sync_phase_began(self) -> int | None:
+        """None unless the writes before it were seen too."""
+        entered = self.bounds.entered
+        return entered.get(Mark.SYNC) if Mark.WRITE in entered else None
 
     def during(self, phase: Mark, rows: Table) -> Bools:
         """Which rows began in a phase."""
@@ -69,49 +60,14 @@ def gather(
     write_file = stored(np.argsort(ranked)[np.searchsorted(paged, writes.file)])
 
     extents = trace.packed_table(Kind.PIECE, start, end)
-    blocks = match_blocks(writes, extents)
-    requests, others, block_request = _requests(trace, bounds, extents, blocks)
-    lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
-    hidden = hidden_bytes(trace, start, end, writes, syncs, blocks) if disks and not lost else 0
-    has_disks, inside = bool(disks) and not hidden, requests.time <= end
-    own_bytes = total(np.append(inside, False)[block_request.request]) * blocks.unit
-    meanwhile = others.apart_from(total(inside), own_bytes, requests.disk)
+    followed = follow(trace, (start, end), page_bytes, writes, write_file, range_syncs, syncs, extents)
     return CheckpointEvents(
+        **vars(followed),
         bounds=bounds,
-        page_bytes=page_bytes,
-        lost=lost,
-        has_disks=has_disks,
-        hidden=hidden,
-        padded=is_padded(trace, end, extents, blocks, page_bytes),
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (bounds.tid or m.tid)),
         call_times=call_times,
-        writes=writes,
-        range_syncs=range_syncs,
-        syncs=syncs,
         files=[names[paged[i]] for i in ranked],
-        write_file=write_file,
-        extents=extents,
-        blocks=blocks,
-        requests=requests,
-        block_request=block_request,
-        meanwhile=meanwhile if has_disks else None,
     )
-
-
-def _requests(
-    trace: Trace, bounds: CheckpointBounds, extents: Table, blocks: WrittenBlocks
-) -> tuple[Table, DiskActivitySums, Table]:
-    """The requests that carried a block, the sums of all requests, and each block's row in the first."""
-    serials = distinct(extents.request[blocks.bytes_by("extent", len(extents), copies=True) > 0])
-    requests, others = read_requests(trace, bounds.start, bounds.end, serials)
-    serials = requests.serial
-    by_serial = np.append(np.argsort(serials, kind="stable"), -1)
-    serials = serials[by_serial[:-1]]
-    row = np.concatenate(
-        [by_serial[positions(p.request, serials)] for _, p in parts(extents.only("request"))]
-    )
-    rows = (Table({"request": row[part.extent]}) for _, part in parts(blocks.rows.only("extent")))
-    return requests, others, packed(rows)
 
 
 def _calls(trace: Trace, bounds: CheckpointBounds, unreturned: Table) -> list[Table]:

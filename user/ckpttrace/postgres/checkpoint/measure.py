@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace.kernel.arrays import total
-from ckpttrace.postgres.checkpoint import files, io, server_stats
+from ckpttrace.kernel.layers import measure_io, measure_latency
+from ckpttrace.postgres.checkpoint import files, server_stats
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents
 from ckpttrace.postgres.checkpoint.phases import measure_phases, seconds_in
@@ -50,8 +51,8 @@ def measure_checkpoint(
         longest_sync_s=longest if synced else None,
         lost_events=events.lost,
         phases=measure_phases(trace, events),
-        io=io.measure_io(events, inherited),
-        latency=io.measure_latency(events),
+        io=measure_io(events, inherited, events.sync_phase_began),
+        latency=measure_latency(events),
         slowest_syncs=files.slowest_syncs(trace, events, names),
         relations=files.relations(events, names, inherited),
         server=server_stats.server_figures(trace, bounds),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ckpttrace.kernel.types import Bucket, Latency, Order, Submitter, Traffic
+from ckpttrace.kernel.types import WriteIo, WriteLatency
 from ckpttrace.postgres.whatif.types import WhatIf
 
 
@@ -73,66 +73,6 @@ class ServerFigures:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckpointIo:
-    """Counts and order at each layer, from pages to requests.
-
-    Block-level values are null with no block device.
-
-    Order measures are null when the checkpoint lost events, and counts are then lower bounds.
-    """
-
-    pages: int
-    write_calls: int
-    written_bytes: int
-    sync_file_range_calls: int
-    fsync_calls: int
-    bios: int | None = None
-    requests: int | None = None
-    bytes: int | None = None
-    unsent_bytes: int | None = None
-    inherited_bytes: int | None = None
-    merges: int | None = None
-    front_merges: int | None = None
-    back_merges: int | None = None
-    request_merges: int | None = None
-    splits: int | None = None
-    requeues: int | None = None
-    merge_rate: float | None = None
-    pages_per_bio: float | None = None
-    bytes_per_request: float | None = None
-    sequential_share: float | None = None
-    adjacent_request_share: float | None = None
-    device_adjacent_request_share: float | None = None
-    sweeps: float | None = None
-    dirty_density: float | None = None
-    window_density: float | None = None
-    call_order: Order | None = None
-    bio_order: Order | None = None
-    request_order: Order | None = None
-    request_bytes: list[Bucket] | None = None
-    submitters: list[Submitter] | None = None
-    other_traffic: list[Traffic] | None = None
-    peak_backlog_bytes: int | None = None
-    backlog_at_sync_bytes: int | None = None
-    device_busy_s: float | None = None
-    mean_queue_depth: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class CheckpointLatency:
-    """The checkpointer's calls, its requests, and the devices' cache flushes and reads meanwhile."""
-
-    write: Latency
-    sync_file_range: Latency
-    fsync: Latency
-    cache_flush: Latency | None = None
-    queue: Latency | None = None
-    device: Latency | None = None
-    read: Latency | None = None
-    time_to_disk: Latency | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class Positions:
     """A sample of writes: seconds since the checkpoint's start against a place from 0 to 1.
 
@@ -171,8 +111,8 @@ class Checkpoint:
     longest_sync_s: float | None = None
     lost_events: int | None = None
     phases: Phases | None = None
-    io: CheckpointIo | None = None
-    latency: CheckpointLatency | None = None
+    io: WriteIo | None = None
+    latency: WriteLatency | None = None
     slowest_syncs: list[FileSync] = field(default_factory=list)
     relations: list[Relation] = field(default_factory=list)
     call_positions: Positions | None = None

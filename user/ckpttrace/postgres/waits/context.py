@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckpttrace.kernel.arrays import among
+from ckpttrace.kernel.disk_usage import DiskUsage, cost
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.relations import Names
-from ckpttrace.postgres.waits.disk_usage import DiskUsage, cost
 from ckpttrace.postgres.waits.io_per_sample import CALL_COLUMNS, DiskLoad
 from ckpttrace.postgres.waits.io_sources import REQUEST_COLUMNS, ClientIo, IoSource, PhaseTimes
 from ckpttrace.postgres.wal import WalFlushes
@@ -50,7 +50,7 @@ class Context:
 
     def work_during(self, operation: ClientIo, usage: DiskUsage, window: tuple[int, int]) -> float:
         """As `work`, for a window. One of under a second counts as a second, since writes come in bursts."""
-        during = self.work(operation, usage.source)[
+        during = self.work(operation, IoSource(usage.source))[
             (self.edges[1:] > window[0]) & (self.edges[:-1] < window[1])
         ]
         if usage.source == IoSource.WAL:

@@ -9,23 +9,25 @@ import numpy as np
 from ckpttrace.kernel import sleeps
 from ckpttrace.kernel.arrays import among
 from ckpttrace.kernel.calls import is_write
+from ckpttrace.kernel.disk_usage import (
+    DIRTIED_WITHIN,
+    FLUSHED_WITHIN,
+    OVERTAKING,
+    DiskUsage,
+    cost,
+    hung,
+    measure_usage,
+)
+from ckpttrace.kernel.usage import dirtiers, used
 from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.chains import WaitChain
 from ckpttrace.postgres.waits.context import Context
-from ckpttrace.postgres.waits.disk_usage import DiskUsage, cost, measure_usage
 from ckpttrace.postgres.waits.io_sources import ClientIo, IoSource
-from ckpttrace.postgres.waits.users import User, by_task, dirtiers, used, users
+from ckpttrace.postgres.waits.users import User, by_task, users
 from ckpttrace.trace.kinds import Kind, Owner, Role, Span
 from ckpttrace.trace.table import Bools, Table
 from ckpttrace.units import SECOND
 
-# How far to look back for the writes that a cache flush covers, and for whoever dirtied a page. The kernel's
-# flusher sends a page once it has been dirty for 30 s.
-_FLUSHED_WITHIN, _DIRTIED_WITHIN = 2 * SECOND, 40 * SECOND
-# A sync takes a handful of requests in turn, so a request that is this many times faster went past it.
-_OVERTAKING = 10
-# No storage in use serves a request more slowly than this, or fewer bytes than this in a second.
-_SLOWEST_REQUEST_S, _SLOWEST_BYTES_PER_S = 0.05, 500_000
 # Heavy loads explain the waiting if they have this share of it. The rest is the waiters' own requests.
 _ENOUGH = 1 / 3
 _OF_WAL = (IoSource.WAL, IoSource.SEGMENTS)
@@ -49,13 +51,13 @@ class DiskWait:
 
     @property
     def source(self) -> IoSource | None:
-        return self.usage.source if self.usage else None
+        return IoSource(self.usage.source) if self.usage else None
 
     @property
     def slow_disk(self) -> bool:
         """Whether the disk itself was slow. Behind someone else's load, that takes more than a long wait."""
         own = (IoSource.WAL, IoSource.JOURNAL, IoSource.CACHE_FLUSH)
-        return bool(self.usage and not self.usage.ceiling and (self.source in own or _hung(self.usage.rows)))
+        return bool(self.usage and not self.usage.ceiling and (self.source in own or hung(self.usage.rows)))
 
 
 def disk_waits(
@@ -68,14 +70,15 @@ def disk_waits(
     groups: dict[tuple[ClientIo, bool], list[WaitChain]] = defaultdict(list)
     for chain in chains:
         groups[_operation(chain.last.event), chain.last.kernel == sleeps.THROTTLED].append(chain)
-    requests = context.requests(window[0] - _FLUSHED_WITHIN, window[1])
+    requests = context.requests(window[0] - FLUSHED_WITHIN, window[1])
     for (operation, throttled), own in groups.items():
         times, which = np.unique([chain.time for chain in own], return_inverse=True)
         weights = np.bincount(which, [chain.lost_s for chain in own]).astype(np.float64)
-        too_fast = _typical_call(context, operation, window) / _OVERTAKING
-        usages = measure_usage(
-            requests[among(requests.disk, context.disks[operation])], times, weights, window, too_fast
-        )
+        too_fast = _typical_call(context, operation, window) / OVERTAKING
+        on_disks = requests[among(requests.disk, context.disks[operation])]
+        usages = {
+            IoSource(n): u for n, u in measure_usage(on_disks, times, weights, window, too_fast).items()
+        }
         heavy = {s: u for s, u in usages.items() if _heavy(context, operation, s, usages, window, calm)}
         if sum(usage.share for usage in heavy.values()) < _ENOUGH:
             busy = sum(usage.share for usage in usages.values()) >= _ENOUGH
@@ -91,7 +94,7 @@ def disk_waits(
                 throttled=throttled,
                 usage=usage,
                 heavy=True,
-                only_then=bool(level < context.work_during(operation, usage, window) / _OVERTAKING),
+                only_then=bool(level < context.work_during(operation, usage, window) / OVERTAKING),
                 user=_user(context, source, usage, window, victim),
             )
             yield own, usage.share / sum(each.share for each in heavy.values()), wait
@@ -112,13 +115,6 @@ def _typical_call(context: Context, operation: ClientIo, window: tuple[int, int]
     return float(lengths[np.searchsorted(lengths.cumsum(), lengths.sum() / 2)]) if len(lengths) else 0
 
 
-def _hung(requests: Table) -> bool:
-    """Whether one of them took too long even from the completion of the one before."""
-    rows = requests[np.argsort(requests.end)]
-    served_s = (rows.end - np.maximum(rows.time, np.append(0, rows.end)[:-1])) / SECOND
-    return bool((served_s > _SLOWEST_REQUEST_S + rows.bytes / _SLOWEST_BYTES_PER_S).any())
-
-
 def _heavy(
     context: Context,
     operation: ClientIo,
@@ -129,7 +125,7 @@ def _heavy(
 ) -> bool:
     """Whether a load explains a wait. If none does, the disk was slow for reasons that no trace shows."""
     usage, seconds = usages[source], (window[1] - window[0]) / SECOND
-    if usage.device_s > usage.requests * _SLOWEST_REQUEST_S + usage.bytes / _SLOWEST_BYTES_PER_S:
+    if usage.too_slow:
         return False
     if calm or not context.calm.any():
         return source != IoSource.WAL
@@ -155,7 +151,7 @@ def _user(
     context: Context, source: IoSource, usage: DiskUsage, window: tuple[int, int], victim: int
 ) -> User | None:
     """The program behind a neighbour's load, or the server process that made most of any other."""
-    trace, rows, lately = context.trace, usage.rows, (window[0] - _DIRTIED_WITHIN, window[1])
+    trace, rows, lately = context.trace, usage.rows, (window[0] - DIRTIED_WITHIN, window[1])
     if source == IoSource.NEIGHBOUR:
         spans = context.spans(*lately)
         tids = np.where(

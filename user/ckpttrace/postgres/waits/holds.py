@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ckpttrace.kernel import sleeps
+from ckpttrace.kernel.stalls import Stall
+from ckpttrace.kernel.usage import NOBODY, stolen, used
 from ckpttrace.postgres.waits.chains import End, WaitChain, follow
 from ckpttrace.postgres.waits.context import Context
 from ckpttrace.postgres.waits.disk_waits import DiskWait, disk_waits
 from ckpttrace.postgres.waits.io_sources import IoSource
-from ckpttrace.postgres.waits.rounds import NOBODY, Process, WaitSource
-from ckpttrace.postgres.waits.stalls import Stall
-from ckpttrace.postgres.waits.users import User, stolen, used, users
+from ckpttrace.postgres.waits.rounds import Process, WaitSource
+from ckpttrace.postgres.waits.users import User, users
 from ckpttrace.trace.kinds import Role, Status
 from ckpttrace.units import SECOND
 

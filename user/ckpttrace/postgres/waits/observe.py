@@ -8,6 +8,8 @@ import numpy as np
 from ckpttrace.kernel import cgroup_limits
 from ckpttrace.kernel.intervals import Intervals, totals_between
 from ckpttrace.kernel.request_queue import disks_of
+from ckpttrace.kernel.rounds import Rounds
+from ckpttrace.kernel.stalls import Stall, find_stalls, runs, split_stalls, stall_of
 from ckpttrace.kernel.writeback import limits_at
 from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.scan import Scan
@@ -17,10 +19,9 @@ from ckpttrace.postgres.waits.context import Context
 from ckpttrace.postgres.waits.holds import LONGEST_WINDOW, Examiner, Hold
 from ckpttrace.postgres.waits.io_per_sample import CallActivity, CallSums, DiskLoad, RequestSums
 from ckpttrace.postgres.waits.io_sources import WAL_ROOT, ClientIo, PhaseTimes
-from ckpttrace.postgres.waits.rounds import Rounds, SampledWaits, WaitSource
+from ckpttrace.postgres.waits.rounds import SampledWaits, WaitSource
 from ckpttrace.postgres.waits.slow_calls import slow_calls
 from ckpttrace.postgres.waits.sql_rounds import SqlWaits
-from ckpttrace.postgres.waits.stalls import Stall, find_stalls, runs, split_stalls, stall_of
 from ckpttrace.postgres.waits.summary import by_phase, summarise, unsampled_seconds
 from ckpttrace.postgres.waits.types import Waits
 from ckpttrace.postgres.waits.unseen_clients import crowded_out_s, postmaster_blocked_s

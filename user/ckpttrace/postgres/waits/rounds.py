@@ -1,22 +1,22 @@
 """Where the clients' time went, as the recorder sampled it some twenty times a second."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ckpttrace.kernel import sleeps
-from ckpttrace.kernel.arrays import distinct, firsts, positions
+from ckpttrace.kernel.arrays import distinct, firsts
+from ckpttrace.kernel.rounds import SUMS, Rounds
+from ckpttrace.kernel.usage import NOBODY
 from ckpttrace.postgres import wait_events
 from ckpttrace.trace.facts import Label
 from ckpttrace.trace.kinds import Kind, Status
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Bools, Floats, Ints, Table
+from ckpttrace.trace.table import Bools, Ints, Table
 from ckpttrace.units import SECOND
 
-NOBODY = Label(label=0)
-SUMS = ("held", "stuck", "active", "work", "steps", "failures", "sessions")
 # At a light load, the CPU time of the same work varies by a good part of this share of one CPU.
 _SPARE_CPU = 0.25
 
@@ -41,41 +41,6 @@ class Process(NamedTuple):
     blocker: int = 0
     waker: tuple[int, Label] | None = None
     relation: tuple[int, int] | None = None
-
-
-@dataclass(frozen=True)
-class Rounds:
-    """The rounds of sampling, which do not overlap, and what each application did in them.
-
-    An application is the sessions with one name, user and database. `sums` has rows of `time` (a round's
-    end), `who` and the SUMS, any number for each pair. `held`, `stuck` and `active` are nanoseconds summed
-    over sessions. `work` is their CPU time, or else their progress. `spare_work` a second is too little to
-    make anyone queue.
-    """
-
-    starts: Ints
-    ends: Ints
-    sums: Table
-    spare_work: float = 0
-
-    @property
-    def seconds(self) -> Floats:
-        return (self.ends - self.starts) / SECOND
-
-    def total(self, name: str) -> Floats:
-        """One of the SUMS in each round, over all applications."""
-        at = positions(self.sums.time, self.ends)
-        return np.bincount(at + 1, self.sums.columns[name], len(self.ends) + 1).astype(np.float64)[1:]
-
-    def applications(self) -> Iterator[tuple[int, slice, dict[str, Floats]]]:
-        """Each application's label, the rounds from its first to its last, and its SUMS in those."""
-        at = positions(self.sums.time, self.ends)
-        order = np.flatnonzero(at >= 0)
-        order = order[np.argsort(self.sums.who[order], kind="stable")]
-        for rows in np.split(order, np.flatnonzero(firsts(self.sums.who[order])))[1:]:
-            first = int(at[rows].min())
-            sums = {name: np.bincount(at[rows] - first, self.sums.columns[name][rows]) for name in SUMS}
-            yield int(self.sums.who[rows[0]]), slice(first, first + len(sums["held"])), sums  # type: ignore[misc]
 
 
 class WaitSource(Protocol):

@@ -7,9 +7,10 @@ import numpy as np
 
 from ckpttrace.kernel import sleeps
 from ckpttrace.kernel.intervals import Intervals
+from ckpttrace.kernel.rounds import SUMS, Rounds
 from ckpttrace.postgres import wait_events
 from ckpttrace.postgres.waits.client_samples import ClientSamples
-from ckpttrace.postgres.waits.rounds import SUMS, Process, Rounds
+from ckpttrace.postgres.waits.rounds import Process
 from ckpttrace.trace.facts import Label
 from ckpttrace.trace.kinds import Kind, Op, Role, Span, Status
 from ckpttrace.trace.reader import Trace

@@ -7,10 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from ckpttrace.kernel.intervals import Intervals
+from ckpttrace.kernel.rounds import Rounds
 from ckpttrace.postgres.checkpoint.bounds import PHASES, CheckpointBounds
 from ckpttrace.postgres.waits.client_samples import LONGEST_STEP_S, ClientSamples
 from ckpttrace.postgres.waits.holds import Hold
-from ckpttrace.postgres.waits.rounds import Rounds
 from ckpttrace.postgres.waits.types import (
     ClientSeries,
     PhaseName,

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ckpttrace.kernel.intervals import totals_between
-from ckpttrace.postgres.waits.rounds import Rounds
+from ckpttrace.kernel.rounds import Rounds
 from ckpttrace.trace.kinds import Kind, Role, Status
 from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import Ints

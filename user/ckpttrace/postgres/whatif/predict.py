@@ -11,14 +11,13 @@ from typing import Literal
 import numpy as np
 
 from ckpttrace.kernel.whatif import flusher
-from ckpttrace.kernel.whatif.replay import Layout, Prediction, Replay
+from ckpttrace.kernel.whatif.replay import TOLERANCE, Layout, Prediction, Replay
 from ckpttrace.kernel.whatif.windows import Batches, Windows, fixed
 from ckpttrace.postgres.whatif import orders
 from ckpttrace.postgres.whatif.inputs import RecordedCheckpoint
 from ckpttrace.postgres.whatif.types import Alternative, WhatIf
 from ckpttrace.trace.table import Ints
 
-TOLERANCE = 0.15
 _DIRTY_WINDOWS = [megabytes << 20 for megabytes in (16, 64, 256, 1024, 4096, 16384, 65536)]
 _FLUSH_AFTER = (0, 32, 256)
 # The largest checkpoint_flush_after that PostgreSQL accepts, in pages.

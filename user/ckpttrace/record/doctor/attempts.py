@@ -10,9 +10,10 @@ from typing import IO, Any
 
 import msgspec
 
+from ckpttrace.diagnosis.directory.types import DirectoryReport
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import Problem
-from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Directories, Target
 from ckpttrace.record.doctor.types import Probe
 from ckpttrace.record.preflight import find_recorder
 from ckpttrace.record.recorder import RecorderOptions, describe_exit
@@ -39,20 +40,21 @@ class TrialRecording:
 
     probes: Probes
     snapshot: Snapshot
-    report: Report
+    report: Report | DirectoryReport
 
 
-def try_kernel(options: RecorderOptions) -> Probes:
+def try_kernel(options: RecorderOptions, target: Target | None = None) -> Probes:
     """Attach only the kernel's probes, which need no server. Raises Problem with the recorder's error."""
     with _memory_file() as nothing:
-        return _run(["--try-kernel", *options.arguments()], nothing, "tried")
+        which = target.recorder_arguments if isinstance(target, Directories) else []
+        return _run(["--try-kernel", *which, *options.arguments()], nothing, "tried")
 
 
-def try_recording(cluster: Cluster, options: RecorderOptions) -> TrialRecording:
-    """Record `cluster` for TRIAL_S seconds. Raises Problem with the recorder's error."""
+def try_recording(target: Target, options: RecorderOptions) -> TrialRecording:
+    """Record `target` for TRIAL_S seconds. Raises Problem with the recorder's error."""
     brief = replace(options, seconds=TRIAL_S, min_free=0)
     with _memory_file() as trace:
-        probes = _run(["-p", str(cluster.postmaster.pid), *brief.arguments()], trace, "ready")
+        probes = _run([*target.recorder_arguments, *brief.arguments()], trace, "ready")
         path = f"/proc/self/fd/{trace.fileno()}"
         return TrialRecording(probes, Trace.open(path).snapshots[-1], build_report([path]))
 

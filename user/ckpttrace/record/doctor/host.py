@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 from ckpttrace.errors import Problem
@@ -10,6 +11,7 @@ from ckpttrace.record.doctor.checks import failure
 from ckpttrace.record.doctor.types import Check
 from ckpttrace.record.preflight import find_recorder, require_btf
 from ckpttrace.record.recorder import describe_exit
+from ckpttrace.units import listing
 
 _EVENT_SOURCES = Path("/sys/bus/event_source/devices")
 _SYMBOLS = Path("/proc/kallsyms")
@@ -35,9 +37,11 @@ def recorder() -> Check:
     return Check(area="install", name="recorder", status="ok", text=f"The recorder in {place} runs.")
 
 
-def accepted(probes: Probes) -> Check:
-    tracepoints = sum(each.kind != "iterator" for each in probes.attached)
-    text = f"It loaded the BPF programs, and took {tracepoints} tracepoints and a uprobe."
+def accepted(probes: Probes, uprobe: bool = True) -> Check:
+    kinds = Counter(each.kind for each in probes.attached)
+    taken = [f"{kinds['syscall'] + kinds['tracepoint']} tracepoints", *["a uprobe"] * uprobe]
+    taken += ["fentry on system calls"] * bool(kinds["fentry"])
+    text = f"It loaded the BPF programs, and took {listing(taken)}."
     return Check(area="kernel", name="probes", status="ok", text=text)
 
 

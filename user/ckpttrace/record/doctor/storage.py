@@ -5,29 +5,33 @@ from collections import defaultdict
 
 from ckpttrace.kernel.devices import device_kind
 from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Target
 from ckpttrace.record.doctor.attempts import TrialRecording
-from ckpttrace.record.doctor.mounts import Mount, mount_of
+from ckpttrace.record.doctor.mounts import Mount, mount_at, mount_of
 from ckpttrace.record.doctor.types import Check
 from ckpttrace.trace.facts import Disk
 from ckpttrace.units import listing
 
 _FOLLOWED = ("ext4", "xfs", "btrfs")
 _DISKLESS = ("tmpfs", "ramfs", "nfs", "nfs4", "zfs", "overlay", "cifs", "ceph", "9p", "virtiofs", "fuse")
-_CALLS_ONLY = "Calls and phases are traced, but requests, merges and their order are unknown."
-_MOVE = "to see the device, record a cluster on ext4, xfs or btrfs; in a container, on a volume"
+_CALLS_ONLY = "Calls are traced, but requests, merges and their order are unknown."
+_MOVE = "to see the device, keep the files on ext4, xfs or btrfs; in a container, on a volume"
 
 
-def describe(cluster: Cluster, recorded: TrialRecording | None) -> list[Check]:
+def describe(target: Target, recorded: TrialRecording | None) -> list[Check]:
     """One check for each filesystem, and with a trial one for each disk that it traced."""
     disks = recorded.snapshot.disks if recorded else []
     under: dict[str, tuple[str, ...] | None]
     if recorded:
         under = {root.path: tuple(disks[i].name for i in root.disks) for root in recorded.snapshot.roots}
     else:
-        under = dict.fromkeys(["", "pg_wal", *_tablespaces(cluster)])
+        under = dict.fromkeys(
+            ["", "pg_wal", *_tablespaces(target)] if isinstance(target, Cluster) else target.paths
+        )
     places: dict[tuple[Mount | None, tuple[str, ...] | None], list[str]] = defaultdict(list)
     for path, names in under.items():
-        places[mount_of(cluster, path), names].append(path or "data directory")
+        mount = mount_of(target, path) if isinstance(target, Cluster) else mount_at("/proc/self", path)
+        places[mount, names].append(path or "data directory")
     checks = [_filesystem(listing(paths), *place) for place, paths in places.items()]
     return checks + [check for disk in disks for check in _disk(disk)]
 
@@ -52,12 +56,12 @@ def _filesystem(paths: str, mount: Mount | None, disks: tuple[str, ...] | None) 
     if disks:
         where += f", traced at {listing(disks)}"
     if mount and kind == "btrfs" and any(option.startswith("compress") for option in mount.options):
-        text = f"{where}. It compresses, and a compressed page cannot be tied to its relation."
-        fix = "mount it without compress, or keep the cluster in a directory made with `chattr +C`"
+        text = f"{where}. It compresses, and a compressed page cannot be tied to its file."
+        fix = "mount it without compress, or keep the files in a directory made with `chattr +C`"
         return Check(area="storage", name="filesystem", status="gap", text=text, fix=fix)
     if kind not in _FOLLOWED:
         text = f"{where}. Whether pages can be followed through it is untested."
-        fix = "record a checkpoint, and read the report's Trust section first"
+        fix = "record some writes, and read the report's Trust section first"
         return Check(area="storage", name="filesystem", status="unknown", text=text, fix=fix)
     return Check(area="storage", name="filesystem", status="ok", text=f"{where}.")
 

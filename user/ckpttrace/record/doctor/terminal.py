@@ -39,8 +39,8 @@ def _check(check: Check) -> RenderableType:
 def _attached(probes: list[Probe]) -> list[RenderableType]:
     rows: dict[str, dict[str, None]] = {}
     for probe in probes:
-        if probe.kind == "syscall":
-            label, name = "System calls", probe.name.split("_", 2)[-1]
+        if probe.kind in ("syscall", "fentry"):
+            label, name = "System calls" + ", fentry" * (probe.kind == "fentry"), probe.name.split("_", 2)[-1]
         elif probe.kind == "tracepoint":
             label, name = "Tracepoints", probe.name
         else:
@@ -59,7 +59,10 @@ def _verdict(found: Examination) -> RenderableType:
     if found.can_record is None:
         return paragraph("Nothing found rules a recording out, but only root can try one.", "warn")
     if not found.can_record:
-        return paragraph("Recording does not work yet. `ckpttrace report SERVER_LOG` needs none.", "bad")
+        of_server = any(check.area == "server" for check in found.checks)
+        return paragraph(
+            "Recording does not work yet." + " `ckpttrace report SERVER_LOG` needs none." * of_server, "bad"
+        )
     if gaps:
         return paragraph(f"Recording works, with {plural(gaps, 'gap')}.", "warn")
     return paragraph("Recording works.", "good")

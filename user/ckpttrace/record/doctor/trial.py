@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 
+from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.probes import FILESYSTEM_OF
 from ckpttrace.kernel.types import Device
 from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Target
 from ckpttrace.record.doctor.attempts import TRIAL_S, Probes, TrialRecording
 from ckpttrace.record.doctor.types import Check
 from ckpttrace.units import listing, plural
@@ -16,9 +18,11 @@ _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
     ("xfs_",): ("xfs's log forces are unknown", _NEWER),
     ("block_bio_remap",): ("pages cannot be followed through NVMe multipath or md RAID 0", _NEWER),
     ("writeback_dirty_inode",): ("a neighbour's buffered writes have no name", _NEWER),
+    ("writeback_dirty_",): ("writes through a mapping show only in the block layer", _NEWER),
+    ("io_", "msync"): ("those calls are not shown, though their pages and requests are", _NEWER),
     ("writeback_",): ("the flusher's passes are unknown", _NEWER),
     ("balance_dirty_pages",): ("the throttling of writers is unknown", _NEWER),
-    ("task-iterator",): ("waits are known only from SQL, with no holders", _NEWER),
+    ("task-iterator",): ("waits are not sampled, so few have a holder", _NEWER),
     ("process-memory",): (
         "waits are known only from SQL, with no holders",
         "let root trace processes: see kernel.yama.ptrace_scope",
@@ -31,7 +35,7 @@ _COSTS: dict[tuple[str, ...], tuple[str, str]] = {
 _OTHER = ("what is measured there is unknown", "--verbose shows what the kernel answered")
 
 
-def describe(cluster: Cluster, recorded: TrialRecording) -> list[Check]:
+def describe(target: Target, recorded: TrialRecording) -> list[Check]:
     quality = recorded.report.quality
     text = f"It recorded for {TRIAL_S} s and read the trace back: {plural(quality.events, 'event')}"
     if quality.lost_events:
@@ -43,11 +47,17 @@ def describe(cluster: Cluster, recorded: TrialRecording) -> list[Check]:
     # An idle device is left out: that both counted zero requests proves nothing.
     busy = [one for one in recorded.report.devices if one.diskstats and one.diskstats.write_requests]
     checks += [_agreement(device) for device in busy if device.agreement]
-    if not quality.kept_by_kind.get("call"):
+    calls = quality.kept_by_kind.get("call")
+    if not (isinstance(target, Cluster) and isinstance(recorded.report, Report)):
+        text = (
+            f"It saw {plural(calls, 'write or sync')}." if calls else "Nothing was written there meanwhile."
+        )
+        checks.append(Check(area="trial", name="calls", status="ok" if calls else "unknown", text=text))
+    elif not calls:
         text = "The server wrote nothing meanwhile, so its probes were not seen to fire."
         text += " A forced checkpoint would show them, but it writes at full speed."
         # The fix omits sudo, which would not find a virtualenv's command. `record` calls sudo itself.
-        fix = f"ckpttrace record -p {cluster.postmaster.pid} --force-checkpoint"
+        fix = f"ckpttrace record -p {target.postmaster.pid} --force-checkpoint"
         checks.append(Check(area="trial", name="calls", status="unknown", text=text, fix=fix))
     elif any(each.wal.flush.count > 1 and not each.wal.write_calls for each in recorded.report.recordings):
         text = "It saw the server sync its WAL, but not write it, so a report would miss the server's writes."

@@ -23,7 +23,7 @@ class Probe:
     """One attachment. `scope` is the kernel, every process of the server's binary, or the checkpointer."""
 
     scope: Literal["kernel", "server", "checkpointer"]
-    kind: Literal["syscall", "tracepoint", "uprobe", "usdt", "iterator"]
+    kind: Literal["syscall", "fentry", "tracepoint", "uprobe", "usdt", "iterator"]
     name: str
 
 

@@ -27,6 +27,7 @@ _MAX_LINE = 1 << 20
 class Job:
     """What the worker is to do. `listen` is the host and port of the metrics."""
 
+    directories: bool = False
     views: bool = False
     thresholds: Thresholds | None = None
     listen: tuple[str, int] | None = None

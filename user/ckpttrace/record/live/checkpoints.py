@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ckpttrace.kernel.layers import measure_io
 from ckpttrace.postgres.checkpoint.bounds import PHASES, CheckpointBounds, find_checkpoints
 from ckpttrace.postgres.checkpoint.events import gather
-from ckpttrace.postgres.checkpoint.io import measure_io
 from ckpttrace.postgres.checkpoint.phases import seconds_in
 from ckpttrace.postgres.checkpoint.server_stats import server_figures
 from ckpttrace.postgres.relations import Names
@@ -95,7 +95,7 @@ def measure_live(
     trace: Trace, outline: CheckpointBounds, unreturned: Table, shortened: bool
 ) -> LiveCheckpoint:
     events = gather(trace, outline, Names(trace), page_bytes(trace), unreturned)
-    io = measure_io(events, None)
+    io = measure_io(events, None, events.sync_phase_began)
     server = server_figures(trace, outline) if outline.start_seen else None
     syncs = events.syncs[events.during(Mark.SYNC, events.syncs) & (events.syncs.owner == Owner.DATA)]
     whole = not (shortened or events.lost)

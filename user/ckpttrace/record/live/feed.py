@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
-from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Target
 from ckpttrace.record.events import Event, Events
 from ckpttrace.record.recorder import RecorderOptions
 from ckpttrace.record.session import Session
@@ -24,7 +24,7 @@ class Feed(Session):
 
     def __init__(
         self,
-        cluster: Cluster,
+        target: Target,
         options: RecorderOptions,
         sql: SqlOptions | None,
         events: Events,
@@ -35,7 +35,7 @@ class Feed(Session):
         self._reader.start()
         self._named_at = time.monotonic()
         try:
-            super().__init__(cluster, theirs, replace(options, max_size=0), sql, events)
+            super().__init__(target, theirs, replace(options, max_size=0), sql, events)
         finally:
             os.close(theirs)
 

@@ -1,24 +1,21 @@
 """Turn a stream of blocks into one step a second."""
 
 from collections import defaultdict, deque
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ckpttrace.diagnosis.types import Holder
 from ckpttrace.kernel.arrays import firsts, total
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write, open_calls
 from ckpttrace.kernel.failures import failed
 from ckpttrace.kernel.requests import is_timed
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
-from ckpttrace.postgres.relations import Names
 from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.postgres.wal import WalReader
 from ckpttrace.record.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
 from ckpttrace.record.live.held import HeldTrace
-from ckpttrace.record.live.stalls import LiveStalls
+from ckpttrace.record.live.stalls import ServerStalls
+from ckpttrace.record.live.step import Step
 from ckpttrace.record.live.types import LiveCheckpoint
 from ckpttrace.trace.blocks import SETTLED, Block
 from ckpttrace.trace.catalog import Catalog
@@ -36,34 +33,6 @@ _MAX_WAL_WRITERS = 4096
 _SQL_SAMPLES = 30
 
 
-@dataclass(frozen=True, kw_only=True)
-class Step:
-    """What arrived since the step before. `trace` gives the clock.
-
-    `operations` has rows with `time` and `duration` for each of `types.OPERATIONS`. `writes` are the
-    checkpointer's calls on data files, and `requests` are anyone's writes, or None without a block device.
-    `transactions` has the clock and the rate of each SQL sample, and `failed` are the failed calls.
-    """
-
-    trace: HeldTrace
-    events: int
-    lost: int
-    operations: dict[str, Table]
-    writes: Table
-    requests: Table | None
-    unreturned: Table
-    failed: Table
-    ended: list[LiveCheckpoint]
-    transactions: list[tuple[int, float]]
-    stalled_s: float
-    holder: Holder | None
-    stalled_by_holder: dict[str, float] | None
-
-    @cached_property
-    def names(self) -> Names:
-        return Names(self.trace)
-
-
 class Tracker:
     """Collects blocks into steps. A step ends at each sample block, which the recorder writes each second."""
 
@@ -74,7 +43,7 @@ class Tracker:
         self._files: dict[int, File] = {}
         self._catalog = Catalog()
         self._notes: dict[str, dict[str, Any]] = {}
-        self._stalls = LiveStalls()
+        self._stalls = ServerStalls()
         self._sql: deque[dict[str, Any]] = deque(maxlen=_SQL_SAMPLES)
         self._rows = CheckpointRows(max_rows)
         self._latest: deque[dict[Kind, Table]] = deque(maxlen=3)

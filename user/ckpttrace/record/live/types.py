@@ -12,11 +12,11 @@ TRIGGERS = ("storage-error", "slow-fsync", "slow-wal-flush", "stall", "signal")
 
 @dataclass(frozen=True, kw_only=True)
 class Second:
-    """What ended within one second. `transactions` need SQL."""
+    """What ended within one second. A flush is one of WAL, or with --dir a sync. `transactions` need SQL."""
 
-    checkpoint_bytes: int
+    written_bytes: int
     device_bytes: int | None
-    longest_wal_flush_s: float | None
+    longest_flush_s: float | None
     transactions: float | None
 
 
@@ -45,6 +45,16 @@ class LiveCheckpoint:
 
 
 @dataclass(frozen=True, kw_only=True)
+class BusyFile:
+    """What one program did lately to one file under --dir."""
+
+    path: str
+    program: str
+    written_bytes: int
+    sync: Latency
+
+
+@dataclass(frozen=True, kw_only=True)
 class LiveView:
     """Everything on the screen at `time_s`. Lists end with the newest."""
 
@@ -56,6 +66,7 @@ class LiveView:
     open_calls: list[OpenCall] = field(default_factory=list)
     stalled_s: float = 0
     holder: Holder | None = None
+    files: list[BusyFile] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

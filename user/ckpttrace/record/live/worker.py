@@ -14,7 +14,9 @@ import msgspec
 
 from ckpttrace.record.accounts import become, nobody
 from ckpttrace.record.live.analyst import STATE, Job, Message
-from ckpttrace.record.live.tracker import Step, Tracker
+from ckpttrace.record.live.directories import DirectoryTracker
+from ckpttrace.record.live.step import Step
+from ckpttrace.record.live.tracker import Tracker
 from ckpttrace.record.live.types import LiveCheckpoint, LiveView
 from ckpttrace.record.top.view import Viewer
 from ckpttrace.record.watch.metrics import Metrics
@@ -28,7 +30,7 @@ _IMPORTED_ON_FIRST_USE = ("encodings.idna", "numpy.ma")
 
 
 class _Views:
-    def __init__(self, tracker: Tracker) -> None:
+    def __init__(self, tracker: Tracker | DirectoryTracker) -> None:
         self._tracker, self._viewer = tracker, Viewer()
         self._current: LiveCheckpoint | None = None
         self._due = 0.0
@@ -42,7 +44,7 @@ class _Views:
 
 
 def _messages(job: Job, metrics: Metrics | None) -> Iterator[Message]:
-    tracker = Tracker()
+    tracker = DirectoryTracker() if job.directories else Tracker()
     views = _Views(tracker) if job.views else None
     triggers = job.thresholds and Triggers(job.thresholds)
     for block in read_blocks(sys.stdin.buffer):
@@ -66,7 +68,7 @@ def main() -> None:
     for module in _IMPORTED_ON_FIRST_USE:
         importlib.import_module(module)
     become(nobody())
-    metrics, port = Metrics() if job.listen else None, None
+    metrics, port = Metrics(job.directories) if job.listen else None, None
     try:
         if metrics and job.listen:
             port = metrics.serve(*job.listen)

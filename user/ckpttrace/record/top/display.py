@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 
 from ckpttrace.record import events as ev
-from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Directories, Target
 from ckpttrace.record.live.analyst import Analyst, Job, Message
 from ckpttrace.record.live.feed import Feed
 from ckpttrace.record.live.types import LiveView
@@ -30,7 +30,7 @@ _REDRAW_EVERY_S = 0.5
 _WARNING_SHOWN_S = 15
 
 
-def top(cluster: Cluster, options: RecorderOptions, sql: SqlOptions | None) -> list[str]:
+def top(target: Target, options: RecorderOptions, sql: SqlOptions | None) -> list[str]:
     """Returns the warnings, which the screen showed only in passing. Raises Problem if a part fails."""
     events, views = ev.Events(), [LiveView()]
 
@@ -40,13 +40,14 @@ def top(cluster: Cluster, options: RecorderOptions, sql: SqlOptions | None) -> l
     scene = ScreenState(
         title=f"ckpttrace top  {cluster.directory}", status=ev.Status(), view=views[0], warning=None
     )
+    job = Job(directories=isinstance(target, Directories), views=True)
     warnings: list[str] = []
     warned_at = drawn_at = 0.0
     console = make_console()
     with (
         signals_to(events, signal.SIGWINCH),
-        closing(Analyst(Job(views=True), receive, lambda problem: events.put(ev.Failed(problem)))) as analyst,
-        Feed(cluster, options, sql, events, analyst.feed) as feed,
+        closing(Analyst(job, receive, lambda problem: events.put(ev.Failed(problem)))) as analyst,
+        Feed(target, options, sql, events, analyst.feed) as feed,
         _whole_screen(console),
     ):
         while not _quit_pressed():

@@ -11,18 +11,20 @@ from rich.text import Text
 from ckpttrace import units
 from ckpttrace.record.console import activity, clock
 from ckpttrace.record.events import Status
-from ckpttrace.record.live.types import LiveCheckpoint, LiveView, Second
+from ckpttrace.record.live.types import BusyFile, LiveCheckpoint, LiveView, Second
 from ckpttrace.report.prose.findings import held_by
 from ckpttrace.report.terminal import widgets
 from ckpttrace.report.terminal.plots import Bar, sparkline
 
 _OPERATIONS = {"wal_flush": "WAL flush", "cache_flush": "device cache flush"}
-_SERIES: Sequence[tuple[str, Callable[[Second], float | None], Callable[[float], str]]] = (
-    ("checkpoint writes", lambda second: second.checkpoint_bytes, lambda value: f"{units.size(value)}/s"),
+_Series = Sequence[tuple[str, Callable[[Second], float | None], Callable[[float], str]]]
+_SERIES: _Series = (
+    ("checkpoint writes", lambda second: second.written_bytes, lambda value: f"{units.size(value)}/s"),
     ("device writes", lambda second: second.device_bytes, lambda value: f"{units.size(value)}/s"),
-    ("slowest WAL flush", lambda second: second.longest_wal_flush_s, units.duration),
+    ("slowest WAL flush", lambda second: second.longest_flush_s, units.duration),
     ("transactions", lambda second: second.transactions, lambda value: f"{units.count(value)}/s"),
 )
+_DIRECTORY_SERIES: _Series = (("written", *_SERIES[0][1:]), _SERIES[1], ("slowest sync", *_SERIES[2][1:]))
 _LABEL, _VALUE = 19, 11
 _MAX_HANGING = 2
 # Figures older than this say how old they are.
@@ -55,8 +57,16 @@ def draw(console: Console, scene: ScreenState, width: int, height: int) -> list[
             *_alarms(scene, width),
         ]
     )
-    sections = [lines(part) for part in (_current(scene), _series(view, width), _latencies(view))]
-    sections.append(lines(_recent(view.recent[-height:])))
+    if scene.status.syncs is None:
+        parts = [
+            _current(scene),
+            _series(view, width, _SERIES),
+            _latencies(view),
+            _recent(view.recent[-height:]),
+        ]
+    else:
+        parts = [_series(view, width, _DIRECTORY_SERIES), _latencies(view), _files(view.files[:height])]
+    sections = [lines(part) for part in parts]
     gap: list[Line] = [[]] * (height >= 32)
     body = head + [line for section in sections for line in gap + section]
     return [*(body + [[]] * height)[: height - 1], *lines([_footer(scene.status, width)])]
@@ -122,13 +132,13 @@ def _figures(current: LiveCheckpoint) -> Text:
     return Text("   ").join(Text.assemble((f"{label} ", "dim"), value) for label, value in pairs.items())
 
 
-def _series(view: LiveView, width: int) -> list[RenderableType]:
+def _series(view: LiveView, width: int, series: _Series) -> list[RenderableType]:
     room = max(width - _LABEL - 2 * _VALUE, 1)
     shown = view.seconds[-room:]
     header = _ends("", f"{'now':>{_VALUE}}{'peak':>{_VALUE}}", width, "")
     title = Text.assemble(("Each second", "title"), f"  last {clock(len(shown))}")
     rows: list[RenderableType] = [title + header[len(title) :]]
-    for label, pick, show in _SERIES:
+    for label, pick, show in series:
         values = [pick(second) for second in shown]
         peak = max((value for value in values if value is not None), default=None)
         ends = ("-" if v is None else show(v) for v in (values[-1] if values else None, peak))
@@ -175,6 +185,24 @@ def _recent(checkpoints: Sequence[LiveCheckpoint]) -> list[RenderableType]:
     ]
     headers = ["start (UTC)", "cause", "buffers", "write", "sync", "longest", "request", "seq.", "merged"]
     return [heading, widgets.table([*headers, "peak backlog"], rows, "ll", optional=[9, 8, 5, 1, 7, 6])]
+
+
+def _files(files: Sequence[BusyFile]) -> list[RenderableType]:
+    rows = [
+        [
+            one.path,
+            one.program,
+            units.size(one.written_bytes),
+            units.count(one.sync.count),
+            *(
+                "-" if seconds is None else units.duration(seconds)
+                for seconds in (one.sync.p50_s, one.sync.max_s)
+            ),
+        ]
+        for one in files
+    ]
+    table = widgets.table(["", "program", "written", "syncs", "p50", "max"], rows, "ll", optional=[4, 1])
+    return [widgets.heading("Files", "last 10 s"), table if rows else widgets.note("Nothing was written.")]
 
 
 def _cause(checkpoint: LiveCheckpoint) -> str:

@@ -4,18 +4,18 @@ from collections import deque
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import latency
+from ckpttrace.kernel.arrays import latency, sums
 from ckpttrace.kernel.calls import call_name
 from ckpttrace.postgres.types import OpenCall
-from ckpttrace.record.live.tracker import Step
-from ckpttrace.record.live.types import OPERATIONS, LiveCheckpoint, LiveView, Second
+from ckpttrace.record.live.step import Step
+from ckpttrace.record.live.types import BusyFile, LiveCheckpoint, LiveView, Second
 from ckpttrace.trace.blocks import SETTLED
-from ckpttrace.trace.kinds import Role
+from ckpttrace.trace.packed import with_columns
 from ckpttrace.trace.table import Ints, Table
 from ckpttrace.units import SECOND
 
 LATENCY_WINDOW_S = 10
-_SECONDS, _CHECKPOINTS = 120, 50
+_SECONDS, _CHECKPOINTS, _FILES = 120, 50, 50
 _HANGING_FROM, _MAX_HANGING = 100_000_000, 64
 
 
@@ -27,11 +27,14 @@ class Viewer:
         self._rates: deque[tuple[int, float]] = deque(maxlen=_SECONDS)
         self._seconds: deque[Second] = deque(maxlen=_SECONDS)
         self._recent: deque[LiveCheckpoint] = deque(maxlen=_CHECKPOINTS)
+        self._by_file: deque[Table] = deque(maxlen=LATENCY_WINDOW_S)
         self._shown_until = 0
 
     def view(self, step: Step, current: LiveCheckpoint | None) -> LiveView:
         now = step.trace.end
         tables = {name: rows.only("time", "duration") for name, rows in step.operations.items()}
+        if step.of_directories:
+            self._by_file.append(_by_file(step))
         for name, rows in (("writes", step.writes), ("requests", step.requests)):
             if rows is not None:
                 tables[name] = rows.only("time", "duration", "bytes")
@@ -42,7 +45,7 @@ class Viewer:
         self._recent.extend(step.ended)
         self._shown_until = max(self._shown_until or step.trace.start, now - _SECONDS * SECOND)
         while self._shown_until + SECOND <= now - SETTLED:
-            self._seconds.append(self._second(self._shown_until, step.requests is not None))
+            self._seconds.append(self._second(self._shown_until, step))
             self._shown_until += SECOND
         since = now - LATENCY_WINDOW_S * SECOND
         return LiveView(
@@ -52,12 +55,13 @@ class Viewer:
             seconds=list(self._seconds),
             latencies={
                 name: latency(self._ended(name, "duration", since, now + 1))
-                for name in OPERATIONS
+                for name in step.operations
                 if name != "cache_flush" or step.requests is not None
             },
             open_calls=_hanging(step),
             stalled_s=step.stalled_s,
             holder=step.holder,
+            files=_busiest(step, Table.join(self._by_file)) if self._by_file else [],
         )
 
     def _ended(self, name: str, column: str, start: int, end: int) -> Ints:
@@ -65,15 +69,15 @@ class Viewer:
         parts = (rows.columns[column][(rows.end >= start) & (rows.end < end)] for rows in held)
         return np.concatenate([np.zeros(0, np.int64), *parts])
 
-    def _second(self, start: int, has_disks: bool) -> Second:
-        end = start + SECOND
-        flushes = self._ended("wal_flush", "duration", start, end)
+    def _second(self, start: int, step: Step) -> Second:
+        end, has_disks = start + SECOND, step.requests is not None
+        flushes = self._ended("fsync" if step.of_directories else "wal_flush", "duration", start, end)
         # An SQL sample covers the second before its clock. Use the one that ends nearest to `end`.
         off, rate = min(((abs(clock - end), rate) for clock, rate in self._rates), default=(SECOND, 0))
         return Second(
-            checkpoint_bytes=int(self._ended("writes", "bytes", start, end).sum()),
+            written_bytes=int(self._ended("writes", "bytes", start, end).sum()),
             device_bytes=int(self._ended("requests", "bytes", start, end).sum()) if has_disks else None,
-            longest_wal_flush_s=int(flushes.max()) / SECOND if len(flushes) else None,
+            longest_flush_s=int(flushes.max()) / SECOND if len(flushes) else None,
             transactions=rate if off < SECOND else None,
         )
 
@@ -84,10 +88,34 @@ def _hanging(step: Step) -> list[OpenCall]:
     return [
         OpenCall(
             call=call_name(int(calls.call[row])),
-            role=Role.word(int(calls.role[row])),
-            name=step.names[int(calls.file[row])].name,
+            role=step.caller(calls[row : row + 1]),
+            name=step.name_of(int(calls.file[row])),
             start_s=step.trace.epoch(int(calls.time[row])),
             at_least_s=int(calls.duration[row]) / SECOND,
         )
         for row in range(len(calls))
     ]
+
+
+def _by_file(step: Step) -> Table:
+    """A row for each file that was written, with one of its writers, and a row for each sync."""
+    writes, syncs = step.writes, step.operations["fsync"]
+    files, first, which = np.unique(writes.file, return_index=True, return_inverse=True)
+    written = {"file": files, "tid": writes.tid[first], "bytes": sums(which, writes.bytes, len(files))}
+    synced = with_columns(syncs.only("file", "tid", "duration"), bytes=np.zeros(len(syncs), np.int64))
+    return Table.join([synced, Table(written | {"duration": np.full(len(files), -1)})])
+
+
+def _busiest(step: Step, rows: Table) -> list[BusyFile]:
+    """By their share of the bytes or of the time in syncs."""
+    files, which = np.unique(rows.file, return_inverse=True)
+    written, syncing = (sums(which, values, len(files)) for values in (rows.bytes, rows.duration.clip(0)))
+    share = np.maximum(written / max(written.sum(), 1), syncing / max(syncing.sum(), 1))
+    found = []
+    for at in np.argsort(-share, kind="stable")[:_FILES].tolist():
+        own = rows[which == at]
+        path, sync = step.name_of(int(files[at])), latency(own.duration[own.duration >= 0])
+        found.append(
+            BusyFile(path=path, program=step.caller(own[-1:]), written_bytes=int(written[at]), sync=sync)
+        )
+    return found

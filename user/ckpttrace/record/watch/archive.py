@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from ckpttrace.errors import Problem
 from ckpttrace.record.accounts import Account, file_access_of
-from ckpttrace.record.cluster import Cluster
+from ckpttrace.record.directories import Target
 from ckpttrace.record.free_space import LEAST_FREE, free_bytes, shares_filesystem, to_keep_free
 from ckpttrace.record.output import NEW_FILE
 from ckpttrace.units import listing, size
@@ -69,11 +69,11 @@ class Archive:
         if self._directory >= 0:
             os.close(self._directory)
 
-    def leave_room_for(self, cluster: Cluster, max_wal_bytes: int | None) -> bool:
-        """Leave `cluster` room from now on. True if the folder is on one of its filesystems."""
+    def leave_room_for(self, target: Target, max_wal_bytes: int | None) -> bool:
+        """Leave `target` room from now on. True if the folder is on one of its filesystems."""
         if self._limits.min_free is None:
-            self._min_free = to_keep_free(self._directory, cluster, max_wal_bytes)
-        return shares_filesystem(self._directory, cluster)
+            self._min_free = to_keep_free(self._directory, target, max_wal_bytes)
+        return shares_filesystem(self._directory, target)
 
     def shortage(self, wanted: int = 0) -> str | None:
         """Why the disk has no room for `wanted` more bytes, if it has not."""

@@ -10,10 +10,11 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from ckpttrace.diagnosis.directory import types as directory
 from ckpttrace.diagnosis.types import HolderKind
 from ckpttrace.kernel.arrays import total
 from ckpttrace.record.live.checkpoints import PHASE_NAMES
-from ckpttrace.record.live.tracker import Step
+from ckpttrace.record.live.step import Step
 from ckpttrace.record.live.types import OPERATIONS, TRIGGERS, LiveCheckpoint
 from ckpttrace.units import SECOND
 
@@ -25,14 +26,17 @@ _BOUNDS = np.array([round(bound * SECOND) for bound in BOUNDS_S])
 _KINDS = ("checkpoint", "restartpoint")
 # A checkpoint can have several causes, and counts under the first of these that it has.
 _CAUSES = ("shutdown", "end-of-recovery", "wal", "time", "requested", "unknown")
-_COUNTERS = {
+_SERVER_COUNTERS = {
     "checkpoint_written_bytes": "Bytes that the checkpointer wrote to data files.",
     "checkpoints_abandoned": "Checkpoints that an error or a crash cut short.",
+}
+_DIRECTORY_COUNTERS = {"written_bytes": "Bytes written under the directories."}
+_COUNTERS = {
     "events": "Events recorded.",
     "lost_events": "Events lost. While this rises, the other counts are too low.",
 }
 _DEVICE_COUNTERS = {
-    "device_write_requests": "Write requests with data on the cluster's devices, whoever sent them.",
+    "device_write_requests": "Write requests with data on the traced devices, whoever sent them.",
     "device_written_bytes": "Bytes in those requests.",
 }
 _SAVES = {"traces_saved": "Traces saved whole.", "save_failures": "Traces not saved, or cut short."}
@@ -41,12 +45,18 @@ _SAVES = {"traces_saved": "Traces saved whole.", "save_failures": "Traces not sa
 class Metrics(Collector):
     """Updated by one thread and scraped by others. What is unknown is left out."""
 
-    def __init__(self) -> None:
+    def __init__(self, directories: bool = False) -> None:
+        """With `directories`, there is nothing of checkpoints or WAL."""
+        self._directories = directories
         self._lock = threading.Lock()
         self._counts: Counter[str] = Counter()
         self._checkpoints: Counter[tuple[str, str]] = Counter()
         self._phase_s = dict.fromkeys(PHASE_NAMES, 0.0)
-        self._buckets = {name: np.zeros(len(_BOUNDS) + 1, np.int64) for name in OPERATIONS}
+        self._buckets = {
+            name: np.zeros(len(_BOUNDS) + 1, np.int64)
+            for name in OPERATIONS
+            if name != "wal_flush" or not directories
+        }
         self._gauges: dict[str, float | None] = {}
         self._last: LiveCheckpoint | None = None
         self._stalled: dict[str, float] | None = None
@@ -66,8 +76,9 @@ class Metrics(Collector):
 
     def add(self, step: Step) -> None:
         with self._lock:
-            self._counts.update(
-                events=step.events, lost_events=step.lost, checkpoint_written_bytes=total(step.writes.bytes)
+            self._counts.update(events=step.events, lost_events=step.lost)
+            self._counts["checkpoint_" * (not self._directories) + "written_bytes"] += total(
+                step.writes.bytes
             )
             self._has_disks = step.requests is not None
             if step.requests is not None:
@@ -98,38 +109,33 @@ class Metrics(Collector):
 
     def collect(self) -> list[Metric]:
         with self._lock:
-            return [*self._counters(), self._latencies(), *self._present(), *self._last_checkpoint()]
+            server = [] if self._directories else [*self._checkpointer(), *self._last_checkpoint()]
+            return [*self._counters(), self._latencies(), *self._present(), *server]
 
     def _counters(self) -> Iterator[Metric]:
-        for name, text in (_COUNTERS | (_DEVICE_COUNTERS if self._has_disks else {})).items():
+        own = _DIRECTORY_COUNTERS if self._directories else _SERVER_COUNTERS
+        for name, text in (own | _COUNTERS | (_DEVICE_COUNTERS if self._has_disks else {})).items():
             yield CounterMetricFamily(f"ckpttrace_{name}", text, self._counts[name])
         for name, text in _SAVES.items():
             yield CounterMetricFamily(f"ckpttrace_{name}", text, self._state.get(name, 0))
         if self._stalled is not None:
-            text = "Seconds in which clients waited far more than usual."
+            text = "Seconds in which clients or writers waited far more than usual."
             yield CounterMetricFamily("ckpttrace_stalled_seconds", text, sum(self._stalled.values()))
             family = CounterMetricFamily(
                 "ckpttrace_held_seconds", "The same, by who held them up.", labels=["holder"]
             )
-            for kind in get_args(HolderKind):
+            for kind in get_args(directory.HolderKind if self._directories else HolderKind):
                 family.add_metric([kind], self._stalled.get(kind, 0))
             yield family
-        family = CounterMetricFamily("ckpttrace_checkpoints", "Checkpoints done.", labels=["kind", "cause"])
-        for labels in ((kind, cause) for kind in _KINDS for cause in _CAUSES):
-            family.add_metric(labels, self._checkpoints[labels])
-        yield family
-        text = "Time in each phase, added when a checkpoint ends."
-        family = CounterMetricFamily("ckpttrace_checkpoint_phase_seconds", text, labels=["phase"])
-        for phase, seconds in self._phase_s.items():
-            family.add_metric([phase], seconds)
-        yield family
         family = CounterMetricFamily("ckpttrace_triggers", "Triggers that fired.", labels=["trigger"])
-        for trigger in TRIGGERS:
+        for trigger in (each for each in TRIGGERS if each != "slow-wal-flush" or not self._directories):
             family.add_metric([trigger], self._state.get("triggers", {}).get(trigger, 0))
         yield family
 
     def _latencies(self) -> Metric:
-        text = "Duration of flushes. A WAL flush is a write plus its sync, not a commit."
+        text = "Duration of flushes." + " A WAL flush is a write plus its sync, not a commit." * (
+            not self._directories
+        )
         family = HistogramMetricFamily("ckpttrace_latency_seconds", text, labels=["operation"])
         bounds = [*(str(float(bound)) for bound in BOUNDS_S), "+Inf"]
         for name, counts in self._buckets.items():
@@ -140,9 +146,22 @@ class Metrics(Collector):
 
     def _present(self) -> Iterator[Metric]:
         yield from _known(
-            ("server_up", "Whether the server's checkpointer is running.", self._state.get("server_up")),
             ("longest_open_call_seconds", "Age of the oldest open write or sync.", self._gauges.get("open")),
             ("last_block_timestamp_seconds", "How far the trace has been read.", self._gauges.get("time")),
+        )
+
+    def _checkpointer(self) -> Iterator[Metric]:
+        family = CounterMetricFamily("ckpttrace_checkpoints", "Checkpoints done.", labels=["kind", "cause"])
+        for labels in ((kind, cause) for kind in _KINDS for cause in _CAUSES):
+            family.add_metric(labels, self._checkpoints[labels])
+        yield family
+        text = "Time in each phase, added when a checkpoint ends."
+        family = CounterMetricFamily("ckpttrace_checkpoint_phase_seconds", text, labels=["phase"])
+        for phase, seconds in self._phase_s.items():
+            family.add_metric([phase], seconds)
+        yield family
+        yield from _known(
+            ("server_up", "Whether the server's checkpointer is running.", self._state.get("server_up"))
         )
         if self._state:
             text = "1 for the phase of the running checkpoint."

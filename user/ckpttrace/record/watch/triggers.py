@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ckpttrace.kernel.calls import call_name, is_sync
-from ckpttrace.record.live.tracker import Step
+from ckpttrace.kernel.calls import call_name, is_sync, is_sync_of_all
+from ckpttrace.record.live.step import Step
 from ckpttrace.record.live.types import Thresholds, Trigger
 from ckpttrace.report.prose.findings import held_by
-from ckpttrace.trace.kinds import Call, Owner, Role
+from ckpttrace.trace.kinds import Call, CallFlag, Owner
 from ckpttrace.trace.table import Table
 from ckpttrace.units import SECOND, process
 
@@ -29,22 +29,30 @@ class Triggers:
 
     def check(self, step: Step) -> list[Trigger]:
         limits, hanging = self._thresholds, step.unreturned
-        fsyncs = hanging[(hanging.owner == Owner.DATA) & is_sync(hanging)]
-        flushes = hanging[(hanging.owner == Owner.WAL) & (is_sync(hanging) | (hanging.call == Call.PWRITE))]
+        if step.of_directories:
+            synchronous = hanging.flags & CallFlag.DSYNC != 0
+            fsyncs, flushes = hanging[is_sync(hanging) | is_sync_of_all(hanging) | synchronous], hanging[:0]
+        else:
+            fsyncs = hanging[(hanging.owner == Owner.DATA) & is_sync(hanging)]
+            flushes = hanging[
+                (hanging.owner == Owner.WAL) & (is_sync(hanging) | (hanging.call == Call.PWRITE))
+            ]
         self._slow_until = {tid: t for tid, t in self._slow_until.items() if t > step.trace.end - _REMEMBERED}
         return [
             *self._failure(step),
             *self._slow("slow-fsync", step, step.operations["fsync"], fsyncs, limits.fsync_s),
-            *self._slow("slow-wal-flush", step, step.operations["wal_flush"], flushes, limits.wal_flush_s),
+            *self._slow(
+                "slow-wal-flush", step, step.operations.get("wal_flush", flushes), flushes, limits.wal_flush_s
+            ),
             *self._stall(step),
         ]
 
     def _failure(self, step: Step) -> Iterator[Trigger]:
         """A failed write or sync. The server retries every second, and the retries are not `new`."""
         if len(call := step.failed[:1]):
-            end, name = int(call.end[0]), step.names[int(call.file[0])].name
+            end, name = int(call.end[0]), step.name_of(int(call.file[0]))
             new, self._failing_until = end > self._failing_until, end + _REMEMBERED
-            who, error = process(Role.word(int(call.role[0]))), os.strerror(-int(call.result[0]))
+            who, error = _who(step, call), os.strerror(-int(call.result[0]))
             text = f"{who}'s {call_name(int(call.call[0]))} of {name} failed: {error}"
             yield Trigger(name="storage-error", text=text, time_s=step.trace.epoch(end), new=new)
 
@@ -61,14 +69,21 @@ class Triggers:
                 self._slow_until[tid] = max(time + duration, self._slow_until.get(tid, 0))
         if found:
             new, duration, returned, call = max(found, key=lambda entry: entry[:2])
-            what = f"fsync of {step.names[int(call.file[0])].name}" if name == "slow-fsync" else "WAL flush"
+            what = f"fsync of {step.name_of(int(call.file[0]))}" if name == "slow-fsync" else "WAL flush"
             how = "took" if returned else "had not returned after"
-            text = f"{process(Role.word(int(call.role[0])))}'s {what} {how} {duration / SECOND:.3f} s"
+            text = f"{_who(step, call)}'s {what} {how} {duration / SECOND:.3f} s"
             yield Trigger(name=name, text=text, time_s=step.trace.epoch(int(call.end[0])), new=new)
 
     def _stall(self, step: Step) -> Iterator[Trigger]:
         limit_s, before = self._thresholds.stall_s, self._stalling
         self._stalling = limit_s is not None and step.stalled_s >= limit_s
         if self._stalling:
-            text = f"clients had been stalled for {step.stalled_s:.1f} s{held_by(step.holder)}"
+            text = (
+                f"{'writers' if step.of_directories else 'clients'} had been stalled for "
+                f"{step.stalled_s:.1f} s{held_by(step.holder)}"
+            )
             yield Trigger(name="stall", text=text, time_s=step.trace.epoch(step.trace.end), new=not before)
+
+
+def _who(step: Step, call: Table) -> str:
+    return step.caller(call) if step.of_directories else process(step.caller(call))

@@ -10,8 +10,8 @@ from functools import partial
 
 from ckpttrace.errors import Problem
 from ckpttrace.record import events as ev
-from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.console import Console, clock
+from ckpttrace.record.directories import Directories, Target
 from ckpttrace.record.live.analyst import Analyst, Job, Message
 from ckpttrace.record.live.feed import Feed
 from ckpttrace.record.live.types import Thresholds, Trigger
@@ -37,7 +37,7 @@ class WatchPlan:
     listen: tuple[str, int] | None
 
 
-def watch(cluster: Cluster, archive: Archive, plan: WatchPlan) -> None:
+def watch(target: Target, archive: Archive, plan: WatchPlan) -> None:
     """Run until a signal stops it. Raises Problem if a part fails, having saved what was under way."""
     events, console = ev.Events(), Console()
     flight = FlightRecorder(archive, plan.span, lambda text: events.put(ev.Said(text)))
@@ -50,13 +50,13 @@ def watch(cluster: Cluster, archive: Archive, plan: WatchPlan) -> None:
         flight.take(block)
         analyst.feed(block)
 
-    job = Job(thresholds=plan.thresholds, listen=plan.listen)
+    job = Job(directories=isinstance(target, Directories), thresholds=plan.thresholds, listen=plan.listen)
     with (
         signals_to(events, signal.SIGUSR1),
         closing(Analyst(job, receive, lambda problem: events.put(ev.Failed(problem)))) as analyst,
     ):
-        with Feed(cluster, plan.recorder, plan.sql, events, take) as feed:
-            greeting = partial(_greeting, cluster, archive, plan, analyst.port)
+        with Feed(target, plan.recorder, plan.sql, events, take) as feed:
+            greeting = partial(_greeting, target, archive, plan, analyst.port)
             problem = _Loop(feed, flight, analyst, console, greeting).run()
         if not flight.close():
             problem = problem or Problem(f"the disk under {archive.path} did not take the last trace in time")
@@ -68,9 +68,9 @@ def watch(cluster: Cluster, archive: Archive, plan: WatchPlan) -> None:
 
 
 def _greeting(
-    cluster: Cluster, archive: Archive, plan: WatchPlan, port: int | None, attached: ev.Attached
+    target: Target, archive: Archive, plan: WatchPlan, port: int | None, attached: ev.Attached
 ) -> list[str]:
-    shared = archive.leave_room_for(cluster, attached.max_wal_bytes)
+    shared = archive.leave_room_for(target, attached.max_wal_bytes)
     limits, span = plan.thresholds, plan.span
     causes = (("an fsync", limits.fsync_s), ("a WAL flush", limits.wal_flush_s), ("a stall", limits.stall_s))
     triggers = [f"{what} of {duration(limit)}" for what, limit in causes if limit]
@@ -85,7 +85,7 @@ def _greeting(
     if lack := archive.shortage():
         lines.append(f"warning: no trace can be saved now: {lack}")
     if shared:
-        lines.append("warning: the folder shares a filesystem with the cluster; -o can put it elsewhere")
+        lines.append("warning: the folder shares a filesystem with what it records; -o can put it elsewhere")
     if attached.missing:
         lines.append(f"not traced, for lack of a probe: {', '.join(attached.missing)}")
     return lines

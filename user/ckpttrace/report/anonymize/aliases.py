@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+from ckpttrace.directory.names import without_number
+
 _PATH_PART = re.compile(
     r"|\.|(?:t\d+_)?\d+(?:_(?:fsm|vm|init))?(?:\.\d+)?|PG_VERSION|PG_\d+_\d+|base|global|members|offsets"
     r"|[0-9A-F]{4,40}(?:\.[0-9A-F]{8})?(?:\.(?:partial|history|backup))?(?:\.(?:ready|done))?"
@@ -57,3 +59,12 @@ class Aliases:
     def path(self, path: str) -> str:
         """The alias of a path under the data directory. OIDs stay; names of slots and logs are replaced."""
         return "/".join(self.of("file", part) for part in path.split("/"))
+
+    def any_path(self, path: str) -> str:
+        return "/".join(part and self.of("name", part, "file") for part in path.split("/"))
+
+    def thread(self, name: str, program: str | None) -> str:
+        """The threads of a pool share an alias, since reports count them together."""
+        if program in (None, name):
+            return self.of("program", name)
+        return self.of("thread", without_number(name)) + "_0"

@@ -12,17 +12,21 @@ _QUOTED = re.compile(r'".*"', re.DOTALL)
 _PASSED_OVER = re.compile(r"(?<=^Passed over)(.*?):.*", re.DOTALL)
 
 
-def anonymize_report(report: Report, aliases: Aliases, inputs: Sequence[str]) -> Report:
-    """Anonymize a report whose traces are already anonymized. `inputs` names every file that was opened."""
+def anonymous_sentences(sentences: list[str], aliases: Aliases, inputs: Sequence[str]) -> list[str]:
     longest_first = "|".join(map(re.escape, sorted(inputs, key=len, reverse=True)))
     any_input = re.compile(rf"(?<![\w./-])(?:{longest_first})(?![\w/-])")
+    named = (any_input.sub(lambda found: aliases.of("input", found[0]), each) for each in sentences)
+    return [_QUOTED.sub('"..."', _PASSED_OVER.sub(r"\1: some files.", each)) for each in named]
+
+
+def anonymize_report(report: Report, aliases: Aliases, inputs: Sequence[str]) -> Report:
+    """Anonymize a report whose traces are already anonymized. `inputs` names every file that was opened."""
 
     def names(paths: list[str]) -> list[str]:
         return [aliases.of("input", path) for path in paths]
 
     def prose(sentences: list[str]) -> list[str]:
-        named = (any_input.sub(lambda found: aliases.of("input", found[0]), each) for each in sentences)
-        return [_QUOTED.sub('"..."', _PASSED_OVER.sub(r"\1: some files.", each)) for each in named]
+        return anonymous_sentences(sentences, aliases, inputs)
 
     log, throughput = report.log, report.throughput
     failures = log.failures if log else []

@@ -37,11 +37,13 @@ def anonymize_trace(trace: Trace, aliases: Aliases) -> Trace:
 
 
 def _blocks(trace: Trace, aliases: Aliases) -> Iterator[Block]:
+    # Under any other directory, even a number can be a private name.
+    path = aliases.any_path if trace.snapshots[0].of_directories else aliases.path
     changes: dict[int, Callable[[str], object]] = {
-        Kind.SNAPSHOT: lambda text: _snapshot(msgspec.json.decode(text, type=Snapshot), aliases),
+        Kind.SNAPSHOT: lambda text: _snapshot(msgspec.json.decode(text, type=Snapshot), aliases, path),
         Kind.SAMPLE: msgspec.json.Decoder(Sample).decode,
         Kind.NOTE: lambda text: _note(text, aliases),
-        Kind.FILE: lambda text: _file(msgspec.json.decode(text, type=File), aliases),
+        Kind.FILE: lambda text: _file(msgspec.json.decode(text, type=File), path),
         Kind.TASK: lambda text: _task(msgspec.json.decode(text, type=Task), aliases),
         Kind.LABEL: lambda text: _label(msgspec.json.decode(text, type=Label), aliases),
         Kind.END: msgspec.json.Decoder(End).decode,
@@ -61,25 +63,29 @@ def _blocks(trace: Trace, aliases: Aliases) -> Iterator[Block]:
             yield make_json_block(Kind.NOTE, [(trace.start, {"type": "remark", "text": NOTICE})])
 
 
-def _snapshot(snapshot: Snapshot, aliases: Aliases) -> Snapshot:
-    directory = "/" + aliases.of("cluster", snapshot.server.data_directory)
+def _snapshot(snapshot: Snapshot, aliases: Aliases, path: Callable[[str], str]) -> Snapshot:
+    directory = snapshot.server.data_directory and "/" + aliases.of("cluster", snapshot.server.data_directory)
     return replace(
         snapshot,
         host=aliases.of("host", snapshot.host),
         server=replace(snapshot.server, data_directory=directory),
-        roots=[replace(root, path=aliases.path(root.path)) for root in snapshot.roots],
+        roots=[replace(root, path=path(root.path)) for root in snapshot.roots],
         disks=[replace(disk, name=aliases.of("disk", disk.name)) for disk in snapshot.disks],
     )
 
 
-def _file(file: File, aliases: Aliases) -> File:
-    return replace(file, path=aliases.path(file.path))
+def _file(file: File, path: Callable[[str], str]) -> File:
+    return replace(file, path=path(file.path))
 
 
 def _task(task: Task, aliases: Aliases) -> Task:
     # A kernel thread's name can end in that of a volume, after a slash.
     kept = task.comm.partition("/")[0] if task.role in _KERNEL_THREADS else None
-    return replace(task, comm=kept or aliases.of("program", task.comm))
+    return replace(
+        task,
+        comm=kept or aliases.thread(task.comm, task.program),
+        program=task.program and aliases.of("program", task.program),
+    )
 
 
 def _label(label: Label, aliases: Aliases) -> Label:
@@ -87,7 +93,7 @@ def _label(label: Label, aliases: Aliases) -> Label:
     if name and label.role in _KERNEL_THREADS:
         name = name.partition("/")[0]
     elif name:
-        name = aliases.of("program" if label.role == Role.NEIGHBOUR else "application", name)
+        name = aliases.of("program" if label.role in (Role.NEIGHBOUR, Role.WRITER) else "application", name)
     return replace(
         label,
         label=aliases.number(label.label),

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES, FILE_ORDER_BACKWARD_SHARE, ONE_SWEEP, backward_share
-from ckpttrace.kernel.types import Device
-from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
+from ckpttrace.kernel.types import Device, WriteIo
+from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.devices import seeks_cost_time
 from ckpttrace.units import count, factor, percent, plural, size
 
@@ -19,29 +19,40 @@ def explain_order(checkpoint: Checkpoint, devices: Sequence[Device]) -> list[str
     io = checkpoint.io
     if io is None:
         return []
-    if checkpoint.lost_events:
-        lost = plural(checkpoint.lost_events, "event")
-        return [f"Its order is unknown, because it lost {lost}. Its counts are lower bounds."]
-    if not io.pages:
+    if not (io.pages or checkpoint.lost_events):
         return ["It wrote no pages." if checkpoint.complete else "No page was written in the part seen."]
+    return explain_io(io, checkpoint.lost_events, seeks_cost_time(devices), "the checkpointer")
+
+
+def explain_io(io: WriteIo, lost_events: int | None, seeks: bool, writer: str) -> list[str]:
+    """The same for any `writer`. `seeks` says whether distance costs time on its disks."""
+    if lost_events:
+        lost = plural(lost_events, "event")
+        return [f"Its order is unknown, because it lost {lost}. Its counts are lower bounds."]
     if io.pages < FEWEST_PAGES:
         return [f"With only {plural(io.pages, 'page')} written, order hardly matters."]
     if io.requests is None:
-        return [*_calls(io), "No block device was traced, so the order that storage saw is unknown."]
+        return [
+            *_calls(io, writer.capitalize()),
+            "No block device was traced, so the order that storage saw is unknown.",
+        ]
     if not io.requests:
-        return [*_calls(io), "None of these pages was seen to reach the device."]
+        return [*_calls(io, writer.capitalize()), "None of these pages was seen to reach the device."]
     if io.sequential_share is None:
-        return [*_calls(io), f"They became {plural(io.requests, 'request')}, whose order is unknown."]
+        return [
+            *_calls(io, writer.capitalize()),
+            f"They became {plural(io.requests, 'request')}, whose order is unknown.",
+        ]
     return [
         _verdict(io, io.sequential_share),
-        *_calls(io),
+        *_calls(io, writer.capitalize()),
         *_kernel(io, io.sequential_share),
         *_joining(io),
-        *_distance(io, devices),
+        *_distance(io) * seeks,
     ]
 
 
-def _verdict(io: CheckpointIo, share: float) -> str:
+def _verdict(io: WriteIo, share: float) -> str:
     word = next(word for least, word in _VERDICTS if share >= least)
     return (
         f"Its writes were {word}: {percent(share)} of the blocks directly followed the one before "
@@ -49,36 +60,36 @@ def _verdict(io: CheckpointIo, share: float) -> str:
     )
 
 
-def _in_file_order(io: CheckpointIo) -> bool | None:
+def _in_file_order(io: WriteIo) -> bool | None:
     backward = backward_share(io.call_order)
     return None if backward is None else backward <= FILE_ORDER_BACKWARD_SHARE
 
 
-def _calls(io: CheckpointIo) -> list[str]:
+def _calls(io: WriteIo, writer: str) -> list[str]:
     calls = io.call_order
     if calls is None:
         return []
     if _in_file_order(io) is False:
         return [
-            "The checkpointer did not write in file order: "
+            f"{writer} did not write in file order: "
             f"{percent(backward_share(calls))} of its steps within a file went backwards."
         ]
     if calls.other_file_share > max(calls.forward_share, _MARGIN):
         order = "wrote each file in order, but " if _in_file_order(io) else ""
         moves = percent(calls.other_file_share)
-        return [f"The checkpointer {order}moved to another file at {moves} of its steps."]
+        return [f"{writer} {order}moved to another file at {moves} of its steps."]
     if calls.forward_share < _MARGIN:
         return [
-            f"The checkpointer wrote in file order, and {percent(calls.adjacent_share)} of its "
+            f"{writer} wrote in file order, and {percent(calls.adjacent_share)} of its "
             "writes began where the last had ended."
         ]
     return [
-        f"The checkpointer wrote in file order, but {percent(calls.forward_share)} of its "
+        f"{writer} wrote in file order, but {percent(calls.forward_share)} of its "
         "writes skipped over pages that it did not have to write."
     ]
 
 
-def _kernel(io: CheckpointIo, share: float) -> list[str]:
+def _kernel(io: WriteIo, share: float) -> list[str]:
     """What happened to the order between the write calls and the device."""
     if io.call_order is None:
         return []
@@ -111,7 +122,7 @@ def _kernel(io: CheckpointIo, share: float) -> list[str]:
     return []
 
 
-def _left_behind(io: CheckpointIo) -> str:
+def _left_behind(io: WriteIo) -> str:
     """A clause on the bytes that sync_file_range did not send, since those cause another sweep."""
     range_synced = sum(sender.bytes for sender in io.submitters or [] if sender.how == "sync_file_range")
     late = 1 - range_synced / io.bytes if io.bytes else 0
@@ -120,9 +131,9 @@ def _left_behind(io: CheckpointIo) -> str:
     return f": sync_file_range sent all but {percent(late)} of the bytes, and those went separately"
 
 
-def _loss(io: CheckpointIo, offered: float, share: float) -> str:
+def _loss(io: WriteIo, offered: float, share: float) -> str:
     """Name the layer that separated pages which the write calls had kept adjacent."""
-    start = f"{percent(offered)} of the write calls were adjacent, so order was lost below PostgreSQL"
+    start = f"{percent(offered)} of the write calls were adjacent, so order was lost in the kernel"
     if not io.bio_order or not io.bio_order.mean_run_bytes:
         return f"{start}."
     page = io.written_bytes / io.pages
@@ -135,7 +146,7 @@ def _loss(io: CheckpointIo, offered: float, share: float) -> str:
     )
 
 
-def _joining(io: CheckpointIo) -> list[str]:
+def _joining(io: WriteIo) -> list[str]:
     """Say where adjacent pages were joined: in bios or by merges. The merge rate shows only the second."""
     if io.pages_per_bio is None or io.merge_rate is None:
         return []
@@ -154,9 +165,9 @@ def _joining(io: CheckpointIo) -> list[str]:
     return said
 
 
-def _distance(io: CheckpointIo, devices: Sequence[Device]) -> list[str]:
+def _distance(io: WriteIo) -> list[str]:
     order = io.request_order
-    if not order or not order.median_seek_bytes or not seeks_cost_time(devices):
+    if not order or not order.median_seek_bytes:
         return []
     jumps = count(order.steps * (1 - order.adjacent_share))
     return [

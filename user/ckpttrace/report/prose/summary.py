@@ -5,6 +5,7 @@ from statistics import median
 
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.devices import device_kind
+from ckpttrace.kernel.quality import Quality
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.postgres.types import OpenCall, Recording
@@ -74,8 +75,15 @@ def alerts(report: Report) -> list[str]:
     """What to know before trusting the rest: calls that had not returned, losses and faults of the inputs."""
     calls = [call for recording in report.recordings for call in recording.open_calls]
     stuck = [open_call(c) for c in sorted(calls, key=lambda c: -c.at_least_s) if c.at_least_s >= STUCK_S]
-    said = stuck[:_MOST_ALERTS_OF_A_KIND]
-    quality = report.quality
+    said = [*stuck[:_MOST_ALERTS_OF_A_KIND], *gaps(report.quality)]
+    # A recording shows the stalls that a benchmark's summary cannot.
+    if (run := report.throughput) and (run.series or not report.recordings):
+        said += run.notes
+    return list(dict.fromkeys([*said, *report.quality.warnings]))
+
+
+def gaps(quality: Quality) -> list[str]:
+    said = []
     if quality.lost_events:
         share = quality.lost_events / (quality.lost_events + quality.events) if quality.events else None
         said.append(
@@ -84,10 +92,7 @@ def alerts(report: Report) -> list[str]:
         )
     if quality.truncated:
         said.append("The trace is truncated: the report covers it up to its last whole block.")
-    # A recording shows the stalls that a benchmark's summary cannot.
-    if (run := report.throughput) and (run.series or not report.recordings):
-        said += run.notes
-    return list(dict.fromkeys([*said, *quality.warnings]))
+    return said
 
 
 def open_call(call: OpenCall) -> str:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ckpttrace.diagnosis.directory.types import DirectoryReport
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.kernel.types import Device
 from ckpttrace.postgres.checkpoint.types import Checkpoint
@@ -21,22 +22,27 @@ class TrustCheck:
     passed: bool | None
 
 
-def checks(report: Report) -> list[TrustCheck]:
+def checks(report: Report | DirectoryReport) -> list[TrustCheck]:
     """Every check on the report's traces. There are none without a trace."""
     if not report.recordings:
         return []
-    traced = [checkpoint for checkpoint in report.checkpoints if checkpoint.source == "trace"]
-    return [*_events(report), *_diskstats(report.devices), *_server(traced)]
+    return [*_events(report), *_diskstats(report.devices), *_server(_traced(report))]
 
 
-def in_brief(report: Report) -> TrustCheck:
+def _traced(report: Report | DirectoryReport) -> list[Checkpoint]:
+    return (
+        [each for each in report.checkpoints if each.source == "trace"] if isinstance(report, Report) else []
+    )
+
+
+def in_brief(report: Report | DirectoryReport) -> TrustCheck:
     """All the checks on the report's traces as one."""
     quality, every = report.quality, checks(report)
     if failed := [check.text for check in every if check.passed is False]:
         return TrustCheck(" ".join(failed[:_MOST_DISAGREEMENTS]), False)
     sources = {
         "the kernel's": any(device.agreement for device in report.devices),
-        "PostgreSQL's": any(checkpoint.agrees_with_server for checkpoint in report.checkpoints),
+        "PostgreSQL's": any(checkpoint.agrees_with_server for checkpoint in _traced(report)),
     }
     agreeing = listing([name for name, agrees in sources.items() if agrees])
     lost = "No event was lost" if quality.lost_events == 0 else "Losses are unknown"
@@ -45,7 +51,7 @@ def in_brief(report: Report) -> TrustCheck:
     return TrustCheck(f"{lost}, and {checked}.{missing}", all(check.passed for check in every) or None)
 
 
-def _events(report: Report) -> list[TrustCheck]:
+def _events(report: Report | DirectoryReport) -> list[TrustCheck]:
     quality = report.quality
     events = plural(quality.events, "event")
     whole = all(recording.whole for recording in report.recordings)

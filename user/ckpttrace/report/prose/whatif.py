@@ -4,7 +4,7 @@ from ckpttrace.postgres.whatif.types import Alternative, WhatIf
 from ckpttrace.units import count, factor, percent, plural, size
 
 # A smaller gain than this, or than the replay's own error, is not claimed.
-_LEAST_GAIN = 0.05
+LEAST_GAIN = 0.05
 
 
 def explain_what_if(what_if: WhatIf) -> list[str]:
@@ -14,7 +14,7 @@ def explain_what_if(what_if: WhatIf) -> list[str]:
         reason = (what_if.withheld or "the pages could not be replayed").rstrip(".")
         return [f"No prediction: {reason}."]
     saved = unordered - ordered
-    if abs(saved) <= max(_LEAST_GAIN, abs(what_if.error or 0)) * unordered:
+    if abs(saved) <= max(LEAST_GAIN, abs(what_if.error or 0)) * unordered:
         claim = "sorting makes no clear difference to this checkpoint's requests"
     elif saved < 0:
         claim = f"sorted, this checkpoint takes about {plural(_about(-saved), 'request')} more"

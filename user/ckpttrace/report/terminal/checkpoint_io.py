@@ -1,62 +1,32 @@
 """Tables and plots of one checkpoint's I/O: its counts at each layer, its order, and who submitted it."""
 
+from functools import partial
+
 from rich.console import RenderableType
 
 from ckpttrace.kernel.sequentiality import FEWEST_PAGES
-from ckpttrace.postgres.checkpoint.types import Checkpoint, CheckpointIo
+from ckpttrace.kernel.types import WriteIo
+from ckpttrace.postgres.checkpoint.types import Checkpoint
 from ckpttrace.report.figures import FIGURES
 from ckpttrace.report.prose.checkpoints import at_least, total
 from ckpttrace.report.prose.summary import traffic_name
 from ckpttrace.report.tables import by_table
-from ckpttrace.report.terminal.plots import Bar, Plot, SideBySide
-from ckpttrace.report.terminal.widgets import Cell, note, paragraph, subheading, table
-from ckpttrace.units import count, duration, factor, listing, percent, size
+from ckpttrace.report.terminal import layers
+from ckpttrace.report.terminal.plots import Plot, SideBySide
+from ckpttrace.report.terminal.widgets import note, paragraph, subheading
+from ckpttrace.units import duration, listing, size
 
 PICTURE_NOTE = "Place in the files (up) over time. One rising line is one pass in file order."
 
 
 def funnel(checkpoint: Checkpoint) -> list[RenderableType]:
-    """The number of pages, write calls, bios and requests, with the ratio at each step."""
     io = checkpoint.io
-    if io is None or not io.pages:
-        return []
-    per_call = f"{factor(io.pages / io.write_calls)} pages each" if io.write_calls else ""
-    remarks = {
-        "pages": size(io.written_bytes),
-        "write_calls": per_call,
-        "bios": f"{factor(io.pages_per_bio)} pages each" if io.pages_per_bio else "",
-        "requests": _request_remark(io),
-    }
-    steps = [(FIGURES[key].label, FIGURES[key].read(checkpoint), remark) for key, remark in remarks.items()]
-    widest = max(amount or 0 for _, amount, _ in steps)
-    rows: list[list[Cell]] = [
-        [name, at_least(checkpoint, amount), Bar((amount or 0) / widest, 16), remark]
-        for name, amount, remark in steps
-    ]
-    return [table(["Funnel", "count", "", ""], rows, align="lrll", flexible=3, titled=True)]
+    return layers.funnel(io, partial(at_least, checkpoint)) if io else []
 
 
 def order(checkpoint: Checkpoint) -> list[RenderableType]:
-    """Where each write call, bio and request began, relative to the end of the one before."""
-    io = checkpoint.io
-    if io is None or io.pages < FEWEST_PAGES:
-        return []
-    layers = (("write calls", io.call_order), ("bios", io.bio_order), ("requests", io.request_order))
-    rows = [
-        [
-            name,
-            *map(percent, (steps.adjacent_share, steps.forward_share, steps.backward_share)),
-            percent(steps.other_file_share) if steps is io.call_order else "",
-            size(steps.mean_run_bytes),
-            "none" if steps.median_seek_bytes is None else size(steps.median_seek_bytes),
-        ]
-        for name, steps in layers
-        if steps and steps.steps
-    ]
-    if not rows:
-        return []
-    headers = ["Order", "adjacent", "forward", "backward", "other file", "mean run", "median seek"]
-    return [table(headers, rows, optional=(5, 4), titled=True), *_figures(checkpoint)]
+    steps = layers.order(checkpoint.io) if checkpoint.io else []
+    return [*steps, *_figures(checkpoint)] if steps else []
 
 
 def _figures(checkpoint: Checkpoint) -> list[RenderableType]:
@@ -107,34 +77,13 @@ def submitters(checkpoint: Checkpoint) -> list[RenderableType]:
     io = checkpoint.io
     if io is None:
         return []
-    blocks: list[RenderableType] = []
-    senders = sorted((sender for sender in io.submitters or [] if sender.bytes), key=lambda s: -s.bytes)
-    if sent := sum(sender.bytes for sender in senders):
-        rows: list[list[Cell]] = [
-            [
-                f"{sender.who} ({sender.how})" if sender.how else sender.who,
-                size(sender.bytes),
-                percent(sender.bytes / sent),
-                Bar(sender.bytes / sent, 12),
-            ]
-            for sender in senders
-        ]
-        blocks.append(
-            table(["Sent by", "bytes", "share", ""], rows, align="lrrl", optional=(3,), titled=True)
-        )
+    blocks = layers.senders(io)
     if remarks := _byte_remarks(io, "end-not-seen" in checkpoint.partial):
         blocks.append(paragraph(" ".join(remarks)))
     return blocks
 
 
-def _request_remark(io: CheckpointIo) -> str:
-    if not io.requests:
-        return ""
-    remark = f"{size(io.bytes_per_request)} each, merge rate {percent(io.merge_rate)}"
-    return f"{remark}, {count(io.splits)} split" if io.splits else remark
-
-
-def _byte_remarks(io: CheckpointIo, cut: bool) -> list[str]:
+def _byte_remarks(io: WriteIo, cut: bool) -> list[str]:
     said = []
     if io.backlog_at_sync_bytes:
         said.append(f"{size(io.backlog_at_sync_bytes)} was still unsent when the sync phase began.")

@@ -2,8 +2,9 @@
 
 from rich.console import RenderableType
 
+from ckpttrace.diagnosis.directory.types import DirectoryReport
 from ckpttrace.diagnosis.report import Report
-from ckpttrace.kernel.types import Device, Latency
+from ckpttrace.kernel.types import Device, Latency, Writeback
 from ckpttrace.postgres.types import Recording
 from ckpttrace.report.prose import summary, trust
 from ckpttrace.report.terminal.widgets import facts, heading, note, paragraph, spaced, table, warning
@@ -27,11 +28,11 @@ def activity(report: Report) -> list[RenderableType]:
     whole = all(recording.whole for recording in report.recordings)
     return [
         heading("Whole recording" if whole else "This part of the recording"),
-        *spaced([*parts, _devices(report.devices)]),
+        *spaced([*parts, device_table(report.devices)]),
     ]
 
 
-def closing(report: Report) -> list[RenderableType]:
+def closing(report: Report | DirectoryReport) -> list[RenderableType]:
     """The section "Trust". Failed checks come first, as warnings."""
     checks = trust.checks(report)
     if not checks:
@@ -42,15 +43,25 @@ def closing(report: Report) -> list[RenderableType]:
 
 
 def _facts(recording: Recording) -> list[tuple[str, str]]:
-    wal, writeback = recording.wal, recording.writeback
+    wal = recording.wal
     calls = f"{size(wal.bytes)} in {plural(wal.write_calls, 'call')}"
     written = f"grew by {size(wal.volume_bytes)}, written as {calls}" if wal.write_calls else "no writes"
-    pairs = [("WAL", f"{written}; {_timed(wal.flush, 'flush', 'flushes')}" if wal.flush.count else written)]
+    pairs = [("WAL", f"{written}; {timed(wal.flush, 'flush', 'flushes')}" if wal.flush.count else written)]
     roles = sorted(recording.roles, key=lambda role: -role.written_bytes)
     writers = [f"{role.role} {size(role.written_bytes)}" for role in roles if role.written_bytes]
     pairs.append(("Data writes", ", ".join(writers) or "none"))
     if recording.temporary_bytes:
         pairs.append(("Temp files", size(recording.temporary_bytes)))
+    pairs += writeback_facts(recording.writeback)
+    brief = [call for call in recording.open_calls if call.at_least_s < summary.STUCK_S]
+    if brief:
+        opened = [f"{c.call} of {c.name} ({c.role}), at least {duration(c.at_least_s)}" for c in brief[:3]]
+        pairs.append(("Still open", "; ".join(opened)))
+    return pairs
+
+
+def writeback_facts(writeback: Writeback) -> list[tuple[str, str]]:
+    pairs = []
     if writeback.flusher is None:
         pairs.append(("Flusher", _NOT_TRACED))
     else:
@@ -67,24 +78,20 @@ def _facts(recording: Recording) -> list[tuple[str, str]]:
     else:
         pairs.append(("Throttling", "none"))
     if writeback.journal_commits and writeback.journal_commits.count:
-        pairs.append(("Journal", _timed(writeback.journal_commits, "commit", "commits")))
+        pairs.append(("Journal", timed(writeback.journal_commits, "commit", "commits")))
     if writeback.log_forces:
         pairs.append(("Journal", plural(writeback.log_forces, "log force")))
-    brief = [call for call in recording.open_calls if call.at_least_s < summary.STUCK_S]
-    if brief:
-        opened = [f"{c.call} of {c.name} ({c.role}), at least {duration(c.at_least_s)}" for c in brief[:3]]
-        pairs.append(("Still open", "; ".join(opened)))
     return pairs
 
 
-def _timed(latency: Latency, noun: str, many: str) -> str:
+def timed(latency: Latency, noun: str, many: str) -> str:
     if latency.count == 1:
         return f"1 {noun} of {duration(latency.max_s)}"
     quantiles = f"p50 {duration(latency.p50_s)}, p99 {duration(latency.p99_s)}, max {duration(latency.max_s)}"
     return f"{plural(latency.count, noun, many)}: {quantiles}"
 
 
-def _devices(devices: list[Device]) -> list[RenderableType]:
+def device_table(devices: list[Device]) -> list[RenderableType]:
     if not devices:
         return []
     rows = [

@@ -1,4 +1,4 @@
-"""The figures of one checkpoint's I/O at each layer: write calls, bios and requests."""
+"""The figures of one series of writes at each layer: write calls, bios and requests."""
 
 from dataclasses import replace
 
@@ -11,19 +11,18 @@ from ckpttrace.kernel.arrays import (
     ratio,
     total,
 )
+from ckpttrace.kernel.followed_writes import FollowedWrites
 from ckpttrace.kernel.requests import DiskActivity, is_issued, is_timed
-from ckpttrace.postgres.checkpoint.events import CheckpointEvents
-from ckpttrace.postgres.checkpoint.types import CheckpointIo, CheckpointLatency
-from ckpttrace.trace.kinds import Mark
+from ckpttrace.kernel.types import WriteIo, WriteLatency
 from ckpttrace.trace.table import Ints, Table
 from ckpttrace.units import SECOND
 
 
-def measure_io(events: CheckpointEvents, inherited: Ints | None) -> CheckpointIo:
-    """Counts and order. `inherited` comes from `files.inherited_bytes`."""
+def measure_io(events: FollowedWrites, inherited: Ints | None, synced_at: int | None) -> WriteIo:
+    """Counts and order. The syncs began at `synced_at`, and others had left them the `inherited` bytes."""
     writes, disks = events.writes, events.meanwhile
     written = total(writes.bytes)
-    io = CheckpointIo(
+    io = WriteIo(
         pages=written // events.page_bytes,
         write_calls=len(writes),
         written_bytes=written,
@@ -46,14 +45,13 @@ def measure_io(events: CheckpointEvents, inherited: Ints | None) -> CheckpointIo
     )
     if events.lost:
         return io
-    entered = events.bounds.entered
-    peak, at_sync = followed_writes.backlog(events, entered.get(Mark.SYNC) if Mark.WRITE in entered else None)
+    peak, at_sync = followed_writes.backlog(events, synced_at)
     return _orders(replace(io, peak_backlog_bytes=peak, backlog_at_sync_bytes=at_sync), events, bios, disks)
 
 
-def measure_latency(events: CheckpointEvents) -> CheckpointLatency:
+def measure_latency(events: FollowedWrites) -> WriteLatency:
     disks = events.meanwhile
-    calls = CheckpointLatency(
+    calls = WriteLatency(
         write=latency(events.writes.duration),
         sync_file_range=latency(events.range_syncs.duration),
         fsync=latency(events.syncs.duration),
@@ -72,7 +70,7 @@ def measure_latency(events: CheckpointEvents) -> CheckpointLatency:
     )
 
 
-def _count(io: CheckpointIo, events: CheckpointEvents, bios: Table) -> CheckpointIo:
+def _count(io: WriteIo, events: FollowedWrites, bios: Table) -> WriteIo:
     requests, blocks = events.requests, events.blocks
     sent = total(blocks.counted) * blocks.unit
     carried = len(blocks) * blocks.unit
@@ -103,7 +101,7 @@ def _count(io: CheckpointIo, events: CheckpointEvents, bios: Table) -> Checkpoin
     )
 
 
-def _orders(io: CheckpointIo, events: CheckpointEvents, bios: Table, disks: DiskActivity) -> CheckpointIo:
+def _orders(io: WriteIo, events: FollowedWrites, bios: Table, disks: DiskActivity) -> WriteIo:
     known = events.requests.only("disk", "sector", "bytes").where(is_issued(events.requests))
     request_order = sequentiality.order_on_disks(known.disk, known.sector * SECTOR, known.bytes)
     sent = sequentiality.in_order_sent(events)

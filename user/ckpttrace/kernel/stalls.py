@@ -1,17 +1,18 @@
 """Find stalls: the times in which an application waited far more for its work than it otherwise does.
 
-Work is CPU time, so larger transactions and less demand leave the ratio of waiting to work as it was. The
-usual ratio comes from the better of the seconds in which the application did as much work, with as many
+Work is CPU time or progress, so larger requests and less demand leave the ratio of waiting to work as it was.
+The usual ratio comes from the better of the seconds in which the application did as much work, with as many
 sessions. More demand has no such seconds, and is no stall either. report, top and watch all use this.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from ckpttrace.kernel.intervals import Intervals
-from ckpttrace.postgres.waits.rounds import Rounds
+from ckpttrace.kernel.rounds import Rounds
 from ckpttrace.trace.table import Bools, Floats, Ints, Table
 from ckpttrace.units import SECOND
 
@@ -30,7 +31,7 @@ _PAUSE_S, _STANDSTILL = 0.125, _SLOWER**2
 # A slowdown loses about a second, with no calm this long in it. Unless its clients were stuck, it must also
 # show in more rounds than chance would give.
 _SLOWDOWN_S, _CALM_GAP, _FEWEST_ROUNDS = 1 - _PAUSE_S, 300_000_000, 10
-# Transactions fail if one statement in ten does, for a statement is about ten steps. A few are a typing slip.
+# Work is failing if one statement in ten does, for a statement is about ten steps. A few are a typing slip.
 _STEPS_A_FAILURE, _FEWEST_FAILURES = 100, 10
 
 
@@ -55,10 +56,11 @@ class Stall:
     victims: dict[int, Victim]
 
 
-def find_stalls(rounds: Rounds) -> Table:
+def find_stalls(rounds: Rounds, slowest_usual: Mapping[int, float] | None = None) -> Table:
     """A row for each round in which an application stalled, in order of time.
 
-    The columns are time, duration, who, failures, and in nanoseconds lost, held and usual.
+    The columns are time, duration, who, failures, and in nanoseconds lost, held and usual. `slowest_usual`
+    has, for some applications, the most waiting for a unit of work that can count as usual.
     """
     parts = [Table.empty(["time", "duration", "who", "lost", "held", "usual", "failures"])]
     for who, at, sums in rounds.applications():
@@ -67,7 +69,8 @@ def find_stalls(rounds: Rounds) -> Table:
         starts, ends = rounds.starts[at], rounds.ends[at]
         second = (ends - ends[0] + int(ends[0] - starts[0]) // 2) // SECOND
         failing = _failing(second, sums)
-        usual = sums["work"] * _usual_ratios(second, ends - starts, sums, failing, rounds.spare_work)[second]
+        ratios = _usual_ratios(second, ends - starts, sums, failing, rounds.spare_work)
+        usual = sums["work"] * np.minimum(ratios, (slowest_usual or {}).get(who, np.inf))[second]
         lost = np.minimum(sums["held"], ends - starts) * np.clip(
             1 - usual / np.maximum(sums["held"], 1), 0, 1
         )

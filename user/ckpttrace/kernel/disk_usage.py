@@ -9,14 +9,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import SECTOR, covered
-from ckpttrace.postgres.waits.io_sources import IoSource
+from ckpttrace.kernel.arrays import SECTOR, among, covered
 from ckpttrace.trace.kinds import IoFlag, Op
-from ckpttrace.trace.table import Floats, Ints, Table
+from ckpttrace.trace.table import Bools, Floats, Ints, Table
 from ckpttrace.units import SECOND
 
 # Up to this size, a request's time on the device hardly depends on its size.
 SMALL_BYTES = 64 << 10
+
+# How far to look back for the writes that a cache flush covers, and for whoever dirtied a page. The kernel's
+# flusher sends a page once it has been dirty for 30 s.
+FLUSHED_WITHIN, DIRTIED_WITHIN = 2 * SECOND, 40 * SECOND
+# A sync takes a handful of requests in turn, so a request that is this many times faster went past it.
+OVERTAKING = 10
+# No storage in use serves a request more slowly than this, or fewer bytes than this in a second.
+SLOWEST_REQUEST_S, _SLOWEST_BYTES_PER_S = 0.05, 500_000
 
 # A disk is at a ceiling if it is mostly busy for a second or more, and completes work at nearly the same rate
 # in most of _STRETCHES equal parts of that time.
@@ -46,7 +53,7 @@ class DiskUsage:
     `ceiling` is measured over all the device's requests.
     """
 
-    source: IoSource
+    source: int
     rows: Table
     share: float
     device_s: float
@@ -61,6 +68,11 @@ class DiskUsage:
         return int(self.rows.bytes.sum())
 
     @property
+    def too_slow(self) -> bool:
+        """Whether no working disk would have needed so long for this load."""
+        return self.device_s > self.requests * SLOWEST_REQUEST_S + self.bytes / _SLOWEST_BYTES_PER_S
+
+    @property
     def mean_bytes(self) -> float:
         return self.bytes / max(self.requests, 1)
 
@@ -72,13 +84,14 @@ class DiskUsage:
 
 def measure_usage(
     requests: Table, times: Ints, weights: Floats, window: tuple[int, int], too_fast: float
-) -> dict[IoSource, DiskUsage]:
+) -> dict[int, DiskUsage]:
     """Share out the waiting at some `times`, which have `weights`. Nobody gets an instant with no request.
 
-    A request that took under `too_fast` nanoseconds went past the waiting process, and was not in its way.
+    The requests' `source` column numbers whoever they were sent for. A request that took under `too_fast`
+    nanoseconds went past the waiting process, and was not in its way.
     """
     ceiling, flushes = _ceiling(requests, window), requests[requests.op == Op.FLUSH]
-    requests = requests[requests.source != IoSource.CACHE_FLUSH]
+    requests = requests[~_is_flush(requests)]
     flushing = np.searchsorted(flushes.time, requests.end)
     written = np.flatnonzero((requests.op == Op.WRITE) & (flushing < len(flushes)))
     rows = np.append(np.arange(len(requests)), written)
@@ -100,16 +113,27 @@ def measure_usage(
         if share := float(np.average(pending(own) / whole, weights=weights)):
             device_s = share * (window[1] - window[0]) / SECOND
             mine = requests[np.unique(rows[own])]
-            found[IoSource(source)] = DiskUsage(
-                source=IoSource(source), rows=mine, share=share, device_s=device_s, ceiling=ceiling
+            found[source] = DiskUsage(
+                source=source, rows=mine, share=share, device_s=device_s, ceiling=ceiling
             )
     return found
 
 
+def hung(requests: Table) -> bool:
+    """Whether one of them took too long even from the completion of the one before."""
+    rows = requests[np.argsort(requests.end)]
+    served_s = (rows.end - np.maximum(rows.time, np.append(0, rows.end)[:-1])) / SECOND
+    return bool((served_s > SLOWEST_REQUEST_S + rows.bytes / _SLOWEST_BYTES_PER_S).any())
+
+
+def _is_flush(requests: Table) -> Bools:
+    return among(requests.op, (Op.FLUSH, Op.EMPTY_FLUSH))
+
+
 def _ceiling(requests: Table, window: tuple[int, int]) -> Ceiling | None:
-    requests = requests.only("time", "duration", "flags", "source", "bytes")
+    requests = requests.only("time", "duration", "flags", "op", "bytes")
     done = (requests.end > window[0]) & (requests.end <= window[1]) & (requests.flags & IoFlag.OPEN == 0)
-    requests = requests[done & (requests.source != IoSource.CACHE_FLUSH)]
+    requests = requests[done & (~_is_flush(requests))]
     if len(requests) < _FEWEST_REQUESTS:
         return None
     requests = requests[np.argsort(requests.end, kind="stable")]

@@ -1,0 +1,1 @@
+"""Causes and the verdict for a recording of directories."""
