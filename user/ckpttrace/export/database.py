@@ -1,7 +1,7 @@
 """The temporary DuckDB database that holds the tables of `query` and `export`."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,6 +10,8 @@ import duckdb
 from ckpttrace.export.tables.schema import SCHEMAS
 
 BATCH_ROWS = 10_000
+# The schema that holds the rows of the tables that `keep_only` has cut down.
+KEPT = "kept"
 
 
 @contextmanager
@@ -32,6 +34,21 @@ def open_database() -> Iterator[duckdb.DuckDBPyConnection]:
             if str(error) == "Query interrupted":
                 raise KeyboardInterrupt from None
             raise
+
+
+def keep_only(database: duckdb.DuckDBPyConnection, table: str, columns: Collection[str]) -> None:
+    """Replace an empty table by a view of one in the schema KEPT, which stores only these columns.
+
+    The view has every column in its place, so that a query means the same. The others are null.
+    """
+    schema = SCHEMAS[table]
+    # A table must have a column, even if its rows are only counted.
+    stored = ", ".join(f'"{name}" {schema[name]}' for name in columns) or "counted BOOLEAN"
+    shown = (f'"{name}"' if name in columns else f'NULL::{kind} AS "{name}"' for name, kind in schema.items())
+    database.execute(f"CREATE SCHEMA IF NOT EXISTS {KEPT}; CREATE TABLE {KEPT}.{table} ({stored})")
+    database.execute(
+        f"DROP TABLE {table}; CREATE VIEW {table} AS SELECT {', '.join(shown)} FROM {KEPT}.{table}"
+    )
 
 
 def stream_rows(

@@ -1,8 +1,11 @@
 """The tables with a row for each event, made in parts of bounded size."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckpttrace.export.tables.source import Columns, Source, where, words
 from ckpttrace.kernel.arrays import positions
@@ -57,15 +60,15 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
 
 
 def requests(source: Source) -> Iterator[Columns]:
-    serials, numbers, carried = _charged(source)
+    charged = cache(partial(_charged, source))
     for rows in source.parts(Kind.REQUEST):
-        at, issued = positions(rows.serial, serials), is_issued(rows)
+        issued = is_issued(rows)
         # The block layer never issues an empty flush to the device. Its duration is its caller's wait.
         timed = (issued | (rows.op == Op.EMPTY_FLUSH)) & (rows.flags & IoFlag.END_UNSEEN == 0)
         yield {
             "request": rows.serial,
-            "checkpoint": where(at >= 0, np.append(numbers, 0)[at]),
-            "checkpoint_bytes": where(at >= 0, np.append(carried, 0)[at]),
+            "checkpoint": partial(_charge, charged, rows, "checkpoint"),
+            "checkpoint_bytes": partial(_charge, charged, rows, "bytes"),
             **source.when(rows.time),
             "queue_s": where(issued, rows.queued / SECOND),
             "duration_s": where(timed, rows.duration / SECOND),
@@ -85,11 +88,14 @@ def requests(source: Source) -> Iterator[Columns]:
         }
 
 
-def _charged(source: Source) -> tuple[Ints, Ints, Ints]:
-    """The requests that carried a checkpoint's blocks, sorted by serial number.
+def _charge(charged: Callable[[], Table], requests: Table, column: str) -> NDArray[Any]:
+    table = charged()
+    at = positions(requests.serial, table.serial)
+    return where(at >= 0, table.columns[column][at] if len(table) else at)
 
-    Returns their serial numbers, the number of each one's checkpoint, and how many of its bytes each carried.
-    """
+
+def _charged(source: Source) -> Table:
+    """The requests that carried a checkpoint's blocks, by `serial`, with how many of its `bytes` each had."""
     trace = source.trace
     unreturned, page = open_calls(trace), page_bytes(trace)
     found = [np.zeros((3, 0), np.int64)]
@@ -98,8 +104,7 @@ def _charged(source: Source) -> tuple[Ints, Ints, Ints]:
         serials, units = np.unique(events.extents.request[events.blocks.extent], return_counts=True)
         found.append(np.array([serials, np.full(len(serials), number), units * events.blocks.unit]))
     table = np.concatenate(found, axis=1)
-    serials, numbers, carried = table[:, table[0].argsort()]
-    return serials, numbers, carried
+    return Table(dict(zip(("serial", "checkpoint", "bytes"), table[:, table[0].argsort()], strict=True)))
 
 
 def extents(source: Source) -> Iterator[Columns]:
@@ -127,8 +132,12 @@ def _sender(rows: Table) -> Columns:
 
 def writeback(source: Source) -> Iterator[Columns]:
     columns = ["op", "owner", "reason", "tid", "bytes"]
-    flushed = source.trace.table(Kind.REQUEST, columns, where=is_flushed)
+    flushed = cache(partial(source.trace.table, Kind.REQUEST, columns, where=is_flushed))
     has_disks = bool(source.trace.snapshots[-1].disks)
+
+    def sent(spans: Table) -> NDArray[Any]:
+        return where((spans.what == Span.FLUSHER) & has_disks, _sent_during(spans, flushed()))
+
     for rows in source.parts(Kind.SPAN):
         yield {
             **source.when(rows.time),
@@ -137,7 +146,7 @@ def writeback(source: Source) -> Iterator[Columns]:
             "tid": rows.tid,
             "role": words(rows.role, Role.word),
             "reason": words(rows.reason, Reason.word),
-            "bytes": where((rows.what == Span.FLUSHER) & has_disks, _sent_during(rows, flushed)),
+            "bytes": partial(sent, rows),
         }
 
 

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckpttrace.errors import Problem
+from ckpttrace.export.database import KEPT
 from ckpttrace.export.tables import events, facts, waits
 from ckpttrace.export.tables.schema import SCHEMAS
-from ckpttrace.export.tables.source import Columns, Source
+from ckpttrace.export.tables.source import Column, Columns, Source
 
 _NUMPY_TYPES = {"BIGINT": np.int64, "DOUBLE": np.float64, "BOOLEAN": np.bool_}
+_SELECTED = {"trace": "?", "start": "make_timestamptz(start)"}
 _MAKERS: dict[str, Callable[[Source], Iterator[Columns]]] = {
     "traces": facts.traces,
     "settings": facts.settings,
@@ -34,28 +36,41 @@ _MAKERS: dict[str, Callable[[Source], Iterator[Columns]]] = {
 
 
 def load_table(
-    database: duckdb.DuckDBPyConnection, table: str, source: Source, progress: Callable[[str], object]
+    database: duckdb.DuckDBPyConnection,
+    table: str,
+    source: Source,
+    progress: Callable[[str], object],
+    only: list[str] | None = None,
 ) -> None:
-    """Append the rows of `source` to `table`, in batches of bounded size."""
-    schema = {name: kind for name, kind in SCHEMAS[table].items() if name != "trace"}
-    selected = ", ".join("make_timestamptz(start)" if name == "start" else f'"{name}"' for name in schema)
+    """Append the rows of `source` to `table`, in batches. `only` are the columns that `keep_only` left."""
+    schema = SCHEMAS[table]
+    target, names = (table, list(schema)) if only is None else (f"{KEPT}.{table}", only)
+    selected = ", ".join(_SELECTED.get(name, f'"{name}"') for name in names) or "NULL"
     rows = 0
     progress(f"Reading {table} from {source.name}")
     for columns in _MAKERS[table](source):
+        # If no column is needed, one that is already made stands in for the rows.
+        made = [name for name in names if name != "trace"] or [
+            next(n for n in columns if not callable(columns[n]))
+        ]
         try:
-            batch = {name: _array(columns[name], kind) for name, kind in schema.items()}
+            batch = {name: _array(columns[name], schema[name]) for name in made}
         except (TypeError, ValueError, OverflowError) as why:
             message = f"{source.name} is damaged: its {table} cannot be read ({why})"
             raise Problem(message, "leave that table out, or record again") from None
         if count := len(next(iter(batch.values()))):
             database.register("batch", batch)
-            database.execute(f"INSERT INTO {table} SELECT ?, {selected} FROM batch", [source.name])
+            database.execute(
+                f"INSERT INTO {target} SELECT {selected} FROM batch", [source.name] * ("trace" in names)
+            )
             database.unregister("batch")
             progress(f"Reading {table} from {source.name}: {(rows := rows + count):,} rows")
 
 
-def _array(values: NDArray[Any] | list[Any], kind: str) -> NDArray[Any]:
+def _array(values: Column, kind: str) -> NDArray[Any]:
     """A column as DuckDB scans it: a null is a masked number, or None among text."""
+    if callable(values):
+        return values()
     if not isinstance(values, list):
         return values
     if kind == "VARCHAR":

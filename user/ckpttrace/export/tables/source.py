@@ -7,16 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ckpttrace.kernel.arrays import distinct
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds, find_checkpoints
-from ckpttrace.postgres.measure import TraceFigures, measure
-from ckpttrace.postgres.relations import Names
+from ckpttrace.postgres.measure import Measurer, TraceFigures
+from ckpttrace.postgres.relations import FileName, Names
+from ckpttrace.postgres.scan import Scan
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace, overlaps
 from ckpttrace.trace.table import Bools, Ints, Table
 from ckpttrace.units import SECOND
 
-# A batch of rows by column. A null is masked in an array of numbers, and is None elsewhere.
-Columns = dict[str, NDArray[Any] | list[Any]]
+# A null is masked in an array of numbers, and is None elsewhere. A column that is slow to make comes as a
+# function, which is called only if a query reads it.
+Column = NDArray[Any] | list[Any] | Callable[[], NDArray[Any]]
+Columns = dict[str, Column]
 
 
 class Source:
@@ -30,7 +34,10 @@ class Source:
 
     @cached_property
     def report(self) -> TraceFigures:
-        return measure(self.trace, *self.window)
+        scan = Scan(self.trace, *self.window)
+        measurer = Measurer(scan, timeline=False)
+        scan.run(measurer)
+        return measurer.report(detailed=False)
 
     @cached_property
     def names(self) -> Names:
@@ -44,7 +51,7 @@ class Source:
 
     def parts(self, kind: Kind) -> Iterator[Table]:
         for part in self.trace.chunks(kind, start=self.start, end=self.end):
-            yield part[overlaps(part, self.start, self.end)]
+            yield part.where(overlaps(part, self.start, self.end))
 
     def holds(self, time: int) -> bool:
         return self.start <= time <= self.end
@@ -59,23 +66,31 @@ class Source:
 
         `relation` is also null for a file that belongs to no relation, such as a WAL segment.
         """
-        known = [one for one in np.unique(ids).tolist() if one in self.trace.files]
-        files = {one: self.names[one] for one in known}
+
+        def named(read: Callable[[FileName], str | None]) -> Column:
+            return words(ids, lambda one: read(self.names[one]) if one in self.trace.files else None)
+
         return {
-            "path": words(ids, {one: file.path for one, file in files.items()}.get),
-            "relation": words(ids, {one: file.name for one, file in files.items() if file.tablespace}.get),
-            "database": words(ids, {one: file.database for one, file in files.items()}.get),
+            "path": named(lambda file: file.path),
+            "relation": named(lambda file: file.name if file.tablespace else None),
+            "database": named(lambda file: file.database),
         }
 
-    def devices(self, disks: Ints) -> NDArray[Any]:
+    def devices(self, disks: Ints) -> Column:
         return words(disks, dict(enumerate(disk.name for disk in self.trace.snapshots[-1].disks)).get)
 
 
-def words(codes: Ints, word: Callable[[int], str | None]) -> NDArray[Any]:
+def words(codes: Ints, word: Callable[[int], str | None]) -> Column:
     """A column with the `word` for each code. The trace format's word `none` becomes null."""
-    distinct, index = np.unique(codes, return_inverse=True)
-    texts = [word(code) for code in distinct.tolist()]
-    return np.array([None if text == "none" else text for text in texts], object)[index]
+
+    def column() -> NDArray[Any]:
+        known = distinct(codes)
+        texts = [word(code) for code in known.tolist()]
+        return np.array([None if text == "none" else text for text in texts], object)[
+            known.searchsorted(codes)
+        ]
+
+    return column
 
 
 def where(known: Bools, values: NDArray[Any]) -> NDArray[Any]:

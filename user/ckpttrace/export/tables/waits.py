@@ -1,14 +1,12 @@
 """The tables of the kernel's samples of the server's processes, and of the incidents found in them."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ckpttrace.diagnosis.diagnose import diagnose
 from ckpttrace.export.tables.facts import timed
-from ckpttrace.export.tables.source import Columns, Source, where, words
+from ckpttrace.export.tables.source import Column, Columns, Source, where, words
 from ckpttrace.kernel import sleeps
 from ckpttrace.postgres.waits.rounds import NOBODY, Summer
 from ckpttrace.report.options import ReportOptions
@@ -51,10 +49,10 @@ def _process_waits(source: Source, summer: Summer, rows: Table) -> Columns:
     def label(number: int) -> Label:
         return summer.labels.get(number, NOBODY)
 
-    def who(read: Callable[[Label], str | None]) -> NDArray[Any]:
+    def who(read: Callable[[Label], str | None]) -> Column:
         return words(rows.who, lambda number: read(label(number)))
 
-    def event(part: int) -> NDArray[Any]:
+    def event(part: int) -> Column:
         return words(rows.event, lambda number: summer.event(number).partition(":")[part] if number else None)
 
     stacks, which = np.unique(rows.stack, return_inverse=True)
