@@ -51,6 +51,13 @@ STATEMENTS = [
     "SELECT o.id, c.name\nFROM orders o JOIN customers c ON c.id = o.customer\nWHERE o.total > {0} LIMIT 20;",
     "END;",
 ]
+STAMP = "2025-03-01 00:00:00.000 UTC"
+FLOODS = {
+    "starting lines": "checkpoint starting: time",
+    "complete lines": COMPLETE,
+    "warnings": "checkpoints are occurring too frequently (9 seconds apart)",
+    "errors": 'could not write to file "base/5/1": No space left on device',
+}
 # pgbadger without the reports that have nothing to do with checkpoints.
 OTHER_REPORTS = (
     "query",
@@ -181,10 +188,13 @@ def speeds(folder: Path, megabytes: int, runs: int) -> Iterator[bool]:
 
 
 def refusals(folder: Path) -> Iterator[bool]:
-    start = stderr_line("2025-03-01 00:00:00.000 UTC", 77, "checkpoint starting: time").encode()
-    for name, filler in (("a line of 10 GB", b"x"), ("10 GB of empty lines", b"\n")):
+    start = stderr_line(STAMP, 77, "checkpoint starting: time").encode()
+    cases = [("a line of 10 GB", b"x" * 10 * MB), ("10 GB of empty lines", b"\n" * 10 * MB)]
+    for name, message in FLOODS.items():
+        cases.append((f"4 million {name}", stderr_line(STAMP, 77, message).encode() * 4000))
+    for name, thousandth in cases:
         path = folder / "packed.gz"
-        path.write_bytes(zlib.compress(start, wbits=31) + zlib.compress(filler * 10 * MB, wbits=31) * 1000)
+        path.write_bytes(zlib.compress(start, wbits=31) + zlib.compress(thousandth, wbits=31) * 1000)
         done = run(sys.executable, "-m", "ckpttrace", "report", path)
         said = done.output.splitlines()[0].split(": ")[-1]
         print(f"{name}: {done.cpu_s:.2f} s, {done.peak_mb:.0f} MB: {said}")

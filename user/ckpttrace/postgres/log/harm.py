@@ -10,7 +10,8 @@ import numpy as np
 
 from ckpttrace.kernel.intervals import Intervals
 from ckpttrace.postgres.log.combine import LoggedCheckpoint, Logs
-from ckpttrace.postgres.log.notices import BACKUP, Notice, Slow
+from ckpttrace.postgres.log.limits import Comparisons
+from ckpttrace.postgres.log.notices import BACKUP, Notice, Slow, Subject
 from ckpttrace.postgres.log.types import InPhase, SlowStatements, Waiter
 from ckpttrace.trace.table import Ints
 from ckpttrace.units import SECOND
@@ -93,12 +94,15 @@ def waiters(logs: Logs, numbers: Sequence[int]) -> list[Waiter]:
         ((line.moment.s, line.message) for line in logs.notices if line.moment), key=lambda pair: pair[0]
     )
     times, found = [time for time, _ in timed], []
+    redos = [(time, notice.subject) for time, notice in timed if notice.subject.startswith("redo")]
+    comparisons = Comparisons(len(timed) + len(numbers))
     for number, logged in zip(numbers, logs.checkpoints, strict=True):
         checkpoint, flags = logged.checkpoint, set(logged.checkpoint.causes)
         if checkpoint.total_s is None or not flags & {"wait", "shutdown", "end-of-recovery"}:
             continue
         span = (logged.start.s, logged.end.s) if logged.start and logged.end else (-math.inf, -math.inf)
         first, last = bisect_left(times, span[0] - _NEAR_S), bisect_right(times, span[1] + _NEAR_S)
+        comparisons.spend(last - first)
         during = timed[first:last]
         asked = _askers(during, *span)
         cancelled = {time for time, notice in during if notice.subject in ("cancelled", "timeout")}
@@ -112,7 +116,7 @@ def waiters(logs: Logs, numbers: Sequence[int]) -> list[Waiter]:
                 seconds=checkpoint.total_s,
                 cancelled=any(time in cancelled for time, name in asked if name == command),
                 refused_connections=sum(notice.subject == "refused" for _, notice in during),
-                replay_s=_replay_s(timed[:last]) if who == "recovery" else None,
+                replay_s=_replay_s(redos, span[1] + _NEAR_S) if who == "recovery" else None,
             )
         )
     return found
@@ -128,9 +132,10 @@ def _askers(lines: list[tuple[float, Notice]], start_s: float, end_s: float) -> 
     return [(-time, command) for _, time, command in ranked]
 
 
-def _replay_s(before: list[tuple[float, Notice]]) -> float | None:
+def _replay_s(redos: list[tuple[float, Subject]], until_s: float) -> float | None:
     """How long the latest replay of WAL took."""
-    redo = [(time, notice.subject) for time, notice in before if notice.subject.startswith("redo")][-2:]
+    count = bisect_right(redos, until_s, key=lambda redo: redo[0])
+    redo = redos[max(count - 2, 0) : count]
     return (
         round(redo[1][0] - redo[0][0], 3)
         if [subject for _, subject in redo] == ["redo-start", "redo-done"]

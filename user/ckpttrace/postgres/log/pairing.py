@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 from ckpttrace.postgres.log.clock import Moment
 from ckpttrace.postgres.log.events import LogEvent, SyncSummary
 from ckpttrace.postgres.log.failures import LoggedError
+from ckpttrace.postgres.log.limits import Comparisons
 from ckpttrace.postgres.log.messages import CompleteMessage, StartingMessage, TooFrequent
 from ckpttrace.postgres.log.notices import Notice
 
@@ -64,6 +65,7 @@ class CheckpointPairer:
     def add_file(self, events: list[LogEvent], moments: list[Moment | None]) -> None:
         """Take one file's events, oldest first."""
         running: dict[int | None, PairedLines] = {}
+        since_panic = len(self._entries)
         self._stretch += 1
         previous: LogEvent | None = None
         latest: Moment | None = None
@@ -85,8 +87,12 @@ class CheckpointPairer:
             elif isinstance(message, LoggedError):
                 self._failures.append(LogLine(message, moment, self._stretch))
                 # Without pids, only a PANIC is known to end the checkpoint.
-                for pid in [pid for pid in running if message.panic or (pid and pid == event.pid)]:
-                    running[pid].failed = True
+                if message.panic:
+                    for each in self._entries[since_panic:]:
+                        each.failed |= running.get(each.pid) is each
+                    since_panic = len(self._entries)
+                elif entry and event.pid:
+                    entry.failed = True
             elif isinstance(message, StartingMessage):
                 if message.kind or not (entry and entry.starting and entry.starting.kind):
                     running[event.pid] = self._new(event.pid, message, moment)
@@ -148,10 +154,9 @@ def _without_repeats(entries: list[PairedLines]) -> list[PairedLines]:
     """
     kept: list[PairedLines] = []
     index: dict[object, list[PairedLines]] = defaultdict(list)
+    comparisons = Comparisons(len(entries))
     for entry in sorted(entries, key=lambda entry: -_precision(entry.ended)):
-        duplicate = next(
-            (other for other in _duplicates(entry, index) if not other.stretches & entry.stretches), None
-        )
+        duplicate = next(_duplicates(entry, index, comparisons), None)
         if duplicate is None:
             kept.append(entry)
             index[entry.complete, int(entry.ended.s) if entry.ended else None].append(entry)
@@ -166,15 +171,23 @@ def _without_repeats(entries: list[PairedLines]) -> list[PairedLines]:
     return kept
 
 
-def _duplicates(entry: PairedLines, index: dict[object, list[PairedLines]]) -> Iterator[PairedLines]:
-    """The entries that have the same figures at the same time.
+def _duplicates(
+    entry: PairedLines, index: dict[object, list[PairedLines]], comparisons: Comparisons
+) -> Iterator[PairedLines]:
+    """The entries of other stretches that have the same figures at the same time.
 
     If the times cannot be compared, equal figures suffice, provided that they include an LSN or buffers.
     """
     assert entry.complete
+
+    def elsewhere(when: int | str) -> list[PairedLines]:
+        same = index.get((entry.complete, when), ())
+        comparisons.spend(len(same))
+        return [other for other in same if other.stretches.isdisjoint(entry.stretches)]
+
     if entry.ended:
         for second in range(int(entry.ended.s) - 1, int(entry.ended.s) + 2):
-            for other in index.get((entry.complete, second), ()):
+            for other in elsewhere(second):
                 close = other.ended and abs(other.ended.s - entry.ended.s) <= _same_within(
                     entry.ended, other.ended
                 )
@@ -183,7 +196,7 @@ def _duplicates(entry: PairedLines, index: dict[object, list[PairedLines]]) -> I
     if entry.complete.lsn or entry.complete.figures.buffers:
         for clock in ("placed", "unplaced", "none"):
             if clock == "none" or clock != _clock(entry.ended):
-                yield from index.get((entry.complete, clock), ())
+                yield from elsewhere(clock)
 
 
 def _unmatched_starts(unfinished: list[PairedLines], finished: list[PairedLines]) -> list[PairedLines]:
@@ -192,12 +205,14 @@ def _unmatched_starts(unfinished: list[PairedLines], finished: list[PairedLines]
     times = [time for time, _ in timed]
     left: list[PairedLines] = []
     left_at: dict[int, list[PairedLines]] = defaultdict(list)
+    comparisons = Comparisons(len(unfinished) + len(finished))
     for entry in unfinished:
         assert entry.starting
         if at := entry.started:
             near = timed[bisect_left(times, at.s - SLACK_S) : bisect_right(times, at.s + SLACK_S)]
             others = [other for _, other in sorted(near, key=lambda pair: abs(pair[0] - at.s))]
             others += [other for second in (-1, 0, 1) for other in left_at[int(at.s) + second]]
+            comparisons.spend(len(others))
             if any(_takes_start(other, entry) for other in others):
                 continue
             left_at[int(at.s)].append(entry)

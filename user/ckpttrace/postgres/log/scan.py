@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 from ckpttrace.postgres.log import notices
@@ -16,6 +17,7 @@ from ckpttrace.postgres.log.clock import Timestamp
 from ckpttrace.postgres.log.envelopes import OPENS_JSON, decode_json, decode_object, unwrap
 from ckpttrace.postgres.log.events import LogEvents
 from ckpttrace.postgres.log.failures import read_failure
+from ckpttrace.postgres.log.limits import CrowdedLines, is_crowded
 from ckpttrace.postgres.log.messages import ENGLISH, Message, UnreadableMessage, read_message
 from ckpttrace.postgres.log.records import (
     LABEL,
@@ -29,6 +31,7 @@ from ckpttrace.postgres.log.records import (
 )
 from ckpttrace.postgres.log.stamps import ANY_STAMP
 from ckpttrace.postgres.log.wording import ANCHORS, SERVER_LEVELS
+from ckpttrace.trace.blocks import zstd
 
 # This much text is kept on both sides of the part being searched, so that a record may cross a chunk's edge.
 _MARGIN = 16 << 10
@@ -52,19 +55,26 @@ def is_log(head: bytes) -> bool:
     return bool(_TYPICAL.search(head.decode()))
 
 
-def scan(name: str, head: bytes, chunks: Iterable[bytes]) -> LogEvents:
+def scan(name: str, head: bytes, chunks: Iterable[bytes], crowded: CrowdedLines | None = None) -> LogEvents:
     """The events of a log whose first lines are `head`, and whose whole text is `chunks`."""
-    scanner = LogScanner(name, head)
+    scanner = LogScanner(name, head, crowded)
     for chunk in chunks:
         scanner.feed(chunk)
     return scanner.finish()
 
 
 class LogScanner:
-    """Scans one file: call `feed` with each chunk, then `finish` for its events."""
+    """Scans one file: call `feed` with each chunk, then `finish` for its events.
 
-    def __init__(self, name: str, head: bytes) -> None:
+    Lines are counted far faster than they are read. So while chunks are crowded with lines to read, they are
+    only counted and put aside, and a flood is refused before time is spent on it.
+    """
+
+    def __init__(self, name: str, head: bytes, crowded: CrowdedLines | None = None) -> None:
         self.log = LogEvents(name)
+        self._crowded, self._in_crowd = crowded or CrowdedLines(), False
+        self._aside: list[bytes] = []
+        self._lines_aside = 0
         self.window = b""
         self.searched = 0  # The window has been searched up to here,
         self.taken = 0  # and lines before this belong to a record that has been read.
@@ -76,6 +86,20 @@ class LogScanner:
         self.log.edges += _stamps(lines)[:1]
 
     def feed(self, chunk: bytes) -> None:
+        if self._in_crowd and is_crowded(lines := _anchored_lines(chunk), len(chunk)):
+            self._aside.append(zstd.compress(chunk, 1))
+            self._lines_aside += lines
+            self._crowded.check(self.log.name, self._lines_aside)
+        else:
+            self._catch_up()
+            self._read_chunk(chunk)
+
+    def _catch_up(self) -> None:
+        aside, self._aside, self._lines_aside = self._aside, [], 0
+        for chunk in aside:
+            self._read_chunk(zstd.decompress(chunk))
+
+    def _read_chunk(self, chunk: bytes) -> None:
         drop = self.window.rfind(b"\n", 0, max(self.searched - _MARGIN, 0)) + 1
         self.window = self.window[drop:] + chunk
         self.searched -= drop
@@ -83,16 +107,17 @@ class LogScanner:
         self._search(self.window.rfind(b"\n", 0, max(len(self.window) - _MARGIN, 0)) + 1)
 
     def finish(self) -> LogEvents:
+        self._catch_up()
         self._search(len(self.window))
         self.log.edges += _stamps(_lines(self.window[-_MARGIN:])[1:][-_EDGE_LINES:])[-1:]
         return self.log
 
     def _search(self, stop: int) -> None:
-        line_end = 0
+        line_end, lines, size = 0, 0, stop - self.searched
         while self.searched < stop:
             step_end = min(self.searched + _STEP, stop)
             part = memoryview(self.window)[self.searched : min(step_end + _ANCHOR_BYTES, stop)]
-            hits = [at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(part)]
+            hits = _anchors(part)
             # A log may give every statement's duration, so the quick ones are passed over here.
             slow = re.finditer(rb"duration: \d{%d}" % (len(str(self.log.slow_s)) + 3), part)
             for hit in sorted([*hits, *(each.start() for each in slow)]):
@@ -100,7 +125,11 @@ class LogScanner:
                 if position >= max(line_end, self.taken):
                     line_end = self.window.index(b"\n", position) + 1
                     self._read_line(self.window.rfind(b"\n", 0, position) + 1, line_end)
+                    lines += 1
             self.searched = max(step_end, line_end, self.taken)
+        self._in_crowd = is_crowded(lines, size)
+        self._crowded.count += lines * self._in_crowd
+        self._crowded.check(self.log.name)
 
     def _read_line(self, start: int, end: int) -> None:
         raw = self.window[start : end - 1].decode()
@@ -250,6 +279,21 @@ class LogScanner:
                 return records, stop
             best = best if best[0] else (records, stop)
         return best
+
+
+def _anchors(text: memoryview) -> list[int]:
+    """Where the anchors are, in no order."""
+    return [at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(text)]
+
+
+def _anchored_lines(chunk: bytes) -> int:
+    """About how many lines hold an anchor."""
+    count = 0
+    for start in range(0, len(chunk), _STEP):
+        part = memoryview(chunk)[start : start + _STEP]
+        line_ends = np.flatnonzero(np.frombuffer(part, np.uint8) == ord("\n"))
+        count += int(np.count_nonzero(np.bincount(np.searchsorted(line_ends, _anchors(part)))))
+    return count
 
 
 @cache

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ckpttrace.errors import Problem
 from ckpttrace.postgres.log.events import LogEvents
+from ckpttrace.postgres.log.limits import CrowdedLines
 from ckpttrace.postgres.log.scan import LogScanner, is_log, scan
 from ckpttrace.postgres.statistics import Statistics, read_statistics
 from ckpttrace.report.inputs.files import open_inputs
@@ -36,6 +37,7 @@ class Inputs:
     traces: list[Trace] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     logs: list[LogEvents] = field(default_factory=list)
+    crowded: CrowdedLines = field(default_factory=CrowdedLines)
     benchmarks: list[Part] = field(default_factory=list)
     statistics: Statistics | None = None
     modified_s: float | None = None
@@ -100,7 +102,11 @@ def _read(file: Input, found: Inputs, options: Options, keep: ExitStack) -> bool
     kind = kind or next(filter(None, map(reports_in, opening)), None)
     chunks = chain(opening, rest)
     # A log can open with anything, such as the rest of a long statement, so all of it is searched.
-    log = _read_both(file, kind, chunks, found, options) if kind else scan(file.name, head, chunks)
+    log = (
+        _read_both(file, kind, chunks, found, options)
+        if kind
+        else scan(file.name, head, chunks, found.crowded)
+    )
     if not (log.events or log.notices or log.unreadable_count or (not kind and is_log(head))):
         return bool(kind or statistics)
     found.logs.append(log)
@@ -111,7 +117,7 @@ def _read(file: Input, found: Inputs, options: Options, keep: ExitStack) -> bool
 
 def _read_both(file: Input, kind: str, chunks: Iterator[bytes], found: Inputs, options: Options) -> LogEvents:
     """Read a file as benchmark output and as a log at once. A mail or `docker compose logs` holds both."""
-    scanner = LogScanner(file.name, file.head)
+    scanner = LogScanner(file.name, file.head, found.crowded)
 
     def scanned() -> Iterator[bytes]:
         for chunk in chunks:

@@ -1,10 +1,14 @@
 """Words for a finding's times, and for a holder."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 from ckpttrace import units
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.diagnosis.types import Finding, Holder
 from ckpttrace.report.prose.local_time import clock
 
+_Item = TypeVar("_Item")
 _MOST_NAMED = 4
 _SHORTAGES = {"cpu": "a shortage of CPU", "memory": "a shortage of memory", "filesystem": "a freeze"}
 
@@ -14,10 +18,10 @@ def when(report: Report, finding: Finding) -> str:
     said = []
     if finding.checkpoints:
         noun = "checkpoint" if len(finding.checkpoints) == 1 else "checkpoints"
-        said.append(f"{noun} {_some([str(number) for number in finding.checkpoints])}")
+        said.append(f"{noun} {_some(finding.checkpoints, str)}")
     if finding.periods:
         said.append(
-            _some([f"{clock(report, p.start_s)} for {units.duration(p.seconds)}" for p in finding.periods])
+            _some(finding.periods, lambda p: f"{clock(report, p.start_s)} for {units.duration(p.seconds)}")
         )
     return "; ".join(said)
 
@@ -34,6 +38,7 @@ def held_by(holder: Holder | None) -> str:
     return f" by {name}" if holder.kind == "checkpoint" else f" by the {holder.kind} {name}"
 
 
-def _some(items: list[str]) -> str:
-    rest = len(items) - _MOST_NAMED
-    return units.listing([*items[: _MOST_NAMED - 1], f"{rest + 1:,} more"] if rest > 0 else items)
+def _some(items: Sequence[_Item], word: Callable[[_Item], str]) -> str:
+    """Only the items that are named are put into words, since a long log can have a great many."""
+    rest, words = len(items) - _MOST_NAMED, [word(item) for item in items[:_MOST_NAMED]]
+    return units.listing([*words[:-1], f"{rest + 1:,} more"] if rest > 0 else words)
