@@ -1,4 +1,4 @@
-"""Time `ckpttrace report` on a real trace repeated end to end until it has millions of events.
+"""Time `report` and `query` on a real trace repeated end to end until it has millions of events.
 
 Usage: report_scale.py TRACE [MILLIONS...]
 """
@@ -16,12 +16,14 @@ from ckpttrace.trace.reader import Trace
 
 COLUMN = struct.Struct("<16sBBB5xqq")
 REPEATS = 3
+QUERIES = ("SELECT count(*) FROM calls", "SELECT role, call, sum(bytes) FROM calls GROUP BY ALL")
 # A child's peak memory starts at its parent's size, so a small process stands between.
 METER = """
 import resource, subprocess, sys, time
 began = time.monotonic()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 # Notes that a longer recording would not repeat. A command's output would read as that of many runs.
 SENT_ONCE = ("relations", "server", "remark", "output")
@@ -60,14 +62,14 @@ def repeat(trace: Trace, events: float, path: Path) -> None:
                     file.write(moved.read())
 
 
-def run(*arguments: str | Path) -> tuple[float, float]:
-    """Seconds and peak megabytes."""
+def run(*arguments: str | Path) -> tuple[float, float, float]:
+    """Seconds, seconds of CPU and peak megabytes."""
     command = [sys.executable, "-c", METER, sys.executable, "-m", "ckpttrace", *arguments]
     done = subprocess.run(command, stdout=subprocess.PIPE)
     if done.returncode:
-        sys.exit("the report failed")
-    seconds, kilobytes = map(float, done.stdout.split())
-    return seconds, kilobytes / 1024
+        sys.exit(f"ckpttrace {arguments[0]} failed")
+    seconds, cpu_s, kilobytes = map(float, done.stdout.split())
+    return seconds, cpu_s, kilobytes / 1024
 
 
 def main() -> None:
@@ -76,11 +78,14 @@ def main() -> None:
         path = Path(folder, "trace")
         for millions in map(float, sys.argv[2:] or ["1", "10"]):
             repeat(trace, millions * 1e6, path)
-            seconds, peaks = zip(*sorted(run("report", path) for _ in range(REPEATS)), strict=True)
-            print(
-                f"{millions:g} million events, {path.stat().st_size >> 20} MB: {seconds[REPEATS // 2]:.1f} s "
-                f"({seconds[0]:.1f} to {seconds[-1]:.1f}), {max(peaks):.0f} MB of memory"
-            )
+            print(f"{millions:g} million events, {path.stat().st_size >> 20} MB")
+            for words in (["report"], *(["query", sql] for sql in QUERIES)):
+                seconds, cpu_s, peaks = zip(*sorted(run(*words, path) for _ in range(REPEATS)), strict=True)
+                print(
+                    f"  {' '.join(words)}: {seconds[REPEATS // 2]:.1f} s "
+                    f"({seconds[0]:.1f} to {seconds[-1]:.1f}), {cpu_s[REPEATS // 2]:.1f} s of CPU, "
+                    f"{max(peaks):.0f} MB of memory"
+                )
 
 
 if __name__ == "__main__":

@@ -34,6 +34,10 @@ class LargeCheckpoint:
     disks: int = 1
     requests: int = field(default=0, init=False)
 
+    def save(self, path):
+        with open(path, "wb") as file:
+            file.writelines(block.read() for block in self.blocks())
+
     def blocks(self):
         noise = np.random.default_rng(1)
         places = np.cumsum(noise.geometric(self.density, self.pages)) - 1

@@ -69,7 +69,8 @@ def test_running_out_of_memory_is_a_refusal(tmp_path):
     write = {"tid": 7, "role": Role.CHECKPOINTER, "call": Call.PWRITE, "owner": Owner.DATA, "file": 9}
     huge = [write | {"time": at(2 + n / 1e4), "bytes": 2**31 - 1, "result": 1} for n in range(5000)]
     marks = [{"time": at(1), "what": Mark.WRITE, "tid": 7}]
-    trace = made_up(files=[(9, 0, "base/5/1")], mark=marks, call=huge)
+    sent = [{"time": at(3), "file": 9, "bytes": 4096}]
+    trace = made_up(files=[(9, 0, "base/5/1")], mark=marks, call=huge, piece=sent)
     code, said = report_under_a_cap(tmp_path / "trace", trace.blocks)
     assert code == 1 and "not enough memory" in said and "hint:" in said and "Traceback" not in said
 

@@ -46,7 +46,8 @@ class FollowedWrites:
 
     def issued_blocks(self) -> Bools:
         """For each block, whether the time at which its request went to the device is known."""
-        return np.append(is_issued(self.requests), False)[self.block_request]
+        issued: Bools = np.append(is_issued(self.requests), False)[self.block_request]
+        return issued
 
 
 def bios(followed: FollowedWrites) -> Table:

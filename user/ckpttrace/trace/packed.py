@@ -5,7 +5,7 @@ time, so read it outside any loop, or go through the table with `parts`. A small
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ PLAIN_PARTS = 8
 _SAMPLES_IN_A_PART = 64
 # A step that does not fit takes 16 bytes, so past this share of them a wider type is smaller.
 _MOST_WIDE = 1 / 24
+_NONE = np.zeros(0, np.int64)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +36,8 @@ class _Piece:
     shift: int = 0
     kind: type = np.int64
     stored: bytes = b""
-    wide_at: Ints | None = None
-    wide: Ints | None = None
+    wide_at: Ints = field(default_factory=lambda: _NONE)
+    wide: Ints = field(default_factory=lambda: _NONE)
 
     @classmethod
     def of(cls, values: NDArray[Any]) -> "_Piece":
@@ -153,11 +154,15 @@ class PackedField:
     def __get__(self, instance: object, owner: type | None = None) -> NDArray[Any]:
         if instance is None:
             raise AttributeError(self._name)
-        table: Table = vars(instance)[self._name]
-        return next(iter(table.columns.values()))
+        held = vars(instance)[self._name]
+        column: NDArray[Any] = getattr(held, held.names[0]) if isinstance(held, PackedTable) else held
+        return column
 
-    def __set__(self, instance: object, values: NDArray[Any] | Table) -> None:
-        vars(instance)[self._name] = values if isinstance(values, Table) else stored(values)
+    def __set__(self, instance: object, values: Any) -> None:
+        table = values if isinstance(values, Table) else stored(values)
+        vars(instance)[self._name] = (
+            table if isinstance(table, PackedTable) else getattr(table, table.names[0])
+        )
 
 
 def packed(tables: Iterable[Table]) -> Table:

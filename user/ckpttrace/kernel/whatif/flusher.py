@@ -96,9 +96,11 @@ def _swept(cache: "_Cache", slots: int, flusher: Flusher) -> Windows:
 def _without_overtaking(pages: Pages, order: Ints, windows: Windows) -> Windows:
     """Correct an artefact of zones: the real flusher sends ascending writes in the order written."""
     file = narrowed(pages.file)[order]
-    last_first = ordering(file)[::-1]
+    last_first = narrowed(ordering(file))[::-1]
     apart = np.multiply(file[last_first], len(windows.waiting), dtype=np.int64)
-    least = windows.of_slot[last_first] + apart
+    del file
+    least = windows.of_slot[last_first]
+    least += apart
     np.minimum.accumulate(least, out=least)
     least -= apart
     del apart
