@@ -7,14 +7,19 @@ import json
 from pathlib import Path
 
 from ckpttrace.report.figures import LAYERS, Figure
-from ckpttrace.report.json_output import advice_schema, comparison_schema, report_schema
+from ckpttrace.report.json_output import advice_schema, comparison_schema, directory_schema, report_schema
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 OPENING, CLOSING = "<!-- figures -->\n", "<!-- /figures -->\n"
 
 
 def schema_files() -> dict[Path, str]:
-    schemas = {"report": report_schema(), "comparison": comparison_schema(), "advice": advice_schema()}
+    schemas = {
+        "report": report_schema(),
+        "comparison": comparison_schema(),
+        "advice": advice_schema(),
+        "directory": directory_schema(),
+    }
     return {DOCS / f"{name}.schema.json": json.dumps(each, indent=2) + "\n" for name, each in schemas.items()}
 
 

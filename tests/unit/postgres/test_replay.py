@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckpttrace.cli.main import main
+from ckpttrace.kernel.replay.steps import Step, steps, usual_variants, variant
 from ckpttrace.postgres.measure import measure
-from ckpttrace.postgres.replay.plan import make_plan
-from ckpttrace.postgres.replay.steps import Step, steps, usual_variants, variant
+from ckpttrace.postgres.replay_plan import make_plan
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.trace.reader import Trace
 from tests.support.paths import TRACES

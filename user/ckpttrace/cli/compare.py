@@ -12,11 +12,14 @@ from ckpttrace.report.compare.mail import to_mail
 from ckpttrace.report.compare.markdown import to_markdown
 from ckpttrace.report.compare.terminal import show_comparison
 from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.directory import comparison_forms as forms
+from ckpttrace.report.directory.compare import DirectoryComparison
 from ckpttrace.report.html.comparison import comparison_page
 from ckpttrace.report.json_output import to_json
 from ckpttrace.report.options import ReportOptions
 from ckpttrace.report.runs import build_comparison
-from ckpttrace.report.terminal.console import encodable
+from ckpttrace.report.terminal.console import encodable, make_console, show
+from ckpttrace.report.terminal.widgets import spaced
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +41,10 @@ def run(args: argparse.Namespace) -> int:
         print_comparison(args.inputs, args.form, input_options(args))
     else:
         check_target(args.html)
-        write_page(args.html, comparison_page(_read(args.inputs, input_options(args))))
+        found = _read(args.inputs, input_options(args))
+        write_page(
+            args.html, comparison_page(found) if isinstance(found, Comparison) else forms.to_page(found)
+        )
     return 0
 
 
@@ -48,13 +54,20 @@ def print_comparison(arguments: Sequence[str], form: str, options: ReportOptions
     if form == "json":
         sys.stdout.write(to_json(comparison))
     elif form == "markdown":
-        sys.stdout.write(encodable(to_markdown(comparison), sys.stdout.encoding))
+        text = (
+            to_markdown(comparison) if isinstance(comparison, Comparison) else forms.to_markdown(comparison)
+        )
+        sys.stdout.write(encodable(text, sys.stdout.encoding))
     elif form == "mail":
-        sys.stdout.write(to_mail(comparison))
-    else:
+        sys.stdout.write(
+            to_mail(comparison) if isinstance(comparison, Comparison) else forms.to_mail(comparison)
+        )
+    elif isinstance(comparison, Comparison):
         show_comparison(comparison)
+    else:
+        show(make_console(), spaced(forms.sections(comparison)))
 
 
-def _read(arguments: Sequence[str], options: ReportOptions | None) -> Comparison:
+def _read(arguments: Sequence[str], options: ReportOptions | None) -> Comparison | DirectoryComparison:
     with progress() as doing:
         return build_comparison(arguments, options, doing)

@@ -16,9 +16,7 @@ from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.export.fio import export_fio
 from ckpttrace.export.formats import Progress, export_folder, export_perfetto
 from ckpttrace.export.tables.source import Source
-from ckpttrace.export.traces import open_traces
-from ckpttrace.postgres.replay.plan import make_plan
-from ckpttrace.postgres.scan import Scan
+from ckpttrace.export.traces import open_traces, replay_plan
 from ckpttrace.text import printable
 
 _FOLDERS = ("parquet", "csv", "fio")
@@ -33,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         required=True,
         choices=("perfetto", *_FOLDERS, "trace"),
         help="parquet and csv are a folder with a file for each table; fio is a folder with a job for the "
-        "checkpoint that wrote most; trace is for --anonymize",
+        "checkpoint or flush that wrote most; trace is for --anonymize",
     )
     parser.add_argument(
         "-o",
@@ -60,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
             return 0
         with _whole_or_not_at_all(Path(args.output)) as path:
             if args.format == "fio":
-                export_fio(path, make_plan(Scan(source.trace, *source.window)))
+                export_fio(path, plan := replay_plan(source))
             elif args.format in _FOLDERS:
                 export_folder(path, args.format, source, doing)
             else:
@@ -68,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
                     _write_file(file, args.format, source, doing)
     print(f"Wrote {printable(args.output)}", file=sys.stderr)
     if args.format == "fio":
-        print("Run `fio checkpoint.fio` in it. That file says what fio cannot express.", file=sys.stderr)
+        print(f"Run `fio {plan.unit}.fio` in it. That file says what fio cannot express.", file=sys.stderr)
     return 0
 
 

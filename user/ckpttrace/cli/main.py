@@ -19,7 +19,7 @@ COMMANDS = {
     "watch": "save a trace when a stall happens, and serve metrics (needs root)",
     "report": "explain traces, server logs and benchmark output",
     "advise": "propose settings, each with its predicted gain and price",
-    "replay": "write a recorded checkpoint again on scratch files, sorted and unsorted (needs root)",
+    "replay": "write a recorded checkpoint or flush again on scratch files, sorted and unsorted (needs root)",
     "compare": "put two or more runs side by side",
     "export": "write a trace for Perfetto or fio, as Parquet or CSV, or without its names",
     "query": "run SQL over the events of traces",

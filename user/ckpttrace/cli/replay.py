@@ -16,15 +16,14 @@ from ckpttrace.cli.form_options import add_form_options
 from ckpttrace.cli.progress import progress, run_progress, say
 from ckpttrace.cli.reading import DEFAULT_INPUT, or_default
 from ckpttrace.errors import Problem, UsageProblem
-from ckpttrace.export.traces import open_traces
+from ckpttrace.export.traces import open_traces, replay_plan
+from ckpttrace.kernel.replay.plan import Plan
+from ckpttrace.kernel.replay.steps import Variant, usual_variants, variant
 from ckpttrace.lab import signals, workspace
 from ckpttrace.lab.replay.runs import replay
 from ckpttrace.lab.replay.scratch import refuse_a_servers_disk, scratch_files
 from ckpttrace.lab.replay.writers import WAL_BYTES
 from ckpttrace.lab.results import make_folder, refuse_used
-from ckpttrace.postgres.replay.plan import Plan, make_plan
-from ckpttrace.postgres.replay.steps import Variant, usual_variants, variant
-from ckpttrace.postgres.scan import Scan
 from ckpttrace.record.preflight import require_btf, require_root
 from ckpttrace.report.inputs.lab_folder import LabIndex
 
@@ -38,7 +37,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--dir", type=Path, required=True, help="replay in a new subdirectory of this, which is removed after"
     )
     add("--wal-dir", type=Path, metavar="DIR", help="put the writer that stands for commits here instead")
-    add("--checkpoint", type=int, metavar="N", help="replay this one (default: the one that wrote most)")
+    add(
+        "--checkpoint",
+        "--flush",
+        type=int,
+        metavar="N",
+        help="replay this one (default: the one that wrote most)",
+    )
     add(
         "--variants",
         metavar="NAME[,NAME]",
@@ -71,11 +76,11 @@ def run(args: argparse.Namespace) -> int:
     if not args.dry_run:
         require_root()
         require_btf()
-        for folder in folders:
-            if not args.allow_shared_disk:
-                refuse_a_servers_disk(folder)
-            for leftover in workspace.sweep(folder):
-                say(f"Removed {leftover}, left by a run that was killed.")
+    for folder in folders:
+        if not args.allow_shared_disk:
+            refuse_a_servers_disk(folder)
+        for leftover in [] if args.dry_run else workspace.sweep(folder):
+            say(f"Removed {leftover}, left by a run that was killed.")
     plan = _plan(args)
     names = dict.fromkeys(name.strip() for name in (args.variants or "").split(",") if name.strip())
     variants = [variant(plan, name) for name in names] or usual_variants(plan)
@@ -101,7 +106,7 @@ def _plan(args: argparse.Namespace) -> Plan:
     with open_traces(paths) as sources, progress("Reading the checkpoint"):
         if len(sources) > 1:
             raise UsageProblem(f"{paths[0]} holds {len(sources)} traces", "name one")
-        plan = make_plan(Scan(sources[0].trace), args.checkpoint)
+        plan = replay_plan(sources[0], args.checkpoint)
     free = shutil.disk_usage(args.dir).free
     if free > 2 * WAL_BYTES:
         plan = plan.within(args.max_size or min(free // 2, _MOST_BYTES))
@@ -137,7 +142,7 @@ def _what(plan: Plan) -> str:
     part = f", the first {units.percent(plan.share)} of each" * (plan.share < 1)
     pace = "at its own pace" if plan.paced else "at full speed"
     return (
-        f"Replay of checkpoint {plan.number}: {units.plural(len(plan.writes), 'page')} in "
+        f"Replay of {plan.unit} {plan.number}: {units.plural(plan.pages, 'page')} in "
         f"{units.plural(len(plan.sizes), 'file')}{part}, {pace}."
     )
 
@@ -159,4 +164,4 @@ def _command(plan: Plan, args: argparse.Namespace) -> str:
     words += ["--wal-dir=WAL_DIR"] * bool(args.wal_dir) + ["--unpaced"] * args.unpaced
     words += [f"--max-size={plan.sizes.sum()}"] * (plan.share < 1)
     words += [f"--variants={args.variants}"] * bool(args.variants)
-    return shlex.join([*words, f"--checkpoint={plan.number}", f"--repeats={args.repeats}"])
+    return shlex.join([*words, f"--{plan.unit}={plan.number}", f"--repeats={args.repeats}"])

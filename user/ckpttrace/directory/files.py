@@ -12,7 +12,7 @@ from ckpttrace.kernel.arrays import firsts, latency, positions, ratio, sums
 from ckpttrace.kernel.calls import is_sync_file_range, is_write
 from ckpttrace.trace.kinds import CallFlag, Op
 from ckpttrace.trace.ordering import ordering
-from ckpttrace.trace.table import Ints, Table
+from ckpttrace.trace.table import Bools, Ints, Table
 
 MOST_LISTED = 1000
 _WAYS: tuple[Way, ...] = get_args(Way)
@@ -30,14 +30,14 @@ class FileSums:
 
     def add_calls(self, calls: Table) -> None:
         at = np.searchsorted(self._ids, calls.file)
-        amounts = {way: calls.size * (calls.seen == seen) for seen, way in zip(Seen, _WAYS, strict=True)}
-        for name, values in {
-            **amounts,
+        amounts: dict[str, Ints | Bools] = {
+            **{way: calls.size * (calls.seen == seen) for seen, way in zip(Seen, _WAYS, strict=True)},
             "write_calls": is_write(calls),
             "direct_bytes": calls.size * (calls.flags & CallFlag.DIRECT != 0),
             "synchronous_writes": is_synchronous(calls),
             "sync_file_range_calls": is_sync_file_range(calls),
-        }.items():
+        }
+        for name, values in amounts.items():
             self._add(name, at, values)
         self._syncs.append(calls.only("time", "duration", "file", "call")[is_any_sync(calls)])
         rows = np.flatnonzero(calls.size > 0)
@@ -106,7 +106,7 @@ class FileSums:
             device_bytes=count["device_bytes"] if has_disks else None,
         )
 
-    def _add(self, name: str, at: Ints, values: Ints) -> None:
+    def _add(self, name: str, at: Ints, values: Ints | Bools) -> None:
         if values.any():
             np.add.at(self._sums[name], at, values.astype(np.int64))
 

@@ -9,6 +9,7 @@ import numpy as np
 from ckpttrace.directory.calls import DirectoryCalls
 from ckpttrace.directory.names import EVERY_FILE
 from ckpttrace.kernel.arrays import firsts
+from ckpttrace.kernel.calls import call_name
 from ckpttrace.trace.kinds import Call, Kind, Reason
 from ckpttrace.trace.ordering import ordering
 from ckpttrace.trace.packed import with_columns
@@ -22,6 +23,10 @@ WRITEBACK, UNENDED = Call.NONE, -1
 # The periodic passes are 5 s apart by default, so a pause of this length in a file's extents is between two.
 _BETWEEN_PASSES = SECOND
 _COLUMNS = ["file", "cut", "time", "last", "size", "writes"]
+
+
+def ended_by(call: int) -> str | None:
+    return {UNENDED: None, WRITEBACK: "writeback"}.get(call, call_name(call))
 
 
 def find_flushes(calls: DirectoryCalls, syncs: Table) -> Table:

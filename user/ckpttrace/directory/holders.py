@@ -108,7 +108,7 @@ def _examine(
     )
     reasons = Counter(sleeps.reason(*pair) for pair in stacks.elements())
     kernel, count = next(iter(reasons.most_common(1)), (None, 0))
-    worst = waits[waits.waited.argmax(keepdims=True)]
+    worst = waits[waits.waited.argmax(0, keepdims=True)]
     call, pids = int(worst.call[0]), {pid_of(trace, tid) for tid in np.unique(waits.tid).tolist()}
     hold = replace(
         hold,
@@ -136,7 +136,7 @@ def _examine(
         return replace(hold, kind="quota")
     if 2 * waits.delay.sum() > waits.waited.sum():
         hog = _cpu_hog(calls, window, calm, pids)
-        return hog and replace(hold, kind="cpu", user=hog)
+        return replace(hold, kind="cpu", user=hog) if hog else None
     load = loads.behind(waits, victim, pids, window, calm, streaming=hold.kernel == sleeps.THROTTLED)
     # A program that wrote nothing here is traced for its sync alone, which also waits for other files.
     caller = trace.tasks.get(int(worst.tid[0]))

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 
 import numpy as np
 
 from ckpttrace.directory.calls import DirectoryCalls
 from ckpttrace.directory.files import FileSums, WriterSums
-from ckpttrace.directory.flushes import LARGE_BYTES, UNENDED, WRITEBACK, find_flushes
+from ckpttrace.directory.flushes import LARGE_BYTES, UNENDED, WRITEBACK, ended_by, find_flushes
 from ckpttrace.directory.holders import Hold, find_holds
 from ckpttrace.directory.names import path_of, program_of
 from ckpttrace.directory.types import DirectoryRecording, Flush, OpenCall, Timeline
@@ -37,14 +38,19 @@ _WORTH_SHOWING = SECOND // 10
 
 @dataclass(frozen=True, kw_only=True)
 class Measured:
-    """What one trace gives. `large` are the rows of `find_flushes` that are worth a look of their own."""
+    """What one trace gives. `flushes` are the rows of `find_flushes`."""
 
     calls: DirectoryCalls
     recording: DirectoryRecording
     devices: list[Device]
     quality: Quality
-    large: Table
+    flushes: Table
     holds: list[Hold]
+
+    @cached_property
+    def large(self) -> Table:
+        """The flushes that are worth a look of their own."""
+        return self.flushes[self.flushes.size >= LARGE_BYTES]
 
     def flush(self, row: int, number: int) -> Flush:
         trace = self.calls.trace
@@ -57,7 +63,7 @@ class Measured:
             seconds=((last if call == UNENDED else ended + took) - start) / SECOND,
             written_bytes=size,
             writes=writes,
-            ended_by={UNENDED: None, WRITEBACK: "writeback"}.get(call, call_name(call)),
+            ended_by=ended_by(call),
             sync_s=None if call in (UNENDED, WRITEBACK) else took / SECOND,
         )
 
@@ -137,7 +143,7 @@ def measure(trace: Trace, start: int, end: int) -> Measured:
         recording=recording,
         devices=devices.measured([kind for kind, count in quality.lost_by_kind.items() if count], _holds),
         quality=quality,
-        large=flushes[flushes.size >= LARGE_BYTES],
+        flushes=flushes,
         holds=find_holds(calls, waiters, waiters.stalls(rounds, start, end), files.writer),
     )
 

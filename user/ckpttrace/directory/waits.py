@@ -82,7 +82,8 @@ def waits_beside_calls(trace: Trace, start: int, end: int) -> Table:
     ]
 
     def blocked(rows: Table) -> Bools:
-        return (rows.event == Call.NONE) & (rows.status == Status.BLOCKED) & np.isin(rows.stack, stacks)
+        outside: Bools = (rows.event == Call.NONE) & (rows.status == Status.BLOCKED)
+        return outside & np.isin(rows.stack, stacks)
 
     sleeping = trace.table(Kind.SPAN, ["what", "tid"], start, end, lambda rows: rows.what == Span.THROTTLE)
     samples = trace.table(Kind.WAIT, ["pid", "event", "status", "stack"], start, end, blocked)
@@ -91,7 +92,7 @@ def waits_beside_calls(trace: Trace, start: int, end: int) -> Table:
         (sleeping, sleeping.tid, Wait.THROTTLED),
         (samples, samples.pid, Wait.OUTSIDE_CALLS),
     ):
-        given = {
+        given: dict[str, Ints | int] = {
             "time": rows.time,
             "duration": rows.duration,
             "tid": tids,

@@ -1,23 +1,29 @@
-"""Write a checkpoint as a job and two I/O logs that stock fio runs."""
+"""Write a checkpoint or a flush as a job and two I/O logs that stock fio runs."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ckpttrace import units
-from ckpttrace.postgres.replay.plan import Plan
-from ckpttrace.postgres.replay.steps import Step, Variant, steps
+from ckpttrace.kernel.replay.plan import Plan
+from ckpttrace.kernel.replay.steps import Step, Variant, steps
 
 _CHUNK = 1 << 20
+_CHECKPOINT = """\
+; - sync_file_range. The pages wait for the kernel's flusher or the fsync, as with checkpoint_flush_after = 0.
+; - a schedule. The naps keep their recorded lengths, and do not shrink on a slower disk.
+; - other processes. No commits run beside it, and the pages that backends had left are written first."""
+_FLUSH = """\
+; - sync_file_range. The pages wait for the kernel's flusher or the fsync.
+; - a schedule. The pauses keep their recorded lengths, and do not shrink on a slower disk.
+; - other processes. No small writer syncs beside it."""
 _JOB = """\
-; A PostgreSQL checkpoint of {pages} in {files}.
-; Copy this folder to the disk under test, and run in it: fio checkpoint.fio
+; {what} of {pages} in {files}.
+; Copy this folder to the disk under test, and run in it: fio {unit}.fio
 ; It needs fio 3.31 or later, for the time stamps in its logs.
 ; It creates {size} of files named scratch.*, which you remove afterwards.
 ;
 ; An I/O log cannot express:
-; - sync_file_range. The pages wait for the kernel's flusher or the fsync, as with checkpoint_flush_after = 0.
-; - a schedule. The naps keep their recorded lengths, and do not shrink on a slower disk.
-; - other processes. No commits run beside it, and the pages that backends had left are written first.
+{lacking}
 ; `ckpttrace replay` does all three.
 
 [global]
@@ -30,10 +36,11 @@ fadvise_hint=0
 read_iolog=prepare.iolog
 invalidate=1
 
-[checkpoint]
+[{unit}]
 stonewall
-read_iolog=checkpoint.iolog
+read_iolog={unit}.iolog
 invalidate=0
+direct={direct}
 """
 
 # The microsecond at which it is due, the file, and what is done to it.
@@ -42,10 +49,19 @@ Action = tuple[int, int, str]
 
 def export_fio(folder: Path, plan: Plan) -> None:
     folder.mkdir()
-    pages, files = units.plural(len(plan.writes), "page"), units.plural(len(plan.sizes), "file")
-    job = _JOB.format(pages=pages, files=files, size=units.size(int(plan.sizes.sum())), chunk=_CHUNK)
-    (folder / "checkpoint.fio").write_text(job)
-    for name, actions in (("prepare", _prepare(plan)), ("checkpoint", _checkpoint(plan))):
+    checkpoint = plan.unit == "checkpoint"
+    job = _JOB.format(
+        what="A PostgreSQL checkpoint" if checkpoint else "A flush",
+        lacking=_CHECKPOINT if checkpoint else _FLUSH,
+        unit=plan.unit,
+        pages=units.plural(plan.pages, "page"),
+        files=units.plural(len(plan.sizes), "file"),
+        size=units.size(int(plan.sizes.sum())),
+        chunk=max(_CHUNK, int(plan.writes.bytes.max())),
+        direct=int(plan.direct),
+    )
+    (folder / f"{plan.unit}.fio").write_text(job)
+    for name, actions in (("prepare", _prepare(plan)), (plan.unit, _recorded(plan))):
         with (folder / f"{name}.iolog").open("w") as log:
             log.writelines(f"{line}\n" for line in _lines(len(plan.sizes), actions))
 
@@ -57,7 +73,7 @@ def _prepare(plan: Plan) -> Iterator[Action]:
         yield from ((0, file, action) for action in ("sync 0 0", "close", "open"))
 
 
-def _checkpoint(plan: Plan) -> Iterator[Action]:
+def _recorded(plan: Plan) -> Iterator[Action]:
     for file, offset, size in plan.inherited.rows("file", "offset", "bytes"):
         for at in range(offset, offset + size, plan.page_bytes):
             yield 0, file, f"write {at} {min(offset + size - at, plan.page_bytes)}"
@@ -73,11 +89,12 @@ def _lines(files: int, actions: Iterable[Action]) -> Iterator[str]:
     """One file is open at a time, since there can be thousands. fio takes a time stamp of 0 for none."""
     yield "fio version 3 iolog"
     yield from (f"1 scratch.{file} add" for file in range(files))
-    opened, due = None, 0
+    opened, stamp = None, 1
     for due, file, action in actions:
+        stamp = due + 1
         if file != opened:
-            yield from [f"{due + 1} scratch.{opened} close"] * (opened is not None)
-            yield f"{due + 1} scratch.{file} open"
+            yield from [f"{stamp} scratch.{opened} close"] * (opened is not None)
+            yield f"{stamp} scratch.{file} open"
             opened = file
-        yield f"{due + 1} scratch.{file} {action}"
-    yield f"{due + 1} scratch.{opened} close"
+        yield f"{stamp} scratch.{file} {action}"
+    yield f"{stamp} scratch.{opened} close"

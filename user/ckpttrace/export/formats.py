@@ -37,7 +37,7 @@ def export_perfetto(file: BinaryIO, source: Source, progress: Progress) -> None:
         with _database_with(table, source, progress) as database:
             rows = database.table(table)
             # Only a checkpoint shows its wall-clock time, which is slow to convert for every call.
-            shown = rows if table == "checkpoints" else rows.select("* EXCLUDE (start)")
+            shown = rows if table in ("checkpoints", "tasks") else rows.select("* EXCLUDE (start)")
             names = shown.columns
             yield from (dict(zip(names, row, strict=True)) for row in stream_rows(database, shown))
 

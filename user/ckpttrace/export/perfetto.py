@@ -20,8 +20,10 @@ _PACKETS_AT_ONCE = 20_000
 _GROUPS = (
     "Incidents",
     "Checkpoints",
+    "Flushes",
     "Clients",
     "Checkpointer",
+    "Writers",
     "Devices",
     "Kernel",
     "Waits",
@@ -31,6 +33,8 @@ _GROUPS = (
 
 
 def _call_track(row: Row) -> Path:
+    if row["role"] == "writer":
+        return "Writers", f"{row['thread']} {row['tid']}"
     group = "Checkpointer" if row["role"] == "checkpointer" else "Other processes"
     return group, f"{row['role']} {row['tid']}"
 
@@ -78,6 +82,11 @@ _SLICES: dict[str, tuple[Callable[[Row], Path], Callable[[Row], str], str]] = {
         lambda row: f"{row['kind']} {row['checkpoint']}",
         "start causes complete buffers requests bytes sequential_share sweeps",
     ),
+    "flushes": (
+        lambda row: ("Flushes", row["path"] or "unnamed"),
+        lambda row: row["ended_by"] or "flush",
+        "flush bytes writes sync_s",
+    ),
     "phases": (lambda _: ("Checkpoints", "phase"), lambda row: row["phase"], "checkpoint"),
     "calls": (_call_track, lambda row: row["call"], "relation path file_offset bytes result returned"),
     "requests": (
@@ -101,10 +110,11 @@ _USUAL = {"returned": True, "completed": True, "failed": False}
 
 def write_perfetto(file: BinaryIO, read: Callable[[str], Iterable[Row]]) -> None:
     """`read` gives a table's rows. Time counts from the start of the recording."""
-    writer = _Writer(file)
+    writer, threads = _Writer(file), {row["tid"]: row["thread"] for row in read("tasks")}
     for table, (track, name, shown) in _SLICES.items():
         keys = shown.split()
         for row in _joined(read(table)) if table == "process_waits" else read(table):
+            row["thread"] = threads.get(row.get("tid"), "writer")
             seconds = row["total_s" if table == "checkpoints" else "duration_s"] or 0
             details = [
                 (key, row[key]) for key in keys if row[key] is not None and row[key] is not _USUAL.get(key)

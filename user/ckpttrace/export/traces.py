@@ -3,8 +3,12 @@
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from ckpttrace.directory.replay_plan import flush_plan
 from ckpttrace.errors import Problem
 from ckpttrace.export.tables.source import Source
+from ckpttrace.kernel.replay.plan import Plan
+from ckpttrace.postgres.replay_plan import make_plan
+from ckpttrace.postgres.scan import Scan
 from ckpttrace.report.anonymize.aliases import Aliases
 from ckpttrace.report.anonymize.trace import anonymize_trace
 from ckpttrace.report.inputs.files import open_inputs
@@ -59,3 +63,10 @@ def incompleteness(source: Source) -> list[str]:
     if trace.truncated:
         warnings.append(f"{trace.name} is truncated, and read up to its last whole block.")
     return warnings
+
+
+def replay_plan(source: Source, number: int | None = None) -> Plan:
+    """The plan for a checkpoint, or in a trace of directories for a flush."""
+    if source.of_directories:
+        return flush_plan(source.directories, number)
+    return make_plan(Scan(source.trace, *source.window), number)

@@ -34,7 +34,7 @@ Target = Cluster | Directories
 def find_directories(given: Sequence[str]) -> Directories:
     """Each directory once, with the disks that are mounted beneath it. Their contents are never listed."""
     found: dict[tuple[int, int], str] = {}
-    for path in (each for path in given for each in [_checked(path), *_mounted_under(path)]):
+    for path in (each for top in given for each in [_checked(top), *_mounted_under(top)]):
         status = os.stat(path)
         found.setdefault((status.st_dev, status.st_ino), path)
     if len(found) > _MOST:

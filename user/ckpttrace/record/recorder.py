@@ -33,7 +33,6 @@ class RecorderOptions:
     no_usdt: bool = False
     no_fentry: bool = False
     verbose: bool = False
-    replay: bool = False
 
     def arguments(self) -> list[str]:
         valued = {
@@ -48,7 +47,6 @@ class RecorderOptions:
             "--no-usdt": self.no_usdt,
             "--no-fentry": self.no_fentry,
             "--verbose": self.verbose,
-            "--replay": self.replay,
         }
         return words + [name for name, on in switches.items() if on]
 

@@ -8,6 +8,7 @@ import msgspec
 from ckpttrace.diagnosis.advice.types import Advice
 from ckpttrace.diagnosis.report import Report
 from ckpttrace.report.compare.types import Comparison
+from ckpttrace.report.directory.compare import DirectoryComparison
 from ckpttrace.report.figures import COMPARED, FIGURES, Figure
 
 
@@ -41,6 +42,11 @@ def comparison_schema() -> dict[str, Any]:
     number = run["figures"]["additionalProperties"]
     run["figures"]["properties"] = {key: number | _described(figure) for key, figure in COMPARED.items()}
     return schema
+
+
+def directory_schema() -> dict[str, Any]:
+    """The JSON Schema of `report --json` for traces of --dir. It also defines their DirectoryComparison."""
+    return _schema(DirectoryComparison) | {"$ref": "#/$defs/DirectoryReport"}
 
 
 def advice_schema() -> dict[str, Any]:

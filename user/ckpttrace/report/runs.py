@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from ckpttrace.diagnosis.directory.types import DirectoryReport
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.report.anonymize.aliases import Aliases
 from ckpttrace.report.build import build_report
 from ckpttrace.report.compare.compare import compare
 from ckpttrace.report.compare.types import Comparison, Run
+from ckpttrace.report.directory.compare import DirectoryComparison, DirectoryRun, compare_directories
 from ckpttrace.report.inputs.lab_folder import LabIndex, LabRun, is_lab_folder, read_index
 from ckpttrace.report.options import ReportOptions
 
@@ -33,7 +35,7 @@ class _Argument:
 
 def build_comparison(
     arguments: Sequence[str], options: ReportOptions | None = None, reading: Callable[[str], object] = str
-) -> Comparison:
+) -> Comparison | DirectoryComparison:
     """Compare the runs that `arguments` name: each is an input, a lab folder or LABEL=PATH[,PATH].
 
     `reading` is called with a progress message before each run is read.
@@ -47,6 +49,7 @@ def build_comparison(
     if len(planned) < 2 and not labs:
         raise UsageProblem("compare needs two or more runs, or a lab's folder", _EXAMPLE)
     runs: list[Run] = []
+    others: list[DirectoryRun] = []
     for number, run in enumerate(planned, 1):
         reading(f"Reading run {number} of {len(planned)}: {run.name}")
         own = replace(
@@ -58,11 +61,24 @@ def build_comparison(
             report = build_report(run.inputs, own)
         except Problem as problem:
             raise type(problem)(f"run {run.name}: {problem.message}", problem.hint) from None
-        repeat = 1 + sum(earlier.name == run.name for earlier in runs)
-        runs.append(Run(name=run.name, repeat=repeat, report=report, conditions=run.lab.settings))
+        repeat = 1 + sum(earlier.name == run.name for earlier in planned[: number - 1])
+        if isinstance(report, DirectoryReport):
+            others.append(
+                DirectoryRun(name=run.name, repeat=repeat, report=report, conditions=run.lab.settings)
+            )
+        else:
+            runs.append(Run(name=run.name, repeat=repeat, report=report, conditions=run.lab.settings))
+        if runs and others:
+            raise Problem(
+                f"run {others[0].name} was recorded with --dir, and run {runs[0].name} was not",
+                "compare runs of one kind",
+            )
     experiment = ", ".join(dict.fromkeys(lab.experiment for lab in labs)) or None
-    comparison = compare(runs, experiment, list(dict.fromkeys(note for lab in labs for note in lab.notes)))
-    return replace(comparison, commands=[] if options.aliases else [c for lab in labs for c in lab.commands])
+    notes = list(dict.fromkeys(note for lab in labs for note in lab.notes))
+    commands = [] if options.aliases else [command for lab in labs for command in lab.commands]
+    if others:
+        return replace(compare_directories(others, notes), commands=commands)
+    return replace(compare(runs, experiment, notes), commands=commands)
 
 
 def _parse(argument: str) -> _Argument:

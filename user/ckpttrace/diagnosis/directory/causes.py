@@ -129,7 +129,7 @@ def _behind(
             units.size(ceiling.per_s) if ceiling.unit == "bytes" else units.plural(ceiling.per_s, "request")
         )
         evidence.append(f"The disk held steady at {rate} a second.")
-    holder = Holder(kind="program", name=program and program.name, pid=program and program.pid)
+    holder = Holder(kind="program", name=program.name, pid=program.pid) if program else Holder(kind="program")
     if hold.kernel == sleeps.THROTTLED and (load.own or load.path):
         return _throttled(holder, links, evidence, limits)
     sure = (load.only_then or load.own) and usage.share >= _MOST and not hold.lossy

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from ckpttrace.export.tables.source import Columns, Source, where, words
 from ckpttrace.kernel.arrays import positions
-from ckpttrace.kernel.calls import is_sync, open_calls
+from ckpttrace.kernel.calls import is_sync, is_sync_of_all, open_calls
 from ckpttrace.kernel.requests import is_done, is_flushed, is_issued
 from ckpttrace.postgres.checkpoint.events import gather
 from ckpttrace.postgres.settings import page_bytes
-from ckpttrace.trace.kinds import Call, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
+from ckpttrace.trace.kinds import Call, CallFlag, IoFlag, Kind, Lost, Op, Owner, Reason, Role, Span
 from ckpttrace.trace.reader import overlaps
 from ckpttrace.trace.table import Ints, Table
 from ckpttrace.units import SECOND
@@ -25,6 +25,7 @@ _FLAGS = {
     "preflush": IoFlag.PREFLUSH,
     "failed": IoFlag.ERROR,
 }
+_INTERFACES: dict[int, str] = {CallFlag.URING: "io_uring", CallFlag.AIO: "libaio"}
 _LASTING = (Span.FLUSHER, Span.THROTTLE, Span.COMMIT)
 
 
@@ -41,7 +42,7 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
     # A call that began before the recording belongs to the checkpoint that was running at its start.
     began = np.maximum(rows.time, source.trace.start)
     latest = np.searchsorted(starts, began, side="right") - 1
-    done = np.full(len(rows), returned)
+    done, ranged = np.full(len(rows), returned), ~(is_sync(rows) | is_sync_of_all(rows))
     return {
         "checkpoint": where(began <= ends[latest], numbers[latest]),
         **source.when(rows.time),
@@ -52,10 +53,11 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
         "call": words(rows.call, Call.word),
         "owner": words(rows.owner, Owner.word),
         **source.files(rows.file),
-        "file_offset": where(~is_sync(rows), rows.offset),
-        "bytes": where(~is_sync(rows) & (done | (rows.bytes > 0)), rows.bytes),
+        "file_offset": where(ranged, rows.offset),
+        "bytes": where(ranged & (done | (rows.bytes > 0)), rows.bytes),
         "result": where(done, rows.result),
         "buffer": where(rows.buffer >= 0, rows.buffer),
+        "interface": words(rows.flags & (CallFlag.URING | CallFlag.AIO), _INTERFACES.get),
     }
 
 

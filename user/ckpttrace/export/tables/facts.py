@@ -78,7 +78,13 @@ def throughput(source: Source) -> Iterator[Columns]:
 
 def tasks(source: Source) -> Iterator[Columns]:
     rows = [
-        {"tid": task.tid, "pid": task.pid, "role": Role.word(task.role), "program": task.comm}
+        {
+            "tid": task.tid,
+            "pid": task.pid,
+            "role": Role.word(task.role),
+            "program": task.program or task.comm,
+            "thread": task.comm,
+        }
         for task in source.trace.tasks.values()
     ]
     yield _filled("tasks", {}, rows)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ckpttrace.errors import Problem
 from ckpttrace.export.database import KEPT
-from ckpttrace.export.tables import events, facts, waits
+from ckpttrace.export.tables import directories, events, facts, waits
 from ckpttrace.export.tables.schema import SCHEMAS
 from ckpttrace.export.tables.source import Column, Columns, Source
 
@@ -32,6 +32,12 @@ _MAKERS: dict[str, Callable[[Source], Iterator[Columns]]] = {
     "throughput": facts.throughput,
     "tasks": facts.tasks,
     "losses": events.losses,
+    "flushes": directories.flushes,
+}
+_OF_DIRECTORIES = _MAKERS | {
+    "traces": directories.traces,
+    "incidents": directories.incidents,
+    "checkpoints": lambda _: iter(()),
 }
 
 
@@ -48,7 +54,7 @@ def load_table(
     selected = ", ".join(_SELECTED.get(name, f'"{name}"') for name in names) or "NULL"
     rows = 0
     progress(f"Reading {table} from {source.name}")
-    for columns in _MAKERS[table](source):
+    for columns in (_OF_DIRECTORIES if source.of_directories else _MAKERS)[table](source):
         # If no column is needed, one that is already made stands in for the rows.
         made = [name for name in names if name != "trace"] or [
             next(n for n in columns if not callable(columns[n]))

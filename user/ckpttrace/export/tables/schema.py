@@ -16,7 +16,7 @@ _COLUMNS = {
     "adjacent_request_share:real sweeps:real",
     "phases": f"checkpoint {_WHEN} duration_s:real phase:text",
     "calls": f"checkpoint {_WHEN} duration_s:real returned:flag tid role:text call:text owner:text {_FILE} "
-    "file_offset bytes result buffer",
+    "file_offset bytes result buffer interface:text",
     "requests": f"request checkpoint checkpoint_bytes {_WHEN} queue_s:real duration_s:real completed:flag "
     f"device:text op:text sector bytes owner:text {_FILE} {_SENDER} bios merges splits requeues sync:flag "
     "meta:flag fua:flag preflush:flag failed:flag",
@@ -32,8 +32,9 @@ _COLUMNS = {
     "holder_kind:text holder_name:text holder_pid relation:text summary:text chain:text stack:text "
     "advice:text",
     "throughput": f"{_WHEN} duration_s:real tps:real latency_ms:real stddev_ms:real percentile_ms:real",
-    "tasks": "tid pid role:text program:text",
+    "tasks": "tid pid role:text program:text thread:text",
     "losses": f"{_WHEN} duration_s:real kind:text events",
+    "flushes": f"flush {_WHEN} duration_s:real path:text bytes writes ended_by:text sync_s:real",
 }
 
 # For each table, its columns in order, with their SQL types.

@@ -1,12 +1,14 @@
 """One trace within a window of time, and the conversions that its tables share."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ckpttrace.directory.measure import Measured, measure
+from ckpttrace.directory.names import path_of
 from ckpttrace.kernel.arrays import distinct
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds, find_checkpoints
 from ckpttrace.postgres.measure import Measurer, TraceFigures
@@ -39,6 +41,14 @@ class Source:
         scan.run(measurer)
         return measurer.report(detailed=False)
 
+    @property
+    def of_directories(self) -> bool:
+        return self.trace.snapshots[0].of_directories
+
+    @cached_property
+    def directories(self) -> Measured:
+        return measure(self.trace, self.start, self.end)
+
     @cached_property
     def names(self) -> Names:
         return Names(self.trace)
@@ -70,6 +80,10 @@ class Source:
         def named(read: Callable[[FileName], str | None]) -> Column:
             return words(ids, lambda one: read(self.names[one]) if one in self.trace.files else None)
 
+        if self.of_directories:
+            path, nothing = partial(path_of, self.trace), words(ids, lambda _: None)
+            known = words(ids, lambda one: path(one) if one in self.trace.files else None)
+            return {"path": known, "relation": nothing, "database": nothing}
         return {
             "path": named(lambda file: file.path),
             "relation": named(lambda file: file.name if file.tablespace else None),

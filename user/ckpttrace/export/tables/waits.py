@@ -1,13 +1,16 @@
 """The tables of the kernel's samples of the server's processes, and of the incidents found in them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from ckpttrace.diagnosis.diagnose import diagnose
+from ckpttrace.diagnosis.directory import types as directory
+from ckpttrace.diagnosis.types import Incident
 from ckpttrace.export.tables.facts import timed
 from ckpttrace.export.tables.source import Column, Columns, Source, where, words
 from ckpttrace.kernel import sleeps
+from ckpttrace.kernel.calls import call_name
 from ckpttrace.kernel.usage import NOBODY
 from ckpttrace.postgres.waits.rounds import Summer
 from ckpttrace.report.options import ReportOptions
@@ -24,15 +27,19 @@ def incidents(source: Source) -> Iterator[Columns]:
     """They are found in the whole trace, so that a window changes neither them nor their numbers."""
     trace = source.trace
     measured = measure_traces([trace], Window(), ReportOptions(timeline=False, detailed=lambda _: ()))
-    rows = []
-    for number, each in enumerate(diagnose(measured.report, measured.observed).incidents, 1):
+    yield incident_rows(source, diagnose(measured.report, measured.observed).incidents)
+
+
+def incident_rows(source: Source, found: Sequence[Incident | directory.Incident]) -> Columns:
+    trace, rows = source.trace, []
+    for number, each in enumerate(found, 1):
         start = trace.clock(each.start_s)
         if start <= source.end and start + each.seconds * SECOND >= source.start:
             row = vars(each) | {f"holder_{key}": value for key, value in vars(each.holder).items()}
-            row |= {"incident": number, "duration_s": each.seconds, "relation": each.table}
+            row |= {"incident": number, "duration_s": each.seconds, "relation": row.get("table")}
             row |= {"chain": " -> ".join(each.chain) or None, "stack": stack(each.stack) or None}
             rows.append((start, row))
-    yield timed("incidents", source, rows)
+    return timed("incidents", source, rows)
 
 
 def process_waits(source: Source) -> Iterator[Columns]:
@@ -54,7 +61,8 @@ def _process_waits(source: Source, summer: Summer, rows: Table) -> Columns:
         return words(rows.who, lambda number: read(label(number)))
 
     def event(part: int) -> Column:
-        return words(rows.event, lambda number: summer.event(number).partition(":")[part] if number else None)
+        name = (lambda call: f"call:{call_name(call)}") if source.of_directories else summer.event
+        return words(rows.event, lambda number: name(number).partition(":")[part] if number else None)
 
     stacks, which = np.unique(rows.stack, return_inverse=True)
 
@@ -75,7 +83,7 @@ def _process_waits(source: Source, summer: Summer, rows: Table) -> Columns:
         "status": words(rows.status, Status.word),
         "wait_type": event(0),
         "wait_event": event(2),
-        "held": summer.held(rows),
+        "held": rows.status != Status.RUNNING if source.of_directories else summer.held(rows),
         "query_id": where(rows.query != 0, rows.query),
         "blocker": where(rows.blocker > 0, rows.blocker),
         "relation": words(rows.database.astype(np.int64) << 32 | rows.relation, relation),

@@ -13,13 +13,13 @@ import msgspec
 import numpy as np
 
 from ckpttrace.errors import Problem
+from ckpttrace.kernel.replay.plan import Plan
+from ckpttrace.kernel.replay.steps import Variant, steps
 from ckpttrace.lab.experiment import in_rounds
 from ckpttrace.lab.replay import writers
 from ckpttrace.lab.replay.scratch import settle
 from ckpttrace.lab.results import write_file
 from ckpttrace.lab.signals import uninterrupted
-from ckpttrace.postgres.replay.plan import Plan
-from ckpttrace.postgres.replay.steps import Variant, steps
 from ckpttrace.postgres.settings import shown_bytes
 from ckpttrace.record.events import Attached, Ended, Events
 from ckpttrace.record.recorder import Recorder, RecorderOptions
@@ -39,7 +39,11 @@ _INHERITED_WITHIN_S = 5
 # CHECKPOINT_IMMEDIATE and CHECKPOINT_FORCE.
 _IMMEDIATE, _FORCE = 0x4, 0x8
 _MARKS_IN_BLOCK = 4096
-_REMARK = "This is a replay on scratch files. One small writer of WAL stands for the clients' commits."
+_REMARKS = {
+    "checkpoint": "This is a replay on scratch files. One small writer of WAL stands for the clients' "
+    "commits.",
+    "flush": "This is a replay on scratch files, beside a small writer that syncs a log.",
+}
 
 
 @dataclass(frozen=True)
@@ -56,26 +60,34 @@ class _Replayer:
         """One run's trace. It is recorded in memory, so that it adds nothing to any disk."""
         plan, calls = self.plan, list(steps(self.plan, variant).rows())
         settings = {"block_size": str(plan.page_bytes), "checkpoint_flush_after": _flush_after(plan, variant)}
+        checkpoint, log_folder = plan.unit == "checkpoint", (self.folder / plan.log).parent
+        directories = [self.folder, *[log_folder.resolve()] * log_folder.is_symlink()]
+        target = (
+            ["-p", str(self.pid), "--replay"] if checkpoint else [f"--dir={each}" for each in directories]
+        )
         with open(os.memfd_create("trace"), "rb") as memory:
-            with _recording(self.pid, memory.fileno()) as recorder:
-                recorder.note({"type": "server", "version": "replay", "settings": settings})
-                recorder.note({"type": "remark", "text": _REMARK})
+            with _recording(target, memory.fileno()) as recorder:
+                if checkpoint:
+                    recorder.note({"type": "server", "version": "replay", "settings": settings})
+                recorder.note({"type": "remark", "text": _REMARKS[plan.unit]})
                 marks = self._write(calls)
             trace = Trace.open(f"/proc/self/fd/{memory.fileno()}")
         settle(plan, self.folder)
+        if not checkpoint:
+            return b"".join(block.read() for block in trace.blocks)
         return _with_marks(trace, marks, _FORCE | _IMMEDIATE * (not plan.paced))
 
     def _write(self, calls: Sequence[writers.Row]) -> list[writers.Row]:
         plan, stop = self.plan, self.folder / writers.STOP
         stop.unlink(missing_ok=True)
-        self.committer.submit(writers.commit, self.period_s, writers.CALM_COMMITS).result()
-        commits = self.committer.submit(writers.commit, self.period_s)
+        self.committer.submit(writers.commit, plan.log, self.period_s, writers.CALM_COMMITS).result()
+        commits = self.committer.submit(writers.commit, plan.log, self.period_s)
         late_s = max(int(plan.writes.due.max()) / SECOND - _INHERITED_WITHIN_S, 0)
         extents = list(plan.inherited.rows("file", "offset", "bytes"))
         dirtied = self.backend.submit(writers.dirty, plan.paths, extents, plan.page_bytes, late_s)
         if not late_s:
             dirtied.result()
-        marks = self.checkpointer.submit(writers.checkpoint, plan.paths, calls).result()
+        marks = self.checkpointer.submit(writers.checkpoint, plan.paths, calls, plan.direct).result()
         time.sleep(self.period_s)
         stop.touch()
         commits.result()
@@ -93,12 +105,17 @@ def replay(
     starting: Callable[[int, str], object],
 ) -> None:
     """Replay on the scratch files in `folder`. Each run is added to `index` and to `results` as it ends."""
+    names = (
+        (writers.CHECKPOINTER, writers.COMMITTER)
+        if plan.unit == "checkpoint"
+        else (writers.FLUSH_WRITER, writers.LOG_WRITER)
+    )
     with (
-        writers.writer(writers.CHECKPOINTER, folder) as (checkpointer, pid),
-        writers.writer(writers.COMMITTER, folder) as (committer, _),
+        writers.writer(names[0], folder) as (checkpointer, pid),
+        writers.writer(names[1], folder) as (committer, _),
         writers.writer(writers.BACKEND, folder) as (backend, _),
     ):
-        calm_s = median(committer.submit(writers.commit, 0, writers.CALM_COMMITS).result())
+        calm_s = median(committer.submit(writers.commit, plan.log, 0, writers.CALM_COMMITS).result())
         period_s = max(1 / max(plan.commits_per_s, _COMMITS_SHARE / calm_s), _SHORTEST_PERIOD_S)
         replayer = _Replayer(plan, folder, pid, checkpointer, committer, backend, period_s)
         for done, variant in enumerate(in_rounds(variants, repeats)):
@@ -118,7 +135,7 @@ def _flush_after(plan: Plan, variant: Variant) -> str:
 
 
 @contextlib.contextmanager
-def _recording(pid: int, output: int) -> Iterator[Recorder]:
+def _recording(target: Sequence[str], output: int) -> Iterator[Recorder]:
     events = Events()
 
     def wait_for(wanted: type[Attached | Ended]) -> None:
@@ -127,9 +144,7 @@ def _recording(pid: int, output: int) -> Iterator[Recorder]:
         if isinstance(event, Ended) and (event.problem or wanted is Attached):
             raise event.problem or Problem("the recorder ended before it began", "run `ckpttrace doctor`")
 
-    recorder = Recorder(
-        ["-p", str(pid)], output, RecorderOptions(max_size=0, min_free=0, replay=True), events
-    )
+    recorder = Recorder(target, output, RecorderOptions(max_size=0, min_free=0), events)
     try:
         wait_for(Attached)
         yield recorder

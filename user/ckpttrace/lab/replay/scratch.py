@@ -7,9 +7,9 @@ from pathlib import Path
 
 from ckpttrace import units
 from ckpttrace.errors import Problem
+from ckpttrace.kernel.replay.plan import Plan
 from ckpttrace.lab import workspace
-from ckpttrace.lab.replay.writers import WAL_BYTES, WAL_FILE
-from ckpttrace.postgres.replay.plan import Plan
+from ckpttrace.lab.replay.writers import WAL_BYTES
 from ckpttrace.record.cluster import Cluster, running_clusters
 from ckpttrace.record.doctor.mounts import Mount, mount_at, mount_of
 
@@ -20,16 +20,16 @@ _CHUNK = 1 << 20
 def scratch_files(
     plan: Plan, parent: Path, wal_parent: Path | None, doing: Callable[[str], object]
 ) -> Iterator[Path]:
-    """A new folder that looks like a data directory.
+    """A new folder with the plan's files.
 
     Its files are written in full, since a first write to a hole costs the filesystem more than the server's.
     """
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(workspace.workspace(parent))
         if wal_parent:
-            (folder / "pg_wal").symlink_to(stack.enter_context(workspace.workspace(wal_parent)))
+            (folder / plan.log).parent.symlink_to(stack.enter_context(workspace.workspace(wal_parent)))
         content, done, whole = os.urandom(_CHUNK), 0, int(plan.sizes.sum()) + WAL_BYTES
-        for name, size in zip([WAL_FILE, *plan.paths], [WAL_BYTES, *plan.sizes.tolist()], strict=True):
+        for name, size in zip([plan.log, *plan.paths], [WAL_BYTES, *plan.sizes.tolist()], strict=True):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             with (folder / name).open("xb") as file:
                 for at in range(0, size, _CHUNK):
@@ -41,7 +41,7 @@ def scratch_files(
 
 def settle(plan: Plan, folder: Path) -> None:
     """Send the files to the disk and drop them from the page cache, so that every run starts alike."""
-    for name in (WAL_FILE, *plan.paths):
+    for name in (plan.log, *plan.paths):
         with (folder / name).open("rb") as file:
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

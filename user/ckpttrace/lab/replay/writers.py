@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import mmap
 import multiprocessing
 import os
 import signal
@@ -13,17 +14,18 @@ from functools import lru_cache
 from io import FileIO
 from pathlib import Path
 
-from ckpttrace.postgres.replay.steps import Step
+from ckpttrace.kernel.replay.plan import NAP
+from ckpttrace.kernel.replay.steps import Step
 from ckpttrace.trace.kinds import Mark
 from ckpttrace.units import SECOND
 
 CHECKPOINTER, COMMITTER, BACKEND = "replaying-ckpt", "replaying-wal", "replaying-dirty"
-WAL_FILE, WAL_BYTES = "pg_wal/000000010000000000000001", 4 << 20
+FLUSH_WRITER, LOG_WRITER = "replaying-data", "replaying-log"
+WAL_BYTES = 4 << 20
 # The committer works until this file is there.
 STOP = "stop"
 CALM_COMMITS = 10
 
-_NAP = SECOND // 10
 _SYNC_FILE_RANGE_WRITE = 2
 # Like max_files_per_process, and below the usual limit of 1,024.
 _MOST_OPEN = 900
@@ -50,19 +52,22 @@ def _settle_in(name: str, folder: Path) -> None:
             parent.join()
             os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=die_with_parent, daemon=True).start()
     os.chdir(folder)
     Path("/proc/self/comm").write_text(name)
 
 
-def checkpoint(paths: Sequence[str], steps: Sequence[Row]) -> list[Row]:
+def checkpoint(paths: Sequence[str], steps: Sequence[Row], direct: bool) -> list[Row]:
     """Make the calls of `steps`. Returns the time, the Mark and the CPU time of each phase and each nap."""
     range_sync = ctypes.CDLL(None, use_errno=True).sync_file_range
     range_sync.argtypes = [ctypes.c_int, ctypes.c_int64, ctypes.c_int64, ctypes.c_uint]
-    # The bytes are random, so that no disk can compress them.
-    content = memoryview(os.urandom(max(size for step, _, _, size in steps if step == Step.WRITE)))
-    opened = lru_cache(_MOST_OPEN)(lambda file: FileIO(paths[file], "r+"))
+    # The bytes are random, so that no disk can compress them. A mapping is aligned, as direct I/O needs.
+    content = memoryview(mmap.mmap(-1, max(size for step, _, _, size in steps if step == Step.WRITE)))
+    content[:] = os.urandom(len(content))
+    flags = os.O_RDWR | os.O_DIRECT * direct
+    opened = lru_cache(_MOST_OPEN)(lambda file: FileIO(os.open(paths[file], flags), "r+"))
     marks: list[Row] = []
 
     def mark(what: Mark) -> None:
@@ -79,9 +84,9 @@ def checkpoint(paths: Sequence[str], steps: Sequence[Row]) -> list[Row]:
             if range_sync(opened(file).fileno(), offset, size, _SYNC_FILE_RANGE_WRITE):
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         else:
-            while marks[0][0] + offset - time.monotonic_ns() > _NAP / 2:
+            while marks[0][0] + offset - time.monotonic_ns() > NAP / 2:
                 mark(Mark.NAP)
-                time.sleep(_NAP / SECOND)
+                time.sleep(NAP / SECOND)
     mark(Mark.SYNC)
     for file in syncs:
         os.fsync(opened(file).fileno())
@@ -100,11 +105,11 @@ def dirty(paths: Sequence[str], extents: Sequence[Row], page_bytes: int, after_s
                 os.pwrite(opened.fileno(), content[: offset + size - at], at)
 
 
-def commit(period_s: float, most: int | None = None) -> list[float]:
+def commit(path: str, period_s: float, most: int | None = None) -> list[float]:
     """Write and sync a page of WAL in each period, `most` times or until STOP. Returns their seconds."""
     content = os.urandom(_WAL_PAGE)
     took: list[float] = []
-    with FileIO(WAL_FILE, "r+") as wal:
+    with FileIO(path, "r+") as wal:
         while len(took) != most and not os.path.exists(STOP):
             began = time.monotonic()
             os.pwrite(wal.fileno(), content, len(took) * _WAL_PAGE % WAL_BYTES)

@@ -7,7 +7,7 @@ from typing import get_args
 from ckpttrace import __version__
 from ckpttrace.errors import Problem
 from ckpttrace.record.cluster import Cluster
-from ckpttrace.record.directories import Target, find_directories
+from ckpttrace.record.directories import Directories, Target, find_directories
 from ckpttrace.record.doctor import host, server, sql, storage, trial
 from ckpttrace.record.doctor.attempts import Probes, TrialRecording, try_kernel, try_recording
 from ckpttrace.record.doctor.checks import failure
@@ -24,7 +24,7 @@ def examine(
     sql_options: SqlOptions | None,
     directories: Sequence[str] = (),
 ) -> Examination:
-    """Try as much as this user may. `directory` and `pid` choose a cluster, unless there are `directories`."""
+    """Try as much as this user may. `directory` and `pid` choose a cluster, as for `record`."""
     checks = [host.recorder()]
     target, search = _find(directories) if directories else server.find(directory, pid)
     checks += search

@@ -128,7 +128,7 @@ class DirectoryTracker(LiveStalls):
             files.add_calls(rows)
         found = incidents(trace, find_holds(calls, self._waiters, stall, files.writer))
         worst = max(found, key=lambda each: each.lost_s, default=None)
-        return worst and Holder(**vars(worst.holder))
+        return Holder(**vars(worst.holder)) if worst else None
 
 
 def _recent(names: dict[int, _Name], now: int) -> dict[int, _Name]:

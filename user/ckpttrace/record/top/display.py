@@ -38,7 +38,11 @@ def top(target: Target, options: RecorderOptions, sql: SqlOptions | None) -> lis
         views[0] = message.view or views[0]
 
     scene = ScreenState(
-        title=f"ckpttrace top  {cluster.directory}", status=ev.Status(), view=views[0], warning=None
+        title="ckpttrace top  "
+        f"{' '.join(target.paths) if isinstance(target, Directories) else target.directory}",
+        status=ev.Status(),
+        view=views[0],
+        warning=None,
     )
     job = Job(directories=isinstance(target, Directories), views=True)
     warnings: list[str] = []

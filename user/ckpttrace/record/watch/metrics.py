@@ -165,10 +165,10 @@ class Metrics(Collector):
         )
         if self._state:
             text = "1 for the phase of the running checkpoint."
-            family = GaugeMetricFamily("ckpttrace_checkpoint_in_phase", text, labels=["phase"])
+            gauge = GaugeMetricFamily("ckpttrace_checkpoint_in_phase", text, labels=["phase"])
             for phase in PHASE_NAMES:
-                family.add_metric([phase], phase == self._state.get("phase"))
-            yield family
+                gauge.add_metric([phase], phase == self._state.get("phase"))
+            yield gauge
 
     def _last_checkpoint(self) -> Iterator[Metric]:
         if last := self._last:

@@ -75,7 +75,7 @@ def _greeting(
     causes = (("an fsync", limits.fsync_s), ("a WAL flush", limits.wal_flush_s), ("a stall", limits.stall_s))
     triggers = [f"{what} of {duration(limit)}" for what, limit in causes if limit]
     lines = [
-        f"watching {cluster.directory} (pid {cluster.postmaster.pid}), saving to {archive.path}",
+        f"watching {target.title}, saving to {archive.path}",
         f"saves on {listing(['a storage error', *triggers, f'`kill -USR1 {os.getpid()}`'], 'or')}",
         f"a trace covers {clock(span.before_s)} before its trigger and {clock(span.after_s)} after",
     ]

@@ -3,6 +3,7 @@
 import io
 import shlex
 import textwrap
+from collections.abc import Sequence
 
 from rich.console import RenderableType
 
@@ -29,9 +30,13 @@ def to_mail(comparison: Comparison) -> str:
         terminal.settings(comparison),
         terminal.figures(comparison),
         terminal.throughput(comparison),
-        [heading("To repeat it"), *(text(line) for each in comparison.commands for line in _wrapped(each))]
-        * bool(comparison.commands),
     ]
+    return mail_of(parts, comparison.commands)
+
+
+def mail_of(sections: Sequence[Sequence[RenderableType]], commands: Sequence[str]) -> str:
+    again = [heading("To repeat it"), *(text(line) for each in commands for line in _wrapped(each))]
+    parts = [*sections, again * bool(commands)]
     with io.TextIOWrapper(io.BytesIO(), "ascii") as page:
         show(make_console(file=page, width=WIDTH, colour=False), spaced(parts))
         page.seek(0)

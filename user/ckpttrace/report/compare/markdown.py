@@ -17,20 +17,19 @@ def to_markdown(comparison: Comparison) -> str:
     """The terminal's comparison without its plots."""
     names = [variant.name for variant in comparison.variants]
     explained = explain(comparison)
-    blocks = [f"## Comparison: {_plain(comparison.experiment)}" if comparison.experiment else "## Comparison"]
+    blocks = [f"## Comparison: {plain(comparison.experiment)}" if comparison.experiment else "## Comparison"]
     blocks += [
-        f"**{_plain(each.title)}.** {_plain(f'{each.outcome} {each.headline}')}".rstrip()
-        for each in explained
+        f"**{plain(each.title)}.** {plain(f'{each.outcome} {each.headline}')}".rstrip() for each in explained
     ]
-    blocks += [f"> **Warning:** {_plain(warning)}" for warning in tables.warnings(comparison)]
-    blocks += map(_plain, tables.remarks(comparison))
+    blocks += [f"> **Warning:** {plain(warning)}" for warning in tables.warnings(comparison)]
+    blocks += map(plain, tables.remarks(comparison))
     if settings := tables.setting_rows(comparison):
-        blocks.append(_table([list(map(_plain, row)) for row in [["Setting", *names], *settings]]))
-    rows = [["", *map(_plain, names)]]
+        blocks.append(table([list(map(plain, row)) for row in [["Setting", *names], *settings]]))
+    rows = [["", *map(plain, names)]]
     for title, group in tables.figure_rows(comparison).items():
         rows += [[f"**{title}**", *[""] * len(names)]] if title else []
-        rows += [[row.label, *map(_cell, row.cells)] for row in group]
-    blocks += [_table(rows), *map(_plain, [tables.legend(comparison), *tables.outliers(comparison)])]
+        rows += [[row.label, *map(cell, row.cells)] for row in group]
+    blocks += [table(rows), *map(plain, [tables.legend(comparison.variants), *tables.outliers(comparison)])]
     legend, throughputs = tables.throughput_rows(comparison)
     if throughputs:
         lines = [legend, *WholeLines(throughputs).aligned()]
@@ -39,22 +38,22 @@ def to_markdown(comparison: Comparison) -> str:
     for each in explained:
         if each.layers:
             cause = f" ({each.cause})" if each.cause else ""
-            layers = "\n".join(f"- **{layer}.** {_plain(said)}" for layer, said in each.layers)
-            blocks += [f"### {_plain(each.title + cause)}", layers]
+            layers = "\n".join(f"- **{layer}.** {plain(said)}" for layer, said in each.layers)
+            blocks += [f"### {plain(each.title + cause)}", layers]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _plain(value: str) -> str:
+def plain(value: str) -> str:
     """`value` with everything escaped that Markdown would take for markup."""
     return _MARKUP.sub(lambda match: "".join(f"\\{sign}" for sign in match[0]), printable(value))
 
 
-def _cell(entry: tables.FigureCell) -> str:
+def cell(entry: tables.FigureCell) -> str:
     parts = (entry.value, entry.spread, f"({entry.change})" if entry.change else "")
-    return _plain(" ".join(filter(None, parts)))
+    return plain(" ".join(filter(None, parts)))
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
     rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
     return "\n".join(

@@ -72,7 +72,7 @@ def change(
 
 def resized(changes: Mapping[str, Change | None]) -> bool:
     """Whether the checkpoints of two variants wrote such unlike amounts that their times do not compare."""
-    ratio = buffers.ratio if (buffers := changes["buffers"]) else None
+    ratio = buffers.ratio if (buffers := changes.get("buffers")) else None
     return ratio is not None and not 1 / UNLIKE_BUFFERS <= ratio <= UNLIKE_BUFFERS
 
 

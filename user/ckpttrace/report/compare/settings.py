@@ -1,6 +1,6 @@
 """Find the settings that differ between variants."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ckpttrace.report.compare.types import Run, Setting
 
@@ -19,7 +19,7 @@ def run_settings(run: Run) -> dict[str, str]:
             "kernel": recording.kernel,
             "filesystem": ", ".join(recording.filesystems),
             # A lab's conditions already include its dirty limit.
-            **({} if run.conditions else _set_limits(recording.limits)),
+            **({} if run.conditions else set_limits(recording.limits)),
         }
         for name, value in facts.items():
             if value and name not in _IGNORED:
@@ -33,7 +33,11 @@ def run_settings(run: Run) -> dict[str, str]:
 
 def differing(groups: Sequence[Sequence[Run]]) -> list[Setting]:
     """The settings with more than one known value. Repeats that disagree give all their values."""
-    known = [[run_settings(run) for run in runs] for runs in groups]
+    return differences([[run_settings(run) for run in runs] for runs in groups])
+
+
+def differences(known: Sequence[Sequence[Mapping[str, str]]]) -> list[Setting]:
+    """The same, from each run's settings."""
     found = []
     for name in dict.fromkeys(name for group in known for settings in group for name in settings):
         values = [[settings[name] for settings in group if name in settings] for group in known]
@@ -61,7 +65,7 @@ def most_like(settings: Sequence[Setting], index: int) -> int:
     return 0 if closest[0] == 0 else closest[-1]
 
 
-def _set_limits(limits: dict[str, int]) -> dict[str, str]:
+def set_limits(limits: dict[str, int]) -> dict[str, str]:
     """The kernel limits that someone set, without the thresholds that follow from free memory."""
     found = {name: str(value) for name, value in limits.items() if "threshold" not in name}
     if memory := limits.get("memory_bytes"):

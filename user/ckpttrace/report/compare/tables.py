@@ -38,7 +38,7 @@ def figure_rows(comparison: Comparison) -> dict[str, list[FigureRow]]:
             FigureRow(
                 figure.label + (" of all" if figure.pool is largest else ""),
                 figure.definition,
-                [_cell(figure, variant, variant is variants[0]) for variant in variants],
+                [figure_cell(figure, variant, variant is variants[0]) for variant in variants],
             )
             for figure in figures
             if not figure.json_only and any(variant.figures.get(figure.key) for variant in variants)
@@ -59,9 +59,8 @@ def _count_rows(comparison: Comparison) -> list[FigureRow]:
     return rows
 
 
-def legend(comparison: Comparison) -> str:
+def legend(variants: Sequence[Variant]) -> str:
     """The sentences that explain the marks in the table of figures."""
-    variants = comparison.variants
     repeated = any(variant.runs > 1 for variant in variants)
     said = ["Medians over all runs, give or take half their range."] if repeated else []
     if len(variants) > 1:
@@ -156,7 +155,7 @@ def _runs_of(comparison: Comparison, variant: Variant) -> Sequence[Run]:
     return [run for run in comparison.runs if run.name == variant.name]
 
 
-def _cell(figure: Figure, variant: Variant, baseline: bool) -> FigureCell:
+def figure_cell(figure: Figure, variant: Variant, baseline: bool) -> FigureCell:
     values, change = variant.figures[figure.key], variant.changes[figure.key]
     if values is None:
         return FigureCell(UNKNOWN)

@@ -85,16 +85,16 @@ def settings(comparison: Comparison) -> list[RenderableType]:
     lines = [["", *(variant.name for variant in comparison.variants)], *rows]
     # The table is turned so that it has more rows than columns.
     headers, *body = lines if len(lines) > len(lines[0]) else map(list, zip(*lines, strict=True))
-    return [heading("Settings that differ"), _SettingTable(headers, body)]
+    return [heading("Settings that differ"), SettingTable(headers, body)]
 
 
 def figures(comparison: Comparison) -> list[RenderableType]:
     return [
         heading("Figures"),
-        _FigureTable(
+        FigureTable(
             [printable(variant.name) for variant in comparison.variants], tables.figure_rows(comparison)
         ),
-        note(tables.legend(comparison)),
+        note(tables.legend(comparison.variants)),
         *(paragraph(line, "warn") for line in tables.outliers(comparison)),
     ]
 
@@ -121,7 +121,7 @@ def _pictures(comparison: Comparison) -> list[RenderableType]:
 
 
 @dataclass(frozen=True)
-class _FigureTable:
+class FigureTable:
     """The table of figures, with a column for each variant. Columns that do not fit continue below."""
 
     names: Sequence[str]
@@ -160,7 +160,7 @@ class _FigureTable:
 
 
 @dataclass(frozen=True)
-class _SettingTable:
+class SettingTable:
     """The table of settings. Columns that do not fit continue below, so that no name is broken."""
 
     headers: list[str]

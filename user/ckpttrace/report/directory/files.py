@@ -12,10 +12,10 @@ from ckpttrace.report.terminal.widgets import facts, heading, note, paragraph, s
 from ckpttrace.units import count, duration, listing, percent, plural, size
 
 _WITHOUT_CALLS = {
-    "page-cache": "{} came by no traced call, as through a mapping. The page cache shows those writes, in whole "
-    "folios, and the block layer their requests.",
-    "block-layer": "{} were direct writes that no traced call shows. Only the block layer does, so their latency "
-    "is unknown.",
+    "page-cache": "{} came by no traced call, as through a mapping. The page cache shows those writes, in "
+    "whole folios, and the block layer their requests.",
+    "block-layer": "{} came by direct writes that no traced call shows. Only the block layer does, so their "
+    "latency is unknown.",
 }
 # Truncating a file dirties its last page, so a few bytes without a call are not worth a sentence.
 _WORTH_SAYING = 0.01
@@ -91,7 +91,7 @@ def writers(recording: DirectoryRecording, most: int) -> list[RenderableType]:
 
 def timeline(recording: DirectoryRecording) -> list[RenderableType]:
     steps = recording.timeline
-    series: list[tuple[str, list[float | None]]] = [
+    series: list[tuple[str, list[float]]] = [
         ("Written, MB a second", [each / steps.step_s / 2**20 for each in steps.written_bytes]),
         *(
             (f"Sent to {disk.name}, MB a second", [each / steps.step_s / 2**20 for each in disk.write_bytes])

@@ -35,7 +35,7 @@ def comparison_page(comparison: Comparison) -> str:
         settings=terminal.settings(comparison),
         names=names,
         groups=tables.figure_rows(comparison),
-        legend=tables.legend(comparison),
+        legend=tables.legend(comparison.variants),
         outliers=tables.outliers(comparison),
         throughput=terminal.throughput(comparison),
         together=overlay([(name, timelines(run.report, most=points // len(first))) for name, run in first]),

@@ -1,13 +1,12 @@
 """What one checkpoint wrote and synced, on files that are numbered and hold nothing of the original."""
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
 from ckpttrace import units
 from ckpttrace.errors import Problem, UsageProblem
 from ckpttrace.kernel.arrays import positions
 from ckpttrace.kernel.intervals import Intervals
+from ckpttrace.kernel.replay.plan import ALIGNMENT, Plan
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.events import CheckpointEvents, gather
 from ckpttrace.postgres.checkpoint.files import inherited_bytes
@@ -18,75 +17,10 @@ from ckpttrace.postgres.whatif import orders
 from ckpttrace.postgres.whatif.from_trace import pages_of
 from ckpttrace.trace.kinds import Call, CallFlag, Kind, Mark, Owner
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Bools, Ints, Table
+from ckpttrace.trace.table import Ints, Table
 
 _RECORD = "record a whole one: sudo ckpttrace record --checkpoints 1"
-# A scratch file starts at a multiple of the largest folio, so that pages keep their places within folios.
-_ALIGNMENT = 2 << 20
 _FIRST_NODE = 16384
-
-
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """Tables have the columns file, offset and bytes, and `file` indexes `sizes` and `batched`.
-
-    `writes` are the checkpointer's. Its column `due` is the nanoseconds after the start before which a write
-    may not be made: 0 unless the checkpointer napped just before. `orders` rank the writes in each order that
-    is known, and `order` names the one that was recorded. `inherited` is what other processes had left for
-    the `syncs`, which are files. `flush_after` is in pages, and `share` of each file is kept.
-    Without its naps, it would have taken `unpaced_share` of its `seconds`.
-    """
-
-    number: int
-    writes: Table
-    orders: dict[str, Ints]
-    order: str
-    inherited: Table
-    syncs: Ints
-    sizes: Ints
-    batched: Bools
-    page_bytes: int
-    flush_after: int
-    seconds: float
-    unpaced_share: float
-    commits_per_s: float
-    share: float = 1
-
-    @property
-    def paths(self) -> list[str]:
-        """Names in the order of PostgreSQL's sort. None is taken from the trace."""
-        return [
-            f"base/1/{_FIRST_NODE + file}" if relation else f"pg_xact/{file:04X}"
-            for file, relation in enumerate(self.batched)
-        ]
-
-    @property
-    def paced(self) -> bool:
-        return bool(self.writes.due.any())
-
-    def unpaced(self) -> "Plan":
-        writes = Table(self.writes.columns | {"due": np.zeros_like(self.writes.due)})
-        return replace(self, writes=writes, seconds=self.seconds * self.unpaced_share)
-
-    def within(self, most_bytes: int) -> "Plan":
-        """The start of every file, which keeps the density of the pages, and their rate if they are paced."""
-        if (share := most_bytes / self.sizes.sum()) >= 1:
-            return self
-        sizes = np.maximum(self.sizes * share // self.page_bytes, 1).astype(np.int64) * self.page_bytes
-        kept, inherited = (t.offset + t.bytes <= sizes[t.file] for t in (self.writes, self.inherited))
-        if not kept.any():
-            raise UsageProblem(f"no page of it lies within {units.size(most_bytes)}", "raise --max-size")
-        writes = self.writes[kept]
-        evenly = np.linspace(0, self.writes.due.max() * kept.mean(), len(writes)).astype(np.int64)
-        return replace(
-            self,
-            writes=Table(writes.columns | {"due": evenly}),
-            orders={name: ranks[kept] for name, ranks in self.orders.items()},
-            inherited=self.inherited[inherited],
-            sizes=sizes,
-            seconds=self.seconds * float(kept.mean()),
-            share=float(share),
-        )
 
 
 def make_plan(scan: Scan, number: int | None = None) -> Plan:
@@ -141,7 +75,7 @@ def _plan(scan: Scan, events: CheckpointEvents, number: int) -> Plan:
     low, high = np.full(len(ids), every.offset.max()), np.zeros(len(ids), np.int64)
     np.minimum.at(low, every.file, every.offset)
     np.maximum.at(high, every.file, every.offset + every.bytes)
-    low -= low % _ALIGNMENT
+    low -= low % ALIGNMENT
     for rows in (writes, inherited):
         rows.columns["offset"] = rows.offset - low[rows.file]
     writes.columns["due"] = _due(events)
@@ -158,15 +92,22 @@ def _plan(scan: Scan, events: CheckpointEvents, number: int) -> Plan:
     commits = trace.table(
         Kind.CALL, ["call"], bounds.start, bounds.end, lambda calls: calls.call == Call.FDATASYNC
     )
+    batched = np.array([bool(names[int(file)].tablespace) for file in ids[np.argsort(numbers)]])
     return Plan(
+        unit="checkpoint",
         number=number,
+        # These names are in the order of PostgreSQL's sort.
+        paths=[
+            f"base/1/{_FIRST_NODE + n}" if table else f"pg_xact/{n:04X}" for n, table in enumerate(batched)
+        ],
+        log="pg_wal/000000010000000000000001",
         writes=writes,
         orders=known,
         order="sorted" if orders.is_in_file_order(pages) else "unsorted" if in_buffer_order else "recorded",
         inherited=inherited,
         syncs=np.array([numbers[at] for at in positions(synced, ids) if at >= 0], np.int64),
         sizes=np.maximum(high - low, page),
-        batched=np.array([bool(names[int(file)].tablespace) for file in ids[np.argsort(numbers)]]),
+        batched=batched,
         page_bytes=page,
         flush_after=(flush_after or 0) // page * bool(len(events.range_syncs)),
         seconds=seconds,

@@ -1,0 +1,1 @@
+"""Plan how to make recorded writes again on scratch files."""

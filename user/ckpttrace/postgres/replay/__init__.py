@@ -1,1 +1,0 @@
-"""Turn a traced checkpoint into calls that can be made again on scratch files."""
