@@ -33,7 +33,7 @@ class Seen(IntEnum):
 
 def is_synchronous(calls: Table) -> Bools:
     """Which calls wrote and then waited until that was durable."""
-    return is_write(calls) & (calls.flags & CallFlag.DSYNC != 0)
+    return is_write(calls) & (calls.flags & CallFlag.DSYNC).astype(bool)
 
 
 def is_any_sync(calls: Table) -> Bools:
@@ -89,8 +89,8 @@ class DirectoryCalls:
             yield with_columns(rows, seen=seen, size=rows.result * ((is_write(rows) | page) & ~replaced))
         for rows in self._async_extents(start, end) if len(self._with_bios) else ():
             rows = rows[positions(rows.file, self._with_bios) >= 0]
-            given = {"call": Call.ASYNC, "flags": CallFlag.DIRECT, "seen": Seen.BIO, "size": rows.bytes}
-            given |= {name: rows.columns[name] for name in ("time", "tid", "file", "offset")}
+            given: dict[str, Ints | int] = {"call": Call.ASYNC, "flags": CallFlag.DIRECT, "seen": Seen.BIO}
+            given |= {"size": rows.bytes, **rows.only("time", "tid", "file", "offset").columns}
             zeros = np.zeros(len(rows), np.int64)
             yield Table({name: zeros + given.get(name, 0) for name in (*STORED, "seen", "size")})
 

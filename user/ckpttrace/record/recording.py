@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ckpttrace.errors import Problem
 from ckpttrace.record import events as ev
 from ckpttrace.record.accounts import Account
+from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.command import Command
 from ckpttrace.record.console import Console, clock
 from ckpttrace.record.directories import Target
@@ -17,7 +18,6 @@ from ckpttrace.record.recorder import RecorderOptions, describe_exit
 from ckpttrace.record.session import Session
 from ckpttrace.record.signals import signals_to
 from ckpttrace.record.sql.link import SqlOptions
-from ckpttrace.record.target import Cluster
 from ckpttrace.units import plural, size
 
 DEFAULT_OUTPUT = "ckpttrace.data"
