@@ -1,7 +1,6 @@
 """Run the variants of a replay in turn, each under the recorder, and keep them as a lab's folder."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +21,7 @@ from ckpttrace.postgres.replay.plan import Plan
 from ckpttrace.postgres.replay.steps import Variant, steps
 from ckpttrace.postgres.settings import shown_bytes
 from ckpttrace.record.events import Attached, Ended, Events
+from ckpttrace.record.memory_file import memory_file
 from ckpttrace.record.recorder import Recorder, RecorderOptions
 from ckpttrace.report.inputs.lab_folder import INDEX, LabIndex, LabRun
 from ckpttrace.trace.blocks import make_block
@@ -56,7 +56,7 @@ class _Replayer:
         """One run's trace. It is recorded in memory, so that it adds nothing to any disk."""
         plan, calls = self.plan, list(steps(self.plan, variant).rows())
         settings = {"block_size": str(plan.page_bytes), "checkpoint_flush_after": _flush_after(plan, variant)}
-        with open(os.memfd_create("trace"), "rb") as memory:
+        with memory_file() as memory:
             with _recording(self.pid, memory.fileno()) as recorder:
                 recorder.note({"type": "server", "version": "replay", "settings": settings})
                 recorder.note({"type": "remark", "text": _REMARK})

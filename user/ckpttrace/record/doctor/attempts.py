@@ -1,10 +1,9 @@
 """Short runs of the real recorder. What they write stays in memory."""
 
 import json
-import os
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
@@ -14,6 +13,7 @@ from ckpttrace.diagnosis.report import Report
 from ckpttrace.errors import Problem
 from ckpttrace.record.cluster import Cluster
 from ckpttrace.record.doctor.types import Probe
+from ckpttrace.record.memory_file import memory_file
 from ckpttrace.record.preflight import find_recorder
 from ckpttrace.record.recorder import RecorderOptions, describe_exit
 from ckpttrace.report.build import build_report
@@ -44,27 +44,21 @@ class TrialRecording:
 
 def try_kernel(options: RecorderOptions) -> Probes:
     """Attach only the kernel's probes, which need no server. Raises Problem with the recorder's error."""
-    with _memory_file() as nothing:
+    with memory_file() as nothing:
         return _run(["--try-kernel", *options.arguments()], nothing, "tried")
 
 
 def try_recording(cluster: Cluster, options: RecorderOptions) -> TrialRecording:
     """Record `cluster` for TRIAL_S seconds. Raises Problem with the recorder's error."""
     brief = replace(options, seconds=TRIAL_S, min_free=0)
-    with _memory_file() as trace:
+    with memory_file() as trace:
         probes = _run(["-p", str(cluster.postmaster.pid), *brief.arguments()], trace, "ready")
         path = f"/proc/self/fd/{trace.fileno()}"
         return TrialRecording(probes, Trace.open(path).snapshots[-1], build_report([path]))
 
 
-@contextmanager
-def _memory_file() -> Iterator[IO[bytes]]:
-    with open(os.memfd_create("ckpttrace-doctor"), "r+b") as file:
-        yield file
-
-
 def _run(arguments: Sequence[str], output: IO[bytes], awaited: str) -> Probes:
-    with _memory_file() as status:
+    with memory_file() as status:
         try:
             done = subprocess.run(
                 [find_recorder(), f"--status-fd={status.fileno()}", *arguments],
