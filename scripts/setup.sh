@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Install whichever of Debian's packages are missing for a job, saying so first.
 # Usage: scripts/setup.sh [--dry-run] [build|demo|lab|test|bench]     Each job includes the ones before it.
+#        scripts/setup.sh [--dry-run] standalone|rpm|image           These add one format's tool to `build`.
 set -euo pipefail
 
 build=(
@@ -19,6 +20,7 @@ test=(
 	patchelf libclang-rt-dev procps
 	lvm2 mdadm cryptsetup-bin libc6-dev-arm64-cross
 	sudo pipx man-db bash-completion zsh
+	pigz rpm umoci mmdebstrap runc
 )
 bench=(libbpf-tools linux-perf)
 
@@ -30,16 +32,19 @@ fi
 job=${1-test}
 case $job in
 build) wanted=("${build[@]}") ;;
+standalone) wanted=("${build[@]}" pigz) ;;
+rpm) wanted=("${build[@]}" rpm) ;;
+image) wanted=("${build[@]}" umoci) ;;
 demo) wanted=("${build[@]}" "${demo[@]}") ;;
 lab) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}") ;;
 test) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}") ;;
 bench) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}" "${bench[@]}") ;;
 *)
-	echo "usage: $0 [--dry-run] [build|demo|lab|test|bench]" >&2
+	echo "usage: $0 [--dry-run] [build|demo|lab|test|bench|standalone|rpm|image]" >&2
 	exit 2
 	;;
 esac
-if [[ $job != build ]] && ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null; then
+if [[ $job =~ demo|lab|test|bench ]] && ! compgen -G '/usr/lib/postgresql/*/bin/postgres' >/dev/null; then
 	wanted+=(postgresql-15)
 fi
 

@@ -10,11 +10,12 @@ if [[ ! $2 =~ ^/[[:alnum:]_./+@-]+$ ]]; then
 	echo "PREFIX must be an absolute path of letters, digits and _ . / + @ -, not: $2" >&2
 	exit 2
 fi
-if [[ $top == /usr ]] && dpkg-query --search /usr/lib/ckpttrace &>/dev/null; then
-	echo "The ckpttrace in /usr belongs to a package. Use apt for that, or choose another PREFIX." >&2
+if [[ $top == /usr ]] && { dpkg-query --search /usr/lib/ckpttrace || rpm --query --file /usr/lib/ckpttrace; } &>/dev/null; then
+	echo "The ckpttrace in /usr belongs to a package. Use apt or dnf for that, or choose another PREFIX." >&2
 	exit 1
 fi
-if [[ -e $top/lib/ckpttrace && ! -f $top/lib/ckpttrace/pyvenv.cfg ]]; then
+code=("$top"/lib/ckpttrace/lib/python3*/site-packages/ckpttrace)
+if [[ -e $top/lib/ckpttrace && ! -d ${code[0]} ]]; then
 	echo "$top/lib/ckpttrace is not an installation, so it is left alone. Move it, or choose another PREFIX." >&2
 	exit 1
 fi
@@ -55,5 +56,7 @@ import sys
 
 from ckpttrace.cli.main import main
 
-sys.exit(main())
+# The processes that replay starts import this file.
+if __name__ == "__main__":
+    sys.exit(main())
 LAUNCHER

@@ -1,15 +1,19 @@
-# The wheel, `make install` and the Debian package. Paths are relative to the top of the checkout.
+# The wheel, and all that is made from the self-contained build. Paths are relative to the top of the checkout.
 
 PREFIX ?= /usr/local
 PACKAGING := scripts/packaging
 TOOLS := build/tools
 STAGE := build/stage
+OWN_PYTHON := build/python
+PACKAGE_VERSION = $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' user/ckpttrace/__init__.py)
+# apt and dnf leave alone a package of the version that is installed, and a rebuild must bring its newer libraries.
+PACKAGE_REVISION = $(shell date -u $(if $(SOURCE_DATE_EPOCH),-d @$(SOURCE_DATE_EPOCH)) +%Y%m%d%H%M%S)
 # Root is needed only if the nearest directory that exists on the way to the destination is not ours.
 AS_OWNER = $(shell d='$(DESTDIR)$(PREFIX)'; until [ -e "$$d" ]; do d=$$(dirname "$$d"); done; [ -w "$$d" ] || echo sudo)
 PACKAGED := pyproject.toml README.md LICENSE scripts/build-postgres.sh $(wildcard $(PACKAGING)/*.*) \
 	$(shell find user/ckpttrace patches -name __pycache__ -prune -o -name bin -prune -o -print)
 
-.PHONY: wheel stage deb install uninstall
+.PHONY: wheel stage standalone deb rpm image install uninstall
 
 wheel:
 	@scripts/setup.sh build
@@ -20,8 +24,20 @@ stage:
 	@scripts/setup.sh build
 	@$(MAKE) --no-print-directory $(STAGE)/.built
 
+standalone: stage
+	@scripts/setup.sh standalone
+	@$(PACKAGING)/standalone.sh $(STAGE) $(PACKAGE_VERSION) dist
+
 deb: stage
-	@$(PACKAGING)/deb.sh $(STAGE) dist
+	@$(PACKAGING)/deb.sh $(STAGE) $(PACKAGE_VERSION) $(PACKAGE_REVISION) dist
+
+rpm: stage
+	@scripts/setup.sh rpm
+	@$(PACKAGING)/rpm.sh $(STAGE) $(PACKAGE_VERSION) $(PACKAGE_REVISION) dist
+
+image: stage
+	@scripts/setup.sh image
+	@$(PACKAGING)/image.sh $(STAGE) $(PACKAGE_VERSION) dist
 
 install: stage
 	$(AS_OWNER) $(PACKAGING)/install.sh $(STAGE) '$(PREFIX)' '$(DESTDIR)'
@@ -41,6 +57,10 @@ build/wheel/.built: $(TOOLS)/.installed user/ckpttrace/bin/ckpttrace-recorder $(
 		$(TOOLS)/bin/hatchling build --target wheel --directory $(@D) >/dev/null
 	@touch $@
 
-$(STAGE)/.built: build/wheel/.built $(wildcard docs/*.md scripts/deploy/*)
-	@$(PACKAGING)/stage.sh $(PYTHON) $(TOOLS) build/wheel/*.whl $(STAGE)
+$(OWN_PYTHON)/.fetched: $(PACKAGING)/python.sh
+	@$< $(OWN_PYTHON)
+	@touch $@
+
+$(STAGE)/.built: $(OWN_PYTHON)/.fetched build/wheel/.built $(wildcard docs/*.md scripts/deploy/*)
+	@$(PACKAGING)/stage.sh $(OWN_PYTHON) $(TOOLS) build/wheel/*.whl $(STAGE)
 	@touch $@

@@ -1,29 +1,60 @@
 #!/usr/bin/env bash
-# Lay out what an installation holds, for any prefix. The distributions lack most of the Python libraries,
-# so they go into a private environment on the system's interpreter.
-# Usage, from the top of the checkout: stage.sh PYTHON TOOLS_VENV WHEEL STAGE
+# Lay out what an installation holds, for any prefix. Its lib/ckpttrace needs only the system's C library.
+# Usage, from the top of the checkout: stage.sh PYTHON_FOLDER TOOLS_VENV WHEEL STAGE
 set -euo pipefail
 umask 022
-python=$1 tools=$2 wheel=$3 stage=$4
+python=$(realpath "$1") tools=$2 wheel=$3 stage=$4
 own=$stage/lib/ckpttrace
+version=$(basename "$(realpath "$python/bin/python")")
+standard=$own/lib/$version packages=$own/lib/$version/site-packages
 
-echo "Gathering ckpttrace and its Python libraries in $stage" >&2
+echo "Gathering ckpttrace, Python and their libraries in $stage" >&2
 rm -rf -- "$stage"
-# By its versioned name, so that the libraries never meet an interpreter that they were not built for.
-"$(realpath "$("$python" -c 'import sys; print(sys.executable)')")" -m venv --without-pip "$own"
-"$tools/bin/pip" --python "$own/bin/python" install --quiet --disable-pip-version-check --no-compile "$wheel"
-packages=$(echo "$own"/lib/python3*/site-packages)
+install -D "$python/bin/$version" "$own/bin/python"
+mkdir "$own/lib" "$own/licenses"
+cp -R "$python/lib/$version" "$standard"
+(cd "$standard" && rm -rf site-packages config-* curses distutils ensurepip idlelib lib2to3 pydoc_data sqlite3 test \
+	tkinter turtle* unittest venv lib-dynload/{_curses,_sqlite3,_test,_tkinter,_xx,_crypt,nis,readline,xx}*)
 
-# The scripts, the note on the wheel and the venv's command line all name the place where they were built.
-find "$own/bin" -type f -delete
-sed -i '/^command =/d' "$own/pyvenv.cfg"
-rm -rf -- "${own:?}/include" "$packages"/ckpttrace-*.dist-info/direct_url.json
-find "$packages/numpy" -name tests -prune -exec rm -rf {} +
-# Checked by hash, so that no copy makes them stale and root never writes beside them.
-"$own/bin/python" -I -B -m compileall -q -f -j 0 --invalidation-mode checked-hash -s "$stage" "$packages"
+# These are the libraries that the remaining modules load, and the C++ runtime that wheels expect of a system.
+libraries=$(for module in "$standard"/lib-dynload/*; do ldd "$python/lib/$version/lib-dynload/${module##*/}"; done |
+	grep -F "=> $python/" | awk '{ print $1 }' | sort -u)
+for library in $libraries libstdc++.so.6 libgcc_s.so.1; do
+	cp -L "$python/lib/$library" "$own/lib/"
+done
+for file in "bin/$version" $(cd "$own" && echo lib/*.so*); do
+	record=$(grep -lF "\"$file\"" "$python"/conda-meta/*.json)
+	licenses=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$record")/info/licenses
+	# GCC's runtime libraries install their licence instead.
+	[[ -d $licenses ]] || licenses=$python/share/licenses
+	cp -RT "$licenses" "$own/licenses/$(basename "$record" .json)"
+done
 
-PYTHONPATH=$packages "$tools/bin/python" -B scripts/packaging/manuals.py "$stage/share"
+# Left to itself, pip would choose wheels for this machine's C library. RHEL 8 has glibc 2.28.
+# Python looks for time zones only under its prefix and in the package tzdata.
+"$python/bin/python" -I -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-compile \
+	--only-binary=:all: --platform=manylinux{2014,_2_{17..28}}_"$(uname -m)" --target "$packages" "$wheel" tzdata
+# The scripts and the note on the wheel name the place where they were built.
+rm -rf -- "${packages:?}/bin" "$packages"/ckpttrace-*.dist-info/direct_url.json
+# rich needs the first three only for source code and Markdown. The rest is for Spark, and for developing numpy.
+(cd "$packages" && rm -rf [pP]ygments* markdown_it* mdurl* duckdb/experimental \
+	numpy/{distutils,f2py,testing} numpy/_core/{_simd,*_tests}.*.so)
+# The libraries of numpy and psycopg were rewritten by patchelf, and strip can break such files.
+find "$own" \( -name 'numpy*' -o -name 'psycopg*' \) -prune -o -type f \( -name '*.so*' -o -name python \) \
+	-exec strip --strip-unneeded {} +
+find "$standard" \( -name __pycache__ -o -name tests -o -name '*.py[ix]' -o -name '*.[ach]' \) -prune -exec rm -rf {} +
+# Bytecode that is not checked against the source survives any copy, so root never writes beside it.
+"$own/bin/python" -I -B -m compileall -q -j 0 --invalidation-mode unchecked-hash -s "$stage" "$standard"
+
+PYTHONPATH=$(echo "$tools"/lib/python3*/site-packages) "$own/bin/python" -B scripts/packaging/manuals.py "$stage/share"
 install -d "$stage/share/doc/ckpttrace"
 cp -R README.md LICENSE docs scripts/deploy/alerts.yml "$stage/share/doc/ckpttrace/"
+cat - LICENSE <<'NOTE' | tee "$own/licenses/ckpttrace" >"$stage/share/doc/ckpttrace/copyright"
+Python and its shared libraries have their licences in lib/ckpttrace/licenses,
+and each Python library has its own in its .dist-info directory. The recorder
+is linked statically with glibc, libbpf, libelf, zstd and zlib, under their
+licences. ckpttrace's own licence follows.
+
+NOTE
 install -D -m 644 -t "$stage/lib/systemd/system" scripts/deploy/ckpttrace-watch.service
 chmod -R u=rwX,go=rX "$stage"

@@ -1,17 +1,20 @@
 """A throwaway copy of this machine: an overlay in memory, with its own processes and a user who may sudo."""
 
 import os
+import shutil
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from ckpttrace.record.processes import family
 from tests.support.paths import TOP
 
 CHECKOUT = TOP
 USER = "ckpttrace-dba"
-# What pip needs to reach its index from here.
-_NETWORK = ("PIP_", "SSL_", "REQUESTS_CA", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+# What pip and micromamba need to reach their packages from here.
+_NETWORK = ("PIP_", "SSL_", "REQUESTS_CA", "CURL_CA", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _PREPARE = f"""
 useradd --create-home {USER}
 cat >/etc/sudoers.d/tests <<'RULES'
@@ -23,6 +26,8 @@ chmod 440 /etc/sudoers.d/tests
 rm -f /etc/dpkg/dpkg.cfg.d/*
 chown -R {USER}: /srv/origin
 """
+_MICROMAMBA = shutil.which("micromamba")
+needs_micromamba = pytest.mark.skipif(not _MICROMAMBA, reason="needs micromamba: see docs/install.md")
 
 
 class Machine:
@@ -73,6 +78,8 @@ def machine(scratch, disk):
         copy = Machine(family(namespace.pid)[1].pid)
         assert copy.run("findmnt -no FSTYPE /", "root") == "overlay\n"
         copy.run(_PREPARE, "root")
+        if _MICROMAMBA:
+            shutil.copy(_MICROMAMBA, copy.root / "usr/bin/micromamba")
         copy.run(
             "cd /srv/origin && git init -q && git add -A && "
             "git -c user.name=tests -c user.email=tests@localhost commit -qm 'The working tree'"

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,7 +14,7 @@ import pytest
 from ckpttrace import __version__
 from ckpttrace.cli.main import COMMANDS
 from ckpttrace.lab.cluster import stock_bindir
-from tests.live.packaging.machine import USER, machine
+from tests.live.packaging.machine import CHECKOUT, USER, machine, needs_micromamba
 from tests.live.packaging.systemd import under_systemd
 from tests.support.accuracy import report
 
@@ -23,6 +24,7 @@ PIP = "source/build/tools/bin/pip"
 TOOLCHAIN = ("clang", "bpftool")
 # Compiling every library ahead of its use would double the time of these tests.
 QUICK = "--no-compile"
+LAST_RELEASE = "fa57974"
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +51,7 @@ def builds(host):
     with ThreadPoolExecutor() as pool:
         return {
             "pipx": pool.submit(host.run, f"pipx install --pip-args={QUICK} {URL}"),
-            "make": pool.submit(host.run, "make -C source -s wheel stage"),
+            "make": pool.submit(host.run, "make -C source -s wheel"),
         }
 
 
@@ -167,6 +169,7 @@ def test_with_no_clang_it_installs_and_reads(host, venv):
 
 @pytest.mark.supports("Packages", "make install")
 @pytest.mark.lengthy
+@needs_micromamba
 def test_make_install_and_uninstall(host):
     files = "find /usr/local -name '*ckpttrace*' -prune"
     host.run("make -C source -j2 install")
@@ -183,11 +186,52 @@ def test_make_install_and_uninstall(host):
     assert host.run("cd source && git status --short && find . -user root") == ""
 
 
+def test_without_micromamba_make_says_how_to_get_it(host):
+    refused = host.attempt("MICROMAMBA=absent source/scripts/packaging/python.sh unused")
+    assert refused.returncode == 1
+    assert "absent was not found" in refused.stderr
+    assert "micromamba-installation" in refused.stderr
+
+
 @pytest.fixture(scope="module")
-def deb(host):
+def package(host):
+    if not shutil.which("micromamba"):
+        pytest.skip(needs_micromamba.kwargs["reason"])
+    return "source/" + host.run("make -C source -s -j2 deb").split()[-1]
+
+
+@pytest.mark.supports("Packages", ".deb, upgraded from one that used the system's Python")
+@pytest.mark.lengthy
+def test_an_upgrade_keeps_settings_and_traces(host, package):
+    git = ["git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT]
+    subprocess.run([*git, "archive", "-o", host.root / "tmp/last.tar", LAST_RELEASE], check=True)
+    last = host.run(
+        "mkdir last; tar -C last -xf /tmp/last.tar; SOURCE_DATE_EPOCH=1700000000 make -C last -s -j2 deb"
+    ).split()[-1]
+    host.run(f"sudo dpkg --install last/{last} && rm -r last")
+    assert host.run("realpath /usr/lib/ckpttrace/bin/python").startswith("/usr/bin/python3")
+    record_a_checkpoint(host, "sudo ckpttrace record", "ckpttrace report")
+    buffers = json.loads(host.run("ckpttrace report --json"))["checkpoints"][0]["buffers"]
+    settings, trace = "/etc/default/ckpttrace-watch", "/var/lib/ckpttrace/saved.data"
+    host.run(f"echo 'OPTIONS=--keep 7' | sudo tee {settings}; sudo install -D ckpttrace.data {trace}")
+    kept = host.run(f"sha256sum {settings} {trace}")
+
+    host.run(f"sudo apt-get install --yes ./{package}")
+    assert host.run("realpath /usr/lib/ckpttrace/bin/python") == "/usr/lib/ckpttrace/bin/python\n"
+    listed = host.run("dpkg --listfiles ckpttrace").splitlines()
+    assert set(host.run("find /usr/lib/ckpttrace").splitlines()) <= set(listed)
+    assert json.loads(host.run(f"ckpttrace report --json {trace}"))["checkpoints"][0]["buffers"] == buffers
+    record_a_checkpoint(host, "sudo ckpttrace record", "ckpttrace report")
+
+    host.run("sudo apt-get purge --yes ckpttrace")
+    assert host.run("find /usr/{bin,lib,share/doc} -maxdepth 3 -name '*ckpttrace*'") == ""
+    assert host.run(f"sha256sum {settings} {trace}") == kept
+
+
+@pytest.fixture(scope="module")
+def deb(host, package):
     """Installed, with the source out of the way. Removing it must leave nothing, whatever has run."""
-    package = host.run("make -C source -s -j2 deb").split()[-1]
-    host.run(f"sudo dpkg --install source/{package} && mv source/build source/away")
+    host.run(f"sudo dpkg --install {package} && mv source/build source/away")
     yield
     assert host.run("dpkg --verify ckpttrace") == ""
     host.run("mv source/away source/build && sudo dpkg --remove ckpttrace")

@@ -12,9 +12,11 @@ def python_child(
 
     The child starts as root, because the user that it becomes may be unable to read this installation.
     """
-    loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH", "PYTHONHOME") if name in os.environ}
+    # A PYTHONHOME that this interpreter ignores, as a packaged one does, is meant for another Python.
+    kept = ["LD_LIBRARY_PATH", *["PYTHONHOME"] * (not sys.flags.ignore_environment)]
+    loader = {name: os.environ[name] for name in kept if name in os.environ}
     return subprocess.Popen(
-        [sys.executable, "-P", *["-B"] * sys.dont_write_bytecode, "-m", module, *arguments],
+        [sys.executable, "-P", "-s", *["-B"] * sys.dont_write_bytecode, "-m", module, *arguments],
         bufsize=bufsize,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,

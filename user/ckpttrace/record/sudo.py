@@ -36,7 +36,8 @@ def run_again(refusal: NeedsRoot) -> Problem:
     if _has_password():
         return refusal
     # After `sudo -u postgres ckpttrace`, or a sudo that does not lead to root, another would not help.
-    if os.environ.get("CKPTTRACE_NO_SUDO") or "ckpttrace" in os.environ.get("SUDO_COMMAND", ""):
+    name = os.path.basename(_standalone_file() or "ckpttrace")
+    if os.environ.get("CKPTTRACE_NO_SUDO") or name in os.environ.get("SUDO_COMMAND", ""):
         return refusal
     if not (sudo := shutil.which("sudo")):
         return Problem(
@@ -67,7 +68,17 @@ def _under_sudo(argv: Sequence[str], short: bool) -> list[str]:
     return ["sudo", *keep, *words]
 
 
+def _standalone_file() -> str | None:
+    """The file that `make standalone` built, if this process was started by it."""
+    file = sys._xoptions.get("standalone")
+    return os.path.abspath(file) if isinstance(file, str) else None
+
+
 def _again(argv: Sequence[str]) -> list[str]:
+    if file := _standalone_file():
+        # Root must unpack a copy of its own, since this user can change the one that is running.
+        # On a filesystem mounted noexec, only sh can run the file.
+        return [*["sh"] * (not os.access(file, os.X_OK)), file, *argv[1:]]
     program = [os.path.abspath(argv[0])]
     if os.path.basename(argv[0]) != "ckpttrace":
         program = [sys.executable, "-m", "ckpttrace"]
