@@ -8,7 +8,7 @@ stage=$1 version=$2 folder=$3
 
 work=$(mktemp -d "$stage.image.XXXXXX")
 trap 'rm -rf -- "$work"' EXIT
-root=$work/root image=$work/layout:$version
+root=$work/root image=$work/layout:localhost/ckpttrace:$version
 scripts/packaging/install.sh "$stage" /usr "$root"
 # The wheels may link with any of these parts of glibc. The last two find users and hosts before glibc 2.34.
 libc=$(ldd "$stage/lib/ckpttrace/bin/python" | awk '$1 == "libc.so.6" { print $3 }')

@@ -41,19 +41,19 @@ require_system() {
 unpack() {
 	require_system
 	umask 022
-	mkdir -p -- "$cache" && work=$(mktemp -d "$cache/unpacking.XXXXXX") || fail "cannot write to $cache" "$elsewhere"
+	work=$(mkdir -p -- "$cache" && mktemp -d "$cache/unpacking.XXXXXX") || fail "cannot write to $cache" "$elsewhere"
 	trap 'rm -rf -- "$work"' EXIT
 	trap 'exit 1' HUP INT TERM
 	require_private "$work"
-	: >"$work/probe" && chmod 700 "$work/probe" && "$work/probe" 2>/dev/null ||
-		fail "no program can run in $cache, which may be mounted noexec" "$elsewhere"
+	install -m 700 /dev/null "$work/probe" || fail "cannot write to $cache" "$elsewhere"
+	"$work/probe" 2>/dev/null || fail "no program can run in $cache, which may be mounted noexec" "$elsewhere"
 	# The database may be on the same filesystem, so as much again must stay free.
 	[ $(($(stat -f -c '%a * %S' -- "$work") >> 20)) -ge $((2 * megabytes)) ] ||
 		fail "$cache has less than $((2 * megabytes)) MB free" "$elsewhere"
 	echo "ckpttrace: unpacking into $cache/$name, this once" >&2
 	# The checksum is taken of a private copy, which nobody can change before tar reads it.
-	tail -n "+$first_line" -- "$0" >"$work/archive" && [ "$(sha256sum <"$work/archive")" = "$sha256  -" ] ||
-		fail "$0 is damaged or incomplete" "copy it again, in binary mode"
+	tail -n "+$first_line" -- "$0" >"$work/archive" || fail "cannot copy $0 into $cache" "$elsewhere"
+	[ "$(sha256sum <"$work/archive")" = "$sha256  -" ] || fail "$0 is damaged or incomplete" "copy it again, in binary mode"
 	tar -xzf - --no-same-owner -C "$work" <"$work/archive" || fail "cannot unpack into $cache" "$elsewhere"
 	# If another first run was quicker, its copy is as good.
 	mv -T -- "$work/ckpttrace" "$cache/$name" 2>/dev/null || [ -d "$cache/$name" ] ||

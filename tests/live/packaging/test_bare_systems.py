@@ -5,14 +5,18 @@ import os
 import re
 import shutil
 import signal
+import subprocess
+from contextlib import suppress
 
 import pytest
 
 from ckpttrace import __version__
 from ckpttrace.lab import programs
+from ckpttrace.record.processes import family
 from tests.live.packaging import machine, roots
+from tests.live.packaging.container import Container
 from tests.live.packaging.roots import USER
-from tests.support.commands import child_running, running, until
+from tests.support.commands import CKPTTRACE, running, until
 
 pytestmark = [pytest.mark.live, machine.needs_micromamba]
 
@@ -62,15 +66,20 @@ def bare(root, glibc):
     return root
 
 
+def assert_as_logged(checkpoint, server):
+    assert checkpoint["buffers"] == int(re.findall(r"wrote (\d+) buffers", server.log())[-1]) > 200
+    # The name comes from the child that connects to the server.
+    assert "packaged" in checkpoint["relations"][0]["name"]
+    assert checkpoint["io"]["requests"] > 0
+
+
 def record_a_checkpoint(root, server, command, user="root"):
     """Record one, and hold the report against the server's log. Returns what `record` said."""
     server.sql("INSERT INTO packaged SELECT generate_series(1, 50000)")
     done = root.attempt(f"rm -f ckpttrace.data; {command} record -p {server.pid} --force-checkpoint", user)
     assert done.returncode == 0, done.stderr
     (checkpoint,) = json.loads(root.run(f"{command} report --json", user))["checkpoints"]
-    assert checkpoint["buffers"] == int(re.findall(r"wrote (\d+) buffers", server.log())[-1]) > 200
-    # The name comes from the child that connects to the server.
-    assert "packaged" in checkpoint["relations"][0]["name"]
+    assert_as_logged(checkpoint, server)
     return done.stderr
 
 
@@ -110,19 +119,40 @@ def test_the_file_examines_and_replays(rhel, on_rhel, server):
     assert replays(rhel, on_rhel)
 
 
+def watch_and_save(command, log):
+    """Have a `watch` save one trace, and stop it."""
+    with log.open("w") as said, running(command, stdin=subprocess.DEVNULL, stderr=said) as watch:
+        try:
+            until(lambda: "metrics at" in log.read_text() or watch.poll() is not None)
+            assert watch.poll() is None, log.read_text()
+            assert 65534 in {member.uid for member in family(watch.pid)}
+            watch.send_signal(signal.SIGUSR1)
+            until(lambda: "saved" in log.read_text())
+        finally:
+            watch.terminate()
+        assert watch.wait() == 0, log.read_text()
+
+
 def test_the_file_watches_with_a_child_that_is_nobody(rhel, on_rhel, server, tmp_path):
     # This PYTHONHOME would stop any child that heeded it.
     script = f"PYTHONHOME=/nowhere exec {on_rhel} watch -p {server.pid} --listen 0 --after 1s"
-    log = tmp_path / "log"
-    with log.open("w") as said, running(rhel.command(script), stderr=said) as watch:
-        until(lambda: "metrics at" in log.read_text() or watch.poll() is not None)
-        assert watch.poll() is None, log.read_text()
-        assert os.stat(f"/proc/{child_running(watch.pid, 'live.worker').pid}").st_uid == 65534
-        watch.send_signal(signal.SIGUSR1)
-        until(lambda: "saved" in log.read_text())
-        watch.terminate()
-        assert watch.wait() == 0
+    watch_and_save(rhel.command(script), tmp_path / "log")
     assert len(list(rhel.path.glob("root/ckpttrace-traces/*.data"))) == 1
+
+
+def test_the_file_shows_top(rhel, on_rhel, server):
+    keyboard, terminal = os.openpty()
+    command = rhel.command(f"TERM=xterm exec {on_rhel} top -p {server.pid}")
+    with open(keyboard, "r+b", 0) as screen, running(command, stdin=terminal, stdout=terminal) as top:
+        os.close(terminal)
+        shown = b""
+        while b"WAL" not in shown:
+            shown += screen.read(65536)
+        screen.write(b"q")
+        with suppress(OSError):  # the terminal has closed
+            while screen.read(65536):
+                pass
+        assert top.wait() == 0
 
 
 def test_its_python_has_all_that_the_code_uses(rhel, on_rhel):
@@ -175,6 +205,14 @@ def test_root_refuses_a_cache_that_another_user_can_change(rhel, on_rhel, prepar
     assert not (rhel.path / "tmp/cache").exists()
 
 
+@pytest.fixture(scope="module")
+def cut(debian, standalone):
+    """The start of the file, as an interrupted copy leaves it."""
+    with standalone.open("rb") as whole:
+        (debian.path / "root/cut").write_bytes(whole.read(100_000))
+    return "/root/cut"
+
+
 @pytest.mark.parametrize(
     ("options", "size", "complaint"),
     [
@@ -183,14 +221,25 @@ def test_root_refuses_a_cache_that_another_user_can_change(rhel, on_rhel, prepar
         ("exec", "1g", "damaged or incomplete"),
     ],
 )
-def test_a_failed_unpacking_says_why_and_leaves_nothing(debian, standalone, options, size, complaint):
-    with standalone.open("rb") as whole:
-        (debian.path / "root/cut").write_bytes(whole.read(100_000))
+def test_a_failed_unpacking_says_why_and_leaves_nothing(debian, cut, options, size, complaint):
     done = debian.attempt(
         f"""mount -t tmpfs -o {options},size={size},mode=755 tmpfs /srv
-        CKPTTRACE_CACHE=/srv sh cut --version || echo $?; ls -A /srv"""
+        CKPTTRACE_CACHE=/srv sh {cut} --version || echo $?; ls -A /srv"""
     )
     assert done.stdout == "1\n"
+    assert complaint in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("tool", "answer", "complaint"),
+    [("getconf", "glibc 2.26", "needs glibc 2.28 or later"), ("uname", "s390x", "this machine is s390x")],
+)
+def test_a_system_that_cannot_run_it_is_told_why(debian, cut, tool, answer, complaint):
+    done = debian.attempt(
+        f"""printf '#!/bin/sh\\necho {answer}' >other; chmod +x other; mount --bind other $(command -v {tool})
+        CKPTTRACE_CACHE=/srv sh {cut} --version"""
+    )
+    assert done.returncode == 1
     assert complaint in done.stderr
 
 
@@ -237,3 +286,23 @@ def test_the_rpm_installs_records_and_goes(rhel, server, build):
     assert programs.run([*rpm, "--verify", "--nodeps", "ckpttrace"]).stdout == ""
     programs.run([*rpm, "--erase", "ckpttrace"])
     assert list(rhel.path.glob("usr/**/*ckpttrace*")) == []
+
+
+@pytest.mark.supports("Packages", "OCI image, under runc", note="The server was on the host.")
+@pytest.mark.lengthy
+def test_the_image_records_and_watches_with_few_privileges(server, build, tmp_path):
+    container = Container(build("image"), tmp_path)
+    server.sql("INSERT INTO packaged SELECT generate_series(1, 50000)")
+    programs.run(container.command("record", "-p", server.pid, "--force-checkpoint"))
+    (checkpoint,) = json.loads(programs.run(container.command("report", "--json")).stdout)["checkpoints"]
+    assert_as_logged(checkpoint, server)
+    examined = json.loads(programs.run(container.command("doctor", "-p", server.pid, "--json")).stdout)
+    on_host = json.loads(programs.run([*CKPTTRACE, "doctor", "-p", str(server.pid), "--json"]).stdout)
+    assert examined["can_record"] is True
+    assert gaps(examined) == gaps(on_host)
+    watch_and_save(container.command("watch", "-p", server.pid, "--after", "1s"), tmp_path / "log")
+    assert len(list(container.traces.glob("ckpttrace-traces/*.data"))) == 1
+
+
+def gaps(examined):
+    return {check["name"] for check in examined["checks"] if check["status"] in ("gap", "failed")}

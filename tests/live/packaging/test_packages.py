@@ -224,7 +224,7 @@ def test_an_upgrade_keeps_settings_and_traces(host, package):
     record_a_checkpoint(host, "sudo ckpttrace record", "ckpttrace report")
 
     host.run("sudo apt-get purge --yes ckpttrace")
-    assert host.run("find /usr/{bin,lib,share/doc} -maxdepth 3 -name '*ckpttrace*'") == ""
+    assert host.run("sudo find /usr/{bin,lib,share/doc} -maxdepth 3 -name '*ckpttrace*'") == ""
     assert host.run(f"sha256sum {settings} {trace}") == kept
 
 
@@ -235,7 +235,9 @@ def deb(host, package):
     yield
     assert host.run("dpkg --verify ckpttrace") == ""
     host.run("mv source/away source/build && sudo dpkg --remove ckpttrace")
-    assert host.run("find /usr/{bin,lib,share/{doc,man,zsh,bash*}} -maxdepth 3 -name '*ckpttrace*'") == ""
+    assert (
+        host.run("sudo find /usr/{bin,lib,share/{doc,man,zsh,bash*}} -maxdepth 3 -name '*ckpttrace*'") == ""
+    )
 
 
 @pytest.mark.supports("Packages", ".deb")
