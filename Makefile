@@ -6,13 +6,14 @@
 # make trial     score the diagnosis on 68 drawn scenarios; SEED=N is the first, and TRIAL=DIR is where they go
 # make lint      run the linters and the type checker
 # make wheel     build a wheel with the recorder inside, into dist/
-# make standalone  build one file that is the command and needs no Python, into dist/
-# make deb, rpm  build a package of the same, into dist/
+# make standalone
+#                build one file that is the command and needs no Python, into dist/
+# make deb       build a Debian package of the same, into dist/; `make rpm` and `make image` (OCI) do likewise
 # make install   install under PREFIX, by default /usr/local; `make uninstall` removes it
 # make clean     remove what was built, but no recordings
 #
 # Each installs the Debian packages that it lacks, saying so first, and uses sudo only where it needs root.
-# standalone, deb, rpm and install also need micromamba, as docs/install.md explains.
+# standalone, deb, rpm, image and install also need micromamba, as docs/install.md explains.
 
 PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 BIN := .venv/bin
