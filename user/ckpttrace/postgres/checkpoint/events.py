@@ -1,20 +1,19 @@
 """Gather the rows of a trace that belong to one checkpoint."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
-from ckpttrace.kernel.arrays import distinct, positions, total
+from ckpttrace.kernel.arrays import distinct, positions
 from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write
-from ckpttrace.kernel.followed_writes import FollowedWrites
-from ckpttrace.kernel.requests import DiskActivity, read_requests
-from ckpttrace.kernel.untraceable import hidden_bytes, is_padded
-from ckpttrace.kernel.written_blocks import match_blocks
+from ckpttrace.kernel.followed_writes import FollowedWrites, follow
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.relations import FileName, Names
 from ckpttrace.trace.kinds import Call, Kind, Mark, Owner, Role
+from ckpttrace.trace.packed import PackedField, Packer, stored, with_columns
 from ckpttrace.trace.reader import Trace
-from ckpttrace.trace.table import Bools, Ints, Table
+from ckpttrace.trace.table import COLUMNS, Bools, Table
 
 _WRITE_COLUMNS = ["time", "duration", "file", "offset", "bytes", "buffer", "flags"]
 
@@ -23,26 +22,20 @@ _WRITE_COLUMNS = ["time", "duration", "file", "offset", "bytes", "buffer", "flag
 class CheckpointEvents(FollowedWrites):
     """The checkpointer's page writes, followed to the disks, and its other rows. Tables are in time order.
 
-    `call_times` are the start times of all its calls. `range_syncs` are its sync_file_range calls, and
-    `syncs` its fsyncs other than WAL flushes. Their `returned` column is 0 for one that was open at the end.
-    `files` are the files written, in sorted order, and `write_file` indexes them.
-
-    `lost` counts the events lost meanwhile. `has_disks` is false, and `meanwhile` None, if there are no disks
-    or if `hidden` bytes could not be followed to them. `padded` says that the filesystem sent whole large
-    folios, including their clean pages.
+    `call_times` are the start times of all its calls. `syncs` are its fsyncs other than WAL flushes. `files`
+    are the files written, in sorted order, and `write_file` indexes them.
     """
 
     bounds: CheckpointBounds
-    lost: int
-    has_disks: bool
-    hidden: int
-    padded: bool = False
     marks: Table
-    call_times: Ints
-    range_syncs: Table
-    syncs: Table
+    call_times: PackedField = PackedField()
     files: list[FileName]
-    meanwhile: DiskActivity | None
+
+    @property
+    def sync_phase_began(self) -> int | None:
+        """None unless the writes before it were seen too."""
+        entered = self.bounds.entered
+        return entered.get(Mark.SYNC) if Mark.WRITE in entered else None
 
     def during(self, phase: Mark, rows: Table) -> Bools:
         """Which rows began in a phase."""
@@ -63,56 +56,42 @@ def gather(
     call_times, writes, range_syncs, syncs = _calls(trace, bounds, unreturned)
     paged = [f for f in distinct(writes.file).tolist() if names[f].tablespace or names[f].slru]
     ranked = sorted(range(len(paged)), key=lambda i: (names[paged[i]].rank, names[paged[i]].path))
-    at = positions(writes.file, np.array(paged, np.int64))
-    writes, write_file = writes.where(at >= 0), np.argsort(np.array(ranked, np.int64))[at[at >= 0]]
+    writes = writes.where(positions(writes.file, np.array(paged, np.int64)) >= 0)
+    write_file = stored(np.argsort(ranked)[np.searchsorted(paged, writes.file)])
 
-    extents = trace.table(Kind.PIECE, start=start, end=end)
-    blocks = match_blocks(writes, extents)
-    serials = distinct(extents.request[blocks.extent])
-    requests, others = read_requests(trace, start, end, serials)
-    by_serial = np.argsort(requests.serial, kind="stable")
-    row = np.append(by_serial, -1)[positions(extents.request, requests.serial[by_serial])]
-    lost, disks = total(trace.table(Kind.LOSS, start=start, end=end).count), trace.snapshot_at(end).disks
-    hidden = hidden_bytes(trace, start, end, writes, syncs, blocks) if disks and not lost else 0
-    block_request, has_disks, inside = row[blocks.extent], bool(disks) and not hidden, requests.time <= end
-    own_bytes = total(np.append(inside, False)[block_request]) * blocks.unit
-    meanwhile = others.apart_from(total(inside), own_bytes, requests.disk)
+    extents = trace.packed_table(Kind.PIECE, start, end)
+    followed = follow(trace, (start, end), page_bytes, writes, write_file, range_syncs, syncs, extents)
     return CheckpointEvents(
+        **vars(followed),
         bounds=bounds,
-        page_bytes=page_bytes,
-        lost=lost,
-        has_disks=has_disks,
-        hidden=hidden,
-        padded=is_padded(trace, end, extents, blocks, page_bytes),
         marks=trace.table(Kind.MARK, start=start, end=end, where=lambda m: m.tid == (bounds.tid or m.tid)),
         call_times=call_times,
-        writes=writes,
-        range_syncs=range_syncs,
-        syncs=syncs,
         files=[names[paged[i]] for i in ranked],
-        write_file=write_file,
-        extents=extents,
-        blocks=blocks,
-        requests=requests,
-        block_request=block_request,
-        meanwhile=meanwhile if has_disks else None,
     )
 
 
-def _calls(trace: Trace, bounds: CheckpointBounds, unreturned: Table) -> tuple[Ints, Table, Table, Table]:
+def _calls(trace: Trace, bounds: CheckpointBounds, unreturned: Table) -> list[Table]:
     """The start times of all the checkpointer's calls, then its writes, sync_file_range calls and fsyncs."""
     start, end = bounds.start, bounds.end
 
-    def own(rows: Table) -> Bools:
-        mine: Bools = rows.role == Role.CHECKPOINTER if bounds.tid is None else rows.tid == bounds.tid
-        return mine & (rows.time <= end) & (rows.end >= start)
+    def divided(calls: Table, returned: bool) -> list[Table]:
+        mine: Bools = calls.role == Role.CHECKPOINTER if bounds.tid is None else calls.tid == bounds.tid
+        calls = calls.where(mine & (calls.time <= end) & (calls.end >= start))
+        calls = with_columns(calls, returned=np.full(len(calls), returned, np.int16))
+        data, cleaning = calls.owner == Owner.DATA, calls.time >= bounds.entered.get(Mark.CLEANUP, end + 1)
+        return [
+            calls.only("time"),
+            # Truncating pg_subtrans at the very end writes a few pages, which the log does not count either.
+            calls.only(*_WRITE_COLUMNS)[is_write(calls) & data & ~cleaning],
+            calls.only("time", "duration")[is_sync_file_range(calls)],
+            # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
+            calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))],
+        ]
 
-    done, pending = trace.table(Kind.CALL, start=start, end=end, where=own), unreturned[own(unreturned)]
-    calls = Table.join([done, pending]) if len(pending) else done
-    calls.columns["returned"] = (np.arange(len(calls)) < len(done)).astype(np.int16)
-    data, cleaning = calls.owner == Owner.DATA, calls.time >= bounds.entered.get(Mark.CLEANUP, end + 1)
-    # Truncating pg_subtrans at the very end writes a few of its pages, which the log does not count either.
-    writes = calls.only(*_WRITE_COLUMNS)[is_write(calls) & data & ~cleaning]
-    # Recycling a segment syncs it, as part of the clean-up. Any other sync of WAL is a flush.
-    syncs = calls[is_sync(calls) & (data | ((calls.call == Call.FSYNC) & cleaning))]
-    return calls.time, writes, calls.only("time", "duration")[is_sync_file_range(calls)], syncs
+    pending = divided(unreturned, returned=False)
+    packers = [Packer(rows) for rows in pending]
+    done = (divided(part, returned=True) for part in trace.chunks(Kind.CALL, COLUMNS[Kind.CALL], start, end))
+    for tables in chain(done, [pending]):
+        for packer, rows in zip(packers, tables, strict=True):
+            packer.add(rows)
+    return [packer.table().in_time_order() for packer in packers]
