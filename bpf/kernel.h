@@ -20,6 +20,7 @@
 
 #define EBUSY 16
 #define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
 #define PF_MEMALLOC 0x800
 #define PF_KTHREAD 0x200000
 #define TASK_INTERRUPTIBLE 0x1

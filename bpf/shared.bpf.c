@@ -167,6 +167,15 @@ __noinline int add_task(__u32 tid)
 	return bpf_map_update_elem(&tasks, &tid, &new_task, BPF_NOEXIST);
 }
 
+/* A worker thread of io_uring writes and syncs on its program's behalf, without a call of its own. */
+static __always_inline bool works_for_member(__u32 flags)
+{
+	__u32 pid = bpf_get_current_pid_tgid() >> 32;
+	struct task_state *leader = flags & PF_IO_WORKER ? bpf_map_lookup_elem(&tasks, &pid) : NULL;
+
+	return leader && leader->member;
+}
+
 /*
  * A target process is one with the target's name whose working directory is its first root.
  * Unlike a pid, that holds in any namespace and through restarts. With no target, it is one that `writes`.
@@ -187,7 +196,10 @@ __noinline int announce_task(__u32 writes)
 	task = known_task();
 	if (!task)
 		return 0;
-	member = any_writer ? task->member || writes : title != TITLE_NONE && works_in_first_root(current);
+	if (any_writer)
+		member = task->member || writes || works_for_member(flags);
+	else
+		member = title != TITLE_NONE && works_in_first_root(current);
 	if (is_announced(task) && task->title == title && task->member == member)
 		return 0;
 	task->name = current_name();

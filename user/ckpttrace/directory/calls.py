@@ -72,18 +72,16 @@ class DirectoryCalls:
         )
         self.files = np.array(sorted({*files, *by_bios}), np.int64)
 
+    def once(self, rows: Table) -> Table:
+        """An asynchronous write dirties its pages outside any system call, so they would count twice."""
+        return rows.where((rows.call != Call.PAGE) | (positions(rows.file, self._with_calls) < 0))
+
     def chunks(self, start: int | None = None, end: int | None = None) -> Iterator[Table]:
         start, end = self.start if start is None else start, self.end if end is None else end
         for rows in self.trace.chunks(Kind.CALL, STORED, start, end):
+            rows = self.once(rows.where(overlaps(rows, start, end)))
             page = rows.call == Call.PAGE
-            # An asynchronous write dirties its pages outside any system call, so they would count twice.
-            rows = rows.where(
-                overlaps(rows, start, end) & ~(page & (positions(rows.file, self._with_calls) >= 0))
-            )
-            page, replaced = (
-                rows.call == Call.PAGE,
-                is_async(rows) & (positions(rows.file, self._with_bios) >= 0),
-            )
+            replaced = is_async(rows) & (positions(rows.file, self._with_bios) >= 0)
             how = [page, rows.flags & CallFlag.URING != 0, rows.flags & CallFlag.AIO != 0]
             seen = np.select(how, [Seen.PAGE, Seen.URING, Seen.AIO], Seen.CALL)
             yield with_columns(rows, seen=seen, size=rows.result * ((is_write(rows) | page) & ~replaced))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ckpttrace.directory.calls import DirectoryCalls
 from ckpttrace.export.tables.source import Columns, Source, where, words
 from ckpttrace.kernel.arrays import positions
 from ckpttrace.kernel.calls import is_sync, is_sync_of_all, open_calls
@@ -30,8 +31,9 @@ _LASTING = (Span.FLUSHER, Span.THROTTLE, Span.COMMIT)
 
 
 def calls(source: Source) -> Iterator[Columns]:
+    under = DirectoryCalls(source.trace, source.start, source.end) if source.of_directories else None
     for part in source.parts(Kind.CALL):
-        yield _calls(source, part, returned=True)
+        yield _calls(source, under.once(part) if under else part, returned=True)
     unreturned = open_calls(source.trace)
     yield _calls(source, unreturned[overlaps(unreturned, source.start, source.end)], returned=False)
 

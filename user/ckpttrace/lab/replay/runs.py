@@ -1,7 +1,6 @@
 """Run the variants of a replay in turn, each under the recorder, and keep them as a lab's folder."""
 
 import contextlib
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -22,6 +21,7 @@ from ckpttrace.lab.results import write_file
 from ckpttrace.lab.signals import uninterrupted
 from ckpttrace.postgres.settings import shown_bytes
 from ckpttrace.record.events import Attached, Ended, Events
+from ckpttrace.record.memory_file import memory_file
 from ckpttrace.record.recorder import Recorder, RecorderOptions
 from ckpttrace.report.inputs.lab_folder import INDEX, LabIndex, LabRun
 from ckpttrace.trace.blocks import make_block
@@ -65,7 +65,7 @@ class _Replayer:
         target = (
             ["-p", str(self.pid), "--replay"] if checkpoint else [f"--dir={each}" for each in directories]
         )
-        with open(os.memfd_create("trace"), "rb") as memory:
+        with memory_file() as memory:
             with _recording(target, memory.fileno()) as recorder:
                 if checkpoint:
                     recorder.note({"type": "server", "version": "replay", "settings": settings})

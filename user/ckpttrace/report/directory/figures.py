@@ -11,15 +11,15 @@ from ckpttrace.report.figures import BYTES, COUNT, FINE_RATIO, SECONDS, SHARE, F
 
 Read = Callable[[DirectoryReport], float | None]
 
-# With fewer syncs, the 99th percentile is the longest.
-_FEWEST_FOR_P99 = 100
+# With fewer syncs, one pause can be the median, and the 99th percentile is the longest.
+_FEWEST_FOR_P50, _FEWEST_FOR_P99 = 10, 100
 
 
 def _files(report: DirectoryReport) -> list[WrittenFile]:
     return [file for each in report.recordings for file in each.files]
 
 
-def _often_synced(name: str, fewest: int = 1) -> Read:
+def _often_synced(name: str, fewest: int) -> Read:
     def read(report: DirectoryReport) -> float | None:
         sync = max((file.sync for file in _files(report)), key=lambda each: each.count, default=None)
         return getattr(sync, name) if sync and sync.count >= fewest else None
@@ -52,7 +52,7 @@ LAYERS: dict[str, list[tuple[Figure, Read]]] = {
                 better="lower", tolerance=Tolerance(0.2, 0.5, noise=1)),
          lambda report: None if report.verdict == "unknown" else sum(i.lost_s for i in report.incidents)),
         (Figure("sync_p50_s", "usual sync, p50", SECONDS, "", "The median sync of the most synced file.",
-                better="lower", tolerance=_TIMES), _often_synced("p50_s")),
+                better="lower", tolerance=_TIMES), _often_synced("p50_s", _FEWEST_FOR_P50)),
         (Figure("sync_p99_s", "usual sync, p99", SECONDS, "", "That of 100 or more syncs of that file.",
                 better="lower", tolerance=_LONGEST), _often_synced("p99_s", _FEWEST_FOR_P99)),
         (Figure("longest_sync_s", "longest sync", SECONDS, "", "The longest sync of any file.",
