@@ -146,8 +146,8 @@ def test_a_name_takes_its_database_only_where_two_would_be_confused():
     }
     paths = ["base/5/1_fsm", "base/6/1.2", "base/6/2", "base/6/3", "base/6/4_vm", "global/pg_control"]
     notes = [{"type": "relations", "relations": relations}]
-    names = Names(made_up(files=[(i, 0, path) for i, path in enumerate(paths)], notes=notes))
-    assert [names[i].name for i in range(6)] == [
+    names = Names(made_up(files=[(i, 0, path) for i, path in enumerate(paths, 1)], notes=notes))
+    assert [names[i].name for i in range(1, 7)] == [
         *("shop.public.orders", "test.public.orders", "public.items", "public.items (TOAST)"),
         *("base/6/4", "global/pg_control"),
     ]

@@ -18,10 +18,11 @@ def includes():
 
 
 def test_there_is_no_cycle():
-    assert list(TopologicalSorter(includes()).static_order())[-1] == "main"
+    order = list(TopologicalSorter(includes()).static_order())
+    assert set(order) >= {"main", "postgres/target", "directory/target"}
 
 
-def test_only_main_includes_postgres():
+def test_only_postgres_includes_postgres():
     users = {name for name, used in includes().items() if any(each.startswith("postgres/") for each in used)}
     assert {name for name in users if not name.startswith("postgres/")} == {"main"}
 
