@@ -5,7 +5,7 @@ import gzip
 import pytest
 
 from ckpttrace.errors import Problem
-from ckpttrace.postgres.log import limits, scan
+from ckpttrace.postgres.log import events, limits, scan
 from tests.support.logs import T0, after, checkpoint, complete, line, report_on
 
 TIMEOUT = line(T0, "canceling statement due to statement timeout", level="ERROR")
@@ -16,6 +16,7 @@ FLOODS = {
     "error": line(T0, 'could not write to file "base/5/1": No space left on device', level="ERROR"),
     "quoted": line(T0, "statement: SELECT 'checkpoint starting: time'"),
     "timeout": TIMEOUT,
+    "duration": line(T0, "SELECT 'duration: 12345'", level="STATEMENT"),
 }
 
 
@@ -35,6 +36,14 @@ def test_a_flood_under_the_limit_is_read_whole_and_in_order(tmp_path):
     report = report_on(tmp_path, TIMEOUT * 15_000 + first + TIMEOUT * 15_000 + calm + last + TIMEOUT * 15_000)
     assert [each.count for each in report.log.slow_statements] == [45_000]
     assert [(each.causes, each.buffers) for each in report.checkpoints] == [(["time"], 100)]
+
+
+def test_a_flood_of_slow_statements_is_thinned_out_and_not_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_CROWDED_LINES", 20_000)
+    monkeypatch.setattr(events, "_MOST_SLOW", 2000)
+    slow, slower = (line(T0, f"duration: {ms}.000 ms  statement: COMMIT") for ms in (1500, 15000))
+    report = report_on(tmp_path, slow * 100_000 + slower)
+    assert [(each.count, each.longest_s) for each in report.log.slow_statements] == [(1, 15)]
 
 
 def test_the_limit_is_for_all_logs_together_and_only_for_crowded_lines(tmp_path, monkeypatch):

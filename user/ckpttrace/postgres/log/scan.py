@@ -75,6 +75,8 @@ class LogScanner:
         self._crowded, self._in_crowd = crowded or CrowdedLines(), False
         self._aside: list[bytes] = []
         self._lines_aside = 0
+        # Slow statements thin out as they are read, so durations count only once some prove to be none.
+        self._false_durations = False
         self.window = b""
         self.searched = 0  # The window has been searched up to here,
         self.taken = 0  # and lines before this belong to a record that has been read.
@@ -86,13 +88,29 @@ class LogScanner:
         self.log.edges += _stamps(lines)[:1]
 
     def feed(self, chunk: bytes) -> None:
-        if self._in_crowd and is_crowded(lines := _anchored_lines(chunk), len(chunk)):
+        if self._in_crowd and is_crowded(lines := self._count(chunk), len(chunk)):
             self._aside.append(zstd.compress(chunk, 1))
             self._lines_aside += lines
             self._crowded.check(self.log.name, self._lines_aside)
         else:
             self._catch_up()
             self._read_chunk(chunk)
+
+    def _count(self, chunk: bytes) -> int:
+        """About how many of the lines would be read."""
+        count = 0
+        for start in range(0, len(chunk), _STEP):
+            part = memoryview(chunk)[start : start + _STEP]
+            hits = _anchors(part) + (self._durations(part) if self._false_durations else [])
+            line_ends = np.flatnonzero(np.frombuffer(part, np.uint8) == ord("\n"))
+            count += int(np.count_nonzero(np.bincount(np.searchsorted(line_ends, hits))))
+        return count
+
+    def _durations(self, text: memoryview) -> list[int]:
+        """Where the long durations are. A log may give every statement's, so the rest are passed over."""
+        return [
+            each.start() for each in re.finditer(rb"duration: \d{%d}" % (len(str(self.log.slow_s)) + 3), text)
+        ]
 
     def _catch_up(self) -> None:
         aside, self._aside, self._lines_aside = self._aside, [], 0
@@ -113,14 +131,14 @@ class LogScanner:
         return self.log
 
     def _search(self, stop: int) -> None:
-        line_end, lines, size = 0, 0, stop - self.searched
+        line_end, lines, durations, size = 0, 0, 0, stop - self.searched
+        slow_before = self.log.slow_s, self.log.slow_count
         while self.searched < stop:
             step_end = min(self.searched + _STEP, stop)
             part = memoryview(self.window)[self.searched : min(step_end + _ANCHOR_BYTES, stop)]
-            hits = _anchors(part)
-            # A log may give every statement's duration, so the quick ones are passed over here.
-            slow = re.finditer(rb"duration: \d{%d}" % (len(str(self.log.slow_s)) + 3), part)
-            for hit in sorted([*hits, *(each.start() for each in slow)]):
+            slow = self._durations(part)
+            durations += len(slow)
+            for hit in sorted(_anchors(part) + slow):
                 position = self.searched + hit
                 if position >= max(line_end, self.taken):
                     line_end = self.window.index(b"\n", position) + 1
@@ -128,6 +146,7 @@ class LogScanner:
                     lines += 1
             self.searched = max(step_end, line_end, self.taken)
         self._in_crowd = is_crowded(lines, size)
+        self._false_durations = durations > 0 and slow_before == (self.log.slow_s, self.log.slow_count)
         self._crowded.count += lines * self._in_crowd
         self._crowded.check(self.log.name)
 
@@ -284,16 +303,6 @@ class LogScanner:
 def _anchors(text: memoryview) -> list[int]:
     """Where the anchors are, in no order."""
     return [at for each in _searchers() for _, at, _ in each.find_matches_as_indexes(text)]
-
-
-def _anchored_lines(chunk: bytes) -> int:
-    """About how many lines hold an anchor."""
-    count = 0
-    for start in range(0, len(chunk), _STEP):
-        part = memoryview(chunk)[start : start + _STEP]
-        line_ends = np.flatnonzero(np.frombuffer(part, np.uint8) == ord("\n"))
-        count += int(np.count_nonzero(np.bincount(np.searchsorted(line_ends, _anchors(part)))))
-    return count
 
 
 @cache
