@@ -67,10 +67,10 @@ class Replay:
     """One order of the pages. The extents are sorted by address once, so each replay is a linear pass."""
 
     def __init__(self, layout: Layout, order: Ints) -> None:
-        self._layout, self.order = layout, order
-        slot_of_page = np.empty_like(order)
+        self._layout, self.order = layout, narrowed(order)
+        slot_of_page = np.empty_like(self.order)
         slot_of_page[order] = np.arange(len(order))
-        self._slot = narrowed(slot_of_page)[layout.page]
+        self._slot = slot_of_page[layout.page]
         del slot_of_page
         self._file, self._block = narrowed(layout.pages.file)[order], narrowed(layout.pages.block)[order]
         self._opens_file = firsts(np.sort(self._file))

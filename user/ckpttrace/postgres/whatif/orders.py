@@ -37,7 +37,9 @@ def is_in_file_order(pages: CheckpointPages, order: Ints | slice = _AS_RECORDED)
 
     A buffer that gets another page after the sort is written out of turn, if it is dirty again.
     """
-    places, tablespace = (pages.rank << 32 | pages.block)[order], narrowed(pages.tablespace)[order]
+    places, tablespace = pages.rank << 32, narrowed(pages.tablespace)[order]
+    places |= pages.block
+    places = places[order]
     spaces = np.flatnonzero(np.bincount(tablespace + 1)[1:])
     each = (places[tablespace == space] for space in spaces)
     backward = sum(np.count_nonzero(own[1:] < own[:-1]) for own in each)
