@@ -10,11 +10,10 @@ import pytest
 from ckpttrace.lab.guest.run import run_in_guest
 from ckpttrace.lab.guest.spec import CloudVolume, Guest, GuestDisk
 from ckpttrace.record.preflight import PACKAGED_RECORDER
-from tests.matrix.directories import SIZE, WAYS
+from tests.matrix.directories import WAYS
 from tests.matrix.test_kernels import GUESTS, on
 from tests.support.accuracy import report
 from tests.support.directories import file_in, worst
-from tests.support.fio import ENGINES
 from tests.support.paths import TOP
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(1500)]
@@ -44,7 +43,18 @@ def test_engines(machine, engines):
     for way, found in engines(machine).items():
         for engine, job in found["jobs"].items():
             file = file_in(found["report"], f"{way}.{engine}")
-            print(way, engine, file["bytes_by_way"], file["device_bytes"], file["sync"]["count"], job["sync"]["lat_ns"]["N"], file["write_calls"], found["taxed"],found["report"]["quality"]["lost_by_kind"],found["report"]["quality"]["missing_probes"])
+            print(
+                way,
+                engine,
+                file["bytes_by_way"],
+                file["device_bytes"],
+                file["sync"]["count"],
+                job["sync"]["lat_ns"]["N"],
+                file["write_calls"],
+                found["taxed"],
+                found["report"]["quality"]["lost_by_kind"],
+                found["report"]["quality"]["missing_probes"],
+            )
     assert 0
 
 
@@ -58,7 +68,9 @@ def stalls(module_bench):
 @pytest.mark.lengthy
 def test_the_neighbour_that_makes_etcd_log_slow_syncs_is_named(stalls):
     folder, _ = stalls
-    import shutil; shutil.copytree(folder, "/var/tmp/w/stalls", dirs_exist_ok=True)
+    import shutil
+
+    shutil.copytree(folder, "/var/tmp/w/stalls", dirs_exist_ok=True)
     logged = max(map(float, re.findall(r"sync duration of ([\d.]+)s", (folder / "etcd.log").read_text())))
     incident = worst(report(folder / "etcd"))
     assert (incident["cause"], incident["holder"]["name"]) == ("noisy-neighbour", "dd")

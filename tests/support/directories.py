@@ -1,8 +1,6 @@
 """Record directories, and look into the report."""
 
-import json
 import signal
-import subprocess
 from contextlib import contextmanager
 
 from tests.support.commands import Recording

@@ -30,5 +30,3 @@ def fio(file, size, *options):
 def lay_out(file, size):
     """A file of clean pages, so that fio writes nothing but its job."""
     fio(file, size, "--rw=write", "--bs=1m", "--direct=1")
-
-

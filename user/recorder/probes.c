@@ -185,6 +185,10 @@ static void choose_programs(bool any_writer)
 	{
 		bool wanted = is_wanted(program, any_writer);
 
+		/* On x86, a call with no arguments is only an alias of the function that BTF describes. */
+		if (wanted && is_fentry(program) && !strcmp(syscall_of(program), "sync") &&
+		    has_function("__do_sys_sync"))
+			bpf_program__set_attach_target(program, 0, "__do_sys_sync");
 		if (wanted && is_optional(program) && kernel_lacks(program))
 			probe_missing(probe_of(program));
 		bpf_program__set_autoload(program,
@@ -227,7 +231,7 @@ static bool load_build(const struct options *options, struct kernel_facts facts,
 	return !probes_bpf__load(bpf);
 }
 
-/* False if the kernel refused an optional program, which is then noted as missing. */
+/* False if the kernel refused fentry, or an optional program, which is then noted as missing. */
 static bool try_to_load(const struct options *options, struct kernel_facts facts)
 {
 	struct bpf_program *blamed;
@@ -237,6 +241,8 @@ static bool try_to_load(const struct options *options, struct kernel_facts facts
 		return true;
 	error = errno;
 	blamed = bpf_object__find_program_by_name(bpf->obj, last_blamed);
+	if (blamed && is_fentry(blamed))
+		return use_fentry = false;
 	if (!is_optional(blamed) || is_missing(probe_of(blamed)))
 		fail(error == EPERM ? "run it as root, on the host or in a privileged container, without "
 		                      "kernel lockdown"
