@@ -29,7 +29,7 @@ class Disk:
         self.traces, self.ready = [], threading.Event()
         self.ready.set()
 
-    def save(self, trigger, when_s, parts):
+    def save(self, trigger, when_s, parts, folder):
         self.ready.wait()
         blocks = list(read_blocks(io.BytesIO(b"".join(whole for part in parts for whole in part))))
         assert (blocks[0].kind, blocks[-1].kind) == (Kind.SNAPSHOT, Kind.END)

@@ -11,8 +11,9 @@ from rich.cells import cell_len
 
 from ckpttrace.postgres.types import OpenCall
 from ckpttrace.record.events import Status
-from ckpttrace.record.live.types import LiveCheckpoint, LiveView, Second
+from ckpttrace.record.live.types import LiveCheckpoint
 from ckpttrace.record.top.screen import ScreenState, draw
+from ckpttrace.record.top.types import LiveView, Second
 from ckpttrace.report.terminal.console import make_console
 from tests.support.commands import CKPTTRACE
 from tests.support.paths import TOP

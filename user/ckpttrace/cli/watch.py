@@ -20,9 +20,13 @@ from ckpttrace.errors import UsageProblem
 from ckpttrace.record.accounts import caller
 from ckpttrace.record.free_space import MIN_FREE_DEFAULT
 from ckpttrace.record.live.types import Thresholds
+from ckpttrace.record.preflight import find_recorder, require_btf, require_root
 from ckpttrace.record.watch.archive import Archive, FolderLimits
+from ckpttrace.record.watch.every_cluster import ClusterLimits, watch_all
 from ckpttrace.record.watch.flight import Coverage
 from ckpttrace.record.watch.watching import WatchPlan, watch
+
+_MAX_CLUSTERS, _FORGET_AFTER = 16, "10m"
 
 
 def threshold(text: str) -> float | None:
@@ -45,9 +49,16 @@ def _option(
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "sudo ckpttrace watch [-D DATADIR | -p PID | --dir DIR] [-o FOLDER] [options]"
+    parser.usage = "sudo ckpttrace watch [-D DATADIR | -p PID | --dir DIR | --all] [-o FOLDER] [options]"
     parser.epilog = f"It runs until Ctrl-C or SIGTERM. SIGUSR1 or a storage error saves a trace. {UNITS_HELP}"
     add_cluster_options(parser)
+
+    add = parser.add_argument_group("every cluster").add_argument
+    add("--all", action="store_true", help="follow all clusters as they come and go, those in containers too")
+    text = f"record at most this many at once (default {_MAX_CLUSTERS})"
+    add("--max-clusters", type=positive, metavar="N", help=text)
+    text = f"drop a cluster and its series once it has been down this long (default {_FORGET_AFTER})"
+    add("--forget-after", type=seconds, metavar="TIME", help=text)
 
     group = parser.add_argument_group("triggers (a time such as 500ms or 2s, or off)")
     _option(
@@ -90,7 +101,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_source_options(parser)
 
 
+def _refuse_conflicts(args: argparse.Namespace) -> None:
+    if args.all:
+        for name, value in {"-D": args.pgdata, "-p": args.pid, "--dir": args.directories}.items():
+            if value is not None:
+                raise UsageProblem(f"--all follows every cluster, so it takes no {name}", "leave one out")
+        if args.dsn is not None:
+            raise UsageProblem(
+                "--dsn is for one server, and --all connects to each as its owner",
+                "leave it out, or give that server a watch of its own with -D DATADIR",
+            )
+    elif args.max_clusters or args.forget_after:
+        name = "--max-clusters" if args.max_clusters else "--forget-after"
+        raise UsageProblem(f"{name} is only for --all", "add --all, or leave it out")
+
+
 def run(args: argparse.Namespace) -> int:
+    _refuse_conflicts(args)
     if args.buffer < 1 << 20:
         raise UsageProblem("--buffer is under 1M, which holds no lead-up", "give a unit, as in --buffer 64M")
     plan = WatchPlan(
@@ -104,8 +131,16 @@ def run(args: argparse.Namespace) -> int:
         span=Coverage(before_s=args.before, after_s=args.after, buffer=args.buffer),
         listen=None if args.no_metrics else args.listen,
     )
-    target = chosen_target(args)
+    if args.all:
+        require_root()
+        require_btf()
+        find_recorder()
+    target = None if args.all else chosen_target(args)
     limits = FolderLimits(keep=args.keep, max_size=args.max_size, min_free=args.min_free)
     with closing(Archive(args.output, caller(), limits)) as archive:
-        watch(target, archive, plan)
+        if target:
+            watch(target, archive, plan)
+        else:
+            most, wait_s = args.max_clusters or _MAX_CLUSTERS, args.forget_after or seconds(_FORGET_AFTER)
+            watch_all(archive, plan, ClusterLimits(most=most, forget_after_s=wait_s))
     return 0

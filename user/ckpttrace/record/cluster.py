@@ -108,11 +108,11 @@ def running_clusters() -> list[Cluster]:
 def current(known: Cluster) -> Cluster | None:
     """The cluster that runs in `known`'s data directory now: a restart changes the postmaster."""
     same = cluster_at(known.postmaster.pid)
-    candidates = [same] if same and _succeeds(same, known) else running_clusters()
-    return next((one for one in candidates if _succeeds(one, known)), None)
+    candidates = [same] if same and succeeds(same, known) else running_clusters()
+    return next((one for one in candidates if succeeds(one, known)), None)
 
 
-def _succeeds(one: Cluster, known: Cluster) -> bool:
+def succeeds(one: Cluster, known: Cluster) -> bool:
     """Whether `one` is the cluster `known` after a restart. The recorder applies the same rule.
 
     The inode alone will not do, because a restore puts a new directory at the same path. Nor will the path

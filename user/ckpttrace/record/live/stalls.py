@@ -3,6 +3,8 @@
 import time
 from abc import ABC, abstractmethod
 from collections import Counter, deque
+from typing import ClassVar
+from weakref import WeakSet
 
 from ckpttrace.diagnosis.delays import Delay
 from ckpttrace.diagnosis.facts import Facts
@@ -21,7 +23,8 @@ from ckpttrace.units import SECOND
 
 # In steps of a second: how many show what is usual, and how many are kept whole to follow the waits in.
 _BASELINE, WHOLE_STEPS = 300, 8
-# The share of one core that may go to following waits. Until it is time again, the holder stays as it was.
+# The share of one core that may go to following waits, for all clusters together. Until it is time again, the
+# holder stays as it was.
 _DUTY = 0.2
 # Labels are repeated every 10 s while they are in use.
 _LABELS_KEPT = (_BASELINE + 30) * SECOND
@@ -33,7 +36,10 @@ class LiveStalls(ABC):
     `seconds` are all the stalled ones, by the kind of their holder. They are None until waits are seen.
     """
 
+    _all: ClassVar[WeakSet["LiveStalls"]] = WeakSet()
+
     def __init__(self) -> None:
+        self._all.add(self)
         self.seconds: Counter[str] | None = None
         self.running_s = 0.0
         self.holder: Holder | None = None
@@ -51,7 +57,7 @@ class LiveStalls(ABC):
             if end > self._counted_until and time.monotonic() >= self._due:
                 began, cpu = time.monotonic(), time.process_time()
                 self.holder = self._follow(own)
-                self._due = began + (time.process_time() - cpu) / _DUTY
+                self._due = began + (time.process_time() - cpu) * len(self._all) / _DUTY
             if end > self._counted_until and self.holder:
                 self._began = start if start > self._counted_until else self._began
                 self.seconds[self.holder.kind] += (end - max(start, self._counted_until)) / SECOND  # type: ignore[assignment]

@@ -1,23 +1,9 @@
 """What `top` and `watch` know of a trace that is still being recorded. Not part of the report."""
 
-from dataclasses import dataclass, field
-
-from ckpttrace.diagnosis.types import Holder
-from ckpttrace.kernel.types import Latency
-from ckpttrace.postgres.types import OpenCall
+from dataclasses import dataclass
 
 OPERATIONS = ("sync_file_range", "fsync", "wal_flush", "cache_flush")
 TRIGGERS = ("storage-error", "slow-fsync", "slow-wal-flush", "stall", "signal")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Second:
-    """What ended within one second. A flush is one of WAL, or with --dir a sync. `transactions` need SQL."""
-
-    written_bytes: int
-    device_bytes: int | None
-    longest_flush_s: float | None
-    transactions: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,31 +28,6 @@ class LiveCheckpoint:
     merge_rate: float | None
     backlog_bytes: int | None
     peak_backlog_bytes: int | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class BusyFile:
-    """What one program did lately to one file under --dir."""
-
-    path: str
-    program: str
-    written_bytes: int
-    sync: Latency
-
-
-@dataclass(frozen=True, kw_only=True)
-class LiveView:
-    """Everything on the screen at `time_s`. Lists end with the newest."""
-
-    time_s: float = 0
-    current: LiveCheckpoint | None = None
-    recent: list[LiveCheckpoint] = field(default_factory=list)
-    seconds: list[Second] = field(default_factory=list)
-    latencies: dict[str, Latency] = field(default_factory=dict)
-    open_calls: list[OpenCall] = field(default_factory=list)
-    stalled_s: float = 0
-    holder: Holder | None = None
-    files: list[BusyFile] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

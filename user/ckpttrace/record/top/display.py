@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
+import msgspec
 from rich.console import Console
 from rich.segment import Segment, Segments
 
@@ -17,11 +18,11 @@ from ckpttrace.record import events as ev
 from ckpttrace.record.directories import Directories, Target
 from ckpttrace.record.live.analyst import Analyst, Job, Message
 from ckpttrace.record.live.feed import Feed
-from ckpttrace.record.live.types import LiveView
 from ckpttrace.record.recorder import RecorderOptions
 from ckpttrace.record.signals import signals_to
 from ckpttrace.record.sql.link import SqlOptions
 from ckpttrace.record.top.screen import ScreenState, draw
+from ckpttrace.record.top.types import LiveView
 from ckpttrace.report.terminal.console import encodable, make_console
 
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
@@ -35,7 +36,7 @@ def top(target: Target, options: RecorderOptions, sql: SqlOptions | None) -> lis
     events, views = ev.Events(), [LiveView()]
 
     def receive(message: Message) -> None:
-        views[0] = message.view or views[0]
+        views[0] = msgspec.convert(message.view, LiveView) if message.view else views[0]
 
     scene = ScreenState(
         title="ckpttrace top  "

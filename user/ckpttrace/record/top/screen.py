@@ -11,7 +11,8 @@ from rich.text import Text
 from ckpttrace import units
 from ckpttrace.record.console import activity, clock
 from ckpttrace.record.events import Status
-from ckpttrace.record.live.types import BusyFile, LiveCheckpoint, LiveView, Second
+from ckpttrace.record.live.types import LiveCheckpoint
+from ckpttrace.record.top.types import BusyFile, LiveView, Second
 from ckpttrace.report.prose.findings import held_by
 from ckpttrace.report.terminal import widgets
 from ckpttrace.report.terminal.plots import Bar, sparkline

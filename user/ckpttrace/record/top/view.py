@@ -8,7 +8,8 @@ from ckpttrace.kernel.arrays import latency, sums
 from ckpttrace.kernel.calls import call_name
 from ckpttrace.postgres.types import OpenCall
 from ckpttrace.record.live.step import Step
-from ckpttrace.record.live.types import BusyFile, LiveCheckpoint, LiveView, Second
+from ckpttrace.record.live.types import LiveCheckpoint
+from ckpttrace.record.top.types import BusyFile, LiveView, Second
 from ckpttrace.trace.blocks import SETTLED
 from ckpttrace.trace.packed import with_columns
 from ckpttrace.trace.table import Ints, Table

@@ -55,8 +55,10 @@ class _Save:
 class FlightRecorder:
     """Saves traces on triggers. It is thread-safe and never blocks on the disk. `say` prints a message."""
 
-    def __init__(self, archive: Archive, span: Coverage, say: Callable[[str], None]) -> None:
-        self._archive, self._span, self._say = archive, span, say
+    def __init__(
+        self, archive: Archive, span: Coverage, say: Callable[[str], None], folder: str = ""
+    ) -> None:
+        self._archive, self._span, self._say, self._folder = archive, span, say, folder
         self._tail = Tail(round(span.before_s * SECOND), span.buffer)
         self._lock = threading.Lock()
         self._save: _Save | None = None  # while it takes blocks
@@ -119,6 +121,12 @@ class FlightRecorder:
                 self._start_deferred()
         return True
 
+    def reset(self) -> None:
+        """After `close`, drop the lead-up and be ready for another stream. The counts go on."""
+        with self._lock:
+            self._tail = Tail(round(self._span.before_s * SECOND), self._span.buffer)
+            self._save, self._deferred, self._over = None, None, False
+
     def _due(self) -> int:
         return self._now + round(self._span.after_s * SECOND)
 
@@ -149,7 +157,7 @@ class FlightRecorder:
         self._save = None
 
     def _write(self, save: _Save) -> None:
-        saved = self._archive.save(save.trigger.name, save.trigger.time_s, save.parts())
+        saved = self._archive.save(save.trigger.name, save.trigger.time_s, save.parts(), self._folder)
         with self._lock:
             self._saved += not saved.error
             if saved.error:

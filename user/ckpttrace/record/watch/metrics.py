@@ -1,4 +1,4 @@
-"""The Prometheus metrics of `watch`. docs/watch.md lists them. Every label has a fixed set of values."""
+"""The Prometheus metrics of one cluster. docs/watch.md lists them. Each label has a fixed set of values."""
 
 import threading
 from collections import Counter
@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 import numpy as np
-from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.registry import Collector
 
 from ckpttrace.diagnosis.directory import types as directory
 from ckpttrace.diagnosis.types import HolderKind
@@ -42,8 +40,8 @@ _DEVICE_COUNTERS = {
 _SAVES = {"traces_saved": "Traces saved whole.", "save_failures": "Traces not saved, or cut short."}
 
 
-class Metrics(Collector):
-    """Updated by one thread and scraped by others. What is unknown is left out."""
+class Metrics:
+    """Of one cluster. Updated by one thread and scraped by others. What is unknown is left out."""
 
     def __init__(self, directories: bool = False) -> None:
         """With `directories`, there is nothing of checkpoints or WAL."""
@@ -60,19 +58,22 @@ class Metrics(Collector):
         self._gauges: dict[str, float | None] = {}
         self._last: LiveCheckpoint | None = None
         self._stalled: dict[str, float] | None = None
+        self._stalled_before: dict[str, float] = {}
         self._has_disks = False
         self._state: Mapping[str, Any] = {}
 
-    def serve(self, host: str, port: int) -> int:
-        """Listen, and return the port. Raises OSError."""
-        registry = CollectorRegistry()
-        registry.register(self)
-        server, _ = start_http_server(port, host, registry)
-        return server.server_port
-
     def set_state(self, state: Mapping[str, Any]) -> None:
-        """Take what only the saving process knows: `server_up`, `phase`, `triggers` and the saves."""
-        self._state = state
+        """Take what only the saving process knows: `server_up`, `phase`, `triggers` and the saves.
+
+        With --all it also has `recording` and `recording_failures`.
+        """
+        with self._lock:
+            self._state = state
+
+    def end_trace(self) -> None:
+        """The present is unknown until another trace begins, which adds to the same counters."""
+        with self._lock:
+            self._gauges, self._stalled_before = {}, self._stalled or {}
 
     def add(self, step: Step) -> None:
         with self._lock:
@@ -90,7 +91,8 @@ class Metrics(Collector):
                 self._counts[name] += total(rows.duration)
             for checkpoint in step.ended:
                 self._add_checkpoint(checkpoint)
-            self._stalled = step.stalled_by_holder
+            if (held := step.stalled_by_holder) is not None:
+                self._stalled = dict(Counter(self._stalled_before) + Counter(held))
             self._gauges = {
                 "open": int(step.unreturned.duration.max(initial=0)) / SECOND,
                 "time": step.trace.epoch(step.trace.end),
@@ -110,7 +112,14 @@ class Metrics(Collector):
     def collect(self) -> list[Metric]:
         with self._lock:
             server = [] if self._directories else [*self._checkpointer(), *self._last_checkpoint()]
-            return [*self._counters(), self._latencies(), *self._present(), *server]
+            return [*self._counters(), self._latencies(), *self._present(), *server, *self._recording()]
+
+    def _recording(self) -> Iterator[Metric]:
+        if "recording" in self._state:
+            text = "Whether the cluster is being recorded."
+            yield GaugeMetricFamily("ckpttrace_recording", text, self._state["recording"])
+            text = "Times that its recording failed or could not begin."
+            yield CounterMetricFamily("ckpttrace_recording_failures", text, self._state["recording_failures"])
 
     def _counters(self) -> Iterator[Metric]:
         own = _DIRECTORY_COUNTERS if self._directories else _SERVER_COUNTERS
@@ -163,7 +172,7 @@ class Metrics(Collector):
         yield from _known(
             ("server_up", "Whether the server's checkpointer is running.", self._state.get("server_up"))
         )
-        if self._state:
+        if "phase" in self._state:
             text = "1 for the phase of the running checkpoint."
             gauge = GaugeMetricFamily("ckpttrace_checkpoint_in_phase", text, labels=["phase"])
             for phase in PHASE_NAMES:
