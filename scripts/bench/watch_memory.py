@@ -4,6 +4,8 @@
 A throwaway server checkpoints every 30 s under pgbench while tables come and go, the metrics are
 scraped and traces are saved and rotated. The first third of the run fills the lead-up. The exit status
 is 1 if the last third needs over 5 % more memory than the second, or if the run proved too little.
+
+RSS counts a page once for each process that maps it, and PSS divides it among them. Neither has the BPF maps.
 """
 
 import argparse
@@ -16,6 +18,7 @@ import sys
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from typing import NamedTuple
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -28,15 +31,22 @@ PARTS = {"ckpttrace-recorder": "recorder", "live.worker": "analysis", "sql.child
 SAMPLE_EVERY_S, SAVES, ALLOWED_GROWTH = 5, 15, 0.05
 
 
-def usage(parent: int) -> dict[str, tuple[float, float]]:
-    """Resident MB and CPU seconds of each of watch's processes."""
+class Usage(NamedTuple):
+    rss_mb: float
+    pss_mb: float
+    cpu_s: float
+
+
+def usage(parent: int) -> dict[str, Usage]:
+    """What each of watch's processes holds now, and the CPU time that it has used."""
     found = {}
     for member in family(parent):
         words = Path(f"/proc/{member.pid}/cmdline").read_text()
         stat = Path(f"/proc/{member.pid}/stat").read_text().rpartition(")")[2].split()
-        resident = int(stat[21]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+        memory = Path(f"/proc/{member.pid}/smaps_rollup").read_text()
+        rss, pss = (int(kb) * 1024 / 1e6 for kb in re.findall(r"^[RP]ss: +(\d+)", memory, re.MULTILINE))
         cpu = (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
-        found[next(part for word, part in PARTS.items() if word in words)] = resident, cpu
+        found[next(part for word, part in PARTS.items() if word in words)] = Usage(rss, pss, cpu)
     return found
 
 
@@ -86,18 +96,20 @@ def main() -> int:
             metrics = scrape(url)
             if index % max(count // SAVES, 8) == 0:
                 watch.send_signal(signal.SIGUSR1)
-                megabytes = "  ".join(f"{part} {used[0]:.1f}" for part, used in samples[-1].items())
-                print(f"{index * SAMPLE_EVERY_S / 60:4.1f} min, MB: {megabytes}", file=sys.stderr)
+                megabytes = "  ".join(f"{part} {used.rss_mb:.1f}" for part, used in samples[-1].items())
+                print(f"{index * SAMPLE_EVERY_S / 60:4.1f} min, RSS in MB: {megabytes}", file=sys.stderr)
         transactions = cluster.value("SELECT count(*) FROM pgbench_history")
 
     thirds = [samples[count * third // 3 : count * (third + 1) // 3] for third in range(3)]
-    print(f"{'median resident MB':20}{'first':>8}{'second':>8}{'last':>8}{'peak':>8}{'% of a core':>13}")
+    heads = ("first", "second", "last", "peak", "last PSS", "% of core")
+    print(f"{'median RSS, MB':16}" + "".join(f"{head:>10}" for head in heads))
     for name, parts in [*((part, [part]) for part in PARTS.values()), ("all", list(PARTS.values()))]:
-        resident = [[sum(sample[part][0] for part in parts) for sample in third] for third in thirds]
+        resident = [[sum(sample[part].rss_mb for part in parts) for sample in third] for third in thirds]
         medians = [statistics.median(third) for third in resident]
-        cpu = sum(samples[-1][part][1] - samples[0][part][1] for part in parts) / (seconds - SAMPLE_EVERY_S)
-        figures = "".join(f"{value:8.1f}" for value in (*medians, max(map(max, resident))))
-        print(f"{name:20}{figures}{100 * cpu:13.1f}")
+        pss = statistics.median(sum(sample[part].pss_mb for part in parts) for sample in thirds[2])
+        cpu_s = sum(samples[-1][part].cpu_s - samples[0][part].cpu_s for part in parts)
+        figures = "".join(f"{value:10.1f}" for value in (*medians, max(map(max, resident)), pss))
+        print(f"{name:16}{figures}{100 * cpu_s / (seconds - SAMPLE_EVERY_S):10.2f}")
     growth = medians[2] / medians[1] - 1
     print(
         f"{args.minutes:g} min at {transactions / seconds:,.0f} tps: "
