@@ -57,14 +57,14 @@ def scrape(url: str) -> dict[str, float]:
 
 
 def start(
-    stack: ExitStack, seconds: float, rate: int
+    stack: ExitStack, seconds: float, rate: int, program: list[str]
 ) -> tuple[ScratchCluster, "subprocess.Popen[bytes]", str]:
     folder = stack.enter_context(workspace.workspace())
     disk = stack.enter_context(disks.loop_disk(folder, size_bytes=4 << 30))
     cluster = stack.enter_context(ScratchCluster(disk.path / "data", settings={"checkpoint_timeout": "30s"}))
     cluster.pgbench("-i", "-s", 10)
     options = [f"-p{cluster.pid}", f"-o{folder}/traces", "--keep=5", "--listen=127.0.0.1:0"]
-    command = [sys.executable, "-m", "ckpttrace", "watch", *options, f"--before={min(300, seconds / 6):.0f}"]
+    command = [*program, "watch", *options, f"--before={min(300, seconds / 6):.0f}"]
     log = folder / "watch.log"
     watch = stack.enter_context(programs.started(command, log, {"PATH": programs.SYSTEM_PATH}))
     stack.callback(watch.wait)
@@ -82,12 +82,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--rate", type=int, default=1000, help="transactions a second (default 1000)")
+    text = "an installed ckpttrace to measure; its Python shares no pages with others, which would lower PSS"
+    parser.add_argument("--program", type=os.path.abspath, help=text)
     args = parser.parse_args()
+    program = [args.program] if args.program else [sys.executable, "-m", "ckpttrace"]
     seconds = 60 * args.minutes
     count = int(seconds / SAMPLE_EVERY_S)
     samples = []
     with ExitStack() as stack:
-        cluster, watch, url = start(stack, seconds, args.rate)
+        cluster, watch, url = start(stack, seconds, args.rate, program)
         began = time.monotonic()
         for index in range(1, count + 1):
             time.sleep(max(0, began + index * SAMPLE_EVERY_S - time.monotonic()))

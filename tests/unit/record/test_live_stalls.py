@@ -9,10 +9,12 @@ from ckpttrace.record.live.types import Thresholds
 from ckpttrace.record.watch.triggers import Triggers
 from ckpttrace.trace.blocks import make_json_block
 from ckpttrace.trace.kinds import Kind
+from ckpttrace.trace.reader import Trace
 from ckpttrace.trace.table import COLUMNS
 from tests.support.made_up_server import NEIGHBOUR, reported
 from tests.support.made_up_sessions import Episode, Sessions, disk_hog, locked
 from tests.support.made_up_traces import SECOND, START, at, made_up, rows_block
+from tests.support.paths import TRACES
 
 
 def steps(trace, monkeypatch):
@@ -55,3 +57,23 @@ def test_pauses_add_up(monkeypatch):
 def test_no_stall_is_0_and_no_sample_is_unknown(monkeypatch):
     assert steps(Sessions().trace(), monkeypatch)[-1].stalled_by_holder == {}
     assert steps(made_up(5), monkeypatch)[-1].stalled_by_holder is None
+
+
+@pytest.mark.parametrize("name", ["stall.data", "waits.data"])
+def test_putting_off_calm_steps_changes_no_stall(name, monkeypatch):
+    def stalls():
+        tracker = Tracker()
+        found = [step for block in Trace.open(TRACES / name).blocks if (step := tracker.add(block))]
+        return [step.stalled_s for step in found], found[-1].stalled_by_holder
+
+    monkeypatch.setattr("ckpttrace.record.live.stalls._DUTY", 1e9)
+    thrifty = stalls()
+    monkeypatch.setattr("ckpttrace.record.live.stalls._PUT_OFF", 0)
+    assert thrifty == stalls()
+    assert thrifty[1]
+
+
+def test_a_stall_in_steps_that_seemed_calm_is_still_counted(monkeypatch):
+    monkeypatch.setattr("ckpttrace.record.live.calm.Calm.check", lambda self, sums: True)
+    found = steps(Sessions(episodes=[Episode(4, 5, locked(8))]).trace(), monkeypatch)
+    assert (found[4].stalled_by_holder, found[-1].stalled_by_holder) == ({}, {"session": 1})

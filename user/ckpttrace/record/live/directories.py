@@ -109,7 +109,7 @@ class DirectoryTracker(LiveStalls):
             unreturned=unreturned,
             failed=calls[failed(calls)],
             ended=[],
-            transactions=[],
+            sql=[],
             stalled_s=self.running_s,
             holder=self.holder,
             stalled_by_holder=dict(self.seconds or {}),

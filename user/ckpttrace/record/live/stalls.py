@@ -14,7 +14,8 @@ from ckpttrace.kernel.stalls import find_stalls, split_stalls
 from ckpttrace.postgres.scan import Scan
 from ckpttrace.postgres.waits.observe import Observer
 from ckpttrace.postgres.waits.rounds import SampledWaits, Summer, join_rounds
-from ckpttrace.trace.blocks import Block
+from ckpttrace.record.live.calm import Calm
+from ckpttrace.trace.blocks import SETTLED, Block
 from ckpttrace.trace.columns import decode
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
@@ -23,6 +24,9 @@ from ckpttrace.units import SECOND
 
 # In steps of a second: how many show what is usual, and how many are kept whole to follow the waits in.
 _BASELINE, WHOLE_STEPS = 300, 8
+# Searching the whole baseline is most of a step's cost, so it is put off for up to this many calm steps.
+# Those are then judged with the next, and must still be among the whole ones.
+_PUT_OFF = 3
 # The share of one core that may go to following waits, for all clusters together. Until it is time again, the
 # holder stays as it was.
 _DUTY = 0.2
@@ -48,11 +52,11 @@ class LiveStalls(ABC):
         self._counted_until = self._began = 0
         self._due = 0.0
 
-    def _judge(self, rows: Table, now: int, end_of_step: int) -> None:
-        """Take the rows of `find_stalls` for the rounds up to `now`."""
+    def _judge(self, rows: Table, now: int, end_of_step: int, put_off: int = 0) -> None:
+        """Take the rows of `find_stalls` for the rounds up to `now`, after `put_off` steps without any."""
         self.seconds, running_s = self.seconds or Counter(), 0.0
         # A slowdown is known only once it has lasted, so the last few seconds are judged again.
-        for own in split_stalls(rows[rows.end > end_of_step - WHOLE_STEPS * SECOND // 2]):
+        for own in split_stalls(rows[rows.end > end_of_step - (WHOLE_STEPS // 2 + put_off) * SECOND]):
             start, end = int(own.time[0]), int(own.end.max())
             if end > self._counted_until and time.monotonic() >= self._due:
                 began, cpu = time.monotonic(), time.process_time()
@@ -75,7 +79,11 @@ class LiveStalls(ABC):
 
 
 class ServerStalls(LiveStalls):
-    _summer: Summer | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self._summer: Summer | None = None
+        self._calm = Calm(_BASELINE)
+        self._put_off = self._uneasy_until = 0
 
     def add(self, snapshot: Block, blocks: list[Block], facts: Trace) -> None:
         """Take the blocks of one step, the latest snapshot, and both of these as a trace."""
@@ -85,9 +93,16 @@ class ServerStalls(LiveStalls):
         work, waits = (decode([b for b in blocks if b.kind == k], COLUMNS[k]) for k in (Kind.WORK, Kind.WAIT))
         self._sums.append(Table.join([summer.work(work), summer.waits(waits)]))
         self._steps.append((snapshot, blocks))
+        # A slowdown is known only once it has lasted, so the steps after an uneasy one are judged too.
+        if not self._calm.check(self._sums[-1]) or self.running_s or self.seconds is None:
+            self._uneasy_until = facts.end + SETTLED
+        if facts.end > self._uneasy_until and self._put_off < _PUT_OFF:
+            self._put_off += 1
+            return
         rounds = join_rounds(self._sums)
         if len(rounds.ends):
-            self._judge(find_stalls(rounds), int(rounds.ends[-1]), facts.end)
+            self._judge(find_stalls(rounds), int(rounds.ends[-1]), facts.end, self._put_off)
+        self._put_off = 0
 
     def _follow(self, stall: Table) -> Holder | None:
         assert self._summer

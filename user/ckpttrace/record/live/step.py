@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from ckpttrace.diagnosis.types import Holder
 from ckpttrace.directory.names import path_of, program_of
@@ -18,8 +19,7 @@ class Step:
 
     `operations` has rows with `time` and `duration` for each of `types.OPERATIONS` that applies. `writes` are
     the checkpointer's calls on data files, or with --dir everyone's, and `requests` are anyone's writes, or
-    None without a block device. `transactions` has the clock and the rate of each SQL sample, and `failed`
-    are the failed calls.
+    None without a block device. `sql` are the notes of SQL samples, and `failed` are the failed calls.
     """
 
     trace: HeldTrace
@@ -31,7 +31,7 @@ class Step:
     unreturned: Table
     failed: Table
     ended: list[LiveCheckpoint]
-    transactions: list[tuple[int, float]]
+    sql: list[dict[str, Any]]
     stalled_s: float
     holder: Holder | None
     stalled_by_holder: dict[str, float] | None

@@ -10,7 +10,6 @@ from ckpttrace.kernel.calls import is_sync, is_sync_file_range, is_write, open_c
 from ckpttrace.kernel.failures import failed
 from ckpttrace.kernel.requests import is_timed
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
-from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.postgres.wal import WalReader
 from ckpttrace.record.live.checkpoints import MAX_ROWS, CheckpointRows, ended_and_running, measure_live
 from ckpttrace.record.live.held import HeldTrace
@@ -27,10 +26,9 @@ from ckpttrace.trace.table import COLUMNS, Table
 from ckpttrace.units import SECOND
 
 _TABLES = (*(kind for kind in EVENTS if kind != Kind.SPAN), Kind.LOSS)
+_NO_ROWS = {kind: Table.empty(COLUMNS[kind]) for kind in _TABLES}
 _NAMES_REPEATED_WITHIN = 30 * SECOND
 _MAX_WAL_WRITERS = 4096
-# Enough to tell whether the load writes, or its commits must be counted instead.
-_SQL_SAMPLES = 30
 
 
 class Tracker:
@@ -44,7 +42,6 @@ class Tracker:
         self._catalog = Catalog()
         self._notes: dict[str, dict[str, Any]] = {}
         self._stalls = ServerStalls()
-        self._sql: deque[dict[str, Any]] = deque(maxlen=_SQL_SAMPLES)
         self._rows = CheckpointRows(max_rows)
         self._latest: deque[dict[Kind, Table]] = deque(maxlen=3)
         self._wal_writes = Table.empty(COLUMNS[Kind.CALL])
@@ -70,7 +67,7 @@ class Tracker:
         self._time = max(self._time, *(block.last for block in blocks))
         facts = Trace([self._snapshots[-1], *blocks])
         batch: dict[Kind, Table] = {kind: _decoded(blocks, kind) for kind in _TABLES}
-        transactions = self._learn(facts)
+        self._learn(facts)
         self._stalls.add(self._snapshots[-1], blocks, facts)
         self._latest.append({kind: batch[kind] for kind in (Kind.CALL, Kind.PENDING, Kind.LOSS)})
         self._rows.add(self._time, batch)
@@ -79,7 +76,8 @@ class Tracker:
         for kind, table in (item for held in self._latest for item in held.items()):
             latest[kind].append(table)
         # Rows can be stamped a little before the newest snapshot, so the view begins at the oldest.
-        unreturned = open_calls(self._held(latest))
+        pending = any(map(len, latest[Kind.PENDING]))
+        unreturned = open_calls(self._held(latest)) if pending else batch[Kind.PENDING]
         calls, requests = batch[Kind.CALL], batch[Kind.REQUEST]
         data = calls[calls.owner == Owner.DATA]
         return Step(
@@ -97,7 +95,7 @@ class Tracker:
             unreturned=unreturned,
             failed=calls[failed(calls)],
             ended=self._follow_checkpoints(unreturned),
-            transactions=transactions,
+            sql=facts.notes("sql"),
             stalled_s=self._stalls.running_s,
             holder=self._stalls.holder,
             stalled_by_holder=None if self._stalls.seconds is None else dict(self._stalls.seconds),
@@ -106,25 +104,13 @@ class Tracker:
     def _held(self, tables: dict[Kind, list[Table]]) -> HeldTrace:
         return HeldTrace(self._snapshots, self._time, tables, self._files, self._notes)
 
-    def _learn(self, facts: Trace) -> list[tuple[int, float]]:
+    def _learn(self, facts: Trace) -> None:
         self._files |= facts.files
         for note in facts.notes("relations"):
             self._catalog.add(note)
         self._notes["relations"] = {"relations": self._catalog.relations}
         for note in facts.notes("server"):
             self._notes["server"] = note
-        if not facts.notes("sql"):
-            return []
-        self._sql.extend(facts.notes("sql"))
-        samples = read_client_samples(self._sql)
-        rates = (
-            zip(samples.edges[1:].tolist(), samples.transactions.tolist(), ~samples.unsampled, strict=True)
-            if samples
-            else ()
-        )
-        return [(at, rate) for at, rate, known in rates if known and not np.isnan(rate)][
-            -len(facts.notes("sql")) :
-        ]
 
     def _wal_flushes(self, calls: Table) -> Table:
         """The WAL flushes, each a write and its sync, that ended in this step.
@@ -159,4 +145,5 @@ class Tracker:
 
 
 def _decoded(blocks: list[Block], kind: Kind) -> Table:
-    return decode([block for block in blocks if block.kind == kind], COLUMNS[kind])
+    own = [block for block in blocks if block.kind == kind]
+    return decode(own, COLUMNS[kind]) if own else _NO_ROWS[kind]

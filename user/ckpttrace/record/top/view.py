@@ -1,12 +1,14 @@
 """The recent past, as `top` shows it."""
 
 from collections import deque
+from typing import Any
 
 import numpy as np
 
 from ckpttrace.kernel.arrays import latency, sums
 from ckpttrace.kernel.calls import call_name
 from ckpttrace.postgres.types import OpenCall
+from ckpttrace.postgres.waits.client_samples import read_client_samples
 from ckpttrace.record.live.step import Step
 from ckpttrace.record.live.types import LiveCheckpoint
 from ckpttrace.record.top.types import BusyFile, LiveView, Second
@@ -18,6 +20,8 @@ from ckpttrace.units import SECOND
 LATENCY_WINDOW_S = 10
 _SECONDS, _CHECKPOINTS, _FILES = 120, 50, 50
 _HANGING_FROM, _MAX_HANGING = 100_000_000, 64
+# Enough to tell whether the load writes, or its commits must be counted instead.
+_SQL_SAMPLES = 30
 
 
 class Viewer:
@@ -25,6 +29,7 @@ class Viewer:
 
     def __init__(self) -> None:
         self._steps: deque[dict[str, Table]] = deque()
+        self._sql: deque[dict[str, Any]] = deque(maxlen=_SQL_SAMPLES)
         self._rates: deque[tuple[int, float]] = deque(maxlen=_SECONDS)
         self._seconds: deque[Second] = deque(maxlen=_SECONDS)
         self._recent: deque[LiveCheckpoint] = deque(maxlen=_CHECKPOINTS)
@@ -42,7 +47,7 @@ class Viewer:
         self._steps.append(tables)
         while len(self._steps) > LATENCY_WINDOW_S + 5:
             self._steps.popleft()
-        self._rates.extend(step.transactions)
+        self._rates.extend(self._transactions(step))
         self._recent.extend(step.ended)
         self._shown_until = max(self._shown_until or step.trace.start, now - _SECONDS * SECOND)
         while self._shown_until + SECOND <= now - SETTLED:
@@ -69,6 +74,16 @@ class Viewer:
         held = (tables[name] for tables in self._steps if name in tables)
         parts = (rows.columns[column][(rows.end >= start) & (rows.end < end)] for rows in held)
         return np.concatenate([np.zeros(0, np.int64), *parts])
+
+    def _transactions(self, step: Step) -> list[tuple[int, float]]:
+        """The clock and the rate of each of the step's SQL samples."""
+        self._sql.extend(step.sql)
+        if not step.sql or not (samples := read_client_samples(self._sql)):
+            return []
+        rates = zip(
+            samples.edges[1:].tolist(), samples.transactions.tolist(), ~samples.unsampled, strict=True
+        )
+        return [(at, rate) for at, rate, known in rates if known and not np.isnan(rate)][-len(step.sql) :]
 
     def _second(self, start: int, step: Step) -> Second:
         end, has_disks = start + SECOND, step.requests is not None
