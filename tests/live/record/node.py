@@ -44,11 +44,15 @@ class Node:
         home = self._bench.path / f"home-{name}"
         return ScratchCluster(self.disk.path / name, bindir=self._bindir, home=home)
 
-    def start(self, name, hostname=None, namespace=None, scratch=False):
-        """Start the server `name`. With `hostname`, it is in a container, and its data is in CONTAINED."""
+    def prepare(self, name):
         cluster = self._cluster(name)
         if not cluster.data_dir.exists():
             subprocess.run(["cp", "-a", self._template.data_dir, cluster.data_dir], check=True)
+        return cluster
+
+    def start(self, name, hostname=None, namespace=None, scratch=False):
+        """Start the server `name`. With `hostname`, it is in a container, and its data is in CONTAINED."""
+        cluster = self.prepare(name)
         data = cluster.data_dir if scratch else CONTAINED if hostname else MOUNT / name
         command = cluster.command("postgres", "-D", data, "-k", cluster.socket_dir, "-clisten_addresses=")
         if hostname:
@@ -59,6 +63,9 @@ class Node:
                 echo {hostname} >/etc/hostname; echo {search} >/etc/resolv.conf
                 exec {shlex.join(map(str, command))}"""
             command = ["unshare", "--pid", "--fork", "--mount-proc", "sh", "-ec", script]
+        return self.launch(cluster, command)
+
+    def launch(self, cluster, command):
         with cluster.log_file.open("ab") as log:
             process = subprocess.Popen([*self.enter, *command], stderr=log)
         self._stack.push(lambda *_: _end(process))
@@ -66,8 +73,8 @@ class Node:
         until(server.ready)
         return server
 
-    def watch(self, *arguments, **options):
-        return _Watching("--all", *arguments, prefix=self.enter, **options)
+    def watch(self, *arguments, prefix=(), **options):
+        return _Watching("--all", *arguments, prefix=[*self.enter, *prefix], **options)
 
 
 def _end(process):

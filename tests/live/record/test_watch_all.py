@@ -54,7 +54,7 @@ def test_clusters_come_restart_fail_and_go(bench, bindir):
     host, pod = f"{MOUNT}/main", f"shop/db-0:{CONTAINED}"
     options = ("-o", folder, "--after", "1ms", "--forget-after", "5", *QUIET)
     with Node(bench, bindir) as node, node.watch(*options, env={"PGHOST": "/nonexistent"}) as watch:
-        soon(lambda: "no cluster is running yet" in watch.said)
+        soon(lambda: "no cluster has been found yet" in watch.said)
         assert (watch.metric("clusters"), labels(watch)) == (0, set())
         idle = len(family(watch.pid)), len(descriptors(watch.pid))
 
@@ -116,3 +116,15 @@ def test_namesakes_a_limit_and_a_pod_with_a_new_volume(bench, bindir):
             twins[0].stop()
             soon(lambda: watch.metric("clusters") == watch.metric("recording") == 2)
             assert labels(watch) < {pod, *named}
+
+
+@pytest.mark.lengthy
+@pytest.mark.parametrize("lacking", ["-sys_ptrace", "-fowner", "-dac_read_search,-dac_override"])
+def test_a_server_that_it_may_not_look_into_is_reported(lacking, bench, bindir):
+    with Node(bench, bindir) as node:
+        node.start("main")
+        with node.watch(
+            "-o", bench.path / "traces", prefix=["setpriv", f"--bounding-set={lacking}"]
+        ) as watch:
+            soon(lambda: "no cluster has been found yet" in watch.said)
+    assert watch.said.count("may be a server, but its directory cannot be read") == 1

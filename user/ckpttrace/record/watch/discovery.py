@@ -4,7 +4,7 @@ import os
 import re
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from ckpttrace.record.cluster import Cluster, cluster_at
@@ -31,19 +31,28 @@ class Found:
         return f"{self.name}#{zlib.crc32(repr(self.cluster.identity).encode()):08x}"
 
 
-def scans() -> Iterator[list[Found]]:
-    """The running clusters, again and again.
+def scans(say: Callable[[str], None]) -> Iterator[list[Found]]:
+    """The running clusters, again and again. It warns once of each server that it may not look into.
 
     Only a new server's files are read, so a known one whose disk hangs does not hide the others.
     """
     known: dict[int, Found] = {}
+    hidden: set[int] = set()
     while True:
         began = time.thread_time()
         known = {pid: found for pid, found in known.items() if alive(found.cluster.postmaster)}
+        told, hidden = hidden, set()
         for pid in reversed(pids()):
             parent = None if pid in known else _parent_if_postgres(pid)
-            if parent is not None and parent not in known and (cluster := cluster_at(pid)):
+            if parent is None or parent in known or parent in hidden:
+                continue
+            if cluster := cluster_at(pid):
                 known[pid] = Found(cluster, name_of(cluster))
+            elif _is_hidden(pid):
+                hidden.add(pid)
+        for pid in sorted(hidden - told):
+            say(f"warning: pid {pid} may be a server, but its directory cannot be read: permission denied")
+            say("hint: in a container, give ckpttrace the privileges that docs/containers.md lists")
         pause = (time.thread_time() - began) / _DUTY
         yield [found for found in known.values() if _SCRATCH not in found.cluster.directory]
         time.sleep(min(max(_EVERY_S, pause), _AT_LEAST_EVERY_S))
@@ -56,6 +65,14 @@ def _parent_if_postgres(pid: int) -> int | None:
     except OSError:
         return None
     return int(rest.split()[1]) if b"postgres" in name or b"postmaster" in name else None
+
+
+def _is_hidden(pid: int) -> bool:
+    try:
+        os.close(os.open(f"/proc/{pid}/cwd", os.O_RDONLY | os.O_DIRECTORY | os.O_NOATIME))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False
 
 
 def name_of(cluster: Cluster) -> str:

@@ -47,7 +47,7 @@ def watch_all(archive: Archive, plan: WatchPlan, limits: ClusterLimits) -> None:
 
     def scan() -> None:
         try:
-            for running in scans():
+            for running in scans(clusters.say):
                 found.put(running)
         except Exception as error:
             fail(Problem(f"cannot look for clusters: {error}", "start again, or name one with -D DATADIR"))
@@ -154,7 +154,7 @@ class _Clusters:
     def update(self, running: list[Found], analyst: Analyst) -> None:
         """Take the result of a scan."""
         if not running and not self._scanned:
-            self.say("no cluster is running yet")
+            self.say("no cluster has been found yet")
         self._scanned, now = True, time.monotonic()
         present = self._match(running, analyst)
         for member in list(self._members.values()):
