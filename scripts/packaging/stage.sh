@@ -48,7 +48,7 @@ find "$standard" \( -name __pycache__ -o -name tests -o -name '*.py[ix]' -o -nam
 
 PYTHONPATH=$(echo "$tools"/lib/python3*/site-packages) "$own/bin/python" -B scripts/packaging/manuals.py "$stage/share"
 install -d "$stage/share/doc/ckpttrace"
-cp -R README.md LICENSE docs scripts/deploy/alerts.yml "$stage/share/doc/ckpttrace/"
+cp -R README.md LICENSE docs scripts/deploy/{alerts.yml,daemonset.yml,dashboard.json} "$stage/share/doc/ckpttrace/"
 cat - LICENSE <<'NOTE' | tee "$own/licenses/ckpttrace" >"$stage/share/doc/ckpttrace/copyright"
 Python and its shared libraries have their licences in lib/ckpttrace/licenses,
 and each Python library has its own in its .dist-info directory. The recorder

@@ -6,16 +6,18 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
 
 from ckpttrace import __version__
 from ckpttrace.lab import programs
-from ckpttrace.record.processes import family
+from ckpttrace.record.processes import family, name_of
 from tests.live.packaging import machine, roots
-from tests.live.packaging.container import Container
+from tests.live.packaging.container import SPECIFIED, Container, pod
 from tests.live.packaging.roots import USER
+from tests.live.record.node import Node
 from tests.support.commands import CKPTTRACE, running, until
 
 pytestmark = [pytest.mark.live, machine.needs_micromamba]
@@ -36,6 +38,11 @@ def build(module_bench):
 @pytest.fixture(scope="module")
 def standalone(build):
     return build("standalone")
+
+
+@pytest.fixture(scope="module")
+def image(build):
+    return build("image")
 
 
 @pytest.fixture(scope="module")
@@ -290,8 +297,8 @@ def test_the_rpm_installs_records_and_goes(rhel, server, build):
 
 @pytest.mark.supports("Packages", "OCI image, under runc", note="The server was on the host.")
 @pytest.mark.lengthy
-def test_the_image_records_and_watches_with_few_privileges(server, build, tmp_path):
-    container = Container(build("image"), tmp_path)
+def test_the_image_records_and_watches_with_few_privileges(server, image, tmp_path):
+    container = Container(image, tmp_path)
     server.sql("INSERT INTO packaged SELECT generate_series(1, 50000)")
     programs.run(container.command("record", "-p", server.pid, "--force-checkpoint"))
     (checkpoint,) = json.loads(programs.run(container.command("report", "--json")).stdout)["checkpoints"]
@@ -302,6 +309,39 @@ def test_the_image_records_and_watches_with_few_privileges(server, build, tmp_pa
     assert gaps(examined) == gaps(on_host)
     watch_and_save(container.command("watch", "-p", server.pid, "--after", "1s"), tmp_path / "log")
     assert len(list(container.traces.glob("ckpttrace-traces/*.data"))) == 1
+
+
+@pytest.mark.lengthy
+def test_the_daemonsets_container_watches_a_server_in_another(image, bench, tmp_path):
+    assert SPECIFIED["image"] == f"localhost/ckpttrace:{__version__}"
+    container, log = Container(image, bench.path / "ckpttrace"), tmp_path / "log"
+    with Node(bench) as node, log.open("w") as errors:
+        command = [*node.enter, *container.command(*SPECIFIED["args"])]
+        with running(command, stderr=errors) as runc:
+            until(lambda: "no cluster has been found yet" in log.read_text() or runc.poll() is not None)
+            assert runc.poll() is None, log.read_text()
+            watch = next(one.pid for one in family(runc.pid) if name_of(one.pid) == "ckpttrace")
+
+            def shows(series):
+                url = f"http://127.0.0.1:{SPECIFIED['ports'][0]['containerPort']}/metrics"
+                script = f"import sys, urllib.request as r; print(r.urlopen({url!r}).read().decode())"
+                scrape = ["nsenter", f"--target={watch}", "--net", sys.executable, "-c", script]
+                return f"ckpttrace_{series}" in subprocess.check_output(
+                    scrape, env={"PATH": os.defpath}, text=True
+                )
+
+            cluster = node.prepare("pod")
+            server = node.launch(cluster, pod(cluster, bench.path / "pod", "db-0", "shop"))
+            until(lambda: shows('server_up{cluster="shop/db-0:/data"} 1'), every_s=0.5)
+            server.sql("CREATE TABLE packaged AS SELECT generate_series(1, 50000)", "CHECKPOINT")
+            until(lambda: shows('last_checkpoint_request_bytes{cluster="shop/db-0:/data"}'), every_s=0.5)
+            os.kill(watch, signal.SIGUSR1)
+            until(lambda: "asked for by SIGUSR1" in log.read_text())
+            os.kill(watch, signal.SIGTERM)
+            assert runc.wait(60) == 0, log.read_text()
+        (folder,) = container.traces.iterdir()
+        report = json.loads(programs.run([*CKPTTRACE, "report", folder, "--json"]).stdout)
+        assert_as_logged(report["checkpoints"][-1], cluster)
 
 
 def gaps(examined):

@@ -1,13 +1,11 @@
 """`ckpttrace watch` on a real server, with real hangs and a real Prometheus."""
 
-import json
 import os
 import re
 import signal
 import socket
 import subprocess
 import threading
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,40 +14,16 @@ from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.record.live.tracker import Tracker
 from ckpttrace.record.processes import alive, family
 from ckpttrace.trace.reader import Trace
-from tests.support.commands import NOBODY, UNDER_SUDO, Watching, child_running, fetch, frozen, load, until
+from tests.support.commands import NOBODY, UNDER_SUDO, Watching, child_running, frozen, load, until
 from tests.support.made_up_traces import measure
-from tests.support.paths import TOP
+from tests.support.prometheus import ALERTS, prometheus
 
 pytestmark = pytest.mark.live
-ALERTS = TOP / "scripts/deploy/alerts.yml"
 QUIET = ("--slow-fsync", "off", "--slow-wal-flush", "off", "--stall", "off")
 
 
 def soon(condition):
     return until(condition, every_s=0.2)
-
-
-@contextmanager
-def prometheus(folder, target):
-    """A Prometheus that scrapes `target` alone. Yields a function that calls its API."""
-    job = {"job_name": "ckpttrace", "static_configs": [{"targets": [target]}]}
-    every = {"scrape_interval": "1s", "evaluation_interval": "1s"}
-    settings = {"global": every, "rule_files": [str(ALERTS)], "scrape_configs": [job]}
-    (folder / "prometheus.yml").write_text(json.dumps(settings))
-    options = [f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"]
-    log = folder / "prometheus.log"
-    with (
-        log.open("w") as errors,
-        subprocess.Popen(
-            ["prometheus", *options, "--web.listen-address=127.0.0.1:0"], stderr=errors
-        ) as server,
-    ):
-        try:
-            soon(lambda: "ready to receive" in log.read_text())
-            address = re.search(r'"Listening on" address=(\S+)', log.read_text())[1]
-            yield lambda call: json.loads(fetch(f"http://{address}/api/v1/{call}"))["data"]
-        finally:
-            server.kill()
 
 
 def test_a_hanging_fsync_is_saved_before_it_returns(bench, bindir):
@@ -145,7 +119,9 @@ def test_metrics_agree_with_the_log_and_the_report_through_a_restart(bench, bind
     lint = subprocess.run(["promtool", "check", "metrics"], input=text, capture_output=True, text=True)
     assert (lint.returncode, lint.stderr) == (0, "")
     for name in re.findall(r"ckpttrace_\w+", ALERTS.read_text()):
-        assert re.search(f"^{name}[ {{]", text, re.MULTILINE)
+        only_with_all = name.startswith("ckpttrace_recording")
+        assert bool(re.search(f"^{name}[ {{]", text, re.MULTILINE)) != only_with_all
+    assert "cluster=" not in text
     documented = (ALERTS.parents[2] / "docs/watch.md").read_text()
     assert [
         name for name in re.findall(r"# TYPE ckpttrace_(\w+)", text) if f"`{name}" not in documented
