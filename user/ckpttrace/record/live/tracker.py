@@ -26,7 +26,7 @@ from ckpttrace.trace.table import COLUMNS, Table
 from ckpttrace.units import SECOND
 
 _TABLES = (*(kind for kind in EVENTS if kind != Kind.SPAN), Kind.LOSS)
-_NO_ROWS = {kind: Table.empty(COLUMNS[kind]) for kind in _TABLES}
+_NO_ROWS: dict[Kind, Table] = {kind: Table.empty(COLUMNS[kind]) for kind in _TABLES}
 _NAMES_REPEATED_WITHIN = 30 * SECOND
 _MAX_WAL_WRITERS = 4096
 
