@@ -36,8 +36,8 @@ struct arguments {
 	static __always_inline int entering_##call(const __u64 *arg);                                        \
 	SEC("tp/syscalls/sys_enter_" #call) int enter_##call(struct syscall_trace_enter *ctx)                \
 	{                                                                                                    \
-		unsigned long *a = ctx->args;                                                                \
-		struct arguments all = {{a[0], a[1], a[2], a[3], a[4], a[5]}};                               \
+		struct arguments all = {{ctx->args[0], ctx->args[1], ctx->args[2], ctx->args[3],             \
+		                         ctx->args[4], ctx->args[5]}};                                       \
 		return PASS_ON(entering_##call(all.at));                                                     \
 	}                                                                                                    \
 	SEC("fentry/" SYSCALL_PREFIX #call) int fentry_##call(__u64 *ctx)                                    \

@@ -18,7 +18,7 @@ from tests.support.fio import ENGINES, MB, fio, lay_out
 from tests.support.programs import etcd, redis
 
 DISK = Path("/run/disks/data")
-SIZE = MB
+SIZE = 2 * MB
 WAYS = {"default": [], "tracepoints": ["--no-fentry"]}
 
 

@@ -10,13 +10,15 @@ import pytest
 from ckpttrace.lab.guest.run import run_in_guest
 from ckpttrace.lab.guest.spec import CloudVolume, Guest, GuestDisk
 from ckpttrace.record.preflight import PACKAGED_RECORDER
-from tests.matrix.directories import WAYS
+from tests.matrix.directories import SIZE, WAYS
 from tests.matrix.test_kernels import GUESTS, on
 from tests.support.accuracy import report
 from tests.support.directories import file_in, worst
+from tests.support.fio import ENGINES
 from tests.support.paths import TOP
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(1500)]
+OLDEST_LACKS = ["io_uring_submit_req", "io_uring_complete", "msync"]
 
 
 def run(folder, guest, job):
@@ -39,23 +41,35 @@ def engines(module_bench):
 
 
 @on("`--dir` counts the bytes and syncs of every fio engine", GUESTS)
-def test_engines(machine, engines):
+def test_engines(machine, engines, record_property):
     for way, found in engines(machine).items():
+        missing = found["report"]["quality"]["missing_probes"]
+        assert missing == (OLDEST_LACKS if machine == "5.10" else [])
         for engine, job in found["jobs"].items():
             file = file_in(found["report"], f"{way}.{engine}")
-            print(
-                way,
-                engine,
-                file["bytes_by_way"],
-                file["device_bytes"],
-                file["sync"]["count"],
-                job["sync"]["lat_ns"]["N"],
-                file["write_calls"],
-                found["taxed"],
-                found["report"]["quality"]["lost_by_kind"],
-                found["report"]["quality"]["missing_probes"],
-            )
-    assert 0
+            assert file["written_bytes"] == file["device_bytes"] == job["write"]["io_bytes"] == SIZE, engine
+            if not (missing and engine in ("mmap", "io_uring")):
+                theirs = job["write"]["clat_ns"] if "O_SYNC" in engine else job["sync"]["lat_ns"]
+                assert file["sync"]["count"] == theirs["N"], engine
+    record_property("tested", "no calls for io_uring or `msync`" if missing else "yes")
+
+
+@on("fentry gives the same counts as tracepoints, and spares other programs' calls", GUESTS)
+def test_both_kinds_of_probe(machine, engines):
+    def counts(way):
+        files = (file_in(engines(machine)[way]["report"], f"{way}.{engine}") for engine in ENGINES)
+        keys = (
+            "bytes_by_way",
+            "write_calls",
+            "direct_bytes",
+            "synchronous_writes",
+            "in_order_share",
+            "flushes",
+        )
+        return [[file["sync"]["count"], *(file[key] for key in keys)] for file in files]
+
+    assert counts("default") == counts("tracepoints")
+    assert [engines(machine)[way]["taxed"] for way in WAYS] == [False, True]
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +82,6 @@ def stalls(module_bench):
 @pytest.mark.lengthy
 def test_the_neighbour_that_makes_etcd_log_slow_syncs_is_named(stalls):
     folder, _ = stalls
-    import shutil
-
-    shutil.copytree(folder, "/var/tmp/w/stalls", dirs_exist_ok=True)
     logged = max(map(float, re.findall(r"sync duration of ([\d.]+)s", (folder / "etcd.log").read_text())))
     incident = worst(report(folder / "etcd"))
     assert (incident["cause"], incident["holder"]["name"]) == ("noisy-neighbour", "dd")
@@ -85,4 +96,4 @@ def test_redis_s_snapshot_is_named_by_the_child_that_wrote_it(stalls):
     incident = worst(report(folder / "redis"))
     assert (incident["cause"], incident["holder"]["pid"]) == ("dirty-backlog", child)
     assert any(each["pid"] == pids["redis"] and each["path"].endswith(".aof") for each in incident["victims"])
-    assert "a child of redis-server" in incident["chain"][-1]
+    assert f"a child of {pids['redis']}" in incident["chain"][-1]

@@ -2,6 +2,7 @@
 
 import re
 
+from ckpttrace.trace.kinds import Role
 from ckpttrace.trace.reader import Trace
 
 EVERY_FILE = 0
@@ -31,6 +32,12 @@ def thread_of(trace: Trace, tid: int) -> str:
 def without_number(thread: str) -> str:
     """The threads of a pool differ only by a number at the end."""
     return _NUMBER_AT_END.sub("", thread)
+
+
+def is_forked(trace: Trace, tid: int) -> bool:
+    """Whether its process is a child of another that writes here, as one that saves a snapshot is."""
+    parent = trace.tasks.get(task.parent or 0) if (task := trace.tasks.get(tid)) else None
+    return parent is not None and parent.role == Role.WRITER
 
 
 def pid_of(trace: Trace, tid: int) -> int:

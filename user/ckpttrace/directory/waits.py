@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ckpttrace.directory.calls import Seen, is_any_sync, is_async
-from ckpttrace.directory.names import program_of, thread_of
+from ckpttrace.directory.names import is_forked, program_of, thread_of
 from ckpttrace.kernel import sleeps
 from ckpttrace.kernel.arrays import distinct, firsts
 from ckpttrace.kernel.disk_usage import SLOWEST_REQUEST_S, SMALL_BYTES, cost
@@ -46,11 +46,12 @@ class Wait(IntEnum):
 
 
 class Waiter(NamedTuple):
-    """The threads of one name, in one kind of wait."""
+    """The threads of one name, in one kind of wait. A writer's children may hold it up, so are apart."""
 
     program: str
     thread: str
     wait: Wait
+    forked: bool
 
 
 def waits_in_calls(calls: Table, returned: bool = True) -> Table:
@@ -116,7 +117,7 @@ class Waiters:
         keys, which = np.unique(waits.tid * len(Wait) + waits.wait, return_inverse=True)
         found = []
         for tid, wait in (divmod(key, len(Wait)) for key in keys.tolist()):
-            waiter = Waiter(program_of(trace, tid), thread_of(trace, tid), Wait(wait))
+            waiter = Waiter(program_of(trace, tid), thread_of(trace, tid), Wait(wait), is_forked(trace, tid))
             if waiter not in self._numbers:
                 self._numbers[waiter] = len(self.named)
                 self.named.append(waiter)
