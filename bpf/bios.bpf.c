@@ -141,7 +141,7 @@ int on_queue(__u64 *ctx)
 	struct task_state *task;
 
 	/* A write to an untraced device may be on its way down to a traced one. */
-	if (disk == MAX_DISKS && !writes_data)
+	if (disk == MAX_DISKS && !(writes_data && scope.disk_count))
 		return 0;
 	task = known_task();
 	if (writes_data) {

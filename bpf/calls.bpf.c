@@ -3,6 +3,7 @@
 #include "calls.h"
 
 #define MS_SYNC 4
+#define SLOW_CALL 10000000
 
 /* The recorder scans this for calls that are taking long. */
 struct call_event running_calls[CALL_SLOTS];
@@ -81,7 +82,7 @@ static __always_inline int enter_file(struct task_state *task, enum call what, s
 	if (!id || (any_writer && !(task = writing_task())) || !task)
 		return 0;
 	describe_call(&task->call, what, file, id, offset, bytes, flags);
-	if (what == CALL_PWRITE && FILE_OWNER(id) == OWNER_DATA)
+	if (what == CALL_PWRITE && FILE_OWNER(id) == OWNER_DATA && !(id & FILE_SCRATCH))
 		task->call.buffer = buffer_being_written(task);
 	open_call(task);
 	if ((what == CALL_FSYNC || what == CALL_FDATASYNC) && task->phase && FILE_OWNER(id) == OWNER_DATA)
@@ -125,6 +126,37 @@ static __always_inline void note_waiting(struct task_state *task)
 	task->call.delay_us = in_microseconds(now.run_delay - task->called_at.run_delay);
 }
 
+/* The recorder takes each sum out once its period is over, so a task is alone with its own. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, CALL_SLOTS);
+	__type(key, struct sum_key);
+	__type(value, struct call_event);
+} sums SEC(".maps");
+
+/* False if the call is to be sent by itself. */
+static __always_inline bool add_to_sum(struct call_event *call)
+{
+	struct sum_key key = {call->file, call->tid, SUM_PERIOD(call->time + call->duration)};
+	struct call_event *sum, first;
+
+	if (!(call->file & FILE_SCRATCH) || call->call > CALL_PWRITEV || call->result < 0 ||
+	    call->duration >= SLOW_CALL || !scope.recording)
+		return false;
+	if (!(sum = bpf_map_lookup_elem(&sums, &key))) {
+		first = *call;
+		first.offset = 1;
+		first.flags |= CALLFLAG_SUM;
+		return !bpf_map_update_elem(&sums, &key, &first, BPF_NOEXIST);
+	}
+	if ((sum->bytes + (__u64)call->bytes) >> 31)
+		return false;
+	sum->offset++;
+	sum->duration += call->duration;
+	sum->result = sum->bytes += call->bytes;
+	return true;
+}
+
 static __always_inline int leave(long result)
 {
 	struct task_state *task = has_target_name() ? known_task() : NULL;
@@ -134,7 +166,8 @@ static __always_inline int leave(long result)
 	end_call(&task->call, result);
 	if (any_writer)
 		note_waiting(task);
-	emit(&task->call, EV_CALL);
+	if (!add_to_sum(&task->call))
+		emit(&task->call, EV_CALL);
 	close_call(&task->call);
 	return 0;
 }

@@ -74,6 +74,7 @@ enum call_flag {
 	CALLFLAG_BEGAN_EARLIER = 32,
 	CALLFLAG_URING = 64,
 	CALLFLAG_AIO = 128,
+	CALLFLAG_SUM = 256, /* quick writes of a scratch file, summed up. `offset` is their number */
 };
 
 enum role {
@@ -378,6 +379,15 @@ struct async_key {
 	__u32 pid, pad;
 };
 
+/* Each task's quick writes of scratch files are summed up over periods of about an eighth of a second. */
+#define SUM_PERIOD(time) ((__u32)((time) >> 27))
+struct sum_key {
+	__u64 file;
+	__u32 tid, period;
+};
+
 /* A file id carries its owner in the low bits, so one number answers both questions. */
 #define FILE_OWNER_BITS 3
+/* Set in the one id that all of a process's scratch files share. */
+#define FILE_SCRATCH (1ull << 62)
 #define FILE_OWNER(file) ((file) & ((1 << FILE_OWNER_BITS) - 1))

@@ -245,6 +245,7 @@ int BPF_USDT(on_wal_cleanup_done, int removed, int recycled)
 /* As the first 8 bytes of a name. Packages up to 15 start the server under either. */
 #define NAME_POSTGRES 0x7365726774736f70ull
 #define NAME_POSTMASTER 0x7473616d74736f70ull
+#define NAME_PGSQL_TM 0x6d745f6c71736770ull
 
 static __always_inline bool is_target_name(__u64 name)
 {
@@ -277,10 +278,42 @@ static __always_inline __u64 segment_number(struct inode *inode, __u64 number)
 	return file_number(0, number ^ words[2], 0);
 }
 
+/*
+ * A query's temporary files are pgsql_tmpPID.N, or lie in a folder of such a name. This is PID, or else 0.
+ * A hash join makes hundreds of them, which no report tells apart.
+ */
+__noinline __u32 pid_in_temporary(__u64 address)
+{
+	struct dentry *dentry = (struct dentry *)address;
+	union {
+		__u64 start;
+		char text[24];
+	} name = {};
+	__u32 pid = 0;
+
+	bpf_probe_read_kernel_str(&name, sizeof(name), BPF_CORE_READ(dentry, d_name.name));
+	if (name.start != NAME_PGSQL_TM)
+		return 0;
+#pragma unroll
+	for (int i = sizeof("pgsql_tmp") - 1; i < 17; i++) {
+		if (name.text[i] < '0')
+			break;
+		pid = 10 * pid + name.text[i] - '0';
+	}
+	return pid;
+}
+
 static __always_inline __u64 target_file_id(struct inode *inode, __u64 number, int root)
 {
+	struct dentry *name = first_name(inode);
+	__u32 pid = 0;
+
 	if (root == ROOT_WAL && !any_writer)
 		return segment_number(inode, number) | OWNER_WAL;
+	if (!any_writer)
+		pid = pid_in_temporary((__u64)name) ?: pid_in_temporary((__u64)BPF_CORE_READ(name, d_parent));
+	if (pid)
+		return file_number(root, pid, 0) | FILE_SCRATCH | OWNER_DATA;
 	/* btrfs subvolumes share a device, and repeat each other's inode numbers and generations. */
 	return (number ^ root << FILE_OWNER_BITS) | OWNER_DATA;
 }

@@ -136,9 +136,10 @@ static __always_inline struct task_state *this_task(void)
 	return announced(known_task());
 }
 
+/* With no roots in scope, no task has it. */
 static __always_inline bool has_target_name(void)
 {
-	return any_writer || is_target_name(current_name());
+	return scope.root_count && (any_writer || is_target_name(current_name()));
 }
 
 /* As this_task, but null outside the target. Most tasks on a host leave at the first test. */
@@ -202,7 +203,7 @@ static __always_inline struct file *file_of_fd(__u32 fd)
 	return file;
 }
 
-/* A 60-bit hash of device, inode and generation, shifted to leave room for the owner. */
+/* A 59-bit hash of device, inode and generation, shifted to leave room for the owner and FILE_SCRATCH. */
 static __always_inline __u64 file_number(__u32 dev, __u64 ino, __u32 generation)
 {
 	__u64 hash = (ino + 1) * 0x9e3779b97f4a7c15ull;
@@ -210,5 +211,5 @@ static __always_inline __u64 file_number(__u32 dev, __u64 ino, __u32 generation)
 	hash ^= hash >> 32;
 	hash = (hash + ((__u64)dev << 32 | generation)) * 0xd6e8feb86659fd93ull;
 	hash ^= hash >> 29;
-	return hash << (FILE_OWNER_BITS + 1) >> 1;
+	return hash << (FILE_OWNER_BITS + 2) >> 2;
 }

@@ -74,6 +74,11 @@ static void store_call(enum block_kind kind, struct call_event call)
 	add_row(kind, &call, call.time, call.time + call.duration);
 }
 
+static void store_sum(struct call_event *sum)
+{
+	store_call(BLOCK_CALL, *sum);
+}
+
 static void store_span(struct span_event span)
 {
 	span.role = role(span.tid);
@@ -155,6 +160,7 @@ static void consume(void)
 	ring_buffer__consume(outline);
 	budget = EVENTS_A_ROUND;
 	ring_buffer__consume(events);
+	take_sums(end ? end + SECOND : now_ns() - POLL_MS * MS, store_sum);
 	outbox_store(end ?: ~0ull);
 	note_losses();
 }

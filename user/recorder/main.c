@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -111,6 +112,8 @@ static void attach(void)
 	/* Blocks come and go every second. Memory that is handed back would have to be faulted in again. */
 	mallopt(M_MMAP_THRESHOLD, 4 << 20);
 	mallopt(M_TRIM_THRESHOLD, 8 << 20);
+	/* The threads inherit this. A shortage of CPU must neither hide itself nor cost events. */
+	setpriority(PRIO_PROCESS, 0, -10);
 	writer_start();
 	drain_open();
 

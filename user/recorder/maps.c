@@ -165,6 +165,23 @@ bool next_uring_call(struct async_walk *walk, struct call_event *call)
 	return false;
 }
 
+void take_sums(__u64 until, void (*visit)(struct call_event *))
+{
+	int map = bpf_map__fd(bpf->maps.sums);
+	struct call_event sum;
+	struct sum_key key, next;
+	bool more = !bpf_map_get_next_key(map, NULL, &next);
+
+	/* From a key that is gone the kernel starts again, so the next is found before this one is taken. */
+	while (more) {
+		key = next;
+		more = !bpf_map_get_next_key(map, &key, &next);
+		if ((__s32)(SUM_PERIOD(until) - key.period) > 0 && !bpf_map_lookup_elem(map, &key, &sum) &&
+		    !bpf_map_delete_elem(map, &key))
+			visit(&sum);
+	}
+}
+
 /* False if that entry holds no request. Taking it out means that none comes twice when a walk restarts. */
 static bool take_in_flight(int map, __u64 key, struct request_event *request)
 {

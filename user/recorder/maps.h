@@ -33,3 +33,5 @@ struct async_walk {
 };
 bool next_uring_call(struct async_walk *walk, struct call_event *call);
 void for_each_in_flight(void (*visit)(struct request_event *));
+/* Takes out the sums of calls whose period ended before `until`. */
+void take_sums(__u64 until, void (*visit)(struct call_event *));

@@ -95,7 +95,8 @@ static void learn(struct names *names, __u64 id, __u8 role, struct text *json)
 void name_file(const struct file_event *e, size_t size)
 {
 	const char *name = e->names, *end = (const char *)e + size;
-	char room[PATH_SIZE + NAME_SIZE + 1], *path = room + sizeof(room) - 1;
+	char room[PATH_SIZE + NAME_SIZE + 1], *path = room + sizeof(room) - 1, *number;
+	bool shared = e->file & FILE_SCRATCH;
 	struct text json;
 
 	*path = 0;
@@ -105,8 +106,11 @@ void name_file(const struct file_event *e, size_t size)
 			*--path = '/';
 		path = memcpy(path - length, name, length);
 	}
+	/* All that a process's scratch files have in common is their path up to its first dot. */
+	if (shared && (number = strchr(path, '.')) && number[1])
+		strcpy(number, ".*");
 	fprintf(text_open(&json), "{\"file\":%llu,\"root\":%u,\"dev\":%u,\"inode\":%llu,\"generation\":%u",
-	        e->file, e->root, e->dev, e->inode, e->generation);
+	        e->file, e->root, e->dev, shared ? 0 : e->inode, shared ? 0 : e->generation);
 	json_text(json.file, "path", path);
 	json_flag(json.file, "directory", e->directory);
 	learn(&files, e->file, 0, &json);

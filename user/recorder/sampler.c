@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "hash.h"
@@ -294,8 +293,6 @@ static void *sample(void *unused)
 	unsigned seed = started;
 
 	pthread_setname_np(pthread_self(), "sampler");
-	/* A shortage of CPU must not hide itself. */
-	setpriority(PRIO_PROCESS, gettid(), -10);
 	while (!stopping) {
 		sample_round();
 		used_before = used;

@@ -14,25 +14,28 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import signals, workspace
 from scripts.bench.cost.bystander import bystander
 from scripts.bench.cost.checkpoint import cpu, duration
+from scripts.bench.cost.connections import connections
 from scripts.bench.cost.flood import flood
 from scripts.bench.cost.footprint import footprint
+from scripts.bench.cost.loss import loss
 from scripts.bench.cost.profile import profile
 from scripts.bench.cost.reports import reports
-from scripts.bench.cost.sampling import sampling
 from scripts.bench.cost.servers import Plan
-from scripts.bench.cost.throughput import read_write, select_only
+from scripts.bench.cost.spill import spill
+from scripts.bench.cost.throughput import peers
 
 MEMORY = Path("/dev/shm")
 PARTS = {
-    part.__name__.replace("_", "-"): part
+    part.__name__: part
     for part in (
-        read_write,
-        select_only,
+        loss,
+        peers,
+        profile,
+        connections,
         cpu,
         duration,
-        profile,
-        sampling,
         bystander,
+        spill,
         flood,
         footprint,
         reports,

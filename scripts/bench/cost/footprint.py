@@ -2,7 +2,7 @@
 
 from scripts.bench.cost import figures, meters
 from scripts.bench.cost.servers import Plan, server
-from scripts.bench.cost.throughput import READ_WRITE, SCALE, pgbench
+from scripts.bench.cost.throughput import SCALE, pgbench
 from scripts.bench.cost.tracers import BCC, BPFTRACE, RECORD, WATCH, tracing
 
 _TRACERS = [RECORD, WATCH, BPFTRACE, BCC]
@@ -13,7 +13,7 @@ def footprint(plan: Plan) -> None:
     with server(plan, scale=SCALE) as site:
         for name in _TRACERS * plan.rounds(3):
             with tracing(name, site) as session:
-                pgbench(site, READ_WRITE)
+                pgbench(site, "tpcb-like", 2)
                 # The server's own process would count its shared buffers.
                 own = meters.parts([process.pid for process in session.leaders])
                 runs.append((name, session.ready_s, meters.peak_megabytes(own)))

@@ -42,18 +42,31 @@ class Usage:
         return self.process_ns.total() + self.program_ns.total()
 
 
+def system_call(number: int, *arguments: bytes | int) -> int:
+    words = (each if isinstance(each, bytes) else ctypes.c_long(each) for each in arguments)
+    if (result := ctypes.CDLL(None, use_errno=True).syscall(number, *words)) < 0:
+        raise Problem(f"the kernel refused system call {number}: {os.strerror(ctypes.get_errno())}")
+    return result
+
+
+def bpf(command: int, request: bytes) -> int:
+    return system_call(_SYS_BPF[platform.machine()], command, request, len(request))
+
+
 @contextlib.contextmanager
 def timed_programs() -> Iterator[None]:
     """Have the kernel time BPF programs, which slows them. It stops when the descriptor is closed."""
-    request = struct.pack("I", _BPF_STATS_RUN_TIME)
-    libc = ctypes.CDLL(None, use_errno=True)
-    fd = libc.syscall(_SYS_BPF[platform.machine()], _BPF_ENABLE_STATS, request, len(request))
-    if fd < 0:
-        raise Problem(f"the kernel will not time BPF programs: {os.strerror(ctypes.get_errno())}")
+    with open(bpf(_BPF_ENABLE_STATS, struct.pack("I", _BPF_STATS_RUN_TIME)), "rb"):
+        yield
+
+
+@contextlib.contextmanager
+def first_for_the_cpu() -> Iterator[None]:
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
     try:
         yield
     finally:
-        os.close(fd)
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 def parts(leaders: list[int]) -> dict[int, str]:
@@ -69,11 +82,21 @@ def cpu_ns(pid: int) -> int:
     return time.clock_gettime_ns(~pid << 3 | 2)  # the clock of a whole process, as clock_getcpuclockid has it
 
 
-def machine_s() -> tuple[float, float]:
-    """The CPU seconds that this machine has been busy, and those that its hypervisor has taken from it."""
-    user, nice, system, _, _, irq, softirq, steal = map(int, Path("/proc/stat").read_text().split()[1:9])
-    ticks = os.sysconf("SC_CLK_TCK")
-    return (user + nice + system + irq + softirq) / ticks, steal / ticks
+def _busy_s() -> float:
+    """The CPU seconds that this machine has been busy, without those that its hypervisor has taken."""
+    user, nice, system, _, _, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+
+
+def during(seconds: float, processes: dict[int, str]) -> tuple[Usage, float]:
+    """What a tracer uses in the next seconds, and the CPU seconds of the whole machine."""
+    before, busy_s = usage(processes), _busy_s()
+    time.sleep(seconds)
+    return usage(processes) - before, _busy_s() - busy_s
+
+
+def map_ids(processes: dict[int, str]) -> set[str]:
+    return {number for pid in processes for number in re.findall(r"map_id:\s+(\d+)", _descriptors(pid))}
 
 
 def usage(processes: dict[int, str]) -> Usage:

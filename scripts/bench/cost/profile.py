@@ -8,12 +8,13 @@ import signal
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import programs
 from scripts.bench.cost import checkpoint, figures
 from scripts.bench.cost.servers import Plan, server, server_in_memory
-from scripts.bench.cost.throughput import READ_WRITE, SCALE, SELECT_ONLY, pgbench
+from scripts.bench.cost.throughput import CLIENTS, SCALE
 from scripts.bench.cost.tracers import RECORD, Site, tracing
 
 _TRACING = re.compile(r"perf_syscall_|trace_syscall_e|trace_call_bpf|bpf_trace_run|__bpf_trace_|bpf_prog_")
@@ -54,12 +55,16 @@ def _shares(site: Site, work: Callable[[], object], only: int | None = None) -> 
     return {step: count / whole for step, count in counts.items()} | {_ALL: counts.total() / whole}
 
 
+def _load(site: Site, script: str, seconds: int) -> None:
+    site.cluster.pgbench("-n", "-Mprepared", f"-c{CLIENTS}", f"-b{script}", f"-T{seconds}")
+
+
 def profile(plan: Plan) -> None:
     columns = {}
     count = plan.rounds(8)
     with server_in_memory(plan, SCALE) as site:
-        for name, load in (("read-write", READ_WRITE), ("select-only", SELECT_ONLY)):
-            columns[name] = _shares(site, lambda load=load: [pgbench(site, load) for _ in range(count)])
+        for name, script in (("read-write", "simple-update"), ("select-only", "select-only")):
+            columns[name] = _shares(site, partial(_load, site, script, count))
     with server(plan) as site:
         checkpoint.fill(site)
 

@@ -8,10 +8,10 @@ from ckpttrace.trace.reader import Trace
 from scripts.bench import report_scale
 from scripts.bench.cost import figures
 from scripts.bench.cost.servers import Plan, server
-from scripts.bench.cost.throughput import SCALE, Load, pgbench
+from scripts.bench.cost.throughput import SCALE, pgbench
 from scripts.bench.cost.tracers import LAST_TRACE, RECORD, tracing
 
-_LOAD = Load("", "tpcb-like", 20, 10)
+_SECONDS = 20
 
 
 def _row(what: str, count: int, *arguments: str) -> list[str]:
@@ -25,7 +25,7 @@ def reports(plan: Plan) -> None:
         with server(plan, scale=SCALE) as site:
             with tracing(RECORD, site):
                 before = site.requests()
-                pgbench(site, _LOAD)
+                pgbench(site, "tpcb-like", _SECONDS)
                 requests = site.requests() - before
             shutil.move(site.scratch / LAST_TRACE, small)
         trace = Trace.open(small)
@@ -34,9 +34,13 @@ def reports(plan: Plan) -> None:
         for millions, count in ((1, 5), (10, 3), (100, 1)):
             report_scale.repeat(trace, millions * 1e6, large)
             rows.append(_row(f"report, {millions} million", count, "report", str(large)))
+            if millions == 10:
+                rows.append(
+                    _row("query, 10 million", count, "query", "SELECT count(*) FROM calls", str(large))
+                )
         size = small.stat().st_size
     figures.table(
-        f"Reading {_LOAD.seconds} s of pgbench with one checkpoint, and that repeated",
+        f"Reading {_SECONDS} s of pgbench with one checkpoint, and that repeated",
         ["Command", "runs", "seconds", "peak MB"],
         rows,
     )

@@ -17,7 +17,7 @@ _SETTINGS: dict[str, Setting] = {
     "min_wal_size": "1GB",
     "bgwriter_lru_maxpages": 0,
     "autovacuum": False,
-    "max_connections": 320,
+    "max_connections": 1020,
 }
 
 

@@ -48,6 +48,7 @@ def open_calls(trace: Trace) -> Table:
         return pending
     since = int(pending.time.min())
     done = trace.table(Kind.CALL, ["tid"], since, where=lambda calls: np.isin(calls.tid, pending.tid))
+    done = done.in_time_order()
     last = dict(zip(done.tid.tolist(), done.time.tolist(), strict=True))
     moved_on = np.array([last.get(tid, -1) for tid in pending.tid.tolist()]) >= pending.time
     # If calls were lost after one was last seen pending, it may have returned, so it is left out.

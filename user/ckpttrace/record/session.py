@@ -13,6 +13,8 @@ from ckpttrace.record.sql.link import SqlLink, SqlOptions
 
 # How long the end of a trace waits for the last names.
 _LAST_NAMES_S = 2.0
+# The probes that the kernel's samples of waits need.
+_SAMPLING = {"task-iterator", "process-memory"}
 
 
 class Session:
@@ -73,6 +75,8 @@ class Session:
         match event:
             case Attached():
                 self._lingers = event.lingers
+                if self.sql and not _SAMPLING & set(event.missing):
+                    self.sql.spare_waits()
             case Stopping() if not self.stopping:
                 self._wind_down()
             case Named() if self._release_at is not None:

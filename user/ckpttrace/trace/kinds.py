@@ -99,6 +99,7 @@ class CallFlag(_Words):
     BEGAN_EARLIER = 32
     URING = 64
     AIO = 128
+    SUM = 256  # quick writes of a scratch file, summed up. `offset` is their number
 
 
 class Role(_Words):

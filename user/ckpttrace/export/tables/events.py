@@ -45,6 +45,7 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
     began = np.maximum(rows.time, source.trace.start)
     latest = np.searchsorted(starts, began, side="right") - 1
     done, ranged = np.full(len(rows), returned), ~(is_sync(rows) | is_sync_of_all(rows))
+    summed = rows.flags & CallFlag.SUM != 0
     return {
         "checkpoint": where(began <= ends[latest], numbers[latest]),
         **source.when(rows.time),
@@ -55,7 +56,8 @@ def _calls(source: Source, rows: Table, returned: bool) -> Columns:
         "call": words(rows.call, Call.word),
         "owner": words(rows.owner, Owner.word),
         **source.files(rows.file),
-        "file_offset": where(ranged, rows.offset),
+        "file_offset": where(ranged & ~summed, rows.offset),
+        "calls": np.where(summed, rows.offset, 1),
         "bytes": where(ranged & (done | (rows.bytes > 0)), rows.bytes),
         "result": where(done, rows.result),
         "buffer": where(rows.buffer >= 0, rows.buffer),

@@ -16,7 +16,7 @@ _COLUMNS = {
     "adjacent_request_share:real sweeps:real",
     "phases": f"checkpoint {_WHEN} duration_s:real phase:text",
     "calls": f"checkpoint {_WHEN} duration_s:real returned:flag tid role:text call:text owner:text {_FILE} "
-    "file_offset bytes result buffer interface:text",
+    "file_offset bytes result buffer interface:text calls",
     "requests": f"request checkpoint checkpoint_bytes {_WHEN} queue_s:real duration_s:real completed:flag "
     f"device:text op:text sector bytes owner:text {_FILE} {_SENDER} bios merges splits requeues sync:flag "
     "meta:flag fua:flag preflush:flag failed:flag",

@@ -37,6 +37,7 @@ class Child:
         self._connector = connector
         self._lock = threading.Lock()
         self._name_orders: SimpleQueue[str] = SimpleQueue()
+        self._spared = threading.Event()
         self._connected = False
         self._ever_connected = False
         self._ever_sampled = False
@@ -53,6 +54,8 @@ class Child:
             word = line.decode().strip()
             if word == "checkpoint":
                 self._spawn(self._checkpoint)
+            elif word == "spare-waits":
+                self._spared.set()
             else:
                 self._name_orders.put(word)
 
@@ -105,7 +108,7 @@ class Child:
             if not sees_waits:
                 self._remark(f"Waits are unknown: role {role} is not a member of pg_monitor.")
             self._no_checkpoint = None if may_checkpoint else f"role {role} may not issue CHECKPOINT"
-            sampler = Sampler(self._connector, connection, sees_waits, self._sampled)
+            sampler = Sampler(self._connector, connection, sees_waits, self._spared, self._sampled)
             first = not self._ever_connected
             self._connected = self._ever_connected = True
             try:

@@ -1,8 +1,8 @@
 """The root process's side of SQL: keep an unprivileged child running, and treat its output as untrusted.
 
-The child reads its `Target` and then one word a line (`names`, `all-names`, `checkpoint`). It writes
-one JSON object a line: a note for the trace, or a reply. Its user can stop or kill it at any time,
-so no caller ever waits for it.
+The child reads its `Target` and then one word a line (`names`, `all-names`, `checkpoint`, `spare-waits`). It
+writes one JSON object a line: a note for the trace, or a reply. Its user can stop or kill it at any time, so
+no caller ever waits for it.
 """
 
 import json
@@ -53,7 +53,7 @@ class SqlLink:
         self._lock = threading.Lock()
         self._remarks: dict[str, float] = {}
         self._started = False
-        self._forcing = False
+        self._forcing = self._spared = False
         threading.Thread(target=self._supervise, args=[cluster], daemon=True).start()
 
     def name_relations(self, again: bool = False) -> bool:
@@ -65,6 +65,11 @@ class SqlLink:
         self._forcing = True
         if not self._tell("checkpoint"):
             self._forced("there is no SQL connection")
+
+    def spare_waits(self) -> None:
+        """Poll the sessions only once a second, since the kernel samples their waits."""
+        self._spared = True
+        self._tell("spare-waits")
 
     def close(self) -> None:
         """End the child and with it every connection."""
@@ -112,6 +117,8 @@ class SqlLink:
                 child.stdin.write(target.to_json() + b"\n")
             os.set_blocking(child.stdin.fileno(), False)
         threading.Thread(target=self._read, args=[child], daemon=True).start()
+        if self._spared:
+            self.spare_waits()
 
     def _dismiss(self) -> None:
         with self._lock:

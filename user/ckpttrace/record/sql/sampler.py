@@ -21,16 +21,20 @@ _COLLECTOR_EVERY = 5
 
 
 class Sampler:
-    """Sends one `sql` note a second, and the settings now and then."""
+    """Sends one `sql` note a second, and the settings now and then.
+
+    Once `spared` is set, the kernel samples the waits, and the sessions are polled only for each note.
+    """
 
     def __init__(
         self,
         connector: Connector,
         connection: Connection,
         sees_waits: bool,
+        spared: threading.Event,
         send: Callable[[Mapping[str, object]], None],
     ) -> None:
-        self._connector, self._connection = connector, connection
+        self._connector, self._connection, self._spared = connector, connection, spared
         self._sees_waits, self._send = sees_waits, send
         self._notes = 0
         self._collected: list[dict[str, Any]] = []
@@ -55,7 +59,7 @@ class Sampler:
             means = samples.ActivityMeans()
             database_ddl = False
             while (left := due - time.monotonic()) > 0:
-                time.sleep(left if left < 1.5 * pause else pause)
+                time.sleep(left if left < 1.5 * pause or self._spared.is_set() else pause)
                 began = time.monotonic()
                 database_ddl |= self._poll(means)
                 pause = max(_POLL_EVERY_S, (time.monotonic() - began) / _POLL_DUTY)

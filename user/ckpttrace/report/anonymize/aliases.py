@@ -9,7 +9,7 @@ _PATH_PART = re.compile(
     r"|\.|(?:t\d+_)?\d+(?:_(?:fsm|vm|init))?(?:\.\d+)?|PG_VERSION|PG_\d+_\d+|base|global|members|offsets"
     r"|[0-9A-F]{4,40}(?:\.[0-9A-F]{8})?(?:\.(?:partial|history|backup))?(?:\.(?:ready|done))?"
     r"|pg_(?:wal|xact|subtrans|multixact|commit_ts|serial|notify|twophase|tblspc|logical|replslot|snapshots"
-    r"|stat|stat_tmp|dynshmem|control|filenode\.map|internal\.init(?:\.\d+)?)|pgsql_tmp[\d.]*|xlogtemp\.\d+"
+    r"|stat|stat_tmp|dynshmem|control|filenode\.map|internal\.init(?:\.\d+)?)|pgsql_tmp[\d.*]*|xlogtemp\.\d+"
     r"|archive_status|summaries|mappings|snapshots|log|postmaster\.pid"
     r"|(?:state|replorigin_checkpoint)(?:\.tmp)?",
     re.ASCII,
