@@ -77,7 +77,7 @@ static __always_inline void open_call(struct task_state *task)
 static __always_inline int enter_file(struct task_state *task, enum call what, struct file *file,
                                       __u64 offset, __u64 bytes, __u32 flags)
 {
-	__u64 id = traced_file(BPF_CORE_READ(file, f_inode));
+	__u64 id = traced_file(written_inode(file));
 
 	if (!id || (any_writer && !(task = writing_task())) || !task)
 		return 0;
@@ -237,6 +237,47 @@ ON_CALL(sync)
 {
 	return enter_all(CALL_SYNC);
 }
+
+/*
+ * These calls also wait for their source, and may share blocks instead of writing any. So the page cache
+ * tells what they wrote, and only their failures are recorded.
+ */
+static __always_inline int enter_copy(__u32 fd)
+{
+	struct file *file = file_of_fd(fd);
+	__u64 id = traced_file(written_inode(file));
+	struct task_state *task = id ? writing_task() : NULL;
+
+	if (task)
+		task->copying_to = id;
+	return 0;
+}
+
+static __always_inline int leave_copy(long result)
+{
+	struct task_state *task = known_task();
+	struct call_event call;
+
+	if (!task || !task->copying_to)
+		return 0;
+	describe_call(&call, CALL_COPY, NULL, task->copying_to, 0, 0, 0);
+	task->copying_to = 0;
+	call.time = bpf_ktime_get_ns();
+	call.result = result;
+	if (result == -ENOSPC || result == -EDQUOT || result == -EIO || result == -EROFS)
+		emit(&call, EV_CALL);
+	return 0;
+}
+
+#define ON_COPY(call, out)                                                                                   \
+	ON_EXIT(call, leave_copy) ON_ENTRY(call)                                                             \
+	{                                                                                                    \
+		return enter_copy(arg[out]);                                                                 \
+	}
+
+ON_COPY(sendfile64, 0)
+ON_COPY(splice, 2)
+ON_COPY(copy_file_range, 2)
 
 struct mapped {
 	struct file *file;

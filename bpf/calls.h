@@ -4,6 +4,23 @@
 
 #include "syscall.h"
 
+#define OVERLAYFS_MAGIC 0x794c7630
+
+/* A write through an overlay goes to the file in its upper layer, whose dentry follows the overlay's inode.
+ */
+static __always_inline struct inode *written_inode(struct file *file)
+{
+	struct inode *inode = BPF_CORE_READ(file, f_inode);
+	struct super_block *superblock = BPF_CORE_READ(inode, i_sb);
+	struct dentry *upper = NULL;
+
+	if (!any_writer || BPF_CORE_READ(superblock, s_magic) != OVERLAYFS_MAGIC ||
+	    root_on_filesystem((__u64)superblock) >= 0)
+		return inode;
+	read_kernel(&upper, sizeof(upper), (char *)inode + bpf_core_type_size(struct inode));
+	return BPF_CORE_READ(upper, d_inode);
+}
+
 /* All but the time, for a call on the file `id`. An offset of -1 is the file's position. */
 static __always_inline void describe_call(struct call_event *call, enum call what, struct file *file,
                                           __u64 id, __u64 offset, __u64 bytes, __u32 flags)

@@ -57,6 +57,7 @@ enum call {
 	CALL_SYNC = 10,
 	CALL_PAGE = 11,  /* no call: a folio became dirty outside any traced one, as through a mapping */
 	CALL_ASYNC = 12, /* only as the sender of a bio: a direct write of libaio or io_uring */
+	CALL_COPY = 13,  /* sendfile, splice or copy_file_range, only if storage failed it */
 };
 
 /*
@@ -364,6 +365,7 @@ struct task_state {
 	__u32 direct_sent, marks, failures;
 	__u64 name; /* the first 8 bytes, when it was announced */
 	struct task_times called_at;
+	__u64 copying_to; /* a file's id */
 	__u64 span_start;
 	/* The last XFS log force, until its echo has come: its sequence, and a stamp of the filesystem and
 	 * moment. */

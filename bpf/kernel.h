@@ -18,7 +18,11 @@
 #include "events.h"
 #include "reading.h"
 
+#define EIO 5
 #define EBUSY 16
+#define ENOSPC 28
+#define EROFS 30
+#define EDQUOT 122
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_MEMALLOC 0x800
@@ -81,7 +85,11 @@ struct qstr {
 	__u32 hash, len;
 	const unsigned char *name;
 };
+struct sb_writers {
+	unsigned short frozen;
+};
 struct super_block {
+	struct sb_writers s_writers;
 	__u32 s_dev;
 	unsigned long s_magic;
 	struct backing_dev_info *s_bdi;

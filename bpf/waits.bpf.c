@@ -33,6 +33,19 @@ static __always_inline __u8 frames_in(long bytes)
 	return bytes > 0 && bytes <= STACK_DEPTH * (long)sizeof(__u64) ? bytes / sizeof(__u64) : 0;
 }
 
+__noinline int is_any_root_frozen(void)
+{
+	for (__u32 i = 0; i < MAX_ROOTS && i < scope.root_count; i++) {
+		struct super_block *superblock = (struct super_block *)scope.roots[i].superblock;
+		__u16 level = 0; /* an int in old kernels */
+
+		bpf_core_read(&level, sizeof(level), &superblock->s_writers.frozen);
+		if (level)
+			return true;
+	}
+	return false;
+}
+
 SEC("iter/task")
 int sample_task(struct bpf_iter__task *ctx)
 {
@@ -62,6 +75,9 @@ int sample_task(struct bpf_iter__task *ctx)
 		s.failures = state->failures;
 		s.call = state->call.call;
 	}
+	/* A freeze stops a new program when it creates its file, before it has become a writer. */
+	if (any_writer && !s.member && !s.kernel && status_of(task) == STATUS_BLOCKED)
+		s.member = is_any_root_frozen();
 	if (s.member) {
 		s.local_pid = id_as_seen_by(current_task(), task);
 		s.status = status_of(task);

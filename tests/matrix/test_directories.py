@@ -55,7 +55,7 @@ def test_engines(machine, engines, record_property):
 
 
 @on("fentry gives the same counts as tracepoints, and spares other programs' calls", GUESTS)
-def test_both_kinds_of_probe(machine, engines):
+def test_both_kinds_of_probe(machine, engines, record_property):
     def counts(way):
         files = (file_in(engines(machine)[way]["report"], f"{way}.{engine}") for engine in ENGINES)
         keys = (
@@ -69,7 +69,9 @@ def test_both_kinds_of_probe(machine, engines):
         return [[file["sync"]["count"], *(file[key] for key in keys)] for file in files]
 
     assert counts("default") == counts("tracepoints")
-    assert [engines(machine)[way]["taxed"] for way in WAYS] == [False, True]
+    # That kernel's BTF does not describe the argument of libaio's calls, so --dir falls back to tracepoints.
+    assert [engines(machine)[way]["taxed"] for way in WAYS] == [machine == "5.10", True]
+    record_property("tested", "not with `--dir`" if machine == "5.10" else "yes")
 
 
 @pytest.fixture(scope="module")

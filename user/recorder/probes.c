@@ -140,11 +140,18 @@ static bool is_optional(const struct bpf_program *program)
 	return is_one_of(program, probes);
 }
 
-/* PostgreSQL writes its files through neither a mapping nor libaio, so its host is spared these. */
+/* PostgreSQL writes its files through no mapping, libaio or copy, so its host is spared these. */
 static bool is_only_for_any_writer(const struct bpf_program *program)
 {
-	static const char *const probes[] = {
-	        "writeback_dirty_folio", "writeback_dirty_page", "msync", "io_submit", "io_getevents", NULL};
+	static const char *const probes[] = {"writeback_dirty_folio",
+	                                     "writeback_dirty_page",
+	                                     "msync",
+	                                     "io_submit",
+	                                     "io_getevents",
+	                                     "sendfile",
+	                                     "splice",
+	                                     "copy_file_range",
+	                                     NULL};
 
 	return is_one_of(program, probes);
 }

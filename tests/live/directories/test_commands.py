@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import time
@@ -184,3 +185,39 @@ def test_sleeps_at_the_dirty_limit_are_named(bench, tmp_path):
     found = report(tmp_path / "trace")
     assert found["recordings"][0]["writeback"]["throttling"]["count"] > 0
     assert worst(found)["cause"] == "dirty-throttling"
+
+
+def test_a_freeze_that_stops_a_program_before_its_first_write(disk, tmp_path):
+    with recording(tmp_path / "trace", disk.path):
+        with frozen(disk):
+            writer = subprocess.Popen(["dd", "if=/dev/zero", f"of={disk.path}/new", "count=1", "status=none"])
+            time.sleep(2)
+        assert writer.wait() == 0
+    incident = worst(report(tmp_path / "trace"))
+    assert (incident["cause"], incident["victims"][0]["program"]) == ("frozen-filesystem", "dd")
+
+
+def test_a_copy_that_fills_the_disk_is_a_storage_error(bench, tmp_path):
+    disk = bench.disk(size_bytes=16 * MB)
+    (tmp_path / "large").write_bytes(bytes(32 * MB))
+    with recording(tmp_path / "trace", disk.path), pytest.raises(OSError, match="No space"):
+        shutil.copyfile(tmp_path / "large", disk.path / "copy")
+    found = report(tmp_path / "trace")
+    assert [each["cause"] for each in found["findings"]][:1] == ["storage-error"]
+    assert [(each["operation"], each["name"]) for each in found["recordings"][0]["failures"]] == [
+        ("copy", "copy")
+    ]
+
+
+@pytest.mark.parametrize("filesystem", ["xfs", "btrfs"])
+def test_calls_through_an_overlay_and_their_requests(bench, tmp_path, filesystem):
+    disk = bench.disk(filesystem)
+    for name in ("lower", "upper", "work", "merged"):
+        (disk.path / name).mkdir()
+    script = "mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work overlay merged && "
+    script += "dd if=/dev/urandom of=merged/file bs=64k count=16 conv=fsync status=none"
+    with recording(tmp_path / "trace", disk.path / "upper") as recorded:
+        subprocess.run(["unshare", "--mount", "sh", "-c", script], cwd=disk.path, check=True)
+    file = file_in(report(tmp_path / "trace"), "file")
+    assert (file["bytes_by_way"], file["sync"]["count"], file["device_bytes"]) == ({"calls": MB}, 1, MB)
+    assert f"{report(tmp_path / 'trace')['recordings'][0]['sync']['count']} sync" in recorded.said

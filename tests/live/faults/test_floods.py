@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from ckpttrace.lab import disks, workspace
 from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.postgres.checkpoint.bounds import find_checkpoints
 from ckpttrace.postgres.checkpoint.server_stats import server_figures
-from ckpttrace.trace.kinds import Call, Kind, Lost, Mark, Role
+from ckpttrace.trace.kinds import Call, CallFlag, Kind, Lost, Mark, Owner, Role
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import QUIET, assert_as_logged, logged, make_table, recording, report
 from tests.support.commands import frozen, until
@@ -117,6 +118,38 @@ def test_a_pause_that_outlasts_the_ring_of_marks(bench, tmp_path):
     assert all(len(outline.marked) == 4 for outline in (*early, last))
     assert not any(outline.abandoned for outline in find_checkpoints(trace))
     assert server_figures(trace, last).buffers == logged(cluster.log())[-1]["buffers"]
+
+
+def test_temporary_files_are_summed_up_and_a_slow_write_stays_whole(cluster, disk, tmp_path):
+    join = (
+        "SELECT count(*) FROM generate_series(1, 200000) a JOIN generate_series(1, 200000) b ON a + 0 = b + 0"
+    )
+    counted = "SELECT temp_files, temp_bytes FROM pg_stat_database WHERE datname = current_database()"
+    with recording(cluster, tmp_path / "trace"), cluster.connect() as session:
+        session.execute("SET work_mem = 64; SET enable_mergejoin = off; SET enable_nestloop = off")
+        pid = session.info.backend_pid
+        session.execute(join)
+        # A cursor's rows go to its file as they are fetched.
+        session.execute("BEGIN; DECLARE c SCROLL CURSOR FOR SELECT generate_series(1, 200000)")
+        session.execute("MOVE 100000 IN c")
+        with ThreadPoolExecutor() as pool:
+            with frozen(disk):
+                moving = pool.submit(session.execute, "MOVE ALL IN c")
+                time.sleep(1)
+            moving.result()
+        session.execute("COMMIT")
+    until(lambda: not cluster.value(f"SELECT count(*) FROM pg_stat_activity WHERE pid = {pid}"))
+    ((files, size),) = cluster.sql(counted)
+    trace = Trace.open(tmp_path / "trace")
+    calls = trace.table(Kind.CALL, where=lambda rows: rows.owner == Owner.TEMPORARY)
+    summed = calls[calls.flags & CallFlag.SUM != 0]
+
+    # The server counts the files' sizes, and a few blocks are written twice.
+    assert size <= report(tmp_path / "trace")["recordings"][0]["temporary_bytes"] <= 1.5 * size
+    assert files > 50
+    assert {trace.files[file].path for file in calls.file.tolist()} == {f"base/pgsql_tmp/pgsql_tmp{pid}.*"}
+    assert summed.offset.sum() >= summed.bytes.sum() / 8192 > 10 * len(calls)
+    assert calls.duration[calls.flags & CallFlag.SUM == 0].max() > 0.5e9
 
 
 @pytest.mark.lengthy

@@ -253,7 +253,10 @@ class _RecordLoop:
         if status.reason in _LIMITS:
             say(f"warning: stopped early: {_LIMITS[status.reason]}")
         if status.lost:
-            say(f"warning: lost {plural(status.lost, 'event')}; a larger --ring-size holds more")
+            say(
+                f"warning: lost {plural(status.lost, 'event')}; the report says which. If many, raise "
+                "--ring-size"
+            )
         if dropped := self.session.recorder.dropped_notes:
             say(f"warning: the recorder fell behind and missed {plural(dropped, 'note')} of names or samples")
         if self.force_at is not None:

@@ -91,6 +91,7 @@ class Call(_Words):
     SYNC = 10
     PAGE = 11  # no call: a folio became dirty outside any traced one, as through a mapping
     ASYNC = 12  # only as the sender of a bio: a direct write of libaio or io_uring
+    COPY = 13  # sendfile, splice or copy_file_range, only if storage failed it
 
 
 class CallFlag(_Words):

@@ -19,10 +19,9 @@ static const struct options *options;
 static _Atomic __u64 written, syncs;
 static atomic_int first_writer;
 
-/* An O_PATH descriptor leaves the access time alone, which would be a write to the disk being measured. */
 static int open_directory(const char *path)
 {
-	return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 static void check_directories(const struct options *given)
@@ -125,7 +124,8 @@ static void count_call(const struct call_event *call)
 	if (call->call <= CALL_PWRITEV && call->result > 0)
 		written += call->result;
 	syncs += call->call == CALL_FSYNC || call->call == CALL_FDATASYNC ||
-	         (call->call >= CALL_MSYNC && call->call <= CALL_SYNC);
+	         (call->call >= CALL_MSYNC && call->call <= CALL_SYNC) ||
+	         (call->call <= CALL_PWRITEV && call->result > 0 && call->flags & CALLFLAG_DSYNC);
 }
 
 /* The limits of one writer's control group are recorded. It stays the same one for as long as it lives. */

@@ -123,10 +123,12 @@ def replay(
             trace = replayer.run(variant)
             repeat = done // len(variants) + 1
             name = f"{variant.name.replace(':', '-')}.{repeat}.data"
-            order = plan.order if variant.order == "recorded" else variant.order
+            settings = {"order": plan.order if variant.order == "recorded" else variant.order}
+            if plan.unit == "flush":
+                settings["sync_file_range every"] = _flush_after(plan, variant)
             with uninterrupted():
                 write_file(results / name, trace)
-                index.runs.append(LabRun(variant.name, repeat, [name], settings={"order": order}))
+                index.runs.append(LabRun(variant.name, repeat, [name], settings=settings))
                 write_file(results / INDEX, msgspec.json.format(msgspec.json.encode(index)))
 
 

@@ -12,7 +12,7 @@ from ckpttrace.report.figures import BYTES, COUNT, FINE_RATIO, SECONDS, SHARE, F
 Read = Callable[[DirectoryReport], float | None]
 
 # With fewer syncs, one pause can be the median, and the 99th percentile is the longest.
-_FEWEST_FOR_P50, _FEWEST_FOR_P99 = 10, 100
+_FEWEST_FOR_P50, _FEWEST_FOR_P99 = 30, 100
 
 
 def _files(report: DirectoryReport) -> list[WrittenFile]:
@@ -41,9 +41,9 @@ def _requests_per_mb(report: DirectoryReport) -> float | None:
     return ratio(sum(file.requests or 0 for file in files) << 20, sum(file.written_bytes for file in files))
 
 
-_TIMES, _COUNTS, _SHARES = Tolerance(0.2, 0.001, noise=1), Tolerance(0.05, noise=0.1), Tolerance(0, 0.05)
-# One pause of the host can lengthen a single call by this much.
-_LONGEST = Tolerance(0.2, 0.02, noise=3)
+_COUNTS, _SHARES = Tolerance(0.05, noise=0.1), Tolerance(0, 0.05)
+# A busy host can lengthen the calls of a single run by this much.
+_USUAL, _LONGEST = Tolerance(0.2, 0.001, noise=3), Tolerance(0.2, 0.02, noise=3)
 
 # fmt: off
 LAYERS: dict[str, list[tuple[Figure, Read]]] = {
@@ -52,7 +52,7 @@ LAYERS: dict[str, list[tuple[Figure, Read]]] = {
                 better="lower", tolerance=Tolerance(0.2, 0.5, noise=1)),
          lambda report: None if report.verdict == "unknown" else sum(i.lost_s for i in report.incidents)),
         (Figure("sync_p50_s", "usual sync, p50", SECONDS, "", "The median sync of the most synced file.",
-                better="lower", tolerance=_TIMES), _often_synced("p50_s", _FEWEST_FOR_P50)),
+                better="lower", tolerance=_USUAL), _often_synced("p50_s", _FEWEST_FOR_P50)),
         (Figure("sync_p99_s", "usual sync, p99", SECONDS, "", "That of 100 or more syncs of that file.",
                 better="lower", tolerance=_LONGEST), _often_synced("p99_s", _FEWEST_FOR_P99)),
         (Figure("longest_sync_s", "longest sync", SECONDS, "", "The longest sync of any file.",

@@ -12,8 +12,8 @@ from ckpttrace.report.terminal.widgets import facts, heading, note, paragraph, s
 from ckpttrace.units import count, duration, listing, percent, plural, size
 
 _WITHOUT_CALLS = {
-    "page-cache": "{} came by no traced call, as through a mapping. The page cache shows those writes, in "
-    "whole folios, and the block layer their requests.",
+    "page-cache": "{} came by no traced call: through a mapping, or by sendfile, splice or copy_file_range. "
+    "The page cache shows those writes, in whole folios, and the block layer their requests.",
     "block-layer": "{} came by direct writes that no traced call shows. Only the block layer does, so their "
     "latency is unknown.",
 }
@@ -31,11 +31,10 @@ def files(recording: DirectoryRecording, most: int, which: str) -> list[Renderab
         f"{plural(recording.write_calls, 'write call')}{f' (with {listing(ways)})' * bool(ways)}.",
         f"There {'was' if recording.sync.count == 1 else 'were'} {timed(recording.sync, 'sync', 'syncs')}."
         if recording.sync.count
-        else "Nothing was synced.",
+        else "There was no call to sync.",
     ]
-    said += [f"{count(recording.sync_of_all.count)} of them synced every file."] * bool(
-        recording.sync_of_all.count
-    )
+    if of_all := recording.sync_of_all.count:
+        said.append(f"That includes {plural(of_all, 'call')} to sync every file.")
     said += [
         _WITHOUT_CALLS[way].format(size(amount))
         for way, amount in recording.bytes_by_way.items()
@@ -85,7 +84,7 @@ def writers(recording: DirectoryRecording, most: int) -> list[RenderableType]:
         for each in recording.writers[:most]
     ]
     rest = [note(f"and {len(recording.writers) - most:,} more")] * (len(recording.writers) > most)
-    headers = ["Writer", "pid", "written", "writes", "syncs", "waited"]
+    headers = ["Writer", "pid", "written", "writes", "syncs", "waited\nin them"]
     return [table(headers, rows, titled=True), *rest] if rows else []
 
 

@@ -43,11 +43,11 @@ def device_traits(device: Device) -> list[str]:
     return [trait for trait in (device_kind(device), scheduler, cache) if trait]
 
 
-def traffic_name(label: str) -> str:
-    """The words for a Traffic.label in a sentence."""
+def traffic_name(label: str, beside: bool = True) -> str:
+    """The words for a Traffic.label in a sentence. `beside` says that it names a checkpoint's or flush's too."""
     return {
         "wal": "WAL",
-        "data": "other data",
+        "data": "other data" if beside else "data",
         "neighbour": "neighbours",
         "temporary": "temporary files",
     }.get(label, label)

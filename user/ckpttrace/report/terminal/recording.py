@@ -131,8 +131,9 @@ def _describe(device: Device) -> str:
     said = device.name + (f" ({', '.join(traits)})" if traits else "")
     said += f" holds {listing(device.holds)}." if device.holds else "."
     written = sum(traffic.write_bytes for traffic in device.traffic)
+    beside = any(traffic.label == "checkpoint" for traffic in device.traffic)
     shares = [
-        f"{summary.traffic_name(traffic.label)} {percent(traffic.write_bytes / written)}"
+        f"{summary.traffic_name(traffic.label, beside)} {percent(traffic.write_bytes / written)}"
         for traffic in sorted(device.traffic, key=lambda traffic: -traffic.write_bytes)
         if traffic.write_bytes
     ]
