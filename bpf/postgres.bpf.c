@@ -108,17 +108,22 @@ static __always_inline int end_checkpoint(bool only_if_finished)
 {
 	struct task_state *task = known_task();
 	struct stats_event e = {};
+	bool finished;
 
 	if (!task || !task->phase)
 		return 0;
 	read_server(&e.stats, sizeof(e.stats), scope.stats_at);
 	if (only_if_finished && !e.stats.end_us)
 		return 0;
+	/* Where the server's figures cannot be read, one that got as far as its clean-up counts as finished.
+	 */
+	finished = scope.stats_at ? e.stats.end_us != 0 : task->phase == MARK_CLEANUP;
 	task->phase = 0;
 	e.tid = current_tid();
 	e.time = bpf_ktime_get_ns();
-	emit_mark(task, MARK_END, e.stats.end_us != 0, 0);
-	emit_outline(&e, EV_STATS);
+	emit_mark(task, MARK_END, finished, 0);
+	if (scope.stats_at)
+		emit_outline(&e, EV_STATS);
 	return 0;
 }
 
@@ -181,7 +186,7 @@ int BPF_KPROBE(on_latch_wait, void *set, long timeout_ms)
 	struct task_state *task = known_task();
 
 	if (task && task->phase == MARK_CLEANUP)
-		end_if_finished();
+		end_checkpoint(scope.stats_at || timeout_ms <= NAP_MS);
 	return timeout_ms == NAP_MS ? mark(MARK_NAP, 0, 0) : 0;
 }
 

@@ -1,5 +1,5 @@
 # make test-kernels   run the storage matrix on every guest kernel, or on those in KERNELS, as in KERNELS=6.1
-# make test-versions  run PostgreSQL 13 to 18, the deployments and the faults. Needs micromamba
+# make test-versions  run PostgreSQL 13 to 19, the deployments and the faults. Needs micromamba
 # make support        run every test that docs/support.md rests on, and rewrite its tables
 
 KERNELS ?= all

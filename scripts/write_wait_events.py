@@ -7,6 +7,7 @@ A small library is loaded into each `postgres`, calls its own pgstat_get_wait_ev
 """
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -14,16 +15,29 @@ from pathlib import Path
 
 TABLE = Path(__file__).parents[1] / "user/ckpttrace/postgres/wait_events.json"
 PROGRAM = r"""
+#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
 extern const char *pgstat_get_wait_event(unsigned), *pgstat_get_wait_event_type(unsigned);
 __attribute__((constructor)) static void list(void)
 {
-    for (unsigned class = 1; class <= 10; class++)
-        for (unsigned event = 0; class != 2 && event < (class == 4 || class == 7 ? 1 : 200); event++)
-            printf("%s\t%s\n", pgstat_get_wait_event_type(class << 24),
-                   pgstat_get_wait_event(class << 24 | event) ?: "");
-    exit(0);
+    /* From 19, the name of an LWLock past the last is sought in shared memory, of which there is none. */
+    signal(SIGSEGV, _exit);
+    for (unsigned class = 1; class <= 10; class++) {
+        const char *type = pgstat_get_wait_event_type(class << 24);
+        unsigned count = class == 2 ? 0 : class == 7 || !strcmp(type, "BufferPin") ? 1 : 200;
+
+        if (fork()) {
+            wait(NULL);
+            continue;
+        }
+        for (unsigned event = 0; event < count; event++)
+            dprintf(1, "%s\t%s\n", type, pgstat_get_wait_event(class << 24 | event) ?: "");
+        break;
+    }
+    _exit(0);
 }
 """
 NO_NAME = ("", "unknown wait event", "???", "extension")
@@ -46,7 +60,7 @@ def main() -> None:
         subprocess.run(compiler, input=PROGRAM, text=True, check=True)
         for server in (Path(bindir, "postgres") for bindir in sys.argv[1:]):
             version = subprocess.check_output([server, "--version"], text=True).split()[2]
-            table[version.partition(".")[0]] = names(server, library)
+            table[re.split(r"\D", version)[0]] = names(server, library)
     TABLE.write_text(json.dumps(dict(sorted(table.items())), indent=1) + "\n")
 
 

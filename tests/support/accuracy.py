@@ -19,8 +19,8 @@ QUIET = {
     "wal_level": "minimal",
 }
 _COMPLETE = re.compile(
-    r"complete: wrote (?P<buffers>\d+) buffers.*write=(?P<write_s>[\d.]+) s, sync=(?P<sync_s>[\d.]+) s, "
-    r"total=(?P<total_s>[\d.]+) s; sync files=(?P<sync_files>\d+)"
+    r"complete:(?:[a-z -]*:)? wrote (?P<buffers>\d+) buffers.*write=(?P<write_s>[\d.]+) s, "
+    r"sync=(?P<sync_s>[\d.]+) s, total=(?P<total_s>[\d.]+) s; sync files=(?P<sync_files>\d+)"
 )
 
 

@@ -71,6 +71,7 @@ class Server:
     settings: dict = field(default_factory=dict)
     usual_waits: tuple = ()
     image_share: float | None = None
+    image_bytes: int | None = None
     load: list = field(default_factory=list)
     calls: list = field(default_factory=list)
 
@@ -128,7 +129,8 @@ class Server:
         made = note(second, 4 * sum(end <= second for _, end in commits), [w for w in waits if w[1] > 0])
         extra = sum(each["bytes"] for when, each in self.load if when < second and each["owner"] == Owner.WAL)
         images = None if self.image_share is None else int(extra * self.image_share / (8 * KB))
-        return made | {"wal_lsn": made["wal_lsn"] + extra, "counters": {"wal_fpi": images}}
+        counters = {"wal_fpi": images, "wal_fpi_bytes": self.image_bytes and images * self.image_bytes}
+        return made | {"wal_lsn": made["wal_lsn"] + extra, "counters": counters}
 
 
 def findings(trace):

@@ -309,13 +309,13 @@ static void *sample(void *unused)
 	return NULL;
 }
 
-void sampler_open(bool can_read_activity)
+void sampler_open(const char *lacking)
 {
 	large_pages = sysconf(_SC_PHYS_PAGES) / LARGE;
 	if (!iterators_open())
 		probe_missing(TASK_ITERATOR);
-	else if (!can_read_activity)
-		probe_missing("process-memory");
+	else if (lacking)
+		probe_missing(lacking);
 	else if (!(wakes = ring_buffer__new(wakes_ring_fd(), take_wake, NULL, NULL)))
 		fail("free some memory and record again", "cannot map the kernel's ring buffer: %m");
 }

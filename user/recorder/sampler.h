@@ -5,8 +5,8 @@
 #include "util.h"
 
 /* Notes what is missing, so call it before the first snapshot. */
-/* Nothing is sampled unless the target's memory can be read, where that is needed. */
-void sampler_open(bool can_read_activity);
+/* Nothing is sampled if the target's memory cannot be read. `lacking` is then the name of what is missing. */
+void sampler_open(const char *lacking);
 void sampler_start(__u64 began);
 /* Does not wait long, since reading a stuck process's memory can hang. */
 void sampler_stop(void);

@@ -12,7 +12,9 @@ from ckpttrace.errors import Problem
 from ckpttrace.lab import debian, programs
 from ckpttrace.lab.guest.kernels import cache_folder
 
-DEBIAN_SUITES = {13: "bullseye", 15: "bookworm", 17: "trixie", 18: "sid"}
+# experimental is no whole release, and takes its libraries from sid.
+DEBIAN_SUITES = {13: "bullseye", 15: "bookworm", 17: "trixie", 18: "sid", 19: "sid experimental"}
+CONDA_MAJORS = range(13, 19)
 # Of the server's dependencies, only shared libraries are needed. These are for JIT, Perl and its scripts.
 _UNUSED_LIBRARIES = ("libllvm", "libz3", "libperl")
 
@@ -45,7 +47,7 @@ def _debian(major, root):
     root.mkdir()
     wanted = [f"postgresql-{major}", f"postgresql-client-{major}"]
     only_needs = [f"--no-{kind}" for kind in ("recommends", "suggests", "conflicts", "breaks", "replaces")]
-    with debian.archive(DEBIAN_SUITES[major]) as archive:
+    with debian.archive(*DEBIAN_SUITES[major].split()) as archive:
         found, libraries = set(), wanted
         while libraries:
             found |= set(libraries)

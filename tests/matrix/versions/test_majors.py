@@ -31,9 +31,8 @@ def build(name):
 
 BUILDS = [
     build(f"{source}-{major}")
-    for major in range(13, 19)
-    for source in ("debian", "conda")
-    if source == "conda" or major in builds.DEBIAN_SUITES
+    for source, majors in (("debian", builds.DEBIAN_SUITES), ("conda", builds.CONDA_MAJORS))
+    for major in majors
 ]
 
 
@@ -103,7 +102,8 @@ def test_every_checkpoint_is_as_the_log_has_it(life):
     for checkpoint, line in zip(finished, logged(life.log), strict=True):
         assert_as_logged(checkpoint, line)
         assert checkpoint["agrees_with_server"]
-    starts = [line.split("starting: ")[1] for line in life.log.splitlines() if "checkpoint starting" in line]
+    log = life.log.replace(" fast", " immediate").replace("flush-unlogged", "flush-all")
+    starts = [line.split("starting: ")[1] for line in log.splitlines() if "checkpoint starting" in line]
     assert [" ".join(one["causes"]) for one in life.checkpoints] == starts
     assert life.trace.snapshots[0].server.probes == ("usdt" if life.usdt else "uprobes")
     assert life.report["recordings"][0]["server_version"] == life.version
@@ -154,7 +154,8 @@ def test_sql_fills_every_key_and_troubles_nobody(life):
     sample = next(note for note in life.trace.notes("sql") if note["counters"])
     unknown = {key for key, value in (sample | sample["counters"]).items() if value is None}
     in_14 = {"wal_bytes", "wal_fpi", "wal_records", "wal_buffers_full"}
-    assert unknown == (in_14 if life.version.startswith("13") else set())
+    in_19 = {"wal_fpi_bytes"} if life.version < "19" else set()
+    assert unknown == in_19 | (in_14 if life.version.startswith("13") else set())
     assert {"transaction", "subtransaction", "multixact_offset"} <= set(sample["slru"])
     errors = [line for line in life.log.splitlines() if "ERROR" in line or "temporary file" in line]
     assert len(errors) == 2, errors  # the failed checkpoint's, and its client's

@@ -7,7 +7,10 @@ from tests.support.accuracy import recording, report
 from tests.support.waits import assert_lock_queue, lock_queue
 
 pytestmark = pytest.mark.live
-EVERY_MAJOR = [pytest.param(f"conda-{major}", marks=pytest.mark.lengthy) for major in range(13, 19)]
+EVERY_MAJOR = [
+    pytest.param(name, marks=pytest.mark.lengthy)
+    for name in (*(f"conda-{major}" for major in builds.CONDA_MAJORS), "debian-19")
+]
 
 
 @pytest.mark.parametrize("name", ["debian-17", *EVERY_MAJOR])

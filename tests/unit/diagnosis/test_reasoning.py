@@ -148,10 +148,19 @@ def test_a_scan_that_takes_the_disk_is_not_a_checkpoint():
     assert roots(found) in (["not-checkpoint"], ["device-limit"])
 
 
-@pytest.mark.parametrize(("image_share", "cause"), [(0, "not-checkpoint"), (1, "full-page-writes")])
-def test_a_burst_of_wal_is_the_checkpoint_s_only_if_it_is_page_images(image_share, cause):
+@pytest.mark.parametrize(
+    ("image_share", "image_bytes", "cause"),
+    [
+        (0, None, "not-checkpoint"),
+        (1, None, "full-page-writes"),
+        (1, 7 * KB, "full-page-writes"),
+        (1, KB, "not-checkpoint"),
+    ],
+)
+def test_a_burst_of_wal_is_the_checkpoint_s_only_if_it_is_page_images(image_share, image_bytes, cause):
     wal = {"owner": Owner.WAL, "file": WAL, "role": Role.BACKEND, "call": Call.FDATASYNC}
-    server = Server(checkpoints=[(7.9, 10)], image_share=image_share).send(8, 190, MB, wal, over_s=3.5)
+    server = Server(checkpoints=[(7.9, 10)], image_share=image_share, image_bytes=image_bytes)
+    server = server.send(8, 190, MB, wal, over_s=3.5)
     assert roots(findings(server.trace())) == [cause]
 
 

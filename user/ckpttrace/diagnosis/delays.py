@@ -82,12 +82,15 @@ class Delay:
         seen, seconds, elsewhere = self.seen, self.seen.samples.seconds, self.seen.calm & ~self.near
         if not self.behind(IoSource.WAL) or self.hold.user:
             return False
+        # Before PostgreSQL 19 the images are only counted, and each is taken to be a whole page.
+        measured = seen.samples.image_bytes
+        image_bytes = np.where(np.isnan(measured), seen.samples.page_images * seen.page_bytes, measured)
         images, volume = (
             float(((rate - (mean(rate, seconds * elsewhere) or 0)) * seconds)[self.near].sum())
-            for rate in (seen.samples.page_images, seen.calls.wal_volume / seconds)
+            for rate in (image_bytes, seen.calls.wal_volume / seconds)
         )
         if not np.isnan(images):
-            return images * seen.page_bytes >= volume / 2 > 0
+            return images >= volume / 2 > 0
         # Old traces of PostgreSQL 13 have no count of images, so a surge must begin with a checkpoint.
         began = any(-1 <= self.period.start_s - (each.start_s or 0) <= 2 for each in self.facts.serving)
         return began and seen.settings.get("full_page_writes") != "off"

@@ -1,8 +1,7 @@
 """Warnings about what a trace cannot show of a server."""
 
+from ckpttrace.postgres.versions import unchecked
 from ckpttrace.trace.reader import Trace
-
-_NEWEST_KNOWN = 18
 
 
 def server_warnings(trace: Trace, hidden: int, padded: int) -> list[str]:
@@ -18,9 +17,6 @@ def server_warnings(trace: Trace, hidden: int, padded: int) -> list[str]:
             f"Inherited bytes are unknown for {padded} checkpoint{'s' * (padded > 1)}. In this kernel, xfs "
             "writes a whole large folio for one dirty page, and the rest of it counts as other data."
         )
-    if (major := trace.snapshots[0].server.major) > _NEWEST_KNOWN:
-        warnings.append(
-            f"PostgreSQL {major} is newer than this ckpttrace, which knows up to {_NEWEST_KNOWN}. Causes "
-            "and the server's own figures may be misread: compare them with its log."
-        )
+    if later := unchecked(max(snapshot.server.major for snapshot in trace.snapshots)):
+        warnings.append(later)
     return warnings

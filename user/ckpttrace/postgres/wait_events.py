@@ -24,13 +24,13 @@ CHECKPOINT_REQUEST = ("IPC:CheckpointStart", "IPC:CheckpointDone")
 # A parallel query's processes wait for each other's share of the same work.
 _PARALLEL = (
     *("IPC:AppendReady", "IPC:BgWorker", "IPC:BtreePage", "IPC:ExecuteGather", "IPC:Hash"),
-    *("IPC:MessageQueue", "IPC:Parallel"),
+    *("IPC:MessageQueue", "IPC:Parallel", "IPC:RepackWorker"),
 )
 # The process waits for its client or sleeps by choice, so the server is not holding it up.
-_VOLUNTARY = (*MAIN_LOOP, *CLIENT, "Timeout:", "IPC:BackupWaitWalArchive", *_PARALLEL)
-# PostgreSQL files these under Timeout because they poll, but they are real waits: for room in the
-# checkpointer's request queue, and for a spinlock.
-_POLLING = ("Timeout:RegisterSyncRequest", "Timeout:SpinDelay")
+_VOLUNTARY = (*MAIN_LOOP, *CLIENT, "Timeout:", "IPC:BackupWaitWalArchive", "IPC:WaitForWal", *_PARALLEL)
+# PostgreSQL files these under Timeout because they sleep, but they are real waits: for room in the
+# checkpointer's request queue, for a spinlock, and for other commits to share a WAL flush.
+_IMPOSED = ("Timeout:RegisterSyncRequest", "Timeout:SpinDelay", "Timeout:CommitDelay")
 CHECKPOINT = (*CHECKPOINT_REQUEST, "Timeout:RegisterSyncRequest")
 
 IO = ("IO:",)
@@ -39,7 +39,9 @@ WAL_FILLS = ("IO:WALInit",)
 WAL_WRITES = ("IO:WALWrite", "IO:WALSync", *WAL_FILLS)
 # Whoever writes or flushes WAL holds WALWrite, and may hold the others or keep their holders waiting.
 WAL_LOCKS = ("LWLock:WALWrite", "LWLock:WALInsert", "LWLock:WALBufMapping")
-LWLOCKS = ("LWLock:", "IPC:ProcArrayGroupUpdate", "IPC:XactGroupUpdate")
+# The lock on a buffer's content, which up to PostgreSQL 18 was an LWLock.
+_BUFFER_LOCKS = ("LWLock:BufferContent", "Buffer:BufferExclusive", "Buffer:BufferShare")
+LWLOCKS = ("LWLock:", "IPC:ProcArrayGroupUpdate", "IPC:XactGroupUpdate", *_BUFFER_LOCKS)
 
 LOCKS = ("Lock:",)
 ROW_LOCKS = ("Lock:transactionid", "Lock:tuple")
@@ -53,6 +55,7 @@ SYNC_REP = ("IPC:SyncRep",)
 _WORDS = {
     WAL_FILLS: "a new WAL segment",
     ("IO:WALSync", "IO:WALWrite", "LWLock:WALWrite"): "a WAL flush",
+    ("Timeout:CommitDelay",): "the end of commit_delay",
     WAL_LOCKS: "room in the WAL buffers",
     READS: "a read",
     ("IO:DataFileExtend", "Lock:extend"): "a table to grow",
@@ -65,7 +68,7 @@ _WORDS = {
     SYNC_REP: "a standby's answer",
     CHECKPOINT_REQUEST: "a checkpoint",
     CHECKPOINT: "room in the checkpointer's queue",
-    ("LWLock:BufferContent", "IPC:BufferIO", "BufferPin:"): "a page that another process held",
+    (*_BUFFER_LOCKS, "IPC:BufferIO", "BufferPin:", "Buffer:"): "a page that another process held",
     LWLOCKS: "an internal lock",
     IO: "a file",
 }
@@ -84,7 +87,7 @@ def is_in(event: str, prefixes: Prefixes) -> bool:
 
 def is_involuntary(event: str) -> bool:
     """Whether the server is holding the process up. False for the states that are not wait events."""
-    return ":" in event and (not is_in(event, _VOLUNTARY) or is_in(event, _POLLING))
+    return ":" in event and (not is_in(event, _VOLUNTARY) or is_in(event, _IMPOSED))
 
 
 def holds_up(event: str) -> bool:
@@ -106,6 +109,8 @@ def event_name(kind: str | None, name: str | None) -> str:
 def event_numbered(number: int, major: int) -> str:
     """The event for a number from the server's memory. One with no known name keeps its number."""
     kind, within = _TYPES.get(number >> 24, "Unknown"), number & 0xFFFF
+    if kind == "BufferPin" and major >= 19:
+        kind = "Buffer"
     names = _NAMES.get(str(major), {}).get(kind, "").split()
     name = names[within] if within < len(names) and names[within] != "-" else within
     return f"{kind}:{name}" if number else RUNNING

@@ -15,6 +15,7 @@ class Attached:
     shares_device: bool = False
     lingers: bool = False
     max_wal_bytes: int | None = None
+    major: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

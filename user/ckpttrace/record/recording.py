@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from ckpttrace.errors import Problem
+from ckpttrace.postgres.versions import unchecked
 from ckpttrace.record import events as ev
 from ckpttrace.record.accounts import Account
 from ckpttrace.record.cluster import Cluster
@@ -188,6 +189,8 @@ class _RecordLoop:
             say(f"the earlier {self.output.name} is now {backup}")
         if attached.shares_device:
             say("warning: the trace shares a device with what it records; -o can put it elsewhere")
+        if later := unchecked(attached.major):
+            say(f"warning: {later}")
         if attached.missing:
             say(f"not traced, for lack of a probe: {', '.join(attached.missing)}")
 

@@ -87,7 +87,7 @@ static void register_threads(int unused, int pid)
 static void attach(void)
 {
 	for_each_number_in("/proc", 0, register_threads);
-	sampler_open(true);
+	sampler_open(NULL);
 }
 
 /* What was written to a directory that was removed and made again since the last look went unseen. */

@@ -97,6 +97,7 @@ void print_server_ready(FILE *out)
 	int megabytes;
 	bool known = read_variable("max_wal_size_mb", &megabytes, sizeof(megabytes));
 
+	json_number(out, "major", server.major);
 	json_number(out, "max_wal_bytes", known ? megabytes * (1ll << 20) : -1);
 }
 

@@ -11,7 +11,7 @@
 #define LOCKTAG_PAGE 3
 #define LOCKTAG_TUPLE 4
 
-/* The beginnings of LOCK and PROCLOCK, which are the same from 13 to 18. */
+/* The beginnings of LOCK and PROCLOCK, which are the same from 13 to 19. */
 struct lock {
 	__u32 fields[3];
 	__u16 field4;

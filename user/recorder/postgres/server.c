@@ -23,6 +23,11 @@ static int startup;
 static struct file_id directory, parent;
 static bool in_our_namespace; /* the server's path leads to its data directory for us too */
 
+bool layouts_known(void)
+{
+	return server.major <= NEWEST_KNOWN;
+}
+
 static bool load_binary(int pid)
 {
 	struct binary binary;
@@ -37,7 +42,7 @@ static bool load_binary(int pid)
 	if (server.binary.elf)
 		binary_close(&server.binary);
 	server.binary = binary;
-	stats_at = variable_distance(&binary, "CheckpointStats");
+	stats_at = layouts_known() ? variable_distance(&binary, "CheckpointStats") : 0;
 	timeout_at = variable_distance(&binary, "CheckPointTimeout");
 	return true;
 }
@@ -209,7 +214,8 @@ enum server_change server_follow(void)
 
 bool read_variable(const char *name, void *to, size_t size)
 {
-	return server.binary.elf && read_at(variable_distance(&server.binary, name), to, size);
+	return server.binary.elf && layouts_known() &&
+	       read_at(variable_distance(&server.binary, name), to, size);
 }
 
 /* Never negative and never before the boot, whatever the server's memory and the wall clock say. */

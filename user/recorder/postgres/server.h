@@ -7,6 +7,9 @@
 #include "events.h"
 #include "postgres/binary.h"
 
+/* user/ckpttrace/postgres/versions.py has the same number. */
+#define NEWEST_KNOWN 19
+
 struct server {
 	int postmaster;
 	bool replayed;       /* the writers of `ckpttrace replay` stand in for it */
@@ -38,6 +41,8 @@ enum server_change {
 enum server_change server_follow(void);
 void for_each_server_process(void (*visit)(int pid, const char *title));
 
+/* Whether its structures and variables are known. Those of a later version are not read. */
+bool layouts_known(void);
 bool read_variable(const char *name, void *to, size_t size);
 /* The mark that opened the running checkpoint's phase, and when; 0 if none is running. */
 enum mark running_phase(__u64 *began);

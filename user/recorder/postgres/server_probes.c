@@ -2,6 +2,7 @@
 #include "postgres/server_probes.h"
 
 #include <bpf/libbpf.h>
+#include <string.h>
 
 #include "links.h"
 #include "postgres/server.h"
@@ -62,16 +63,21 @@ void attach_phases(bool use_usdt)
 	};
 
 	detach_links(PHASE_LINKS);
-	scope->stats_at = variable_distance(&server.binary, "CheckpointStats");
+	scope->stats_at = layouts_known() ? variable_distance(&server.binary, "CheckpointStats") : 0;
+	/* These serve in any version, since a buffer's descriptor has to prove its own index. */
 	scope->error_context_at = variable_distance(&server.binary, "error_context_stack");
 	scope->descriptors_at = variable_distance(&server.binary, "BufferDescriptors");
 	kind = use_usdt && at_note("on_end", "checkpoint__done") ? "usdt" : "uprobes";
 	for (size_t i = 0; i < COUNT(marks); i++) {
 		if (use_usdt && marks[i].probe && at_note(marks[i].program, marks[i].probe))
 			continue;
-		if (!function_offset(&server.binary, marks[i].function))
-			fail("13 to 18 are known to work; `ckpttrace report` can still read its log",
+		if (!function_offset(&server.binary, marks[i].function)) {
+			/* With no other mark, the checkpointer's next long sleep is the end. */
+			if (!layouts_known() && !strcmp(marks[i].program, "on_end"))
+				continue;
+			fail("13 to 19 are known to work; `ckpttrace report` can still read its log",
 			     "this PostgreSQL does not export %s, which marks a phase", marks[i].function);
+		}
 		if (!at_function(PHASE_LINKS, marks[i].program, ALL_PROCESSES, marks[i].function))
 			fail(UPROBES_NEED, "cannot put a uprobe on %s: %m", marks[i].function);
 	}

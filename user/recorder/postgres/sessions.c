@@ -15,7 +15,7 @@
 enum {
 	LWLOCK = 1,
 	LOCK = 3,
-	BUFFER_PIN = 4,
+	BUFFER = 4,
 	ACTIVITY = 5,
 	CLIENT = 6,
 	IPC = 8
@@ -23,13 +23,13 @@ enum {
 #define CLIENT_READ (CLIENT << 24)
 
 /* Places in PGPROC, Port and PgBackendStatus, from the headers of each major version. */
-#define WAIT_LOCK_AT(major) ((major) == 13 ? 96 : 112)
+#define WAIT_LOCK_AT(major) ((major) == 13 ? 96 : (major) <= 18 ? 112 : 424)
+#define WORDS_TO_WAIT_MODE(major) ((major) <= 18 ? 2 : 4)
 #define WAIT_EVENT_AT_IN_13 684
 #define DATABASE_NAME_AT(major) ((major) <= 16 ? 328 : (major) == 17 ? 320 : 384)
 #define APPLICATION_AT 240
 #define QUERY_ID_AT 424
 #define MAX_PGPROC 1024
-#define NEWEST_KNOWN 18
 #define NO_PROCESS 1
 
 struct build {
@@ -39,9 +39,9 @@ struct build {
 
 struct session {
 	__u64 proc, event, entry, application; /* addresses in shared memory */
-	struct {
-		__u64 lock, proclock;
-		int mode;
+	union {
+		__u64 lock;
+		__u64 words[5]; /* of PGPROC, from waitLock to waitLockMode */
 	} awaited;
 	char name[NAMEDATALEN], named[NAMEDATALEN]; /* its application's, now and in its label */
 	bool sender, settled;
@@ -71,15 +71,19 @@ void sessions_follow(void)
 		                       .wal_usage = variable_distance(binary, "pgWalUsage")};
 	born_ns = server.born_ns;
 	pthread_mutex_lock(&mutex);
-	published = server.up ? known : (struct build){};
+	published = server.up && layouts_known() ? known : (struct build){};
 	pthread_mutex_unlock(&mutex);
 }
 
-bool can_read_activity(void)
+const char *activity_lacks(void)
 {
 	char byte;
 
-	return !server.up || read_memory(server.postmaster, stat_field(server.postmaster, 26), &byte, 1);
+	if (!layouts_known())
+		return "server-layouts";
+	if (server.up && !read_memory(server.postmaster, stat_field(server.postmaster, 26), &byte, 1))
+		return "process-memory";
+	return NULL;
 }
 
 static bool read_own(const struct activity *a, __s64 distance, void *to, size_t size)
@@ -114,7 +118,7 @@ static void name_session(struct session *s)
 		read_text(title, sizeof(title), "/proc/%d/cmdline", a->task.local_pid);
 	else
 		read_own(a, build.sender, &s->sender, 1);
-	if (port && build.major <= NEWEST_KNOWN)
+	if (port)
 		read_memory(a->task.local_pid, port + DATABASE_NAME_AT(build.major), names, sizeof(names));
 	a->client = port && !s->sender && s->proc;
 	json_number(out, "role", port ? ROLE_BACKEND : role_of_title(title));
@@ -162,8 +166,6 @@ static void ask_about(struct session *s, struct reads *reads)
 	add_read(reads, s->event, &a->event, sizeof(a->event));
 	/* st_changecount, which rises by about ten for each statement. */
 	add_read(reads, s->entry, &a->steps, sizeof(a->steps));
-	if (build.major > NEWEST_KNOWN)
-		return;
 	add_read(reads, s->proc + WAIT_LOCK_AT(build.major), &s->awaited, sizeof(s->awaited));
 	if (s->entry && build.major > 13)
 		add_read(reads, s->entry + QUERY_ID_AT, &a->query, sizeof(a->query));
@@ -175,7 +177,7 @@ static void classify(struct activity *a)
 	int class = a->event >> 24;
 
 	a->idle = class == ACTIVITY || a->event == CLIENT_READ;
-	a->for_process = class == LWLOCK || class == LOCK || class == BUFFER_PIN || class == IPC;
+	a->for_process = class == LWLOCK || class == LOCK || class == BUFFER || class == IPC;
 }
 
 static struct session *session_at(struct activity **all, size_t i)
@@ -188,6 +190,11 @@ static bool awaits_lock(const struct session *s)
 	return s->activity->event >> 24 == LOCK && s->awaited.lock;
 }
 
+static int awaited_mode(const struct session *s)
+{
+	return (int)s->awaited.words[WORDS_TO_WAIT_MODE(build.major)];
+}
+
 /* With no holder in its way, a session waits because a stronger request is ahead of it in the queue. */
 static struct session *queued_ahead(const struct session *waiter, struct activity **all, size_t count)
 {
@@ -197,8 +204,8 @@ static struct session *queued_ahead(const struct session *waiter, struct activit
 		struct session *s = session_at(all, i);
 
 		if (awaits_lock(s) && s->awaited.lock == waiter->awaited.lock &&
-		    s->awaited.mode > (found ?: waiter)->awaited.mode &&
-		    modes_conflict(waiter->awaited.mode, s->awaited.mode))
+		    awaited_mode(s) > awaited_mode(found ?: waiter) &&
+		    modes_conflict(awaited_mode(waiter), awaited_mode(s)))
 			found = s;
 	}
 	return found;
@@ -213,20 +220,20 @@ static void find_blockers(struct activity **all, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		struct session *s = session_at(all, i);
 		struct session **like =
-		        &answered[hash_number(s->awaited.lock + s->awaited.mode) % COUNT(answered)];
+		        &answered[hash_number(s->awaited.lock + awaited_mode(s)) % COUNT(answered)];
 		struct activity *a = all[i];
 
 		if (!awaits_lock(s))
 			continue;
 		if (*like && (*like)->awaited.lock == s->awaited.lock &&
-		    (*like)->awaited.mode == s->awaited.mode && (*like)->activity->blocker != a->task.pid) {
+		    awaited_mode(*like) == awaited_mode(s) && (*like)->activity->blocker != a->task.pid) {
 			a->blocker = (*like)->activity->blocker;
 			a->database = (*like)->activity->database;
 			a->relation = (*like)->activity->relation;
 			continue;
 		}
 		*like = s;
-		holder = find_lock_holder(build.postmaster, s->awaited.lock, s->awaited.mode, s->proc);
+		holder = find_lock_holder(build.postmaster, s->awaited.lock, awaited_mode(s), s->proc);
 		a->database = holder.database;
 		a->relation = holder.relation;
 		HASH_FIND(hh, by_proc, &holder.proc, sizeof(holder.proc), blocker);

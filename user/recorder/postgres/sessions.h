@@ -6,8 +6,8 @@
 
 /* For the main thread: tell the sampling one of a new postmaster or binary. */
 void sessions_follow(void);
-/* False if the server's memory cannot be read. */
-bool can_read_activity(void);
+/* Null, or the name of what is missing for the server's memory to be read. */
+const char *activity_lacks(void);
 
 bool read_activity(struct activity **all, size_t count);
 bool read_logged(const struct activity *activity, __u64 *bytes, __u64 *pages);

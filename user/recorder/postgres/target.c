@@ -53,7 +53,7 @@ static void attach(void)
 		run_program("register_running_phase", (__u64[]){kernel_tid(server.checkpointer), phase},
 		            2 * sizeof(__u64));
 	sessions_follow();
-	sampler_open(can_read_activity());
+	sampler_open(activity_lacks());
 }
 
 static void begin(void)

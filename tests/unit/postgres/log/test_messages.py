@@ -40,7 +40,7 @@ def test_version(tmp_path, version):
     (found,) = report_on(tmp_path, line(after(3.4), f"checkpoint complete: {text}")).checkpoints
     assert found.server == ServerFigures(**figures)
     assert found.start_s == pytest.approx(T0.timestamp(), abs=1e-3)
-    assert found.causes == (["fast", "force", "wait"] if version.startswith("flags") else [])
+    assert found.causes == (["immediate", "force", "wait"] if version.startswith("flags") else [])
 
 
 def test_a_restartpoint_of_9_has_no_wal_files_before_9_1(tmp_path):

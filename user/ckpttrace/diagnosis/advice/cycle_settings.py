@@ -10,6 +10,7 @@ from ckpttrace.postgres.cycles.forecast import Cycles
 from ckpttrace.postgres.cycles.measure import PLAIN_IMAGE
 from ckpttrace.postgres.cycles.types import Interval
 from ckpttrace.postgres.settings import shown_bytes, shown_seconds
+from ckpttrace.postgres.waits.summary import per_transaction
 
 # With no finding, a change is worth its price if it saves this share, and a WAL segment in each cycle.
 _WORTH_SHARE, _WORTH_BYTES = 0.2, 16 << 20
@@ -91,7 +92,10 @@ def _image_rates(server: Server) -> tuple[float, float, float] | None:
         return None
     wal = recording.wal.volume_bytes / recording.seconds
     per_byte = (waits.page_images_per_transaction or 0) / waits.wal_bytes_per_transaction
-    return wal, wal * per_byte, min(per_byte * PLAIN_IMAGE[1] * server.seen.page_bytes, 1)
+    share, samples = per_byte * PLAIN_IMAGE[1] * server.seen.page_bytes, server.seen.samples
+    if (measured := per_transaction(samples, samples.image_bytes, server.seen.busy)) is not None:
+        share = measured / waits.wal_bytes_per_transaction
+    return wal, wal * per_byte, min(share, 1)
 
 
 def _saves_cycles(longer: Interval) -> bool:

@@ -94,6 +94,12 @@ def _waited(waiter: Waiter, checkpoint: Checkpoint) -> Explanation:
     elif waiter.who == BACKUP and checkpoint.paced:
         summary = f"A backup waited {took} for a paced checkpoint, which is slow on purpose."
         advice = "If the backup must start sooner, use --checkpoint=fast, at the price of a burst of writes."
+    elif waiter.who is None and checkpoint.paced:
+        summary = f"A session waited {took} for a paced checkpoint, which is slow on purpose."
+        advice = (
+            "If it must end sooner, run CHECKPOINT without MODE SPREAD, or a backup with --checkpoint=fast, "
+            "at the price of a burst of writes."
+        )
     else:
         who = waiter.who or "a session"
         summary = f"{who[0].upper()}{who[1:]} asked for a checkpoint of the whole cluster, which took {took}."

@@ -8,7 +8,7 @@ from ckpttrace.trace.table import Table
 
 PHASES = (Mark.START, Mark.WRITE, Mark.SYNC, Mark.CLEANUP)
 # The CHECKPOINT_* flags, in the order of the server's log line. 0x40 is set on every requested checkpoint,
-# and is not logged.
+# and is not logged. 19 renamed two of them, and their earlier names stand for every version.
 _CAUSES = {
     "shutdown": 0x1,
     "end-of-recovery": 0x2,

@@ -2,6 +2,7 @@
 
 from ckpttrace.postgres.checkpoint.bounds import CheckpointBounds
 from ckpttrace.postgres.checkpoint.types import Checkpoint, ServerFigures
+from ckpttrace.postgres.versions import NEWEST_KNOWN
 from ckpttrace.trace.kinds import Kind
 from ckpttrace.trace.reader import Trace
 
@@ -11,7 +12,8 @@ _READ_JUST_BEFORE = 100_000_000
 
 def server_figures(trace: Trace, bounds: CheckpointBounds) -> ServerFigures | None:
     """The figures in the server's CheckpointStats, which a BPF program reads when the checkpoint ends."""
-    if not bounds.end_seen or bounds.abandoned:
+    major = trace.snapshot_at(bounds.end).server.major
+    if not bounds.end_seen or bounds.abandoned or major > NEWEST_KNOWN:
         return None
     since = max(bounds.end - _READ_JUST_BEFORE, *bounds.entered.values())
     rows = trace.table(Kind.STATS, start=since, end=bounds.end, where=lambda rows: rows.tid == bounds.tid)
@@ -19,7 +21,7 @@ def server_figures(trace: Trace, bounds: CheckpointBounds) -> ServerFigures | No
         return None
     stats = {name: int(column[-1]) for name, column in rows.columns.items()}
     counts = [stats[f"count{index}"] for index in range(5)]
-    slru = counts.pop(0) if trace.snapshot_at(bounds.end).server.major >= 18 else None
+    slru = counts.pop(0) if major >= 18 else None
 
     def seconds(start: str, end: str) -> float:
         """Never below 0, as in the log: the server reads the wall clock, which can be set back."""

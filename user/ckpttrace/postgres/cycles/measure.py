@@ -32,7 +32,7 @@ _RECORD_BYTES = 80
 PLAIN_IMAGE, _COMPRESSED_IMAGE = (0.6, 0.85, 1.0), (0.02, 0.35, 1.0)
 _DEFAULT_TARGET = 0.9
 
-Counters = tuple[float, float, float]
+Counters = tuple[float, float, float, float]
 
 
 def trigger(checkpoint: Checkpoint) -> Trigger | None:
@@ -133,17 +133,22 @@ def _pages_sent(checkpoint: Checkpoint, page: int) -> float:
 
 
 def _counters(trace: Trace, edges: Sequence[int]) -> Counters | None:
-    """The bytes, page images and records that pg_stat_wal counted in the mean cycle between `edges`."""
+    """The bytes, page images and records that pg_stat_wal counted in the mean cycle between `edges`.
+
+    The last is the images' bytes, which is NaN before PostgreSQL 19.
+    """
     keys, rows = ("wal_bytes", "wal_fpi", "wal_records"), {}
     for note in trace.notes("sql"):
         counters = note.get("counters")
         if isinstance(counters, dict) and all(isinstance(counters.get(key), int) for key in keys):
-            rows[note["time"]] = np.array([counters[key] for key in keys], np.float64)
+            measured = counters.get("wal_fpi_bytes")
+            values = [*(counters[key] for key in keys), measured if isinstance(measured, int) else np.nan]
+            rows[note["time"]] = np.array(values, np.float64)
     if not rows or len(edges) < 2:
         return None
     first, last = (rows[min(rows, key=lambda time: abs(time - edge))] for edge in (edges[0], edges[-1]))
-    size, images, records = map(float, (last - first) / (len(edges) - 1))
-    return (size, images, records) if size > 0 and images >= 0 and records > 0 else None
+    size, images, records, image_bytes = map(float, (last - first) / (len(edges) - 1))
+    return (size, images, records, image_bytes) if size > 0 and images >= 0 and records > 0 else None
 
 
 def _with_images(
@@ -155,11 +160,13 @@ def _with_images(
     pages = extended(curves.imaged, 1 + unwritten(curves, 1, cycles.writing_share))[1]
     images, size, records = pages * (settings.get("full_page_writes") != "off"), usual * page, None
     if counters and wal:
-        counted_bytes, counted, records = counters
+        counted_bytes, counted, records, image_bytes = counters
         # They differ from the trace by their lag, which WAL's volume corrects, or by the padding of switched
         # segments, which it must not.
         fewest, most_images = sorted([counted, counted * wal / counted_bytes])
         images = np.clip(images, fewest * (1 - _COUNTERS_ERROR), most_images * (1 + _COUNTERS_ERROR))
+        if image_bytes > 0 and counted:
+            least = most = image_bytes / counted / page
         size = np.clip((counted_bytes - records * _RECORD_BYTES) / (counted or 1), least * page, most * page)
     if wal:
         images = min(images, wal / (least * page))

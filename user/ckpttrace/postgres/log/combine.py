@@ -11,9 +11,10 @@ from ckpttrace.postgres.log.failures import LoggedError
 from ckpttrace.postgres.log.messages import StartingMessage, TooFrequent
 from ckpttrace.postgres.log.notices import Notice
 from ckpttrace.postgres.log.pairing import SLACK_S, CheckpointPairer, LogLine, PairedLines, deduplicated
+from ckpttrace.postgres.log.wording import EARLIER_NAME
 
 _HALF_YEAR_S = 182 * 86400
-_AT_FULL_SPEED = {"immediate", "fast", "shutdown"}
+_AT_FULL_SPEED = {"immediate", "shutdown"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +22,7 @@ class LoggedCheckpoint:
     """A checkpoint from a log, not yet numbered, with the details that `Checkpoint` has no field for.
 
     Two checkpoints that share one of their `stretches` were read from one unbroken part of a file, so no
-    other checkpoint can be missing between them.
+    other checkpoint can be missing between them. `since_19` says that its `complete` line has flags.
     """
 
     checkpoint: Checkpoint
@@ -31,6 +32,7 @@ class LoggedCheckpoint:
     stretches: set[int]
     syncs: SyncSummary
     newest_version: float | None = None
+    since_19: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +103,7 @@ def combine(
                 entry.stretches,
                 entry.syncs,
                 entry.complete.newest_version if entry.complete else None,
+                bool(entry.complete and entry.complete.flags),
             )
             for entry in entries
         ],
@@ -134,13 +137,13 @@ def _checkpoint(entry: PairedLines) -> Checkpoint:
     """The `complete` line has all the figures, so a checkpoint is complete without its `starting` line."""
     message = entry.complete or entry.starting
     assert message and message.kind
-    flags = entry.starting.flags if entry.starting else message.flags
+    flags = [EARLIER_NAME.get(flag, flag) for flag in (entry.starting or message).flags]
     figures = entry.complete.figures if entry.complete else None
     checkpoint = Checkpoint(
         number=0,
         kind=message.kind,
         source="log",
-        causes=list(flags),
+        causes=flags,
         complete=figures is not None,
         partial=[] if figures else ["abandoned" if entry.failed else "end-not-seen"],
         paced=_AT_FULL_SPEED.isdisjoint(flags) if flags else None,

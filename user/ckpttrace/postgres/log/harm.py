@@ -106,8 +106,10 @@ def waiters(logs: Logs, numbers: Sequence[int]) -> list[Waiter]:
         during = timed[first:last]
         asked = _askers(during, *span)
         cancelled = {time for time, notice in during if notice.subject in ("cancelled", "timeout")}
-        # Only a backup asks for a checkpoint and lets it be paced.
-        command = BACKUP if checkpoint.paced and "force" in flags else next((name for _, name in asked), None)
+        command = next((name for _, name in asked), None)
+        if checkpoint.paced and "force" in flags:
+            # Only a backup asks for a checkpoint and lets it be paced, or from 19 CHECKPOINT (MODE SPREAD).
+            command = BACKUP if not logged.since_19 or any(name == BACKUP for _, name in asked) else None
         who = "shutdown" if "shutdown" in flags else "recovery" if "end-of-recovery" in flags else command
         found.append(
             Waiter(

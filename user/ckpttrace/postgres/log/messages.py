@@ -91,7 +91,7 @@ _NAMED = {
 
 # Translations keep the order of the numbers. The groups are those of _NAMED, in its order.
 _GAP = r"\D{1,80}"
-_PERCENT = r"\(\d{1,4}[.,]\d\s?%\)"
+_PERCENT = r"[(（]\d{1,4}[.,]\d\s?%[)）]"
 _SHAPE = re.compile(
     rf"""[^\d'"]{{0,80}}{_INT}\D{{0,40}}{_PERCENT}(?:(?=.{{0,80}}SLRU){_GAP}(\d{{1,15}}))?"""
     + rf"{_GAP}(\d{{1,15}})" * 3

@@ -79,20 +79,30 @@ TOO_FREQUENT = spellings(
     ]
 )
 
-# The flags after `starting:`, which are never translated. `xlog` became `wal` in PostgreSQL 12, and `fast`
-# and `flush-unlogged` come after 18.
+# The flags after `starting:`, which are never translated. `xlog` became `wal` in PostgreSQL 12.
+# 19 renamed two more, which are reported under their earlier names, as a trace has them.
+EARLIER_NAME = {"fast": "immediate", "flush-unlogged": "flush-all"}
 FLAGS = frozenset(
     [
-        *("shutdown", "end-of-recovery", "immediate", "fast", "force", "wait"),
-        *("xlog", "wal", "time", "flush-all", "flush-unlogged"),
+        *("shutdown", "end-of-recovery", "immediate", "force", "wait"),
+        *("xlog", "wal", "time", "flush-all", *EARLIER_NAME),
     ]
 )
 
 # Every message of interest holds one of these. Only lines that do are looked at in Python.
 ANCHORS = [
-    *("point starting", "point complete", "point sync:", "POINT STARTING", "POINT COMPLETE", "%)"),
+    *("point starting", "point complete", "point sync:", "POINT STARTING", "POINT COMPLETE"),
+    *("%)", "%）"),
     *(": time", ":  time", "： time", ": wal", ":  wal", "： wal", " immediate", ": force", ": wait"),
-    *("force wait", "shutdown fast", "end-of-recovery", "too frequently", "occurring too"),
+    *(
+        "force wait",
+        "fast wait",
+        "fast force",
+        "shutdown fast",
+        "end-of-recovery",
+        "too frequently",
+        "occurring too",
+    ),
     *(": wrote ", "PANIC", *ERRORS),
     *TOO_FREQUENT,
 ]

@@ -94,6 +94,7 @@ class ClientSamples:
     transactions: Floats
     wal_bytes: Floats
     page_images: Floats
+    image_bytes: Floats
     clog_lookups: Floats
     backend_fsyncs: Floats
 
@@ -155,6 +156,7 @@ def read_client_samples(notes: Iterable[Mapping[str, Any]]) -> ClientSamples | N
         transactions=commits if measure == "commits" else transactions,
         wal_bytes=wal_bytes,
         page_images=rate(lambda note: note.counter("wal_fpi")),
+        image_bytes=rate(lambda note: note.counter("wal_fpi_bytes")),
         clog_lookups=rate(_Note.clog_lookups),
         backend_fsyncs=rate(lambda note: note.counter("backend_fsyncs")),
     )
@@ -176,6 +178,7 @@ def whole_seconds(start: int, end: int) -> ClientSamples:
         transactions=unknown,
         wal_bytes=unknown,
         page_images=unknown,
+        image_bytes=unknown,
         clog_lookups=unknown,
         backend_fsyncs=unknown,
     )

@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 
 from ckpttrace.errors import Problem
+from ckpttrace.postgres.versions import OLDEST, unchecked
 from ckpttrace.record.accounts import account
 from ckpttrace.record.cluster import Cluster, find_cluster
 from ckpttrace.record.doctor.attempts import TrialRecording
@@ -14,7 +15,6 @@ from ckpttrace.record.processes import Process, name_of, process, processes
 from ckpttrace.record.untrusted_paths import read_small
 from ckpttrace.units import listing
 
-_OLDEST, _NEWEST = 13, 18
 _PROBES = {
     "patched": "It has ckpttrace's patches, whose probes also time the sort and each writeback batch.",
     "usdt": "Its phases are marked by USDT probes.",
@@ -67,13 +67,12 @@ def _version(cluster: Cluster, recorded: TrialRecording | None) -> Check:
     if not (match := re.match(r"([0-9]{1,4})(\.[0-9])?", written)):
         return Check(area="server", name="version", status="unknown", text="Its PG_VERSION cannot be read.")
     name = f"PostgreSQL {(recorded and recorded.snapshot.server.version) or match[0]}"
-    if int(match[1]) < _OLDEST:
-        text = f"{name} is too old to trace: {_OLDEST} is the oldest."
+    if int(match[1]) < OLDEST:
+        text = f"{name} is too old to trace: {OLDEST} is the oldest."
         return failure("server", "version", Problem(text, "`ckpttrace report` can still read its log"))
-    if int(match[1]) > _NEWEST:
-        text = f"{name} is newer than any that this ckpttrace knows, so its phases may be misread."
-        fix = "upgrade ckpttrace; until then, read a report's Trust section first"
-        return Check(area="server", name="version", status="gap", text=text, fix=fix)
+    if later := unchecked(int(match[1])):
+        fix = "upgrade ckpttrace; until then, give `ckpttrace report` the server's log beside the trace"
+        return Check(area="server", name="version", status="gap", text=later, fix=fix)
     return Check(area="server", name="version", status="ok", text=f"{name} is supported.")
 
 

@@ -75,7 +75,8 @@ def missing_probes(probes: Probes, recorded: TrialRecording | None) -> list[Chec
     else:
         missing = [name for name in probes.missing if name not in FILESYSTEM_OF]
     groups = defaultdict(list)
-    for name in missing:
+    # The check of the server's version speaks of its layouts.
+    for name in (name for name in missing if name != "server-layouts"):
         groups[next((cost for start, cost in _COSTS.items() if name.startswith(start)), _OTHER)].append(name)
     return [
         Check(

@@ -4,6 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+import psycopg
+from psycopg.rows import dict_row
+
+from ckpttrace.postgres.versions import NEWEST_KNOWN
 from ckpttrace.postgres.wait_events import MAIN_LOOP, OWN_APPLICATION, event_name, is_in, is_involuntary
 from ckpttrace.record.sql.connect import Connection
 
@@ -16,7 +20,7 @@ UNTRACKED = "disabled"
 # until our connection leaves. The match takes the whole text, as left() would refuse another encoding.
 _ACTIVITY = rf"""
 SELECT backend_type, state, wait_event_type, wait_event, count(*),
-       bool_or(CASE WHEN wait_event_type IN ('Client', 'IO', 'Lock', 'LWLock') THEN false
+       bool_or(CASE WHEN wait_event_type IN ('Buffer', 'Client', 'IO', 'Lock', 'LWLock') THEN false
                     WHEN state = 'active' THEN query ~* '(drop|create|alter)\s+database' END)
 FROM pg_stat_get_activity(NULL) WHERE application_name IS DISTINCT FROM '{OWN_APPLICATION}'
 GROUP BY 1, 2, 3, 4
@@ -56,6 +60,8 @@ _SLRU_SINCE_17 = {
     "Subtrans": "subtransaction",
     "Xact": "transaction",
 }
+# Queries that a later version did not understand. They are not sent again, since each error is logged.
+_refused: set[str] = set()
 
 
 def _counters_query(major: int) -> str:
@@ -64,6 +70,7 @@ def _counters_query(major: int) -> str:
     sources = ["pg_stat_bgwriter b"]
     for name in ("wal_bytes", "wal_fpi", "wal_records", "wal_buffers_full"):
         columns[name] = f"w.{name}" if major >= 14 else "NULL"
+    columns["wal_fpi_bytes"] = "w.wal_fpi_bytes" if major >= 19 else "NULL"
     if major >= 14:
         sources.append("pg_stat_wal w")
     if major >= 17:
@@ -88,9 +95,19 @@ def major_version(connection: Connection) -> int:
     return connection.info.server_version // 10000
 
 
-def _row(connection: Connection, query: str) -> dict[str, Any]:
-    cursor = connection.execute(query)
-    return dict(zip((column.name for column in cursor.description or ()), cursor.fetchall()[0], strict=True))
+def _rows(connection: Connection, query: str) -> list[dict[str, Any]]:
+    return connection.cursor(row_factory=dict_row).execute(query).fetchall()
+
+
+def _statistics_rows(connection: Connection, query: str) -> list[dict[str, Any]]:
+    """There are none if a version later than those known has changed the view."""
+    try:
+        return [] if query in _refused else _rows(connection, query)
+    except psycopg.ProgrammingError:
+        if major_version(connection) <= NEWEST_KNOWN:
+            raise
+        _refused.add(query)
+        return []
 
 
 def rights(connection: Connection) -> tuple[bool, str, bool]:
@@ -101,18 +118,18 @@ def rights(connection: Connection) -> tuple[bool, str, bool]:
 
 def progress(connection: Connection) -> dict[str, Any]:
     """The WAL positions and transaction ids. Unlike the cumulative statistics, they never lag."""
-    return _row(connection, _PROGRESS)
+    return _rows(connection, _PROGRESS)[0]
 
 
 def statistics(connection: Connection) -> dict[str, Any]:
     """The cumulative statistics, under the same names in every version."""
     major = major_version(connection)
-    slru = connection.execute(_SLRU).fetchall() if major >= 13 else []
+    slru = _statistics_rows(connection, _SLRU) if major >= 13 else []
     return {
-        "counters": _row(connection, _counters_query(major)),
+        "counters": next(iter(_statistics_rows(connection, _counters_query(major))), None),
         "slru": {
             _SLRU_SINCE_17.get(name, name): {"hit": hit, "read": read, "written": written}
-            for name, hit, read, written in slru
+            for name, hit, read, written in map(dict.values, slru)
         }
         or None,
     }

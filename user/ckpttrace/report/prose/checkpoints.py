@@ -23,7 +23,6 @@ _CAUSES = {
     "force": ("requested", "requested by a command or a backup"),
     "wait": ("requested", "requested by a command or a backup"),
     "immediate": ("requested", "requested by a command or a backup"),
-    "fast": ("requested", "requested by a command or a backup"),
 }
 
 
