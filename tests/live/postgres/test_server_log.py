@@ -123,7 +123,9 @@ def test_a_standby_and_a_crash(bench):
     primary.crash()
     primary.stop()
     for cluster, kind in ((standby, "restartpoint"), (primary, "checkpoint")):
-        written = [int(count) for count in re.findall(rf"{kind} complete: wrote (\d+)", cluster.log())]
+        written = [
+            int(count) for count in re.findall(rf"{kind} complete:[a-z :-]* wrote (\d+)", cluster.log())
+        ]
         report = build_report([cluster.log_file])
         assert (
             [(each.kind, each.buffers) for each in report.checkpoints] == [(kind, n) for n in written] != []

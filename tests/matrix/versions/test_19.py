@@ -104,6 +104,23 @@ def test_page_images_have_their_measured_size(server, tmp_path):
     assert advice.intervals[0].page_images == pytest.approx(3000, rel=0.1)
 
 
+def test_the_images_share_of_the_wal_is_measured_without_a_whole_cycle(server, tmp_path):
+    path = tmp_path / "trace"
+    make_table(server, "t", 6000)
+    server.sql("CREATE INDEX ON t (id)", "VACUUM FREEZE", "CHECKPOINT", "SELECT pg_stat_reset_shared('wal')")
+    with recording(server, path):
+        with server.connect() as connection:
+            for row in range(6000):
+                connection.execute("UPDATE t SET n = 1 WHERE id = %s", [row])
+                connection.execute("SELECT pg_stat_force_next_flush()")
+        seen = len(Trace.open(path).notes("sql"))
+        until(lambda: len(Trace.open(path).notes("sql")) > seen + 1)
+    proposals = build_advice([path], ReportOptions()).proposals
+    (gain,) = (each.gain for each in proposals if each.setting == "wal_compression")
+    percent = server.value("SELECT (100 * wal_fpi_bytes / wal_bytes)::float8 FROM pg_stat_wal")
+    assert float(gain.split()[3]) == pytest.approx(percent, abs=5)
+
+
 @pytest.mark.parametrize("language", ["de", "it", "ja", "sv", "uk", "zh_CN"])
 @pytest.mark.parametrize("flags", [" time", " fast wait", " fast force wait flush-unlogged"])
 def test_its_translations(tmp_path, language, flags):
