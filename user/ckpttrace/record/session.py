@@ -14,7 +14,7 @@ from ckpttrace.record.sql.link import SqlLink, SqlOptions
 # How long the end of a trace waits for the last names.
 _LAST_NAMES_S = 2.0
 # The probes that the kernel's samples of waits need.
-_SAMPLING = {"task-iterator", "process-memory"}
+_SAMPLING = {"task-iterator", "process-memory", "server-layouts"}
 
 
 class Session:
