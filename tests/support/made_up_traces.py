@@ -39,7 +39,8 @@ def column_bytes(name, values):
 
 def rows_block(kind, rows):
     """Rows are dicts, and a column left out is 0."""
-    content = b"".join(column_bytes(name, [row.get(name, 0) for row in rows]) for name in COLUMNS[kind])
+    names = [*COLUMNS[kind], *(name for name in ("waited_us", "delay_us") if name in rows[0])]
+    content = b"".join(column_bytes(name, [row.get(name, 0) for row in rows]) for name in names)
     first = min(row["time"] - row.get("queued", 0) for row in rows)
     return make_block(
         kind, content, len(rows), first, max(row["time"] + row.get("duration", 0) for row in rows)

@@ -9,11 +9,11 @@ import platform
 import signal
 import struct
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from functools import cache
 
 from ckpttrace.lab import programs
 from scripts.bench.cost import meters
-from scripts.bench.cost.tracers import Session
+from scripts.bench.cost.tracers import PEER, Session
 
 # Entered for each window. Given False, it is a placebo, which goes through the motions.
 Switch = Callable[[bool], contextlib.AbstractContextManager[None]]
@@ -23,13 +23,17 @@ _PROG_LOAD, _MAP_GET_FD_BY_ID, _RAW_TRACEPOINT_OPEN = 5, 14, 17
 _RAW_TRACEPOINT_PROGRAM, _TRACEPOINT_EVENT = 17, 2
 _RETURN_0 = struct.pack("BBhiBBhi", 0xB7, 0, 0, 0, 0x95, 0, 0, 0)
 _BUSY_TRACEPOINTS = (b"block_bio_queue", b"block_rq_issue", b"block_rq_complete", b"sched_waking")
-_EVENTS = Path("/sys/kernel/tracing/events/syscalls")
 # The place of root_count and disk_count in `struct scope`.
 _COUNTS = 8
 
 
 def _bpftool(*words: str) -> dict:
     return json.loads(programs.run(["bpftool", "--json", *words]).stdout)
+
+
+@cache
+def _event_number(name: str) -> int:
+    return int(programs.run([PEER, "cat", f"/sys/kernel/tracing/events/syscalls/{name}/id"]).stdout)
 
 
 def suspending(session: Session) -> Switch:
@@ -73,8 +77,7 @@ def dispatching(real: bool) -> Iterator[None]:
         load = struct.pack("IIQQ", _RAW_TRACEPOINT_PROGRAM, 2, *map(ctypes.addressof, (code, licence)))
         program = keep(meters.bpf(_PROG_LOAD, load))
         for edge in ("enter", "exit") if real else ():
-            number = int((_EVENTS / f"sys_{edge}_syncfs/id").read_text())
-            event = struct.pack("IIQ112x", _TRACEPOINT_EVENT, 128, number)
+            event = struct.pack("IIQ112x", _TRACEPOINT_EVENT, 128, _event_number(f"sys_{edge}_syncfs"))
             keep(meters.system_call(_SYS_PERF_EVENT_OPEN[platform.machine()], event, -1, 0, -1, 0))
         for name in map(ctypes.create_string_buffer, _BUSY_TRACEPOINTS if real else ()):
             keep(meters.bpf(_RAW_TRACEPOINT_OPEN, struct.pack("QI", ctypes.addressof(name), program)))

@@ -25,7 +25,7 @@ from scripts.bench.cost import meters
 SCRIPTS = Path(__file__).resolve().parents[2]
 LAST_TRACE = "last-trace"  # in the scratch folder
 _CKPTTRACE = [sys.executable, "-m", "ckpttrace"]
-_PEER = str(SCRIPTS / "run-peer.sh")
+PEER = str(SCRIPTS / "run-peer.sh")
 _PATIENCE_S = 60
 _QUIET_FOR_S, _QUIET_NS = 0.1, 5_000_000
 
@@ -127,7 +127,7 @@ def _bpftrace(session: Session) -> Iterator[None]:
     script = Path(__file__).with_name("same_events.bt").read_text()
     script = script.replace("usdt:*:", f"usdt:{session.site.cluster.bindir}/postgres:")
     (path := session.folder / "script.bt").write_text(script)
-    argv = [_PEER, "bpftrace", "-B", "full", str(path), str(major << 20 | minor)]
+    argv = [PEER, "bpftrace", "-B", "full", str(path), str(major << 20 | minor)]
     # The same 8 MiB of ring as the recorder, on two CPUs.
     session.start("bpftrace", argv, "ready", BPFTRACE_PERF_RB_PAGES="1024")
     yield
@@ -141,7 +141,7 @@ def _bpftrace(session: Session) -> Iterator[None]:
 
 def _bio_tools(session: Session) -> Iterator[None]:
     for tool in ("biolatency", "biopattern"):
-        session.start(tool, [_PEER, "stdbuf", "-oL", tool, "-d", session.site.disk], "Tracing")
+        session.start(tool, [PEER, "stdbuf", "-oL", tool, "-d", session.site.disk], "Tracing")
     yield
     session.stop()
     latencies = _sum(r"-> \d+ +: (\d+)", session.said("biolatency"))
@@ -150,9 +150,7 @@ def _bio_tools(session: Session) -> Iterator[None]:
 
 def _bcc(session: Session) -> Iterator[None]:
     script = str(SCRIPTS / "bcc_checkpoint.py")
-    session.start(
-        "bcc", [_PEER, "--headers", script, str(session.site.cluster.checkpointer_pid())], "Tracing"
-    )
+    session.start("bcc", [PEER, "--headers", script, str(session.site.cluster.checkpointer_pid())], "Tracing")
     yield
     session.stop()
     counts = json.loads("{" + session.said("bcc").partition("Tracing")[2].partition("{")[2])
