@@ -12,7 +12,7 @@ from pathlib import Path
 
 from ckpttrace.errors import Problem
 from ckpttrace.lab import signals, workspace
-from scripts.bench.cost.bystander import bystander
+from scripts.bench.cost.bystander import bystander, fentry
 from scripts.bench.cost.checkpoint import cpu, duration
 from scripts.bench.cost.connections import connections
 from scripts.bench.cost.flood import flood
@@ -35,6 +35,7 @@ PARTS = {
         cpu,
         duration,
         bystander,
+        fentry,
         spill,
         flood,
         footprint,

@@ -6,7 +6,8 @@ from scripts.bench.cost.tracers import RECORD, WATCH, Site, tracing
 
 _CLIENTS = 64
 _QUERIES = {
-    "a sort": "SELECT filler FROM pgbench_accounts WHERE aid < 50000 ORDER BY 1, -aid OFFSET 50000",
+    "wide rows": "WITH w AS MATERIALIZED (SELECT repeat('x', 8000) FROM generate_series(1, 500)) "
+    "SELECT count(*) FROM w",
     "a hash join": "SELECT count(a.filler || b.filler) FROM pgbench_accounts a JOIN pgbench_accounts b "
     "ON a.aid + 0 = b.aid + 0 WHERE a.aid < 50000 AND b.aid < 50000",
 }

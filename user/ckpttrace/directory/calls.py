@@ -33,7 +33,8 @@ class Seen(IntEnum):
 
 def is_synchronous(calls: Table) -> Bools:
     """Which calls wrote and then waited until that was durable."""
-    return is_write(calls) & (calls.flags & CallFlag.DSYNC).astype(bool)
+    durable: Bools = calls.flags & CallFlag.DSYNC != 0
+    return is_write(calls) & durable
 
 
 def is_any_sync(calls: Table) -> Bools:

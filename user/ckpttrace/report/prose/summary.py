@@ -44,7 +44,7 @@ def device_traits(device: Device) -> list[str]:
 
 
 def traffic_name(label: str, beside: bool = True) -> str:
-    """The words for a Traffic.label in a sentence. `beside` says that it names a checkpoint's or flush's too."""
+    """The words for a Traffic.label in a sentence. `beside` says that it also names a checkpoint's data."""
     return {
         "wal": "WAL",
         "data": "other data" if beside else "data",
