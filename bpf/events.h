@@ -57,6 +57,7 @@ enum call {
 	CALL_SYNC = 10,
 	CALL_PAGE = 11,  /* no call: a folio became dirty outside any traced one, as through a mapping */
 	CALL_ASYNC = 12, /* only as the sender of a bio: a direct write of libaio or io_uring */
+	CALL_COPY = 13,  /* sendfile, splice or copy_file_range, only if storage failed it */
 };
 
 /*
@@ -74,6 +75,7 @@ enum call_flag {
 	CALLFLAG_BEGAN_EARLIER = 32,
 	CALLFLAG_URING = 64,
 	CALLFLAG_AIO = 128,
+	CALLFLAG_SUM = 256, /* quick writes of a scratch file, summed up. `offset` is their number */
 };
 
 enum role {
@@ -363,6 +365,7 @@ struct task_state {
 	__u32 direct_sent, marks, failures;
 	__u64 name; /* the first 8 bytes, when it was announced */
 	struct task_times called_at;
+	__u64 copying_to; /* a file's id */
 	__u64 span_start;
 	/* The last XFS log force, until its echo has come: its sequence, and a stamp of the filesystem and
 	 * moment. */
@@ -378,6 +381,15 @@ struct async_key {
 	__u32 pid, pad;
 };
 
+/* Each task's quick writes of scratch files are summed up over periods of about an eighth of a second. */
+#define SUM_PERIOD(time) ((__u32)((time) >> 27))
+struct sum_key {
+	__u64 file;
+	__u32 tid, period;
+};
+
 /* A file id carries its owner in the low bits, so one number answers both questions. */
 #define FILE_OWNER_BITS 3
+/* Set in the one id that all of a process's scratch files share. */
+#define FILE_SCRATCH (1ull << 62)
 #define FILE_OWNER(file) ((file) & ((1 << FILE_OWNER_BITS) - 1))

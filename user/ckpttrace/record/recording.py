@@ -6,6 +6,7 @@ import time
 from dataclasses import dataclass
 
 from ckpttrace.errors import Problem
+from ckpttrace.postgres.versions import unchecked
 from ckpttrace.record import events as ev
 from ckpttrace.record.accounts import Account
 from ckpttrace.record.cluster import Cluster
@@ -188,6 +189,8 @@ class _RecordLoop:
             say(f"the earlier {self.output.name} is now {backup}")
         if attached.shares_device:
             say("warning: the trace shares a device with what it records; -o can put it elsewhere")
+        if later := unchecked(attached.major):
+            say(f"warning: {later}")
         if attached.missing:
             say(f"not traced, for lack of a probe: {', '.join(attached.missing)}")
 
@@ -253,7 +256,10 @@ class _RecordLoop:
         if status.reason in _LIMITS:
             say(f"warning: stopped early: {_LIMITS[status.reason]}")
         if status.lost:
-            say(f"warning: lost {plural(status.lost, 'event')}; a larger --ring-size holds more")
+            say(
+                f"warning: lost {plural(status.lost, 'event')}; the report says which. If many, raise "
+                "--ring-size"
+            )
         if dropped := self.session.recorder.dropped_notes:
             say(f"warning: the recorder fell behind and missed {plural(dropped, 'note')} of names or samples")
         if self.force_at is not None:
