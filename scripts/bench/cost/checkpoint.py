@@ -8,7 +8,7 @@ from operator import attrgetter
 from scripts.bench.cost import figures, meters
 from scripts.bench.cost.rounds import interleave
 from scripts.bench.cost.servers import Plan, server, server_in_memory
-from scripts.bench.cost.tracers import BCC, BPFTRACE, NONE, RECORD, WATCH, Site, tracing
+from scripts.bench.cost.tracers import BCC, BPFTRACE, NONE, RECORD, Site, tracing
 
 PAGES, BUFFERS = 40_000, 20_000
 _DRAIN_S = 1.1  # every tracer has taken in, and the recorder has written, all that happened by then
@@ -53,7 +53,7 @@ def _run(site: Site, tracer: str, drain_s: float = 0) -> Run:
 
 
 def duration(plan: Plan) -> None:
-    tracers, count, seconds = [RECORD, WATCH, BPFTRACE], plan.rounds(12), attrgetter("seconds")
+    tracers, count, seconds = [RECORD, BPFTRACE], plan.rounds(10), attrgetter("seconds")
 
     def row(where: str, site: Site) -> list[str]:
         fill(site)

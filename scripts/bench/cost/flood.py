@@ -10,7 +10,7 @@ from scripts.bench.cost.servers import Plan, server_in_memory
 from scripts.bench.cost.tracers import BPFTRACE, NONE, RECORD, Site, tracing
 
 _SECONDS = 5  # far longer than a ring can hide a tracer that is falling behind
-_HALVINGS = 4
+_HALVINGS = 3
 _FIO = ["fio", "--name=flood", "--size=256M", "--bs=4k", "--direct=1", "--output-format=json"]
 _JOBS = 2
 
@@ -53,7 +53,7 @@ def _best(site: Site, tracer: str) -> tuple[Run, Run | None]:
 def flood(plan: Plan) -> None:
     with server_in_memory(plan) as site:
         programs.run([*_FIO, _file(site), "--rw=write", "--bs=1M"])
-        turns = [(name, _best(site, name)) for name in [NONE, RECORD, BPFTRACE] * plan.rounds(3)]
+        turns = [(name, _best(site, name)) for name in [NONE, RECORD, BPFTRACE] * plan.rounds(2)]
     rows = []
     for name in (NONE, RECORD, BPFTRACE):
         unlimited, best = zip(*(runs for tracer, runs in turns if tracer == name), strict=True)
@@ -65,7 +65,7 @@ def flood(plan: Plan) -> None:
         rates = figures.spread([run.rate / 1000 for run in unlimited], 0)
         rows.append([name, rates, *(traced if name != NONE else [""] * len(traced))])
     figures.table(
-        f"Random 4 kB writes, in thousands of requests a second: {plan.rounds(3)} searches",
+        f"Random 4 kB writes, in thousands of requests a second: {plan.rounds(2)} searches",
         ["Tracer", "unlimited", "events lost then", "highest with no loss", "output, bytes a request"],
         rows,
     )

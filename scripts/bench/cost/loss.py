@@ -16,8 +16,10 @@ from scripts.bench.cost.servers import Plan, server_in_memory
 from scripts.bench.cost.throughput import SCALE, Log, running_pgbench
 from scripts.bench.cost.tracers import RECORD, WATCH, Site, tracing
 
-_WINDOW_S, _BETWEEN_S, _SETTLE_S = 0.02, (0.04, 0.08), 0.001
-_SECONDS, _RESAMPLES = 80, 400
+_WINDOW_S, _BETWEEN_S, _SETTLE_S = 0.02, (0.02, 0.06), 0.004
+# Stretches are added until the interval is this many per cent either way.
+_STRETCH_S, _MOST_STRETCHES, _REACH = 20, 7, 1
+_RESAMPLES = 400
 _LOADS = {"read-write": "simple-update", "select-only": "select-only"}
 
 
@@ -35,7 +37,7 @@ def _alternate(switch: switches.Switch, seconds: float) -> Windows:
         time.sleep(length + _SETTLE_S)
         return [began, time.time()]
 
-    draw, edges, real, deadline = random.Random(0), [], [], time.time() + seconds
+    draw, edges, real, deadline = random.Random(), [], [], time.time() + seconds
     with meters.first_for_the_cpu():
         while time.time() < deadline:
             before = stretch(draw.uniform(*_BETWEEN_S))
@@ -45,12 +47,32 @@ def _alternate(switch: switches.Switch, seconds: float) -> Windows:
     return Windows(np.array(edges), np.array(real))
 
 
-def _gains(windows: Windows, log: Log, sign: int) -> list[str]:
-    """Of the switched windows and of the placebos, in per cent of the throughput around them."""
+def _gains(windows: Windows, log: Log) -> np.ndarray:
+    """Of each window but the last, in per cent of the throughput around it."""
     counts = np.searchsorted(np.sort(log.ended), windows.edges)
     around, inside = (np.diff(counts)[:, ::2] / np.diff(windows.edges)[:, ::2]).T
-    gains = sign * 100 * (inside[:-1] - (around[:-1] + around[1:]) / 2) / around.mean()
-    return [figures.mean(gains[windows.real[:-1] == real].tolist(), 1, "+") + " %" for real in (True, False)]
+    return 100 * (inside[:-1] - (around[:-1] + around[1:]) / 2) / around.mean()
+
+
+def _measure(
+    plan: Plan, site: Site, script: str, switch: switches.Switch, sign: int
+) -> tuple[float, list[str]]:
+    """The tps, and a row's cells. `sign` is 1 if the windows have the cost, and -1 if they are spared it."""
+    real: list[float] = []
+    placebo: list[float] = []
+    rates = []
+    for _ in range(plan.rounds(_MOST_STRETCHES)):
+        site.cluster.sql("TRUNCATE pgbench_history", "CHECKPOINT")
+        with running_pgbench(site, script) as log:
+            windows = _alternate(switch, _STRETCH_S)
+        gains = sign * _gains(windows, log)
+        real += gains[windows.real[:-1]].tolist()
+        placebo += gains[~windows.real[:-1]].tolist()
+        rates.append(log.tps)
+        if figures.interval(real)[1] <= _REACH:
+            break
+    changes = (f"{figures.mean(each, 1, '+')} %" for each in (real, placebo))
+    return np.mean(rates), [f"{np.mean(rates):,.0f}", f"{len(real):,}", *changes]
 
 
 def _p99s(windows: Windows, log: Log) -> list[str]:
@@ -70,27 +92,24 @@ def _p99s(windows: Windows, log: Log) -> list[str]:
     return found
 
 
-def _traced(site: Site, tracer: str, script: str, seconds: int, rate: int = 0) -> tuple[Windows, Log]:
-    with tracing(tracer, site) as session, running_pgbench(site, script, rate=rate) as log:
-        windows = _alternate(switches.suspending(session), seconds)
-        site.cluster.sql("CHECKPOINT")  # or there might be nothing to prove that it was tracing
-    return windows, log
-
-
 def loss(plan: Plan) -> None:
-    rows, seconds, capacity = [], plan.rounds(_SECONDS), 0.0
+    rows, capacity = [], 0.0
     with server_in_memory(plan, SCALE) as site:
         for name, script in _LOADS.items():
-            with running_pgbench(site, script) as log:
-                windows = _alternate(switches.dispatching, seconds)
-            capacity = capacity or log.tps
-            rows.append([name, "the kernel's dispatch", f"{log.tps:,.0f}", *_gains(windows, log, 1)])
+            tps, cells = _measure(plan, site, script, switches.dispatching, 1)
+            capacity = capacity or tps
+            rows.append([name, "the kernel's dispatch", *cells])
             for tracer in (RECORD, WATCH) if name == "read-write" else (RECORD,):
-                windows, log = _traced(site, tracer, script, seconds)
-                rows.append([name, f"{tracer}, beyond that", f"{log.tps:,.0f}", *_gains(windows, log, -1)])
-        windows, log = _traced(site, RECORD, _LOADS["read-write"], seconds, round(capacity / 2))
-    title = f"pgbench's throughput, in windows of {1000 * _WINDOW_S:.0f} ms over {seconds} s for each row"
-    figures.table(title, ["Load", "Cost of", "tps", "change", "placebo"], rows)
+                with tracing(tracer, site) as session:
+                    _, cells = _measure(plan, site, script, switches.suspending(session), -1)
+                rows.append([name, f"{tracer}, beyond that", *cells])
+        title = f"pgbench's throughput, in windows of {1000 * _WINDOW_S:.0f} ms"
+        figures.table(title, ["Load", "Cost of", "tps", "windows", "change", "placebo"], rows)
+        with (
+            tracing(RECORD, site) as session,
+            running_pgbench(site, _LOADS["read-write"], rate=round(capacity / 2)) as log,
+        ):
+            windows = _alternate(switches.suspending(session), _STRETCH_S * plan.rounds(3))
     latencies = (f"{1000 * each:.2f} ms" for each in np.percentile(log.latency_s, [50, 99]))
     figures.table(
         "Read-write at half of its capacity",

@@ -64,21 +64,23 @@ def suspending(session: Session) -> Switch:
     return switch
 
 
+@cache
+def _empty_program() -> int:
+    code, licence = ctypes.create_string_buffer(_RETURN_0), ctypes.create_string_buffer(b"GPL")
+    addresses = map(ctypes.addressof, (code, licence))
+    return meters.bpf(_PROG_LOAD, struct.pack("IIQQ", _RAW_TRACEPOINT_PROGRAM, 2, *addresses))
+
+
 @contextlib.contextmanager
 def dispatching(real: bool) -> Iterator[None]:
     """Makes the kernel take its way to the probes: for every system call, request and wake-up."""
-    code, licence = ctypes.create_string_buffer(_RETURN_0), ctypes.create_string_buffer(b"GPL")
     with contextlib.ExitStack() as stack:
-
-        def keep(descriptor: int) -> int:
-            stack.callback(os.close, descriptor)
-            return descriptor
-
-        load = struct.pack("IIQQ", _RAW_TRACEPOINT_PROGRAM, 2, *map(ctypes.addressof, (code, licence)))
-        program = keep(meters.bpf(_PROG_LOAD, load))
         for edge in ("enter", "exit") if real else ():
             event = struct.pack("IIQ112x", _TRACEPOINT_EVENT, 128, _event_number(f"sys_{edge}_syncfs"))
-            keep(meters.system_call(_SYS_PERF_EVENT_OPEN[platform.machine()], event, -1, 0, -1, 0))
+            stack.callback(
+                os.close, meters.system_call(_SYS_PERF_EVENT_OPEN[platform.machine()], event, -1, 0, -1, 0)
+            )
         for name in map(ctypes.create_string_buffer, _BUSY_TRACEPOINTS if real else ()):
-            keep(meters.bpf(_RAW_TRACEPOINT_OPEN, struct.pack("QI", ctypes.addressof(name), program)))
+            request = struct.pack("QI", ctypes.addressof(name), _empty_program())
+            stack.callback(os.close, meters.bpf(_RAW_TRACEPOINT_OPEN, request))
         yield

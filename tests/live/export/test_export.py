@@ -74,7 +74,7 @@ def test_parquet_and_csv_hold_the_tables_of_query(run, recorded, tmp_path):
             header, *rows = csv.reader(file)
         assert header == parquet.columns == list(schema)
         assert len(rows) == len(parquet)
-        assert rows or table in ("losses", "writeback", "waits", "incidents")
+        assert rows or table in ("losses", "writeback", "waits", "incidents", "flushes")
         both = f"(FROM '{tmp_path}/parquet/{table}.parquet' EXCEPT ALL FROM {table})"
         assert run.rows(f"SELECT count(*), (SELECT count(*) FROM {both}) FROM {table}", recorded.trace) == [
             (len(rows), 0)

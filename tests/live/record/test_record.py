@@ -171,7 +171,7 @@ def test_the_status_line_in_a_terminal(server, bench):
     out = server.data_dir.parent / "trace"
     command = [sys.executable, "-m", "ckpttrace", "record", "-p", server.pid, "-o", out]
     with Terminal(bench.path, command) as terminal:
-        assert "shares a device with the cluster" in terminal.wait_for("recorded")
+        assert "shares a device with what it records" in terminal.wait_for("recorded")
         server.sql("CHECKPOINT")
         assert "next timed checkpoint in" in terminal.wait_for("| 1 recorded")
         terminal.press("C-c")
