@@ -39,12 +39,20 @@ class DebianMirror:
 
     state: Path
     suites: tuple[str, ...]
+    architecture: str = "amd64"
 
     def apt_get(self, *arguments: str, cwd: Path | None = None) -> str:
         return _run(["apt-get", *self._options, *arguments], cwd)
 
     def apt_cache(self, *arguments: str) -> str:
         return _run(["apt-cache", *self._options, *arguments])
+
+    def unpack(self, folder: Path, *packages: str) -> None:
+        """Put the files of `packages` under `folder`. None of their scripts runs."""
+        self.apt_get("download", *packages, cwd=folder)
+        for package in list(folder.glob("*.deb")):
+            _run(["dpkg-deb", "--extract", str(package), str(folder)])
+            package.unlink()
 
     @cached_property
     def _options(self) -> list[str]:
@@ -54,7 +62,7 @@ class DebianMirror:
             )
         for folder in ("lists/partial", "cache", "empty"):
             (self.state / folder).mkdir(parents=True, exist_ok=True)
-        entry = f"deb [arch=amd64 signed-by={KEYRING}] {mirror()}"
+        entry = f"deb [arch={self.architecture} signed-by={KEYRING}] {mirror()}"
         (self.state / "sources.list").write_text("".join(f"{entry} {suite} main\n" for suite in self.suites))
         # The machine's hooks would rebuild its own caches from these lists; its proxy settings stay.
         (self.state / "apt.conf").write_text(
@@ -70,7 +78,7 @@ class DebianMirror:
             "Dir::State::status": os.devnull,
             "Dir::Cache": self.state / "cache",
             "Dir::Cache::pkgcache": "pkgcache.bin",
-            "APT::Architecture": "amd64",
+            "APT::Architecture": self.architecture,
             "APT::Update::Error-Mode": "any",
             "Acquire::IndexTargets::deb::DEP-11::DefaultEnabled": "false",
             "Acquire::Languages": "none",
@@ -86,12 +94,12 @@ class DebianMirror:
 
 
 @contextmanager
-def archive(*suites: str) -> Iterator[DebianMirror]:
+def archive(*suites: str, architecture: str = "amd64") -> Iterator[DebianMirror]:
     """A `DebianMirror` whose package lists are removed afterwards."""
     with tempfile.TemporaryDirectory(prefix="ckpttrace-apt-") as state:
         # apt downloads as the user _apt when that user can reach the folder.
         os.chmod(state, 0o755)
-        yield DebianMirror(Path(state), suites)
+        yield DebianMirror(Path(state), suites, architecture)
 
 
 def _run(command: list[str], cwd: Path | None = None) -> str:

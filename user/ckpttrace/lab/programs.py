@@ -26,6 +26,7 @@ _PACKAGES = {
     "mkfs.xfs": "xfsprogs",
     "modprobe": "kmod",
     "nbdkit": "nbdkit nbdkit-plugin-python",
+    "qemu-system-aarch64": "qemu-system-arm",
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
 }

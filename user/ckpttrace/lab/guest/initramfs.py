@@ -64,11 +64,11 @@ def job_script(
     )
 
 
-def build(target: Path, guest: Guest, kernel: Kernel, job: str) -> None:
+def build(target: Path, guest: Guest, kernel: Kernel, job: str, busybox: Path) -> None:
     tree = target.with_suffix(".tree")
     for folder in ("bin", "modules", "run/guest/bin"):
         (tree / folder).mkdir(parents=True)
-    shutil.copy(static_busybox(), tree / "run/guest/bin/busybox")
+    shutil.copy(busybox, tree / "run/guest/bin/busybox")
     (tree / "bin/busybox").symlink_to("/run/guest/bin/busybox")
     for applet in APPLETS.split():
         (tree / "run/guest/bin" / applet).symlink_to("busybox")

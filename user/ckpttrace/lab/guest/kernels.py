@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ckpttrace.errors import Problem
@@ -18,6 +18,12 @@ SUITES = {
     "6.12": ("trixie",),
     "newest": ("sid", "experimental"),
 }
+# Each name has its suite and the flavour of linux-image. These need a root with arm64 programs.
+ARM64 = {
+    "arm64-6.1": ("bookworm", "arm64"),
+    "arm64-6.12": ("trixie", "arm64"),
+    "arm64-6.12-16k": ("trixie", "arm64-16k"),
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Kernel:
     root: Path  # holds lib/modules/RELEASE
     release: str
     image: Path
+    architecture: str = "amd64"  # as Debian names it
 
     @property
     def modules(self) -> Path:
@@ -41,7 +48,7 @@ def cache_folder() -> Path:
 
 def kernel(name: str) -> Kernel:
     """The kernel of that name, fetched on first use, or the one in the folder `name`."""
-    if name not in SUITES:
+    if name not in SUITES and name not in ARM64:
         if "/" in name:
             return _unpacked(Path(name).absolute())
         raise Problem(
@@ -55,7 +62,11 @@ def kernel(name: str) -> Kernel:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not root.exists():
                 _fetch(name, root)
-    return _unpacked(root)
+    return replace(_unpacked(root), architecture=architecture(name))
+
+
+def architecture(name: str) -> str:
+    return "arm64" if name in ARM64 else "amd64"
 
 
 def _unpacked(root: Path) -> Kernel:
@@ -75,19 +86,17 @@ def _fetch(name: str, root: Path) -> None:
     partial = root.with_name(f"{name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
+    *suites, flavour = ARM64.get(name) or (*SUITES[name], "amd64")
     try:
-        with debian.archive(*SUITES[name]) as archive:
+        with debian.archive(*suites, architecture=architecture(name)) as archive:
             # apt lists the highest version first.
-            found = re.search(r"linux-image-(\d[^\s,]*)", _depends(archive, "linux-image-amd64"))
+            found = re.search(r"linux-image-(\d[^\s,]*)", _depends(archive, f"linux-image-{flavour}"))
             if found is None:
-                raise Problem(f"Debian's {' and '.join(SUITES[name])} has no kernel in the expected form")
+                raise Problem(f"Debian's {' and '.join(suites)} has no kernel in the expected form")
             release = found[1]
             # Newer image packages are stubs that depend on the binary and the modules.
             parts = re.findall(r"linux-(?:base|binary|modules)-\d[^\s,]*", _depends(archive, found[0]))
-            archive.apt_get("download", found[0], *parts, cwd=partial)
-        for package in list(partial.glob("*.deb")):
-            programs.run(["dpkg-deb", "--extract", package, partial])
-            package.unlink()
+            archive.unpack(partial, found[0], *parts)
         if not (partial / "lib").exists():
             (partial / "lib").symlink_to("usr/lib")
         programs.run(["depmod", "--basedir", partial, release])

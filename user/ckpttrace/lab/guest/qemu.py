@@ -1,21 +1,38 @@
 """The command lines of QEMU and nbdkit."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ckpttrace.lab import programs
 from ckpttrace.lab.guest.kernels import Kernel
 from ckpttrace.lab.guest.spec import MB, CloudVolume, Guest, GuestDisk, HardDisk
 
-# x86-64-v2, which numpy's wheels need. Wider vector units are slower to emulate than to do without.
-EMULATED_CPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt"
 
+@dataclass(frozen=True)
+class Board:
+    program: str
+    machine: str
+    emulated_cpu: str
+    kernel_arguments: str
+
+
+BOARDS = {
+    "amd64": Board(
+        "qemu-system-x86_64",
+        "q35,sata=off,smbus=off",
+        # x86-64-v2, which numpy's wheels need. Wider vector units are slower to emulate than to do without.
+        "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt",
+        # By default an emulated guest distrusts the TSC, and reads an emulated device for each timestamp.
+        "console=ttyS0 no_timer_check tsc=reliable clocksource=tsc",
+    ),
+    # This CPU has pages of 16 kB, and no pointer authentication, which is slow to emulate.
+    "arm64": Board("qemu-system-aarch64", "virt,gic-version=3", "neoverse-n1", "console=ttyAMA0"),
+}
 KERNEL_ARGUMENTS = (
-    "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests no_timer_check init_on_alloc=0 "
+    "quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 "
     # QEMU keeps translated code by address, so random addresses would have each process translated anew.
-    "norandmaps "
-    # By default an emulated guest distrusts the TSC, and reads an emulated device for each timestamp.
-    "tsc=reliable clocksource=tsc"
+    "norandmaps"
 )
 
 
@@ -25,15 +42,16 @@ def disk_slot(index: int) -> str:
 
 
 def qemu_command(
-    guest: Guest, kernel: Kernel, folder: Path, shared: Path, backings: Sequence[Path]
+    guest: Guest, kernel: Kernel, folder: Path, root: Path, shared: Path, backings: Sequence[Path]
 ) -> list[str]:
     """`backings` has, for each disk, its image or the socket of the nbdkit that serves it."""
-    command = [programs.find("qemu-system-x86_64"), "-nodefaults", "-no-user-config", "-no-reboot"]
-    command += ["-display", "none", "-nic", "none", "-machine", "q35,sata=off,smbus=off"]
+    board = BOARDS[kernel.architecture]
+    command = [programs.find(board.program), "-nodefaults", "-no-user-config", "-no-reboot"]
+    command += ["-display", "none", "-nic", "none", "-machine", board.machine]
     command += (
         ["-accel", "kvm", "-cpu", "host"]
         if guest.kvm
-        else ["-accel", "tcg,thread=multi", "-cpu", EMULATED_CPU]
+        else ["-accel", "tcg,thread=multi", "-cpu", board.emulated_cpu]
     )
     command += ["-smp", str(guest.cpus), "-m", str(guest.memory_mb), "-device", "virtio-rng-pci"]
     command += [
@@ -42,7 +60,7 @@ def qemu_command(
         "-initrd",
         str(folder / "initramfs"),
         "-append",
-        KERNEL_ARGUMENTS,
+        f"{KERNEL_ARGUMENTS} {board.kernel_arguments}",
     ]
     command += [
         "-chardev",
@@ -51,7 +69,7 @@ def qemu_command(
         "chardev:console",
     ]
     for tag, path, read_only in (
-        ("host", Path("/"), "on"),
+        ("host", root, "on"),
         ("modules", kernel.modules, "on"),
         ("shared", shared, "off"),
         ("control", folder / "control", "off"),

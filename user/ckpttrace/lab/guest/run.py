@@ -31,13 +31,17 @@ class Result:
     console: str  # the kernel's warnings and errors
 
 
-def check_host(guest: Guest) -> kernels.Kernel:
+def check_host(guest: Guest, root: Path | None = None) -> kernels.Kernel:
     """Raise a `Problem` if this machine cannot run `guest`. Fetches its kernel on first use."""
     if platform.machine() != "x86_64":
         raise Problem(
             f"a guest runs the host's own programs, and only x86-64 is supported, not {platform.machine()}"
         )
-    needed = ["qemu-system-x86_64", "setpriv", "modprobe"]
+    if guest.kernel in kernels.ARM64 and root is None:
+        raise Problem(
+            f"the kernel {guest.kernel} cannot run the host's programs", f"choose {', '.join(kernels.SUITES)}"
+        )
+    needed = [qemu.BOARDS[kernels.architecture(guest.kernel)].program, "setpriv", "modprobe"]
     needed += ["mke2fs", "debugfs"] * any(disk.filesystem for disk in guest.disks)
     needed += ["nbdkit"] * any(isinstance(disk.model, HardDisk) for disk in guest.disks)
     for program in needed:
@@ -55,6 +59,7 @@ def run_in_guest(
     argv: Sequence[str | Path],
     *,
     shared: Path,
+    root: Path | None = None,
     timeout_s: float = 600,
     env: Mapping[str, str] | None = None,
     on_line: Callable[[str], object] | None = None,
@@ -62,19 +67,21 @@ def run_in_guest(
     """Run `argv` as root in a fresh guest, in the folder `shared`, the only one whose changes reach the host.
 
     `on_line` gets each line of output as it comes. A command that fails is a `Result`; a guest that fails,
-    or is still running after `timeout_s`, is a `Problem`.
+    or is still running after `timeout_s`, is a `Problem`. The programs are the host's, or those under `root`,
+    which must have a static /usr/bin/busybox.
     """
     shared = _shareable(Path(shared))
-    kernel = check_host(guest)
+    kernel = check_host(guest, root)
     # The guest cannot keep the bytecode that it compiles, and compiles slowly.
     compileall.compile_dir(Path(ckpttrace.__file__).parent, quiet=2)
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ckpttrace-guest-")))
         (folder / "control").mkdir()
         job = initramfs.job_script(guest, kernel, [str(word) for word in argv], shared, env or {})
-        initramfs.build(folder / "initramfs", guest, kernel, job)
+        busybox = root / "usr/bin/busybox" if root else Path(initramfs.static_busybox())
+        initramfs.build(folder / "initramfs", guest, kernel, job, busybox)
         backings = [stack.enter_context(_backing(disk, folder)) for disk in guest.disks]
-        command = qemu.qemu_command(guest, kernel, folder, shared, backings)
+        command = qemu.qemu_command(guest, kernel, folder, root or Path("/"), shared, backings)
         machine = stack.enter_context(_process(command, folder / "qemu.log"))
         _follow(machine, folder / "control/output", timeout_s, on_line)
         output, console = _text(folder / "control/output"), _text(folder / "console")
