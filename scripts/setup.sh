@@ -2,6 +2,7 @@
 # Install whichever of Debian's packages are missing for a job, saying so first.
 # Usage: scripts/setup.sh [--dry-run] [build|demo|lab|test|bench]     Each job includes the ones before it.
 #        scripts/setup.sh [--dry-run] standalone|rpm|image           These add one format's tool to `build`.
+#        scripts/setup.sh [--dry-run] cross|arm64                    To build for arm64, and to test on it too.
 set -euo pipefail
 
 build=(
@@ -18,12 +19,13 @@ test=(
 	sysbench chromium python3-bpfcc linux-headers-amd64
 	git clang-format shellcheck strace linux-perf bpftrace tmux prometheus systemd
 	patchelf libclang-rt-dev procps
-	lvm2 mdadm cryptsetup-bin libc6-dev-arm64-cross
+	lvm2 mdadm cryptsetup-bin
 	sudo pipx man-db bash-completion zsh
 	pigz rpm umoci mmdebstrap runc
 	etcd-server redis-tools mariadb-server-core mariadb-client-core
 )
 bench=(libbpf-tools linux-perf)
+cross=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross debian-archive-keyring)
 
 dry_run=false
 if [[ ${1-} == --dry-run ]]; then
@@ -36,12 +38,14 @@ build) wanted=("${build[@]}") ;;
 standalone) wanted=("${build[@]}" pigz) ;;
 rpm) wanted=("${build[@]}" rpm) ;;
 image) wanted=("${build[@]}" umoci) ;;
+cross) wanted=("${build[@]}" "${cross[@]}") ;;
+arm64) wanted=("${build[@]}" "${cross[@]}" qemu-system-arm) ;;
 demo) wanted=("${build[@]}" "${demo[@]}") ;;
 lab) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}") ;;
 test) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}") ;;
 bench) wanted=("${build[@]}" "${demo[@]}" "${lab[@]}" "${test[@]}" "${bench[@]}") ;;
 *)
-	echo "usage: $0 [--dry-run] [build|demo|lab|test|bench|standalone|rpm|image]" >&2
+	echo "usage: $0 [--dry-run] [build|demo|lab|test|bench|standalone|rpm|image|cross|arm64]" >&2
 	exit 2
 	;;
 esac

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Pack what stage.sh laid out as a Debian package, and print its path.
-# Usage, from the top of the checkout: deb.sh STAGE VERSION REVISION FOLDER     DEB_MAINTAINER names you in the package.
+# Usage, from the top of the checkout: deb.sh STAGE MACHINE VERSION REVISION FOLDER [BUILT_USING]
+# The last is a file that names the libraries' sources, if they are not this machine's.
+# DEB_MAINTAINER names you in the package.
 set -euo pipefail
 umask 022
-stage=$1 version=$2 revision=$3 folder=$4
+stage=$1 machine=$2 version=$3 revision=$4 folder=$5 built_using=${6-}
 
 if ! command -v dpkg-deb >/dev/null; then
 	echo "A Debian package is built on Debian or Ubuntu. Here, use: make install" >&2
@@ -17,10 +19,15 @@ scripts/packaging/install.sh "$stage" /usr "$root"
 mv "$root/usr/share/zsh/site-functions" "$root/usr/share/zsh/vendor-completions"
 gzip -9n "$root"/usr/share/man/man1/*.1
 
-architecture=$(dpkg --print-architecture)
-# shellcheck disable=SC2016
-linked=$(dpkg-query --show --showformat='${source:Package} (= ${source:Version}), ' \
-	{libc6,libbpf,libelf,libzstd,zlib1g}-dev:"$architecture")
+architecture=amd64
+[[ $machine != aarch64 ]] || architecture=arm64
+if [[ $built_using ]]; then
+	linked=$(<"$built_using")
+else
+	# shellcheck disable=SC2016
+	linked=$(dpkg-query --show --showformat='${source:Package} (= ${source:Version}), ' \
+		{libc6,libbpf,libelf,libzstd,zlib1g}-dev:"$architecture")
+fi
 mkdir "$root/DEBIAN"
 cat >"$root/DEBIAN/control" <<CONTROL
 Package: ckpttrace

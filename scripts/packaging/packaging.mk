@@ -3,8 +3,11 @@
 PREFIX ?= /usr/local
 PACKAGING := scripts/packaging
 TOOLS := build/tools
-STAGE := build/stage
-OWN_PYTHON := build/python
+STAGE := $(BUILD)/stage
+WHEEL := $(BUILD)/wheel
+OWN_PYTHON := $(BUILD)/python
+# It runs here, and installs and compiles for the other. They are one unless ARCH is given.
+BUILD_PYTHON := build/python
 PACKAGE_VERSION = $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' user/ckpttrace/__init__.py)
 # apt and dnf leave alone a package of the version that is installed, and a rebuild must bring its newer libraries.
 PACKAGE_REVISION = $(shell date -u $(if $(SOURCE_DATE_EPOCH),-d @$(SOURCE_DATE_EPOCH)) +%Y%m%d%H%M%S)
@@ -15,10 +18,14 @@ PACKAGED := pyproject.toml README.md LICENSE scripts/build-postgres.sh $(wildcar
 
 .PHONY: wheel stage standalone deb rpm image install uninstall
 
+ifneq ($(and $(CROSS),$(filter image install,$(MAKECMDGOALS))),)
+$(error image and install are for this machine only. With ARCH, make wheel, standalone, deb or rpm)
+endif
+
 wheel:
 	@scripts/setup.sh build
-	@$(MAKE) --no-print-directory build/wheel/.built
-	@mkdir -p dist && cp build/wheel/*.whl dist/ && echo dist/$$(basename build/wheel/*.whl)
+	@$(MAKE) --no-print-directory $(WHEEL)/.built
+	@mkdir -p dist && cp $(WHEEL)/*.whl dist/ && echo dist/$$(basename $(WHEEL)/*.whl)
 
 stage:
 	@scripts/setup.sh build
@@ -26,14 +33,14 @@ stage:
 
 standalone: stage
 	@scripts/setup.sh standalone
-	@$(PACKAGING)/standalone.sh $(STAGE) $(PACKAGE_VERSION) dist
+	@$(PACKAGING)/standalone.sh $(STAGE) $(ARCH) $(PACKAGE_VERSION) dist
 
 deb: stage
-	@$(PACKAGING)/deb.sh $(STAGE) $(PACKAGE_VERSION) $(PACKAGE_REVISION) dist
+	@$(PACKAGING)/deb.sh $(STAGE) $(ARCH) $(PACKAGE_VERSION) $(PACKAGE_REVISION) dist $(CROSS_LIBRARIES)
 
 rpm: stage
 	@scripts/setup.sh rpm
-	@$(PACKAGING)/rpm.sh $(STAGE) $(PACKAGE_VERSION) $(PACKAGE_REVISION) dist
+	@$(PACKAGING)/rpm.sh $(STAGE) $(ARCH) $(PACKAGE_VERSION) $(PACKAGE_REVISION) dist
 
 image: stage
 	@scripts/setup.sh image
@@ -51,16 +58,18 @@ $(TOOLS)/.installed: $(PACKAGING)/tools.txt
 	@$(TOOLS)/bin/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@
 
-build/wheel/.built: $(TOOLS)/.installed user/ckpttrace/bin/ckpttrace-recorder $(PACKAGED)
+$(WHEEL)/.built: $(TOOLS)/.installed $(RECORDER) $(PACKAGED)
 	@rm -rf $(@D)
-	@CKPTTRACE_RECORDER=user/ckpttrace/bin/ckpttrace-recorder \
+	@CKPTTRACE_RECORDER=$(RECORDER) \
 		$(TOOLS)/bin/hatchling build --target wheel --directory $(@D) >/dev/null
 	@touch $@
 
-$(OWN_PYTHON)/.fetched: $(PACKAGING)/python.sh
-	@$< $(OWN_PYTHON)
+$(sort $(BUILD_PYTHON)/.fetched $(OWN_PYTHON)/.fetched): $(PACKAGING)/python.sh
+	@$< $(@D) $(if $(filter-out $(BUILD_PYTHON),$(@D)),linux-$(ARCH))
 	@touch $@
 
-$(STAGE)/.built: $(OWN_PYTHON)/.fetched build/wheel/.built $(wildcard docs/*.md scripts/deploy/*)
-	@$(PACKAGING)/stage.sh $(OWN_PYTHON) $(TOOLS) build/wheel/*.whl $(STAGE)
+$(STAGE)/.built: $(BUILD_PYTHON)/.fetched $(OWN_PYTHON)/.fetched $(WHEEL)/.built \
+		$(wildcard docs/*.md scripts/deploy/*) $(if $(CROSS),.venv/.installed)
+	@$(if $(CROSS),STRIP=$(CROSS)strip DEVELOPMENT_PYTHON=$(BIN)/python) \
+		$(PACKAGING)/stage.sh $(ARCH) $(OWN_PYTHON) $(BUILD_PYTHON) $(TOOLS) $(WHEEL)/*.whl $(STAGE)
 	@touch $@

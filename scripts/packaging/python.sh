@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Fetch conda-forge's Python, which runs from any folder and on any C library from glibc 2.17.
-# Usage: python.sh FOLDER     MICROMAMBA names the program, if it is not on PATH.
+# Usage: python.sh FOLDER [PLATFORM]     MICROMAMBA names the program, if it is not on PATH.
 set -euo pipefail
 folder=$1 micromamba=${MICROMAMBA:-micromamba}
 
@@ -18,4 +18,4 @@ rm -rf -- "$folder"
 # The version is the one that the tests run on. The prefix gets written into the libraries, and OpenSSL loads
 # whatever a file under it names, so it must be a place that only root can create on the server.
 "$micromamba" create --yes --quiet --no-pyc --prefix "$(realpath -m -- "$folder")" --relocate-prefix /usr/lib/ckpttrace \
-	--override-channels --channel conda-forge python=3.11 pip libstdcxx >&2
+	${2:+--platform "$2"} --override-channels --channel conda-forge python=3.11 pip libstdcxx >&2

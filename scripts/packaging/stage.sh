@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Lay out what an installation holds, for any prefix. Its lib/ckpttrace needs only the system's C library.
-# Usage, from the top of the checkout: stage.sh PYTHON_FOLDER TOOLS_VENV WHEEL STAGE
+# Usage, from the top of the checkout: stage.sh MACHINE PYTHON_FOLDER BUILD_PYTHON_FOLDER TOOLS_VENV WHEEL STAGE
+# For another machine than this, STRIP names its strip, and DEVELOPMENT_PYTHON one that imports ckpttrace here.
 set -euo pipefail
 umask 022
-python=$(realpath "$1") tools=$2 wheel=$3 stage=$4
+machine=$1 python=$(realpath "$2") builder=$3/bin/python tools=$4 wheel=$5 stage=$6
 own=$stage/lib/ckpttrace
 version=$(basename "$(realpath "$python/bin/python")")
 standard=$own/lib/$version packages=$own/lib/$version/site-packages
@@ -16,12 +17,19 @@ cp -R "$python/lib/$version" "$standard"
 (cd "$standard" && rm -rf site-packages config-* curses distutils ensurepip idlelib lib2to3 pydoc_data sqlite3 test \
 	tkinter turtle* unittest venv lib-dynload/{_curses,_sqlite3,_test,_tkinter,_xx,_crypt,nis,readline,xx}*)
 
-# These are the libraries that the remaining modules load, and the C++ runtime that wheels expect of a system.
-libraries=$(for module in "$standard"/lib-dynload/*; do ldd "$python/lib/$version/lib-dynload/${module##*/}"; done |
-	grep -F "=> $python/" | awk '{ print $1 }' | sort -u)
-for library in $libraries libstdc++.so.6 libgcc_s.so.1; do
-	cp -L "$python/lib/$library" "$own/lib/"
-done
+# Copy those of conda-forge's libraries that some files load, and those that they load in turn.
+copy_needs() {
+	local library
+	for library in $(readelf --dynamic "$@" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p'); do
+		if [[ -e $python/lib/$library && ! -e $own/lib/$library ]]; then
+			cp -L "$python/lib/$library" "$own/lib/"
+			copy_needs "$own/lib/$library"
+		fi
+	done
+}
+# Wheels expect a system to have the C++ runtime.
+cp -L "$python"/lib/{libstdc++.so.6,libgcc_s.so.1} "$own/lib/"
+copy_needs "$own/bin/python" "$standard"/lib-dynload/*
 for file in "bin/$version" $(cd "$own" && echo lib/*.so*); do
 	record=$(grep -lF "\"$file\"" "$python"/conda-meta/*.json)
 	licenses=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' "$record")/info/licenses
@@ -32,8 +40,8 @@ done
 
 # Left to itself, pip would choose wheels for this machine's C library. RHEL 8 has glibc 2.28.
 # Python looks for time zones only under its prefix and in the package tzdata.
-"$python/bin/python" -I -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-compile \
-	--only-binary=:all: --platform=manylinux{2014,_2_{17..28}}_"$(uname -m)" --target "$packages" "$wheel" tzdata
+"$builder" -I -m pip install --quiet --disable-pip-version-check --root-user-action=ignore --no-compile \
+	--only-binary=:all: --platform=manylinux{2014,_2_{17..28}}_"$machine" --target "$packages" "$wheel" tzdata
 # The scripts and the note on the wheel name the place where they were built.
 rm -rf -- "${packages:?}/bin" "$packages"/ckpttrace-*.dist-info/direct_url.json
 # rich needs the first three only for source code and Markdown. The rest is for Spark, and for developing numpy.
@@ -41,12 +49,13 @@ rm -rf -- "${packages:?}/bin" "$packages"/ckpttrace-*.dist-info/direct_url.json
 	numpy/{distutils,f2py,testing} numpy/_core/{_simd,*_tests}.*.so)
 # The libraries of numpy and psycopg were rewritten by patchelf, and strip can break such files.
 find "$own" \( -name 'numpy*' -o -name 'psycopg*' \) -prune -o -type f \( -name '*.so*' -o -name python \) \
-	-exec strip --strip-unneeded {} +
+	-exec "${STRIP:-strip}" --strip-unneeded {} +
 find "$standard" \( -name __pycache__ -o -name tests -o -name '*.py[ix]' -o -name '*.[ach]' \) -prune -exec rm -rf {} +
 # Bytecode that is not checked against the source survives any copy, so root never writes beside it.
-"$own/bin/python" -I -B -m compileall -q -j 0 --invalidation-mode unchecked-hash -s "$stage" "$standard"
+"$builder" -I -B -m compileall -q -j 0 --invalidation-mode unchecked-hash -s "$stage" "$standard"
 
-PYTHONPATH=$(echo "$tools"/lib/python3*/site-packages) "$own/bin/python" -B scripts/packaging/manuals.py "$stage/share"
+PYTHONPATH=$(echo "$tools"/lib/python3*/site-packages) "${DEVELOPMENT_PYTHON:-$own/bin/python}" -B \
+	scripts/packaging/manuals.py "$stage/share"
 install -d "$stage/share/doc/ckpttrace"
 cp -R README.md LICENSE docs scripts/deploy/alerts.yml "$stage/share/doc/ckpttrace/"
 cat - LICENSE <<'NOTE' | tee "$own/licenses/ckpttrace" >"$stage/share/doc/ckpttrace/copyright"

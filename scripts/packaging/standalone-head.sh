@@ -28,7 +28,7 @@ LISTING
 
 require_system() {
 	[ "$(uname -m)" = "$machine" ] ||
-		fail "this file is for $machine, and this machine is $(uname -m)" "run \`make standalone\` on one of its kind"
+		fail "this file is for $machine, and this machine is $(uname -m)" "use the file that \`make standalone ARCH=$(uname -m)\` builds"
 	case $(getconf GNU_LIBC_VERSION 2>/dev/null) in
 	'glibc 2.2'[89]* | 'glibc 2.'[3-9][0-9]*) ;;
 	*) fail "this file needs glibc 2.28 or later" "record with the static ckpttrace-recorder, and report elsewhere" ;;

@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Pack the Python and the code that stage.sh laid out as one file that is the command, and print its path.
-# Usage, from the top of the checkout: standalone.sh STAGE VERSION FOLDER
+# Usage, from the top of the checkout: standalone.sh STAGE MACHINE VERSION FOLDER
 set -euo pipefail
-stage=$1 version=$2 folder=$3
-head=scripts/packaging/standalone-head.sh archive=$stage.tar.gz machine=$(uname -m)
+stage=$1 machine=$2 version=$3 folder=$4
+head=scripts/packaging/standalone-head.sh archive=$stage.tar.gz
 trap 'rm -f -- "$archive"' EXIT
 
 # gzip is the one decompressor that every server has.

@@ -1,4 +1,4 @@
-"""The recorder where a kernel or a CPU is not the one it was built on."""
+"""The recorder where a kernel is not the one it was built on."""
 
 import json
 import shutil
@@ -8,21 +8,6 @@ from pathlib import Path
 import pytest
 
 from ckpttrace.record.preflight import PACKAGED_RECORDER
-from tests.support.paths import TOP
-
-ARM64_HEADERS = Path("/usr/aarch64-linux-gnu/include")
-ELF_MACHINE_AT, AARCH64, BPF = 18, 183, 247
-
-
-@pytest.mark.live
-@pytest.mark.skipif(not ARM64_HEADERS.exists(), reason="needs libc6-dev-arm64-cross")
-@pytest.mark.supports("Other architectures", "arm64: the BPF programs and the recorder compile")
-def test_it_compiles_for_arm64(tmp_path):
-    make = ["make", "-sC", TOP, "-j2", "recorder-objects", f"RECORDER_OUT={tmp_path}", "RECORDER_CFLAGS=-O1"]
-    subprocess.run([*make, f"CC=clang --target=aarch64-linux-gnu -isystem {ARM64_HEADERS}"], check=True)
-    sources = list((TOP / "user/recorder").rglob("*.c"))
-    for folder, machines in (("recorder", [AARCH64] * len(sources)), ("bpf", [BPF, BPF])):
-        assert [path.read_bytes()[ELF_MACHINE_AT] for path in (tmp_path / folder).rglob("*.o")] == machines
 
 
 def tried_with(tmp_path, tracepoint, other, options=("--try-kernel",)):

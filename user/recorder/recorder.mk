@@ -1,5 +1,23 @@
 # The BPF programs and the static recorder. Paths are relative to the top of the checkout.
 
+# Only the command line sets this, since other build systems leave an ARCH in the environment.
+ARCH := $(shell uname -m)
+ifeq ($(ARCH),$(shell uname -m))
+BUILD := build
+RECORDER := user/ckpttrace/bin/ckpttrace-recorder
+else ifeq ($(ARCH),aarch64)
+BUILD := build/$(ARCH)
+RECORDER := $(BUILD)/bin/ckpttrace-recorder
+TRIPLE := aarch64-linux-gnu
+CROSS := $(TRIPLE)-
+CC := $(CROSS)gcc
+CROSS_LIBRARIES := $(BUILD)/libraries/built-using
+CROSS_FLAGS := -isystem $(BUILD)/libraries/usr/include -isystem $(BUILD)/libraries/usr/include/$(TRIPLE) \
+	-B $(BUILD)/libraries/usr/lib/$(TRIPLE)
+else
+$(error ARCH=$(ARCH) cannot be built here. Give ARCH=aarch64, or leave it out)
+endif
+
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
 TRIPLE ?= $(shell $(CC) -dumpmachine)
@@ -7,7 +25,7 @@ BPF_ARCH := $(if $(findstring aarch64,$(TRIPLE)),arm64,x86)
 # Debian keeps asm/ in the first for its own architecture, and in the second for cross-compiling.
 MULTIARCH := $(subst -pc-,-,$(subst -unknown-,-,$(TRIPLE)))
 SYSTEM_HEADERS := -idirafter /usr/include/$(MULTIARCH) -idirafter /usr/$(MULTIARCH)/include
-RECORDER_OUT ?= build
+RECORDER_OUT ?= $(BUILD)
 RECORDER_CFLAGS ?= -O2 -g
 RECORDER_LDFLAGS ?= -static
 WARNINGS := -Wall -Wextra -Werror -Wno-unused-parameter
@@ -20,18 +38,20 @@ RECORDER_SOURCES := $(wildcard user/recorder/*.c user/recorder/*/*.c)
 RECORDER_HEADERS := $(wildcard user/recorder/*.h user/recorder/*/*.h)
 RECORDER_OBJECTS := $(RECORDER_SOURCES:user/recorder/%.c=$(RECORDER_OUT)/recorder/%.o)
 
-.PHONY: recorder recorder-objects lint-c
-recorder: user/ckpttrace/bin/ckpttrace-recorder
-# All but the link, which for another architecture would need its libraries.
-recorder-objects: $(RECORDER_OBJECTS)
+.PHONY: recorder lint-c
+recorder: $(RECORDER)
+
+build/aarch64/libraries/built-using: scripts/packaging/arm64_libraries.py
+	@scripts/setup.sh cross
+	@PYTHONPATH=user $(PYTHON) -B $< $(@D)
 
 # Renamed into place, since an older copy may be running.
-user/ckpttrace/bin/ckpttrace-recorder: $(RECORDER_OUT)/ckpttrace-recorder
+$(RECORDER): $(RECORDER_OUT)/ckpttrace-recorder
 	@mkdir -p $(@D)
-	@install -s $< $@.new && mv $@.new $@
+	@install -s --strip-program=$(CROSS)strip $< $@.new && mv $@.new $@
 
 $(RECORDER_OUT)/bpf/direct.o: BPF_FLAGS := -DDIRECT_READS
-$(BPF_BUILDS:%=$(RECORDER_OUT)/bpf/%.o): $(wildcard bpf/*.c) $(BPF_HEADERS)
+$(BPF_BUILDS:%=$(RECORDER_OUT)/bpf/%.o): $(wildcard bpf/*.c) $(BPF_HEADERS) $(CROSS_LIBRARIES)
 	@mkdir -p $(@D)
 	@echo "  BPF   $@"
 	@$(CLANG) -target bpf -O2 -g $(WARNINGS) -D__TARGET_ARCH_$(BPF_ARCH) $(BPF_FLAGS) \
@@ -46,13 +66,13 @@ $(RECORDER_OUT)/recorder/%.o: user/recorder/%.c $(RECORDER_HEADERS) $(BPF_HEADER
 	@mkdir -p $(@D)
 	@echo "  CC    $<"
 	@$(CC) -std=gnu11 -D_GNU_SOURCE $(RECORDER_CFLAGS) $(WARNINGS) -Wshadow -fstack-protector-strong \
-		-Iuser/recorder -Ibpf -isystem $(RECORDER_OUT) -c $< -o $@
+		-Iuser/recorder -Ibpf -isystem $(RECORDER_OUT) $(CROSS_FLAGS) -c $< -o $@
 
 $(RECORDER_OUT)/recorder/probes.o $(RECORDER_OUT)/recorder/maps.o: $(SKELETONS)
 
 $(RECORDER_OUT)/ckpttrace-recorder: $(RECORDER_OBJECTS)
 	@echo "  LINK  $@"
-	@$(CC) $(RECORDER_CFLAGS) $(RECORDER_LDFLAGS) $^ -lbpf -lelf -lzstd -lz -lpthread -o $@
+	@$(CC) $(RECORDER_CFLAGS) $(RECORDER_LDFLAGS) $(CROSS_FLAGS) $^ -lbpf -lelf -lzstd -lz -lpthread -o $@
 
 lint-c:
 	clang-format --dry-run --Werror $$(git ls-files '*.c' '*.h')
