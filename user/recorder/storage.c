@@ -17,6 +17,7 @@ struct directory {
 	char *path; /* as the trace names it */
 	struct volumes volumes;
 	const char *filesystem;
+	bool large_blocks;
 	__u32 dev;
 	int watch;
 	__u64 disks; /* a bit for each */
@@ -44,6 +45,14 @@ static const char *filesystem_of(int fd)
 		if (names[i].magic == (__u32)found.f_type)
 			return names[i].name;
 	return NULL;
+}
+
+/* A filesystem writes whole blocks. Where memory pages are large, a block can be as large. */
+static bool has_large_blocks(int fd)
+{
+	struct statfs found;
+
+	return !fstatfs(fd, &found) && found.f_bsize > 4096;
 }
 
 static __u32 disk_index(__u32 dev)
@@ -140,6 +149,7 @@ bool storage_set_root(const char *path, int fd, bool only_if_mounted)
 	directory = &directories[index];
 	*directory = (struct directory){.path = directory->path ?: strcpy(allocate(strlen(path) + 1), path),
 	                                .filesystem = filesystem_of(fd),
+	                                .large_blocks = has_large_blocks(fd),
 	                                .dev = root.dev,
 	                                .watch = watch(fd)};
 	add_disks(directory, &root, fd);
@@ -228,7 +238,7 @@ static void print_root(FILE *out, __u32 index)
 	putc(']', out);
 	json_text(out, "path", directory->path);
 	json_text(out, "filesystem", directory->filesystem);
-	json_flag(out, "whole_folios", writes_whole_folios(directory->filesystem));
+	json_flag(out, "whole_folios", directory->large_blocks || writes_whole_folios(directory->filesystem));
 	json_number(out, "dev", directory->dev);
 	for (size_t i = 0; i < COUNT(limits); i++)
 		json_number(out, limits[i], *bdi ? read_number("%s/%s", bdi, limits[i]) : -1);

@@ -15,8 +15,8 @@ def server_warnings(trace: Trace, hidden: int, padded: int) -> list[str]:
         )
     if padded:
         warnings.append(
-            f"Inherited bytes are unknown for {padded} checkpoint{'s' * (padded > 1)}. In this kernel, xfs "
-            "writes a whole large folio for one dirty page, and the rest of it counts as other data."
+            f"Inherited bytes are unknown for {padded} checkpoint{'s' * (padded > 1)}. The filesystem "
+            "writes a whole large folio or block for one dirty page, and the rest of it counts as other data."
         )
     if (major := trace.snapshots[0].server.major) > _NEWEST_KNOWN:
         warnings.append(

@@ -227,7 +227,7 @@ LAYERS = {
                "is never synced. More means `fsync = off` or a dropped table."),
         Figure("inherited_bytes", "inherited", BYTES, "checkpoints[].io.inherited_bytes",
                "Written by other processes, and sent during the checkpoint's fsync of that file. Unknown "
-               "unless the whole write phase was seen, and where xfs writes whole large folios.",
+               "unless the whole write phase was seen, and where whole large folios or blocks are written.",
                better="lower"),
     ],
     "Block layer": [
