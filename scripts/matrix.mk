@@ -1,4 +1,5 @@
 # make test-kernels   run the storage matrix on every guest kernel, or on those in KERNELS, as in KERNELS=6.1
+#                     or KERNELS=arm64-6.12. The packages for arm64 need micromamba
 # make test-versions  run PostgreSQL 13 to 18, the deployments and the faults. Needs micromamba
 # make support        run every test that docs/support.md rests on, and rewrite its tables
 
@@ -14,5 +15,6 @@ support: MATRIX_TESTS = --lengthy -m supports
 # A failure goes into the tables too.
 test-kernels test-versions support:
 	@scripts/setup.sh test
+	@$(if $(filter-out test-versions,$@),$(if $(filter all,$(KERNELS))$(findstring arm64,$(KERNELS)),scripts/setup.sh arm64))
 	@$(MAKE) --no-print-directory .venv/.dev-installed recorder
 	$(MATRIX_PYTEST) $(MATRIX_TESTS); status=$$?; $(BIN)/python scripts/support_table.py && exit $$status

@@ -12,6 +12,8 @@ import pytest
 
 from ckpttrace.lab import workspace
 from ckpttrace.lab.cluster import stock_bindir
+from ckpttrace.lab.guest.kernels import ARM64
+from tests.matrix import arm64
 from tests.matrix import machine as machines
 from tests.matrix.results import Session
 from tests.matrix.versions import builds
@@ -40,17 +42,23 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def _run_once(_swept):
     # Data files can be opened for direct I/O from PostgreSQL 16 on.
-    bindirs = {"buffered": stock_bindir(), "direct": builds.bindir("debian-17")}
+    usual = {"buffered": stock_bindir(), "direct": builds.bindir("debian-17")}
     with workspace.workspace() as scratch:
-        machines.make_clusters(scratch / "clusters", bindirs)
 
         @cache
         def run_once(machine):
             folder = scratch / machine
             folder.mkdir()
             folder.chmod(0o755)
+            # arm64's server reads a cluster that the same major version made on x86-64.
+            bindirs = (
+                dict.fromkeys(usual, builds.bindir(f"debian-{arm64.MAJOR}")) if machine in ARM64 else usual
+            )
+            clusters = scratch / ("clusters-arm64" if machine in ARM64 else "clusters")
             try:
-                release = machines.run(machine, scratch / "clusters", bindirs, folder)
+                if not clusters.exists():
+                    machines.make_clusters(clusters, bindirs)
+                release = machines.run(machine, clusters, bindirs, folder)
                 sessions = {name: Session(machine, folder, name) for name in bindirs}
             except Exception as error:
                 return error

@@ -15,16 +15,22 @@ import msgspec
 from ckpttrace.lab import programs
 from ckpttrace.lab.cluster import ScratchCluster
 from ckpttrace.lab.guest import images
-from ckpttrace.lab.guest.kernels import SUITES
+from ckpttrace.lab.guest.kernels import ARM64, SUITES
 from ckpttrace.lab.guest.run import run_in_guest
 from ckpttrace.lab.guest.spec import Guest
 from ckpttrace.record.preflight import PACKAGED_RECORDER
-from tests.matrix import workload
-from tests.matrix.stacks import DATA, MODULES, STACKS, WAL
+from tests.matrix import arm64, workload
+from tests.matrix.stacks import DATA, LARGE_BLOCKS, MODULES, ON_ARM64, STACKS, WAL
 from tests.support.accuracy import QUIET
 
 HOST = "host"
-MACHINES = (*SUITES, HOST)
+LARGE_PAGES = "arm64-6.12-16k"
+MACHINES = (*SUITES, HOST, *ARM64)
+# The recorder's options in a session. Each way of attaching gets the full workload on one arm64 machine.
+OPTIONS = {
+    ("arm64-6.12", "direct"): ["--no-fentry", "--no-usdt"],
+    (LARGE_PAGES, "buffered"): ["--no-fentry", "--no-usdt"],
+}
 SETTINGS = QUIET | {
     "checkpoint_flush_after": 0,
     "jit": False,
@@ -39,6 +45,10 @@ _PATIENCE_S = 1200
 
 
 def stacks_on(machine):
+    if machine in ARM64:
+        return [stack for stack in STACKS if stack.name in ON_ARM64] + [LARGE_BLOCKS] * (
+            machine == LARGE_PAGES
+        )
     return [stack for stack in STACKS if stack.on_loop or machine != HOST]
 
 
@@ -69,9 +79,12 @@ def run(machine, clusters, bindirs, folder):
     owner = (clusters / "buffered").stat().st_uid
     if machine != HOST:
         nodes = {disk.name: f"$(readlink /dev/disk/by-name/{disk.name})" for disk in disks}
+        root = arm64.root() if machine in ARM64 else None
         script = _write_job(machine, folder, "/run/disks", nodes, bindirs, owner)
         guest = Guest(kernel=machine, cpus=1, memory_mb=1024, disks=tuple(disks), modules=MODULES)
-        result = run_in_guest(guest, ["bash", script], shared=folder, timeout_s=_PATIENCE_S, on_line=print)
+        result = run_in_guest(
+            guest, ["bash", script], shared=folder, root=root, timeout_s=_PATIENCE_S, on_line=print
+        )
         assert result.status == 0, result.output + result.console
         return result.release
     with contextlib.ExitStack() as stack:
@@ -100,9 +113,12 @@ def _loop_device(disk):
 
 def _write_job(machine, folder, top, nodes, bindirs, owner):
     stacks = stacks_on(machine)
+    recorder = PACKAGED_RECORDER
+    if machine in ARM64:
+        recorder, bindirs = shutil.copy(arm64.recorder(), folder), dict.fromkeys(bindirs, arm64.BINDIR)
     lines = [
         "set -euo pipefail",
-        f"top={top} recorder={shlex.quote(str(PACKAGED_RECORDER))}",
+        f"top={top} recorder={shlex.quote(str(recorder))}",
         f"export owner={owner}",
     ]
     for part in ("storage.sh", "session.sh"):
@@ -127,6 +143,6 @@ def _write_job(machine, folder, top, nodes, bindirs, owner):
         (folder / f"{session}.work.sql").write_text("".join(r.sql for r in rounds_on(machine, session, top)))
         if session == "direct" and machine != HOST:
             lines.append("hide_jbd2")
-        lines.append(f"session {session} {shlex.quote(str(bindir))}")
+        lines.append(shlex.join(["session", session, str(bindir), *OPTIONS.get((machine, session), [])]))
     (folder / "job.sh").write_text("\n".join(lines) + "\n")
     return folder / "job.sh"

@@ -1,5 +1,6 @@
 """What a machine left behind: each session's report, and the second sources to hold it against."""
 
+import json
 import re
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,7 @@ class Session:
         self.paths = dict(line.split("|") for line in self._text("paths").splitlines())
         self.writeback = self.report["recordings"][0]["writeback"]
         self.said = " ".join(self.report["recordings"][0]["notes"] + self.report["quality"]["warnings"])
+        self.attached = json.loads(self._text("ready"))["attached"]
         self._nodes = dict(pair.split("=") for pair in (folder / "disks").read_text().split())
 
     @cached_property

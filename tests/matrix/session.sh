@@ -55,7 +55,7 @@ counters() { # PREFIX
 	cp /proc/diskstats "$1.diskstats"
 }
 
-session() { # NAME BINDIR; runs NAME.setup.sql and then, while recording, NAME.work.sql
+session() { # NAME BINDIR [RECORDER-OPTION...]; runs NAME.setup.sql and then, while recording, NAME.work.sql
 	local data=$top/data/$1 sql=("$2/psql" -XqAt -v ON_ERROR_STOP=1 -h "$top/home" -U tester postgres)
 	local server recording line
 	list_filesystems
@@ -72,12 +72,13 @@ session() { # NAME BINDIR; runs NAME.setup.sql and then, while recording, NAME.w
 
 	mkfifo "$top/home/$1.status"
 	settle
-	setpriv --pdeathsig KILL "$recorder" -p $server -o "$top/home/$1.trace" --min-free 0 --status-fd 3 \
+	setpriv --pdeathsig KILL "$recorder" -p $server -o "$top/home/$1.trace" --min-free 0 --status-fd 3 "${@:3}" \
 		3>"$top/home/$1.status" &
 	recording=$!
 	exec 4<"$top/home/$1.status"
 	read -r -u 4 line
-	[[ $line == *'"ready"'* ]] || { echo "$line" && "$recorder" --try-kernel --verbose 2>&1 | tail -40 && return 1; }
+	[[ $line == *'"ready"'* ]] || { echo "$line" && "$recorder" --try-kernel --verbose "${@:3}" 2>&1 | tail -40 && return 1; }
+	echo "$line" >"$1.ready"
 	counters "$1.before"
 	echo "$SECONDS s: recording"
 	"${sql[@]}" -f "$1.work.sql" >/dev/null

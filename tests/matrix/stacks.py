@@ -86,5 +86,16 @@ STACKS = (
     _ext4("slow", "No write cache", disk={"model": CloudVolume(iops=2000, megabytes_per_s=4)}),
     Stack("tmpfs", "tmpfs", "memory", filesystem="tmpfs", seen="nowhere", on_loop=True, note=_CALLS_ONLY),
 )
+# One of each kind that handles pages in its own way.
+ON_ARM64 = ("ext4", "xfs", "xfolios", "btrfs", "striped", "raid1", "raid5", "beside", "nvme", "slow", "tmpfs")
+# Before btrfs-progs 6.7, a block was a memory page by default. It can be no larger.
+LARGE_BLOCKS = _stack(
+    "bblocks",
+    "btrfs, blocks of 16 kB",
+    "btrfs_large_blocks",
+    size_mb=256,
+    filesystem="btrfs",
+    note="Inherited bytes are unknown, since a whole block is written for one dirty page.",
+)
 # Loading these from the initramfs is much quicker than on demand.
 MODULES = ("xfs", "btrfs", "raid0", "raid1", "raid456", "dm_crypt", "dm_thin_pool", "xts", "ecb")

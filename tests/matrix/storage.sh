@@ -20,6 +20,11 @@ xfs() {
 	mounted "$1" "$2" -t xfs
 }
 
+btrfs_large_blocks() {
+	mkfs.btrfs -qK --sectorsize 16k --data single --metadata single "$2" >/dev/null
+	mounted "$1" "$2" -t btrfs -o nodiscard
+}
+
 btrfs_with() { # PROFILE NAME DISK...
 	mkfs.btrfs -qK --data "$1" --metadata "$1" "${@:3}" >/dev/null
 	mounted "$2" "$3" -t btrfs -o "nodiscard,device=${*: -1}"
@@ -36,8 +41,12 @@ memory() {
 
 # Sets `first` and `second`.
 halves() {
-	addpart "$1" 1 2048 65536
-	addpart "$1" 2 67584 122880
+	if command -v addpart >/dev/null; then
+		addpart "$1" 1 2048 65536
+		addpart "$1" 2 67584 122880
+	else # Debian 13 has none
+		sfdisk --quiet "$1" <<<$'2048,65536\n67584,122880'
+	fi
 	first=$1$([[ $1 != *[0-9] ]] || echo p)1
 	second=${first%1}2
 }

@@ -5,16 +5,18 @@ import re
 import pytest
 
 from ckpttrace.lab import programs
+from ckpttrace.lab.guest.kernels import ARM64
 from ckpttrace.trace.kinds import Kind
 from tests.matrix.machine import HOST, MACHINES, stacks_on
 from tests.matrix.results import written
+from tests.matrix.stacks import LARGE_BLOCKS
 from tests.matrix.workload import OUTSIDER, PAGE, PAGES, SPARSE
 from tests.support.accuracy import QUIET, make_table, recording, relation, report
 
 pytestmark = [pytest.mark.live, pytest.mark.timeout(1500)]
 # What the guests' kernels are known to do. This machine's may do either.
-LARGE_FOLIOS = {"ext4": {"newest"}, "xfs": {"6.1", "6.12", "newest"}}
-WHOLE_FOLIOS = "6.1"
+LARGE_FOLIOS = {"ext4": {"newest"}, "xfs": {"6.1", "6.12", "newest", *ARM64}}
+WHOLE_FOLIOS = {"6.1", "arm64-6.1"}
 
 
 def cell(machine, stack):
@@ -34,13 +36,14 @@ def test_a_tablespace(machine, run, stack, record_property):
         return
     check_devices(session, stack, machine == HOST)
     check_senders(session, stack)
-    padded = False
+    padded = stack is LARGE_BLOCKS
     if stack.read_ahead:
         large = has_large_folios(session, stack)
         assert machine == HOST or large == (machine in LARGE_FOLIOS[stack.filesystem])
         record_property("tested", "" if large else "has none")
-        padded = stack.filesystem == "xfs" and "whole large folio" in session.said
-        assert machine == HOST or padded == (machine == WHOLE_FOLIOS and stack.filesystem == "xfs")
+        ((_, sparse),) = session.of(stack, "sparse")
+        padded = stack.filesystem == "xfs" and sparse["io"]["inherited_bytes"] is None
+        assert machine == HOST or padded == (machine in WHOLE_FOLIOS and stack.filesystem == "xfs")
     check_others_bytes(session, stack, padded)
 
 
@@ -108,6 +111,7 @@ def check_others_bytes(session, stack, padded):
     others = sum(written(device).get("data", 0) for device in session.holders(stack))
     if padded:
         assert inherited is None and others > left
+        assert "whole large folio or block" in session.said
     elif stack.filesystem == "btrfs" and {one["how"] for one in sparse["io"]["submitters"]} != {"fsync"}:
         # Short of space, it writes files back by itself, which may come before the fsync.
         assert inherited <= left <= others

@@ -26,8 +26,10 @@ BOARDS = {
         # By default an emulated guest distrusts the TSC, and reads an emulated device for each timestamp.
         "console=ttyS0 no_timer_check tsc=reliable clocksource=tsc",
     ),
-    # This CPU has pages of 16 kB, and no pointer authentication, which is slow to emulate.
-    "arm64": Board("qemu-system-aarch64", "virt,gic-version=3", "neoverse-n1", "console=ttyAMA0"),
+    # This CPU signs return addresses, in the instruction that a uprobe replaces. QEMU's own cipher is quick.
+    "arm64": Board(
+        "qemu-system-aarch64", "virt,gic-version=3", "max,pauth-impdef=on,sve=off", "console=ttyAMA0"
+    ),
 }
 KERNEL_ARGUMENTS = (
     "quiet panic=-1 mitigations=off cryptomgr.notests init_on_alloc=0 "
