@@ -6,7 +6,6 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "hash.h"
@@ -294,8 +293,6 @@ static void *sample(void *unused)
 	unsigned seed = started;
 
 	pthread_setname_np(pthread_self(), "sampler");
-	/* A shortage of CPU must not hide itself. */
-	setpriority(PRIO_PROCESS, gettid(), -10);
 	while (!stopping) {
 		sample_round();
 		used_before = used;
@@ -309,13 +306,13 @@ static void *sample(void *unused)
 	return NULL;
 }
 
-void sampler_open(bool can_read_activity)
+void sampler_open(const char *lacking)
 {
 	large_pages = sysconf(_SC_PHYS_PAGES) / LARGE;
 	if (!iterators_open())
 		probe_missing(TASK_ITERATOR);
-	else if (!can_read_activity)
-		probe_missing("process-memory");
+	else if (lacking)
+		probe_missing(lacking);
 	else if (!(wakes = ring_buffer__new(wakes_ring_fd(), take_wake, NULL, NULL)))
 		fail("free some memory and record again", "cannot map the kernel's ring buffer: %m");
 }
