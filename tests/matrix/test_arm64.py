@@ -69,7 +69,7 @@ def test_the_standalone_file(machine: str, bench) -> None:
     assert checkpoint["total_s"] == pytest.approx(theirs["total_s"], abs=0.5)
     assert relation(checkpoint, "t")["bytes"] == 100 * 8 * KB
     assert [checkpoint] == report(folder / "trace")["checkpoints"]
-    assert (folder / "query.csv").read_text().split() == ["buffers", str(checkpoint["buffers"])]
+    assert (folder / "query.csv").read_text().split() == ['"buffers"', str(checkpoint["buffers"])]
 
 
 @pytest.mark.supports("arm64", "The .deb and .rpm build, with programs for glibc 2.28 and pages up to 64 kB")
