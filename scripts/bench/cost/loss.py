@@ -1,8 +1,7 @@
 """The throughput that tracing costs, from short windows inside one continuous load.
 
 The machine's noise is slow, so a window is compared with the moments around it. Each is switched or a
-placebo, at random. A suspended tracer catches up on its timers afterwards, so its cost comes out a little too
-high.
+placebo, at random. The moment after each switch is left out, and with it a suspended tracer's catching up.
 """
 
 import random
