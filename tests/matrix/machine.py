@@ -28,6 +28,8 @@ LARGE_PAGES = "arm64-6.12-16k"
 MACHINES = (*SUITES, HOST, *ARM64)
 # The recorder's options in a session. Each way of attaching gets the full workload on one arm64 machine.
 OPTIONS = {
+    ("6.1", "buffered"): ["--no-fentry"],
+    ("6.12", "direct"): ["--no-fentry"],
     ("arm64-6.12", "direct"): ["--no-fentry", "--no-usdt"],
     (LARGE_PAGES, "buffered"): ["--no-fentry", "--no-usdt"],
 }

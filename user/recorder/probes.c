@@ -169,6 +169,10 @@ static bool is_wanted(const struct bpf_program *program, bool any_writer)
 {
 	if (is_for_another_kernel(program) || (!any_writer && is_only_for_any_writer(program)))
 		return false;
+	/* A server has no use for the io_uring of a kernel that old, so nothing is missing. */
+	if (!any_writer && is_one_of(program, (const char *const[]){"io_uring_", NULL}) &&
+	    !has_tracepoint("io_uring_complete"))
+		return false;
 	if (syscall_of(program) && !strcmp(syscall_of(program), "exit_group") && any_writer)
 		return false;
 	/* The tracepoints' programs for returns are always loaded, for probes_attach_returns. */
