@@ -26,6 +26,11 @@ def findings(report: Report) -> list[Finding]:
         return []
     full = [*map(is_lack_of_space, failures)]
     spilled = all(full) and all("pgsql_tmp" in (failure.name or "") for failure in failures)
+    temporary = sum(each.temporary_bytes for each in report.recordings) * any(full)
+    beside = (
+        f"Queries wrote {units.size(temporary)} of temporary files meanwhile: temp_file_limit bounds those."
+    )
+    blame = [_SPILL] if spilled else [beside] * bool(temporary)
     crashed = ", and the server crashed" * any(failure.panic for failure in failures)
     if report.log and report.log.start_failed:
         crashed = ", and the server did not start"
@@ -50,7 +55,7 @@ def findings(report: Report) -> list[Finding]:
             evidence=evidence,
             # A trace and a log of the same time show the same failures.
             figures={"failures": max(sum(each.count for each in source) for source in (traced, logged))},
-            advice=" ".join([_REPAIR] * (not all(full)) + [_SPILL] * spilled + [_MAKE_ROOM] * any(full)),
+            advice=" ".join([_REPAIR] * (not all(full)) + blame + [_MAKE_ROOM] * any(full)),
         )
     ]
 

@@ -27,6 +27,7 @@ enum {
 #define WORDS_TO_WAIT_MODE(major) ((major) <= 18 ? 2 : 4)
 #define WAIT_EVENT_AT_IN_13 684
 #define DATABASE_NAME_AT(major) ((major) <= 16 ? 328 : (major) == 17 ? 320 : 384)
+#define OWNER_AT 4
 #define APPLICATION_AT 240
 #define QUERY_ID_AT 424
 #define MAX_PGPROC 1024
@@ -34,7 +35,7 @@ enum {
 
 struct build {
 	int postmaster, major;
-	__s64 proc, event, entry, port, application, sender, wal_usage; /* distances of variables */
+	__s64 proc, event, entry, port, sender, wal_usage; /* distances of variables */
 };
 
 struct session {
@@ -66,7 +67,6 @@ void sessions_follow(void)
 		                       .event = variable_distance(binary, "my_wait_event_info"),
 		                       .entry = variable_distance(binary, "MyBEEntry"),
 		                       .port = variable_distance(binary, "MyProcPort"),
-		                       .application = variable_distance(binary, "application_name"),
 		                       .sender = variable_distance(binary, "am_walsender"),
 		                       .wal_usage = variable_distance(binary, "pgWalUsage")};
 	born_ns = server.born_ns;
@@ -109,7 +109,10 @@ static const char *read_name(const struct activity *a, __u64 address, char name[
 static void name_session(struct session *s)
 {
 	struct activity *a = s->activity;
-	__u64 port = pointer(a, build.port), names[2] = {};
+	__u64 port = pointer(a, build.port);
+	struct {
+		__u64 database, user, options[2], application;
+	} names = {};
 	char name[NAMEDATALEN], title[128];
 	struct text members;
 	FILE *out = text_open(&members);
@@ -119,15 +122,15 @@ static void name_session(struct session *s)
 	else
 		read_own(a, build.sender, &s->sender, 1);
 	if (port)
-		read_memory(a->task.local_pid, port + DATABASE_NAME_AT(build.major), names, sizeof(names));
+		read_memory(a->task.local_pid, port + DATABASE_NAME_AT(build.major), &names, sizeof(names));
 	a->client = port && !s->sender && s->proc;
 	json_number(out, "role", port ? ROLE_BACKEND : role_of_title(title));
 	json_flag(out, "client", a->client);
 	json_flag(out, "sender", s->sender);
-	/* A session that waits for a lock while it connects has not published its name yet. */
-	json_text(out, "name", *s->name ? s->name : read_name(a, pointer(a, build.application), name));
-	json_text(out, "user", read_name(a, names[1], name));
-	json_text(out, "database", read_name(a, names[0], name));
+	/* A session that waits while it connects has not published its name yet, but has asked for one. */
+	json_text(out, "name", *s->name ? s->name : read_name(a, names.application, name));
+	json_text(out, "user", read_name(a, names.user, name));
+	json_text(out, "database", read_name(a, names.database, name));
 	label_set(&a->who, &members);
 	strcpy(s->named, s->name);
 	/* A process has its title, its port and its names by the time that it has these. */
@@ -138,9 +141,13 @@ static void locate(struct session *s)
 {
 	struct activity *a = s->activity;
 	struct session *stale;
-	__u64 proc, event;
+	__u64 entry = pointer(a, build.entry), proc, event;
+	int owner = 0;
 
-	if ((s->entry = pointer(a, build.entry)))
+	/* Until a new session has put its pid there, its entry holds what an earlier one left. */
+	if (entry)
+		read_memory(a->task.local_pid, entry + OWNER_AT, &owner, sizeof(owner));
+	if ((s->entry = owner ? entry : 0))
 		read_memory(a->task.local_pid, s->entry + APPLICATION_AT, &s->application,
 		            sizeof(s->application));
 	if (s->proc || !(proc = pointer(a, build.proc)))

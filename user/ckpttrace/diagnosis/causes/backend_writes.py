@@ -42,7 +42,7 @@ def notice(facts: Facts) -> Iterator[Chain]:
         evictions, whole = float(calls.evictions[busy].sum()), float(seconds[busy].sum())
         share = float(calls.evicting_s[busy].sum()) / (client_seconds(seen) or np.inf)
         # The clients write out as much as all of shared_buffers every second.
-        thrashing = calls.evicted_bytes[busy].sum() / whole >= (
+        thrashing = calls.evicted_bytes[busy].sum() >= (whole or 1) * (
             amount(seen.settings.get("shared_buffers")) or np.inf
         )
         most = transactions >= _FEWEST_TPS * whole and _client_share(seen, busy) >= 0.5
