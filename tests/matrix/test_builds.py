@@ -12,7 +12,8 @@ from ckpttrace.record.preflight import PACKAGED_RECORDER
 
 def tried_with(tmp_path, tracepoint, other, options=("--try-kernel",)):
     """The first status line of a copy of the recorder in which one program asks for another tracepoint."""
-    assert len(tracepoint) == len(other)
+    assert len(tracepoint) >= len(other)
+    other = other.ljust(len(tracepoint), "\0")
     copy = Path(shutil.copy(PACKAGED_RECORDER, tmp_path))
     copy.write_bytes(
         PACKAGED_RECORDER.read_bytes().replace(f"/{tracepoint}\0".encode(), f"/{other}\0".encode())
@@ -22,9 +23,9 @@ def tried_with(tmp_path, tracepoint, other, options=("--try-kernel",)):
 
 
 @pytest.mark.live
-@pytest.mark.parametrize("other", ["no_such_a_thing", "block_rq_insert"], ids=["absent", "refused"])
+@pytest.mark.parametrize("other", ["writeback_never", "writeback_lazytime"], ids=["absent", "refused"])
 def test_an_optional_probe_that_does_not_fit_is_named(tmp_path, other):
-    tried = tried_with(tmp_path, "writeback_start", other)
+    tried = tried_with(tmp_path, "balance_dirty_pages", other)
     assert other in tried["missing"]
     assert "block_rq_issue" in {probe["name"] for probe in tried["attached"]}
 
