@@ -38,6 +38,8 @@ def recording(name, directory, *options):
 
 
 def engines():
+    session = Path(__file__).with_name("session.sh")
+    subprocess.run(["bash", "-c", f"top=. recorder=. owner=0; . {session} && prepare_guest"], check=True)
     found = {}
     for way, options in WAYS.items():
         files = {engine: DISK / f"{way}.{engine}" for engine in ENGINES}

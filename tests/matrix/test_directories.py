@@ -51,7 +51,7 @@ def test_engines(machine, engines, record_property):
             if not (missing and engine in ("mmap", "io_uring")):
                 theirs = job["write"]["clat_ns"] if "O_SYNC" in engine else job["sync"]["lat_ns"]
                 assert file["sync"]["count"] == theirs["N"], engine
-    record_property("tested", "no calls for io_uring or `msync`" if missing else "yes")
+    record_property("tested", "no calls for io_uring or `msync`" if missing else "")
 
 
 @on("fentry gives the same counts as tracepoints, and spares other programs' calls", GUESTS)
@@ -71,7 +71,7 @@ def test_both_kinds_of_probe(machine, engines, record_property):
     assert counts("default") == counts("tracepoints")
     # That kernel's BTF does not describe the argument of libaio's calls, so --dir falls back to tracepoints.
     assert [engines(machine)[way]["taxed"] for way in WAYS] == [machine == "5.10", True]
-    record_property("tested", "not with `--dir`" if machine == "5.10" else "yes")
+    record_property("tested", "not with `--dir`" if machine == "5.10" else "")
 
 
 @pytest.fixture(scope="module")
