@@ -159,11 +159,8 @@ int on_complete(__u64 *ctx)
 	return 0;
 }
 
-/* Fires only on devices that have no requests. */
-SEC("tp_btf/block_bio_complete")
-int on_bio_complete(__u64 *ctx)
+static __always_inline int complete_bio(struct bio *bio)
 {
-	struct bio *bio = (struct bio *)ctx[1];
 	struct request_event *queued = find_in_flight(bio);
 
 	if (!queued)
@@ -175,6 +172,20 @@ int on_bio_complete(__u64 *ctx)
 	}
 	complete_in_flight(bio, queued, bio->bi_status != 0);
 	return 0;
+}
+
+/* Fires only on devices that have no requests. */
+SEC("tp_btf/block_bio_complete")
+int on_bio_complete(__u64 *ctx)
+{
+	return complete_bio((struct bio *)ctx[1]);
+}
+
+/* Bios complete both in threads and in interrupts. The kernel skips the program that it has interrupted. */
+SEC("tp_btf/block_bio_complete")
+int on_bio_complete_too(__u64 *ctx)
+{
+	return complete_bio((struct bio *)ctx[1]);
 }
 
 static __always_inline int merged(enum merge how, __u32 dev, __u32 opf, __u64 sector)

@@ -5,6 +5,7 @@
 #include <bpf/libbpf.h>
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "probes.h"
 #include "probes.skel.h"
@@ -98,14 +99,15 @@ static __u64 bios_in_flight(__u64 most)
 }
 
 /*
- * That program runs for every volume of the host, traced or not. A completion that it missed on a traced
- * one has left an entry behind, which is either still there or has since been replaced.
+ * Those two programs run for every volume of the host, traced or not. A completion that both missed on a
+ * traced one has left an entry behind, which is either still there or has since been replaced.
  */
 static __u64 bio_completions_missed(void)
 {
 	static __u64 skips_before, replaced_before, missed;
 	__u64 replaced_now = __atomic_load_n(&bpf->bss->bios_replaced, __ATOMIC_RELAXED);
-	__u64 skips = times_skipped(bpf->progs.on_bio_complete);
+	__u64 skips =
+	        MIN(times_skipped(bpf->progs.on_bio_complete), times_skipped(bpf->progs.on_bio_complete_too));
 
 	if (skips > skips_before) {
 		__u64 fresh = skips - skips_before, left_behind = bios_in_flight(fresh);
@@ -125,7 +127,7 @@ void count_skipped(void)
 
 	bpf_object__for_each_program(program, bpf->obj)
 	{
-		if (program != bpf->progs.on_bio_complete)
+		if (program != bpf->progs.on_bio_complete && program != bpf->progs.on_bio_complete_too)
 			sum += times_skipped(program);
 	}
 	if (sum > skipped)
