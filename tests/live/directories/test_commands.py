@@ -8,16 +8,18 @@ import shutil
 import signal
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jsonschema
 import pytest
 
+from ckpttrace.lab.disks import loop_disk
 from ckpttrace.trace.reader import Trace
 from tests.support.accuracy import report, shown
 from tests.support.commands import CKPTTRACE, Terminal, Watching, frozen, running, until
 from tests.support.directories import file_in, recording, worst
-from tests.support.fio import MB, fio, fio_command
+from tests.support.fio import MB, fio, fio_command, lay_out
 from tests.support.paths import TOP
 
 pytestmark = pytest.mark.live
@@ -178,10 +180,16 @@ def test_watch_saves_a_freeze_and_top_names_it(disk, tmp_path):
     assert Trace.open(saved).snapshots[0].of_directories
 
 
-def test_sleeps_at_the_dirty_limit_are_named(bench, tmp_path):
-    disk = bench.disk(dirty_limit_bytes=MB)
-    with recording(tmp_path / "trace", disk.path):
-        fio(disk.path / "file", 64 * MB, "--rw=write", "--bs=64k")
+def test_sleeps_at_the_dirty_limit_are_named(disk, tmp_path):
+    """The inner disk hangs while the one that holds its image is frozen."""
+    with loop_disk(disk.path, size_bytes=256 * MB, dirty_limit_bytes=4 * MB) as inner:
+        lay_out(inner.path / "file", 64 * MB)
+        inner.settle()
+        with recording(tmp_path / "trace", inner.path), ThreadPoolExecutor() as pool:
+            with frozen(disk):
+                writing = pool.submit(fio, inner.path / "file", 64 * MB, "--rw=write", "--bs=64k")
+                time.sleep(4)
+            writing.result()
     found = report(tmp_path / "trace")
     assert found["recordings"][0]["writeback"]["throttling"]["count"] > 0
     assert worst(found)["cause"] == "dirty-throttling"

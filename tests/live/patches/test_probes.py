@@ -1,6 +1,7 @@
 """The added probes: their notes in the binary, and their arguments against the log and the kernel."""
 
 import contextlib
+import os
 import platform
 import re
 import signal
@@ -70,6 +71,7 @@ class Events:
 def traced(cluster, path):
     """The checkpointer's probes, as bpftrace sees them."""
     pid, program = cluster.checkpointer_pid(), 'interval:ms:100 { printf("tick\\n"); }'
+    os.sched_setaffinity(pid, {min(os.sched_getaffinity(0))})  # bpftrace keeps the order only within a CPU
     for probe, sizes in PROBES.items():
         values = "".join(f", (int32) arg{i}" for i in range(len(sizes)))
         program += f"""usdt:{cluster.bindir}/postgres:postgresql:{probe} /pid == {pid}/

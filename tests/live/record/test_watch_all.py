@@ -52,7 +52,7 @@ def checkpoint(watch, server, label):
 def test_clusters_come_restart_fail_and_go(bench, bindir):
     folder = bench.path / "traces"
     host, pod = f"{MOUNT}/main", f"shop/db-0:{CONTAINED}"
-    options = ("-o", folder, "--after", "1ms", "--forget-after", "5", *QUIET)
+    options = ("-o", folder, "--after", "1ms", "--forget-after", "15", *QUIET)
     with Node(bench, bindir) as node, node.watch(*options, env={"PGHOST": "/nonexistent"}) as watch:
         soon(lambda: "no cluster has been found yet" in watch.said)
         assert (watch.metric("clusters"), labels(watch)) == (0, set())
@@ -70,6 +70,7 @@ def test_clusters_come_restart_fail_and_go(bench, bindir):
         assert f"[{pod}] warning: not recorded, trying again in 0:02: the recorder was ended" in watch.said
         assert (watch.metric("recording", cluster=pod), watch.metric("server_up", cluster=pod)) == (0, None)
         main.stop()
+        soon(lambda: watch.metric("server_up", cluster=host) == 0)
         main = node.start("main")
         soon(lambda: f"[{host}] the server is up again" in watch.said)
         checkpoint(watch, main, host)

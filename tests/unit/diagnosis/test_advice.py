@@ -73,7 +73,9 @@ def test_a_calm_log_needs_no_change(tmp_path, capsys):
     assert "Change nothing" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("trace", sorted(TRACES.rglob("*.data")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "trace", sorted([*TRACES.glob("*.data"), *TRACES.glob("causes/*.data")]), ids=lambda path: path.stem
+)
 def test_every_trace_gives_json_that_follows_the_schema(trace, capsys):
     assert main(["advise", "--json", str(trace)]) == 0
     advice = json.loads(capsys.readouterr().out)

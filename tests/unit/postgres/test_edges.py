@@ -106,10 +106,10 @@ def test_slru_pages_are_buffers_where_the_log_counts_them(major, buffers, slru):
     assert (found.server.slru_buffers, found.server.sync_files) == (slru, 4)
 
 
-@pytest.mark.parametrize("major", [18, 19])
+@pytest.mark.parametrize("major", [19, 20])
 def test_a_server_newer_than_the_known_ones_gets_a_warning(major):
     found = measure(made_up(snapshot={"server": SNAPSHOT["server"] | {"major": major}}))
-    assert any(f"PostgreSQL {major} is newer" in text for text in found.quality.warnings) == (major > 18)
+    assert any(f"PostgreSQL {major} is newer" in text for text in found.quality.warnings) == (major > 19)
 
 
 def test_a_failed_fsync_is_shown_first_and_not_counted():
