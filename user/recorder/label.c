@@ -2,6 +2,7 @@
 #include "label.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #define LABEL_BITS 48
 
@@ -12,7 +13,10 @@ void label_set(struct label *label, struct text *members)
 	text_close(members);
 	id = hash_bytes(members->bytes, members->size) >> (64 - LABEL_BITS);
 	free(label->members);
-	label->members = members->bytes;
+	/* A stream's text lies at the start of its large buffer. Kept there, each label would leave a hole.
+	 */
+	label->members = strcpy(allocate(members->size + 1), members->bytes);
+	free(members->bytes);
 	label->sent &= id == label->id;
 	label->id = id;
 }
