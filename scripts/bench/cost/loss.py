@@ -16,6 +16,8 @@ from scripts.bench.cost.throughput import SCALE, Log, running_pgbench
 from scripts.bench.cost.tracers import RECORD, WATCH, Site, tracing
 
 _WINDOW_S, _BETWEEN_S, _SETTLE_S = 0.02, (0.02, 0.06), 0.004
+# Turning a tracepoint on or off patches the kernel, which then runs slower for about this long.
+_PATCHED_S = 0.1
 # Stretches are added until the interval is this many per cent either way.
 _STRETCH_S, _MOST_STRETCHES, _REACH = 20, 7, 1
 _RESAMPLES = 400
@@ -31,9 +33,11 @@ class Windows:
 
 
 def _alternate(switch: switches.Switch, seconds: float) -> Windows:
+    settle_s = _PATCHED_S if switch is switches.dispatching else _SETTLE_S
+
     def stretch(length: float) -> list[float]:
-        began = time.time() + _SETTLE_S
-        time.sleep(length + _SETTLE_S)
+        began = time.time() + settle_s
+        time.sleep(length + settle_s)
         return [began, time.time()]
 
     draw, edges, real, deadline = random.Random(), [], [], time.time() + seconds

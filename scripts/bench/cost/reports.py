@@ -15,7 +15,7 @@ _SECONDS = 20
 
 
 def _row(what: str, count: int, *arguments: str) -> list[str]:
-    seconds, megabytes = zip(*(report_scale.run(*arguments) for _ in range(count)), strict=True)
+    seconds, _, megabytes = zip(*(report_scale.run(*arguments) for _ in range(count)), strict=True)
     return [what, str(count), figures.spread(seconds), f"{max(megabytes):,.0f}"]
 
 
